@@ -1,0 +1,46 @@
+"""Every error that the package raises, and the near-name hint that many of them carry."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ModelGraphError(Exception):
+    """Root of every error that this package raises."""
+
+    #: The subtype of the Sphinx warning that reports this error.
+    subtype = "trace"
+
+
+class RequestError(ModelGraphError):
+    """A target, input or option is malformed, or names something that does not exist."""
+
+    subtype = "request"
+
+
+class TraceError(ModelGraphError):
+    """The model could not be built or run."""
+
+
+class ViewError(ModelGraphError):
+    """A trace could not be drawn as asked."""
+
+    subtype = "view"
+
+
+class FormatError(ModelGraphError):
+    """A stored trace is damaged, or was written by a newer release."""
+
+    subtype = "stale"
+
+
+class ModelGraphWarning(UserWarning):
+    """Something that the reader of a figure should know, reported by the Python functions."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the names nearest to `word`, with a leading space, or nothing."""
+    by_lower = {name.lower(): name for name in sorted(known, reverse=True)}
+    near = get_close_matches(word.lower(), by_lower, n=3)
+    if not near:
+        return ""
+    return f" Did you mean {' or '.join(repr(by_lower[name]) for name in near)}?"

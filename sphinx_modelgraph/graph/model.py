@@ -1,0 +1,171 @@
+"""The data model of a trace. Field names are those of the stored format."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+NodeKind = Literal["input", "output", "op", "parameter", "buffer", "constant", "saved"]
+Fact = bool | int | float | str | tuple[int | float | None, ...]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An immutable value whose default fields are left out of the stored form."""
+
+
+class Result(Record, frozen=True):
+    """One thing that a node produced: a tensor (`shape`, `dtype`) or anything else (`value`)."""
+
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    value: str | None = None
+    #: One label for each size, such as ("B·T", "768"); empty when no named axis reaches here.
+    axes: tuple[str, ...] = ()
+    requires_grad: bool = False
+    #: "contiguous", "channels_last", "channels_last_3d", "strided", or a sparse layout.
+    memory_format: str = "contiguous"
+    #: Where the result sits in a nested return value, such as "1.0" or "logits".
+    key: str = ""
+
+
+class Node(Record, frozen=True):
+    """An operation, or a tensor that enters or leaves the run."""
+
+    id: str
+    kind: NodeKind
+    #: "conv2d", "add_", "Convolution"; a class name for a whole module; else the kind.
+    op: str
+    #: Path of the innermost module; for a parameter or buffer, of the module that holds it.
+    module: str
+    outputs: tuple[Result, ...]
+    #: Id of the innermost module call, when that is not `module` (a second call, say).
+    call: str | None = None
+    #: An input's argument, an output's key, a weight's path, or fx's name for an operation.
+    name: str = ""
+    #: How an operation was written. "backward" is a node of the autograd graph.
+    form: Literal["function", "method", "attribute", "module", "backward"] = "function"
+    #: fx's own opcode and target.
+    opcode: str = ""
+    target: str = ""
+    #: Arguments as text: all of them for fx, those that are not tensors for eager.
+    arguments: str = ""
+    #: Key into `Graph.symbols` for the function that ran.
+    symbol: str = ""
+    #: A multiply-add counts as two. None when the cost is unknown.
+    flops: int | None = 0
+    #: The operation changed nothing, as dropout does outside training.
+    inert: bool = False
+    #: "package/file.py:12", the line of the model's code that ran the operation.
+    source: str = ""
+
+    @property
+    def call_id(self) -> str:
+        """Id of the module call in which the node was made."""
+        return self.module if self.call is None else self.call
+
+
+class Edge(Record, frozen=True):
+    """Result number `output` of `source` is operand number `input` of `target`."""
+
+    source: str
+    output: int
+    target: str
+    input: int
+    kind: Literal["tensor", "value"]
+
+
+class Port(Record, frozen=True, array_like=True):
+    """A named tensor at the border of a module call: result `output` of node `node`."""
+
+    name: str
+    node: str
+    output: int = 0
+
+
+class Call(Record, frozen=True):
+    """One call of a module. The first has the module's path as its id, the next "path#2"."""
+
+    id: str
+    module: str
+    #: Id of the call that made this one; None only for the model's own call, whose id is "".
+    parent: str | None = None
+    #: Tensor arguments by name and returned tensors by key, in order. They may be left out,
+    #: and are for a call that runs a single operation.
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+
+
+class Weight(Record, frozen=True, array_like=True):
+    """A parameter. A shared one has the same `name` in every module that holds it."""
+
+    name: str
+    size: int
+    trainable: bool = True
+
+
+class Module(Record, frozen=True):
+    """One module of the model, whether or not it ran."""
+
+    path: str
+    #: Class name.
+    type: str
+    #: Key into `Graph.symbols`.
+    symbol: str = ""
+    #: What `extra_repr` says: "3, 64, kernel_size=(7, 7), stride=(2, 2)".
+    settings: str = ""
+    #: The settings that labels use, under torch.nn's names, and "heads" for attention.
+    facts: dict[str, Fact] = {}
+    #: The parameters that the module holds itself, without those of its children.
+    weights: tuple[Weight, ...] = ()
+
+
+class Symbol(Record, frozen=True):
+    """A class or function. Its key is where it is defined: "torch.nn.modules.conv:Conv2d"."""
+
+    #: Other dotted names that reach it, the most public first: "torch.nn.Conv2d".
+    aliases: tuple[str, ...] = ()
+    #: Names of a class's ancestors below `Module`, nearest first.
+    bases: tuple[str, ...] = ()
+
+
+class Note(Record, frozen=True):
+    """Something that the run could not establish, in a sentence for the figure's reader.
+
+    "lost": data left torch or came from outside it. "unreached": no input reaches an output.
+    "branch" and "shape": the path taken, or a size, depended on the dummy values.
+    """
+
+    kind: Literal["lost", "unreached", "branch", "shape"]
+    message: str
+    nodes: tuple[str, ...] = ()
+
+    @property
+    def warns(self) -> bool:
+        """Whether the figure may be missing an edge, which is worth a warning."""
+        return self.kind in ("lost", "unreached")
+
+
+class Graph(Record, frozen=True, kw_only=True):
+    """One run of a model. Nodes are in running order: every edge points to a later node."""
+
+    format: int
+    tracer: str
+    #: Elements in all parameters, a shared one counted once.
+    parameters: int
+    #: Class name of the model.
+    model: str = ""
+    mode: str = "eval"
+    method: str = ""
+    #: "meta" for a weightless run, "cpu" for one with real weights.
+    device: str = ""
+    #: Bytes in all parameters and buffers.
+    size: int = 0
+    #: The size at which each named axis ran.
+    dims: dict[str, int] = {}
+    versions: dict[str, str] = {}
+    notes: tuple[Note, ...] = ()
+    symbols: dict[str, Symbol] = {}
+    modules: tuple[Module, ...] = ()
+    #: In the order in which they began.
+    calls: tuple[Call, ...] = ()
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...]

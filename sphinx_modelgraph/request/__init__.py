@@ -1,0 +1,29 @@
+"""Typed text (target, inputs, options) as validated values."""
+
+from sphinx_modelgraph.request.inputs import Inputs, TensorSpec, parse_inputs
+from sphinx_modelgraph.request.line import split_line
+from sphinx_modelgraph.request.options import DETAILS, OPTIONS, Option, parse_options
+from sphinx_modelgraph.request.requests import TraceRequest, ViewOptions, make_request, make_view
+from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
+from sphinx_modelgraph.request.target import CallOf, Name, parse_target
+
+__all__ = [
+    "DEFAULT_MAX_MEMORY",
+    "DETAILS",
+    "OPTIONS",
+    "CallOf",
+    "Inputs",
+    "Name",
+    "Option",
+    "TensorSpec",
+    "TraceRequest",
+    "ViewOptions",
+    "format_bytes",
+    "make_request",
+    "make_view",
+    "parse_bytes",
+    "parse_inputs",
+    "parse_options",
+    "parse_target",
+    "split_line",
+]

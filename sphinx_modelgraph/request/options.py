@@ -1,0 +1,148 @@
+"""The one table of options that the directives, the command, Python and conf.py share."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.request.inputs import parse_inputs
+from sphinx_modelgraph.request.shapes import MAX_SIZE
+
+DETAILS = ("shapes", "params", "flops", "dtype", "grad", "memory-format", "plumbing")
+Group = Literal["trace", "view", "figure"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """`parse` takes text or the natural Python value, and raises ValueError for a bad one."""
+
+    group: Group
+    parse: Callable[[Any], Any]
+    help: str
+
+
+def _choice(*choices: str) -> Callable[[Any], str]:
+    def parse(value: object) -> str:
+        word = str(value).strip()
+        for choice in choices:
+            if choice.lower() == word.lower():
+                return choice
+        raise ValueError(f"Choose from {', '.join(choices)}.{suggest(word, choices)}")
+
+    return parse
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    if isinstance(value, set | frozenset):
+        value = sorted(value)
+    items = value if isinstance(value, list | tuple) else [value]
+    words = (word for item in items for word in re.split(r"[,\s]+", str(item)))
+    return tuple(dict.fromkeys(word for word in words if word))
+
+
+def _details(value: object) -> tuple[str, ...]:
+    return tuple(_choice(*DETAILS)(word.replace("_", "-")) for word in _words(value))
+
+
+def _input(value: object) -> str:
+    inputs = parse_inputs(str(value))
+    # Without a tensor or a keyword, the normal spelling would be read as the short form.
+    return str(inputs) if inputs.tensors() or inputs.kwargs else str(value)
+
+
+def _dims(value: object) -> dict[str, int]:
+    if isinstance(value, Mapping):
+        value = ",".join(f"{name}={size}" for name, size in value.items())
+    dims: dict[str, int] = {}
+    for pair in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*=\s*", "=", str(value)))):
+        name, _, size = pair.partition("=")
+        if not (name.isidentifier() and size.isdecimal() and 0 < int(size) <= MAX_SIZE):
+            raise ValueError("Write a positive size for each axis, such as B=4, T=128.")
+        if name in dims:
+            raise ValueError(f"The axis {name} is given twice.")
+        dims[name] = int(size)
+    return dims
+
+
+def _depth(value: object) -> int | str:
+    word = str(value).strip().lower()
+    if word in ("auto", "all"):
+        return word
+    if word.isdecimal() and int(word) > 0:
+        return int(word)
+    raise ValueError("Choose auto, all, or a number from 1 up.")
+
+
+def _switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("on", "true", "yes", "off", "false", "no"):
+        raise ValueError("Choose on or off.")
+    return word in ("on", "true", "yes")
+
+
+def _method(value: object) -> str:
+    word = str(value).strip().removesuffix("()")
+    if not word.isidentifier():
+        raise ValueError("Give the name of one of the model's methods, such as encode.")
+    return word
+
+
+def _width(value: object) -> str:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(%|px|r?em|ex|pt|pc|in|cm|mm|)", str(value).strip())
+    if not match or not float(match[1]):
+        raise ValueError("Write a length or a percentage, such as 400px or 80%.")
+    return match[1] + (match[2] or "px")
+
+
+def _text(value: object) -> str:
+    return str(value).strip()
+
+
+OPTIONS: dict[str, Option] = {
+    "input": Option("trace", _input, "dummy inputs, such as B,3,224,224 or int64[B,T]"),
+    "dims": Option("trace", _dims, "sizes for named axes, such as B=4,T=128"),
+    "tracer": Option("trace", _choice("eager", "fx", "autograd"), "eager, fx or autograd"),
+    "mode": Option("trace", _choice("eval", "train"), "eval or train"),
+    "method": Option("trace", _method, "a method to call in place of forward"),
+    "depth": Option("view", _depth, "auto, all, or how many levels of modules to open"),
+    "expand": Option("view", _words, "globs on paths or class names of modules to open"),
+    "collapse": Option("view", _words, "globs on paths or class names of modules to keep shut"),
+    "focus": Option("view", _text, "the path of the one submodule to draw"),
+    "fold": Option("view", _switch, "on or off: whether repeats become one box"),
+    "direction": Option("view", _choice("TB", "LR"), "TB or LR"),
+    "show": Option("view", _details, f"details to add: {', '.join(DETAILS)}"),
+    "hide": Option("view", _details, "details to leave out, named as for show"),
+    "caption": Option("figure", _text, "the figure's caption"),
+    "name": Option("figure", _text, "a label for cross-references"),
+    "alt": Option("figure", _text, "a description in place of the generated one"),
+    "align": Option("figure", _choice("left", "center", "right"), "left, center or right"),
+    "width": Option("figure", _width, "the width of all panels together"),
+    "class": Option("figure", _words, "CSS classes for the figure"),
+}
+
+
+def unknown_option(name: str, known: Mapping[str, Option] = OPTIONS) -> RequestError:
+    """The error for an option that is not among `known`."""
+    hint = suggest(name, known) or f" The options are {', '.join(known)}."
+    return RequestError(f"Unknown option {name!r}.{hint}")
+
+
+def parse_options(raw: Mapping[str, Any], *groups: Group) -> dict[str, Any]:
+    """Validate options, only those of `groups` if any are named. None stands for "not given"."""
+    known = {name: o for name, o in OPTIONS.items() if not groups or o.group in groups}
+    parsed = {}
+    for name, value in raw.items():
+        if name not in known:
+            raise unknown_option(str(name), known)
+        if value is None:
+            continue
+        if isinstance(value, str) and not value.strip():
+            raise RequestError(f"The option {name!r} needs a value: {known[name].help}.")
+        try:
+            parsed[name] = known[name].parse(value)
+        except ValueError as error:
+            raise RequestError(f"Bad value {value!r} for the option {name!r}. {error}") from None
+    if both := sorted(set(parsed.get("show", ())) & set(parsed.get("hide", ()))):
+        raise RequestError(f"{both[0]!r} is in both 'show' and 'hide'; remove it from one.")
+    return parsed

@@ -1,0 +1,82 @@
+"""What to trace and how to view it, as hashable values that survive JSON."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.request.inputs import parse_inputs
+from sphinx_modelgraph.request.options import OPTIONS, Group
+from sphinx_modelgraph.request.target import parse_target
+
+
+class TraceRequest(Struct, frozen=True, omit_defaults=True):
+    """Everything that decides a trace. Texts are in their normal spelling."""
+
+    target: str = ""
+    #: Python source that sets `model`, in place of a target.
+    body: str = ""
+    #: The module in which names are looked up first.
+    scope: str = ""
+    input: str = ""
+    dims: tuple[tuple[str, int], ...] = ()
+    tracer: str = "eager"
+    mode: str = "eval"
+    method: str = ""
+
+
+class ViewOptions(Struct, frozen=True, omit_defaults=True):
+    """Everything that decides a figure, given a trace."""
+
+    #: None leaves the choice to the tracer's default.
+    depth: int | str | None = None
+    expand: tuple[str, ...] = ()
+    collapse: tuple[str, ...] = ()
+    focus: str = ""
+    fold: bool = True
+    direction: str = "TB"
+    show: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+
+
+def make_request(
+    *layers: Mapping[str, Any], target: str = "", body: str = "", scope: str = ""
+) -> TraceRequest:
+    """Combine parsed options. Later layers win, and the last is the one typed for this model."""
+    options = _merged(layers, "trace")
+    dims = options.pop("dims", {})
+    axes = parse_inputs(options["input"]).axis_sizes({}) if "input" in options else {}
+    # Inherited sizes may name axes that only other models have.
+    for name in layers[-1].get("dims", ()) if layers else ():
+        if name not in axes:
+            raise RequestError(
+                f"'dims' sizes the axis {name!r}, which the input does not name."
+                + (suggest(name, axes) or f" Name it in the input, as in {name},3,224,224.")
+            )
+    return TraceRequest(
+        target=repr(parse_target(target)) if target else "",
+        body=body,
+        scope=scope,
+        dims=tuple(sorted(item for item in dims.items() if item[0] in axes)),
+        **options,
+    )
+
+
+def make_view(*layers: Mapping[str, Any]) -> ViewOptions:
+    """Combine parsed options. Later layers win, also where one shows what another hides."""
+    options: dict[str, Any] = {"show": (), "hide": ()}
+    for layer in layers:
+        for mine, other in (("show", "hide"), ("hide", "show")):
+            options[other] = tuple(d for d in options[other] if d not in layer.get(mine, ()))
+        options |= _merged((layer,), "view")
+    return ViewOptions(**options)
+
+
+def _merged(layers: tuple[Mapping[str, Any], ...], group: Group) -> dict[str, Any]:
+    return {
+        name: value
+        for layer in layers
+        for name, value in layer.items()
+        if OPTIONS[name].group == group
+    }
