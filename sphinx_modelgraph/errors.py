@@ -17,6 +17,10 @@ class RequestError(ModelGraphError):
     subtype = "request"
 
 
+class NotAModelError(RequestError):
+    """The target exists, but neither is nor makes a `torch.nn.Module`."""
+
+
 class TraceError(ModelGraphError):
     """The model could not be built or run."""
 
@@ -35,6 +39,14 @@ class FormatError(ModelGraphError):
 
 class ModelGraphWarning(UserWarning):
     """Something that the reader of a figure should know, reported by the Python functions."""
+
+
+def missing_torch() -> TraceError:
+    """The error for a trace on a machine without torch."""
+    return TraceError(
+        "Tracing a model needs PyTorch, which is not installed. Install it with "
+        "'pip install torch' (the [torch] extra of sphinx-modelgraph), or use stored traces."
+    )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
