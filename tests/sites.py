@@ -1,0 +1,95 @@
+"""Tiny documentation projects, built by the real `sphinx-build`."""
+
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+from bs4 import BeautifulSoup
+
+
+@dataclass
+class Build:
+    """What one run of `sphinx-build` did."""
+
+    out: Path
+    returncode: int
+    stdout: str
+    stderr: str
+
+    @property
+    def warnings(self):
+        """Each warning, with its location and all of its lines."""
+        parts = re.split(r"^(?=(?:\S.*: )?(?:WARNING|ERROR|CRITICAL): )", self.stderr, flags=re.M)
+        return [part.strip() for part in parts[1:]]
+
+    @property
+    def written(self):
+        """Names of the documents that this run wrote."""
+        return set(re.findall(r"writing output\.\.\. \[ *\d+%\] (\S+)", self.stdout))
+
+    def clean(self):
+        """This build, after checking that it passed with no warning."""
+        assert (self.returncode, self.warnings) == (0, []), self.stderr
+        return self
+
+    def text(self, name="index.html"):
+        return (self.out / name).read_text(encoding="utf-8")
+
+    def page(self, name="index.html"):
+        return BeautifulSoup(self.text(name), "html.parser")
+
+    def figures(self, name="index.html"):
+        return self.page(name).select(".modelgraph")
+
+    def url(self, name="index.html"):
+        return (self.out / name).as_uri()
+
+
+@dataclass
+class Site:
+    """A source folder, from which Python modules can be imported too."""
+
+    root: Path
+
+    def write(self, files):
+        for name, text in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+        return self
+
+    def configure(self, code="", extensions=(), **settings):
+        """Write conf.py: `extensions` beside ours, then `settings`, then `code`."""
+        extensions = ["sphinx_modelgraph", *extensions]
+        if any(self.root.rglob("*.md")):
+            extensions.append("myst_parser")
+        settings = {"project": "Test", "show_warning_types": True} | settings
+        lines = [
+            "import os, sys",
+            "sys.path.insert(0, os.path.dirname(__file__))",
+            f"extensions = {extensions!r}",
+            *(f"{name} = {value!r}" for name, value in settings.items()),
+        ]
+        return self.write({"conf.py": "\n".join([*lines, dedent(code)])})
+
+    def command(self, *flags, builder="html", out=None):
+        """The command line of a build. Output and doctrees go beside the source folder."""
+        out = self.root.parent / (out or builder)
+        options = ["-b", builder, "-d", self.root.parent / "doctrees", "--no-color", "-v"]
+        return [sys.executable, "-m", "sphinx", *map(str, [*options, *flags, self.root, out])]
+
+    def build(self, *flags, builder="html", out=None, env=None):
+        command = self.command(*flags, builder=builder, out=out)
+        run = subprocess.run(
+            command,
+            cwd=self.root.parent,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            encoding="utf-8",
+            timeout=600,
+        )
+        return Build(Path(command[-1]), run.returncode, run.stdout, run.stderr)
