@@ -6,6 +6,7 @@ from sphinx_modelgraph.request.options import DETAILS, OPTIONS, Option, parse_op
 from sphinx_modelgraph.request.requests import TraceRequest, ViewOptions, make_request, make_view
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
 from sphinx_modelgraph.request.target import CallOf, Name, parse_target
+from sphinx_modelgraph.request.targets import is_pattern, split_targets
 
 __all__ = [
     "DEFAULT_MAX_MEMORY",
@@ -19,6 +20,7 @@ __all__ = [
     "TraceRequest",
     "ViewOptions",
     "format_bytes",
+    "is_pattern",
     "make_request",
     "make_view",
     "parse_bytes",
@@ -26,4 +28,5 @@ __all__ = [
     "parse_options",
     "parse_target",
     "split_line",
+    "split_targets",
 ]
