@@ -1,0 +1,201 @@
+"""One run of a built model under one tracer, which leaves the model as it was."""
+
+import enum
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from sphinx_modelgraph.errors import ModelGraphError
+from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.request import Inputs, TraceRequest
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.arguments import substituted
+from sphinx_modelgraph.tracing.devices import CPU, OnCpu
+from sphinx_modelgraph.tracing.draft import Draft
+from sphinx_modelgraph.tracing.dummies import Arguments, Dummies, example_arguments
+from sphinx_modelgraph.tracing.eager import trace_eager
+from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE, Executor, NeedsValues
+from sphinx_modelgraph.tracing.failures import explain_run
+from sphinx_modelgraph.tracing.inventory import Inventory
+from sphinx_modelgraph.tracing.recipes import Subject
+from sphinx_modelgraph.tracing.runs import Run, signed_method
+from sphinx_modelgraph.tracing.state import Snapshot, isolated
+
+TRACERS: dict[str, Callable[[Run], Draft]] = {
+    "eager": trace_eager,
+}
+
+
+class Way(enum.Enum):
+    """What a run has to work with."""
+
+    WEIGHTLESS = enum.auto()
+    #: Weightless, with made-up choices wherever the model routes by its scores.
+    IMPROVISED = enum.auto()
+    CPU = enum.auto()
+
+
+class RunFailed(Exception):
+    """The model raised. The user's exception is the cause."""
+
+    def __init__(self, message: str, certain: bool) -> None:
+        super().__init__(message)
+        #: A run with weights would fail in the same way.
+        self.certain = certain
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """All that decides a run but the sizes of the named axes."""
+
+    subject: Subject
+    inventory: Inventory
+    request: TraceRequest
+    inputs: Inputs | None
+    way: Way
+    max_memory: int
+    #: Knows which of the tensors that the constructor made have no valid data.
+    builder: Executor
+    gradients: bool = True
+    index: int = 1
+
+    def trace(self, sizes: dict[str, int]) -> tuple[Graph, set[str]]:
+        """The graph, and the Python modules whose code is in it."""
+        with self._drafted(sizes) as (draft, inventory):
+            graph = draft.finish(
+                inventory,
+                mode=self.request.mode,
+                method=self.request.method,
+                device="cpu" if self.way is Way.CPU else "meta",
+            )
+            return graph, draft.code | inventory.python_modules()
+
+    def draft(self, sizes: dict[str, int]) -> Draft:
+        """Only the nodes and edges."""
+        with self._drafted(sizes) as (draft, _):
+            return draft
+
+    @contextmanager
+    def _drafted(self, sizes: dict[str, int]) -> Iterator[tuple[Draft, Inventory]]:
+        model = self.subject.model
+        with isolated(), torch.inference_mode(False), torch.set_grad_enabled(self.gradients):
+            torch.set_autocast_enabled("cpu", False)
+            # Fused encoder layers would hide their parts, and look at the mask's values first.
+            torch.backends.mha.set_fastpath_enabled(False)
+            snapshot = Snapshot(self.inventory.modules, self.subject.arguments)
+            try:
+                executor = Executor(self.way is not Way.CPU, self.way is Way.IMPROVISED)
+                inventory = self._prepared(snapshot, executor)
+                lazy = any(is_lazy(held.tensor) for held in inventory.holdings.values())
+                names = snapshot.names
+                # The first run of a model that makes its weights on the way shows them being made.
+                tracer = "eager" if lazy else self.request.tracer
+                draft = self._run(tracer, inventory, executor, names, sizes)
+                after = Inventory(model)
+                if (
+                    lazy
+                    or after.modules.keys() != inventory.modules.keys()
+                    or (len(after.parameters()) != len(inventory.parameters()))
+                ):
+                    self._withhold(after, executor)
+                    draft = self._run(self.request.tracer, after, executor, names, sizes)
+                    after = Inventory(model)
+                yield draft, after
+            finally:
+                snapshot.restore()
+
+    def _prepared(self, snapshot: Snapshot, executor: Executor) -> Inventory:
+        """Set the mode, and put the caller's data out of the run's reach."""
+        inventory, cpu = self.inventory, self.way is Way.CPU
+        withheld = set() if cpu else self._withhold(inventory, executor)
+        copied = []
+        for tensor in snapshot.tensors:
+            if id(tensor) in withheld or tensor.is_meta or is_lazy(tensor):
+                continue
+            if not cpu and (tensor.numel() > MAX_REAL_SIZE or self.builder.is_hollow(tensor)):
+                executor.discard(tensor)
+            else:
+                copied.append(tensor)
+        snapshot.protect([tensor for tensor in snapshot.tensors if not tensor.is_meta], copied)
+        self.subject.model.train(self.request.mode == "train")
+        return Inventory(self.subject.model) if _replace_unusable(inventory, cpu) else inventory
+
+    def _withhold(self, inventory: Inventory, executor: Executor) -> set[int]:
+        """Make the parameters hollow, but for single numbers, which code likes to read."""
+        if not executor.weightless:
+            return set()
+        weights = [p for p in inventory.parameters() if not is_lazy(p) and p.numel() > 1]
+        for weight in weights:
+            executor.discard(weight)
+        return set(map(id, weights))
+
+    def _run(
+        self,
+        tracer: str,
+        inventory: Inventory,
+        executor: Executor,
+        names: dict[int, str],
+        sizes: dict[str, int],
+    ) -> Draft:
+        args, kwargs = self._arguments(inventory, executor, sizes)
+        run = Run(inventory, self.request.method, args, kwargs, executor, names)
+        try:
+            return TRACERS[tracer](run)
+        except (ModelGraphError, KeyboardInterrupt, NeedsValues):
+            raise
+        except BaseException as error:
+            certain = error is executor.certain_error or not isinstance(error, Exception)
+            raise RunFailed(explain_run(error, run, self.inputs), certain) from error
+
+    def _arguments(self, inventory: Inventory, executor: Executor, sizes: Any) -> Arguments:
+        model, method = self.subject.model, self.request.method
+        function = signed_method(model, method)
+        if self.inputs is not None:
+            limit = None if executor.weightless else self.max_memory
+            dummies = Dummies(sizes, inventory.float_dtype(), limit, self.index)
+            return dummies.make(self.inputs, function)
+        with OnCpu():
+            arguments = self.subject.arguments or example_arguments(model, method)
+        # One tensor given twice is two inputs.
+        seen: set[int] = set()
+
+        def separate(tensor: Tensor) -> Tensor:
+            if tensor.is_meta and not executor.weightless:
+                return _made_up(tensor)
+            plain = not (id(tensor) in seen or tensor.is_inference() or tensor.grad_fn)
+            seen.add(id(tensor))
+            if plain and id(tensor) not in inventory.holdings:
+                return tensor
+            return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+        return substituted(arguments, separate)
+
+
+def _replace_unusable(inventory: Inventory, needs_data: bool) -> bool:
+    """Swap in new weights for lazy ones, and for meta ones where data is needed."""
+    replacements: dict[int, Tensor] = {}
+    for key, (tensor, kind, _, _) in inventory.holdings.items():
+        if is_lazy(tensor):
+            replacements[key] = type(tensor)(tensor.requires_grad, CPU, tensor.dtype)
+        elif needs_data and tensor.is_meta:
+            data = _made_up(tensor)
+            replacements[key] = (
+                nn.Parameter(data, tensor.requires_grad) if kind == "parameter" else data
+            )
+    for module in inventory.modules.values() if replacements else ():
+        for tensors in (internals.own_parameters(module), internals.own_buffers(module)):
+            for name, tensor in list(tensors.items()):
+                if id(tensor) in replacements:
+                    tensors[name] = replacements[id(tensor)]
+    return bool(replacements)
+
+
+def _made_up(tensor: Tensor) -> Tensor:
+    """Values for a tensor that came without any."""
+    data = torch.zeros_like(tensor, device=CPU)
+    return data.uniform_(0, 0.1) if data.is_floating_point() else data

@@ -1,0 +1,130 @@
+"""Building a model without allocating or initialising its weights, or on the CPU within a limit."""
+
+import math
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.nn.parameter import is_lazy
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.devices import META, OnCpu, without_devices
+from sphinx_modelgraph.tracing.execution import Executor, NeedsValues
+from sphinx_modelgraph.tracing.kernels import FILLS
+from sphinx_modelgraph.tracing.operations import Role, operation
+
+#: Tensors up to this size stay real, so that `linspace(...).item()` in a constructor works.
+_MAX_REAL_SIZE = 2**16
+_INITIALISERS = FILLS | {"kaiming_uniform_", "constant_", "erfinv_", "mul_", "add_", "clamp_"}
+_SIZED = frozenset({"empty", "zeros", "ones", "rand", "randn"})
+_LOADERS = frozenset({"load_state_dict", "from_pretrained"})
+
+
+class TooLarge(BaseException):
+    """The weights have passed the memory limit. It passes a constructor's `except Exception`."""
+
+
+class Build:
+    """One attempt to build a model."""
+
+    def __init__(self, weightless: bool, max_memory: int) -> None:
+        self._weightless, self._max_memory = weightless, max_memory
+        self.executor = Executor(weightless, max_size=_MAX_REAL_SIZE)
+        #: Bytes in the parameters made so far.
+        self.size = 0
+
+    def run(self, make: Callable[[], Any]) -> Any:
+        """Call `make`. Raises NeedsValues if it loads or computes with weights that are missing."""
+        mode = _Weightless(self.executor, sys._getframe()) if self._weightless else OnCpu()
+        with register_module_parameter_registration_hook(self._registered), mode:
+            made = make()
+        if self.executor.refusal is not None:
+            raise self.executor.refusal
+        return made
+
+    def _registered(self, module: nn.Module, name: str, parameter: Any) -> None:
+        if parameter is None or is_lazy(parameter):
+            return
+        replaced = internals.own_parameters(module).get(name)
+        with internals.Unobserved():
+            if replaced is None:
+                self.size += parameter.numel() * parameter.dtype.itemsize
+            elif self._weightless and replaced.is_meta and not parameter.is_meta:
+                _refuse_checkpoint(self.executor)
+        if not self._weightless and self.size > self._max_memory:
+            raise TooLarge
+
+
+def _refuse_checkpoint(executor: Executor) -> None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name in _LOADERS:
+            executor.refusal = NeedsValues("it loads a checkpoint")
+            raise executor.refusal
+        frame = frame.f_back
+
+
+class _Weightless(OnCpu):
+    """Sends weights to the meta device. A plain `torch.device("meta")` would send everything."""
+
+    def __init__(self, executor: Executor, root: FrameType) -> None:
+        super().__init__()
+        self._executor, self._root = executor, root
+        self._module_count = len(sys.modules)
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        op = operation(func)
+        name, role = op.name, op.role
+        if role is Role.QUERY or role is Role.PLACE or role is Role.VIEW:
+            return func(*args, **kwargs)
+        if len(sys.modules) != self._module_count and self._is_importing():
+            return super().__torch_function__(func, types, args, kwargs)
+        if name in _SIZED and (size := _size(args)) is not None:
+            if size > (1 if name == "empty" else _MAX_REAL_SIZE):
+                return func(*args, **{**kwargs, "device": META, "pin_memory": False})
+            return super().__torch_function__(func, types, args, kwargs)
+        if op.in_place:
+            target = args[0] if args else kwargs.get("tensor")
+            if isinstance(target, Tensor) and not is_lazy(target):
+                if name in _INITIALISERS and self._skips(target, name):
+                    return target
+                if name == "copy_" and self._executor.is_hollow(target):
+                    _refuse_checkpoint(self._executor)
+        if any(isinstance(arg, Tensor) and is_lazy(arg) for arg in args):
+            return super().__torch_function__(func, types, args, kwargs)
+        op, args, kwargs = without_devices(op, args, kwargs, keep_meta=True)
+        if str(kwargs.get("device")) == "meta" or (name == "to" and args[0].is_meta):
+            return op.function(*args, **kwargs)
+        return self._executor.run(op, args, kwargs).result
+
+    def _skips(self, target: Tensor, name: str) -> bool:
+        if target.is_meta:
+            return True
+        # `torch.Tensor(n, m)` passes no mode. Its memory costs nothing until it is filled.
+        fills = name in FILLS or name in ("kaiming_uniform_", "constant_")
+        if fills and target.numel() > _MAX_REAL_SIZE:
+            self._executor.discard(target)
+            return True
+        return False
+
+    def _is_importing(self) -> bool:
+        """What a module makes at import outlives this build, so it must be real."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame is not self._root:
+            if frame.f_code.co_filename.startswith("<frozen importlib"):
+                return True
+            frame = frame.f_back
+        self._module_count = len(sys.modules)
+        return False
+
+
+def _size(args: tuple[Any, ...]) -> int | None:
+    """The number of elements that a factory's positional arguments ask for, if they are plain."""
+    sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+    return math.prod(sizes) if args and all(type(size) is int for size in sizes) else None

@@ -1,0 +1,239 @@
+"""Following which module call is running.
+
+Each `forward` is wrapped, which unlike a hook also sees a direct `.forward()` and suits scripted
+modules. A module's hooks and its other methods are found on Python's stack.
+"""
+
+import copy
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import FrameType
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from sphinx_modelgraph.graph import Port
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.sources import code_of
+
+
+@dataclass(slots=True)
+class ModuleCall:
+    """One call, while it is being recorded."""
+
+    id: str
+    path: str
+    module: nn.Module
+    parent: "ModuleCall | None"
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    #: How many operations and calls ran directly in it.
+    steps: int = 0
+
+
+class _Entry(NamedTuple):
+    call: ModuleCall
+    frame: FrameType | None
+    #: The line of the model's code that led here.
+    source: str
+    #: The entry is that of a wrapped `forward`, so no frame above it needs a look.
+    wrapped: bool
+
+
+class Names:
+    """Hands out ids: a name at first, then "name#2"."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def take(self, name: str) -> str:
+        """An id that was not handed out before."""
+        counts, unique = self._counts, name
+        while unique in counts:
+            counts[name] += 1
+            unique = f"{name}#{counts[name]}"
+        counts[unique] = 1
+        return unique
+
+
+class CallStack:
+    """The calls of one run. `ports` says where the tensors at a call's border come from."""
+
+    def __init__(
+        self, modules: dict[str, nn.Module], ports: Callable[[list[Leaf]], list[Port]] | None = None
+    ) -> None:
+        self._modules = modules
+        self._paths = {id(module): path for path, module in modules.items()}
+        self._ports = ports
+        self._names = Names()
+        self._local = threading.local()
+        self._hidden: dict[tuple[str, str], ModuleCall] = {}
+        self.calls: list[ModuleCall] = []
+        self.root = self._open(modules[""], None)
+        #: Names of the Python modules whose code ran.
+        self.code: set[str] = set()
+        #: The last exception to leave a call, that call, and the tensors that it was given.
+        self.failure: tuple[BaseException, ModuleCall, list[Leaf]] | None = None
+
+    def _open(self, module: nn.Module, parent: ModuleCall | None) -> ModuleCall:
+        path = self._paths[id(module)]
+        call = ModuleCall(self._names.take(path), path, module, parent)
+        self.calls.append(call)
+        if parent is not None:
+            parent.steps += 1
+        return call
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Wrap every `forward`."""
+        saved = []
+        for module in self._modules.values():
+            attributes = vars(module)
+            if (forward := getattr(module, "forward", None)) is not None:
+                saved.append((attributes, attributes.get("forward")))
+                attributes["forward"] = WrappedForward(self, module, forward)
+        try:
+            yield
+        finally:
+            for attributes, forward in saved:
+                attributes.pop("forward", None)
+                if forward is not None:
+                    attributes["forward"] = forward
+
+    def run(self, call: ModuleCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Run `function` as part of `call`, as the first thing that this thread does for us."""
+        outer = getattr(self._local, "entries", None)
+        self._local.entries = [_Entry(call, sys._getframe(), "", True)]
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self._local.entries = outer
+
+    def is_running(self) -> bool:
+        """Whether this thread works for the run."""
+        return bool(getattr(self._local, "entries", None))
+
+    def locate(self, frame: FrameType | None) -> tuple[ModuleCall, str]:
+        """The innermost call at `frame`, and the line of the model's code."""
+        entries = getattr(self._local, "entries", None)
+        if not entries:
+            return self.root, ""
+        anchor = len(entries) - 1
+        while not entries[anchor].wrapped:
+            anchor -= 1
+        last, source, methods = entries[anchor].frame, "", []
+        while frame is not None and frame is not last:
+            file, module, is_method = code_of(frame)
+            if file:
+                self.code.add(module)
+                source = source or f"{file}:{frame.f_lineno}"
+            if is_method:
+                methods.append(frame)
+            frame = frame.f_back
+        while len(entries) > anchor + 1 and entries[-1].frame not in methods:
+            entries.pop()
+        for method in reversed(methods):
+            owner = method.f_locals.get("self")
+            if id(owner) in self._paths and all(e.call.module is not owner for e in entries):
+                entries.append(_Entry(self._open(owner, entries[-1].call), method, "", False))
+        return entries[-1].call, source or entries[anchor].source
+
+    def descend(self, call: ModuleCall, path: str) -> ModuleCall:
+        """A call of the module at `path` inside `call`, for an operation known to be its own."""
+        prefix = f"{call.path}." if call.path else ""
+        if not path.startswith(prefix):
+            return call
+        child = prefix + path[len(prefix) :].partition(".")[0]
+        if child not in self._modules:
+            return call
+        inner = self._hidden.get((call.id, child)) or self._open(self._modules[child], call)
+        self._hidden[call.id, child] = inner
+        return inner if child == path else self.descend(inner, path)
+
+    def forward(self, module: nn.Module, forward: Any, args: Any, kwargs: Any) -> Any:
+        """Run a module's own `forward`."""
+        entries = getattr(self._local, "entries", None)
+        if not entries:
+            return forward(*args, **kwargs)
+        frame = sys._getframe()
+        call, source = self.locate(frame.f_back)
+        depth = len(entries)
+        if call.module is not module or (entries[-1].wrapped and depth > 1):
+            call = self._open(module, call)
+        # A torch.nn leaf given one tensor runs one operation, whose node says all there is.
+        ports = None if len(args) == 1 and not kwargs and is_layer(module) else self._ports
+        if ports and not call.inputs:
+            call.inputs = ports(named_leaves(forward, args, kwargs))
+        entries.append(_Entry(call, frame, source, True))
+        try:
+            result = forward(*args, **kwargs)
+        except BaseException as error:
+            if self.failure is None or self.failure[0] is not error:
+                self.failure = (error, call, named_leaves(forward, args, kwargs))
+            raise
+        finally:
+            del entries[depth:]
+        if self._ports and (ports or call.steps != 1):
+            call.inputs = call.inputs or self._ports(named_leaves(forward, args, kwargs))
+            call.outputs = self._ports(leaves(result))
+        return result
+
+
+class WrappedForward:
+    """Stands in for a `forward`, and passes for it with code that inspects its signature."""
+
+    def __init__(self, stack: CallStack, module: nn.Module, forward: Any) -> None:
+        self._stack, self._module, self.__wrapped__ = stack, module, forward
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._stack.forward(self._module, self.__wrapped__, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        # A module that is copied during the run must not call the original.
+        return copy.deepcopy(self.__wrapped__, memo)
+
+
+def is_layer(module: nn.Module) -> bool:
+    """Whether `module` is one of torch's own, with no children."""
+    return type(module).__module__.startswith("torch.nn.") and not internals.own_modules(module)
+
+
+def named_leaves(function: Any, args: Any, kwargs: dict[str, Any]) -> list[Leaf]:
+    """The tensors among the arguments of a call, each under its parameter's name."""
+    named = [*zip(positional_names(function, len(args)), args, strict=True), *kwargs.items()]
+    return [leaf for name, value in named for leaf in leaves(value, name)]
+
+
+def positional_names(function: Any, count: int) -> list[str]:
+    """Names for the first `count` positional arguments of `function`."""
+    if inspect.ismethod(function):
+        names, rest = _parameters(function.__func__, True)
+    else:
+        # Not remembered, as it might keep a model alive.
+        names, rest = _parameters.__wrapped__(function, False)
+    extra = count - len(names)
+    if extra <= 0:
+        return list(names[:count])
+    return [*names, rest] if extra == 1 else [*names, *(f"{rest}.{n}" for n in range(extra))]
+
+
+@lru_cache(maxsize=2048)
+def _parameters(function: Any, bound: bool) -> tuple[tuple[str, ...], str]:
+    if schema := getattr(function, "schema", None):
+        return tuple(argument.name for argument in schema.arguments[1:]), "input"
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return (), "input"
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = [p.name for p in parameters if p.kind is p.VAR_POSITIONAL and p.name != "args"]
+    return tuple(names[bound:]), rest[0] if rest else "input"

@@ -1,0 +1,90 @@
+"""Finding the tensors in a value, whatever holds them."""
+
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
+#: How many plain objects deep to look. Past that lie datasets, loggers and whole programs.
+MAX_OBJECT_DEPTH = 4
+
+
+class Leaf(NamedTuple):
+    """A tensor and the way to it, such as "logits" or "1.0"."""
+
+    key: str
+    tensor: Tensor
+    #: It is an attribute of a plain object, such as a cache, which may hold it for its own use.
+    internal: bool = False
+
+
+def leaves(value: object, key: str = "") -> list[Leaf]:
+    """Every tensor in `value`, depth first."""
+    if isinstance(value, Tensor):
+        return [Leaf(key, value)]
+    found: list[Leaf] = []
+    _collect(value, key, 0, set(), found)
+    return found
+
+
+def _collect(value: object, key: str, depth: int, open_ids: set[int], found: list[Leaf]) -> None:
+    if isinstance(value, Tensor):
+        found.append(Leaf(key, value, depth > 0))
+        return
+    if type(value) in SCALARS or id(value) in open_ids:
+        return
+    items = _items(value)
+    if items is None:
+        if depth >= MAX_OBJECT_DEPTH or isinstance(value, nn.Module) or not is_record(type(value)):
+            return
+        items, depth = _attributes(value), depth + 1
+    open_ids.add(id(value))
+    for name, item in items:
+        _collect(item, f"{key}.{name}" if key else str(name), depth, open_ids, found)
+    open_ids.discard(id(value))
+
+
+def _items(value: Any) -> Iterable[tuple[object, object]] | None:
+    if isinstance(value, Mapping):
+        # The text of an arbitrary key could hold an address.
+        return [
+            (key if type(key) in SCALARS else getattr(key, "name", index), item)
+            for index, (key, item) in enumerate(value.items())
+        ]
+    if isinstance(value, tuple):
+        names = getattr(value, "_fields", None) or getattr(value, "__match_args__", ())
+        return zip(names, value, strict=True) if len(names) == len(value) else enumerate(value)
+    if isinstance(value, list | deque):
+        return enumerate(value)
+    if isinstance(value, set | frozenset):
+        return enumerate(sorted(value, key=lambda item: tuple(getattr(item, "shape", ()))))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+        return (fields | getattr(value, "__dict__", {})).items()
+    return None
+
+
+def _attributes(value: object) -> Iterable[tuple[str, object]]:
+    found = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            if not name.startswith("__"):
+                found[name] = getattr(value, name, None)
+    return found.items()
+
+
+@lru_cache(maxsize=1024)
+def is_record(kind: type) -> bool:
+    """Whether instances of `kind` hold a user's data, unlike a function, a lock or a logger."""
+    if kind is SimpleNamespace or kind.__module__ in ("argparse", "collections"):
+        return True
+    package = str(kind.__module__).partition(".")[0]
+    standard = package in sys.stdlib_module_names and package != "__main__"
+    return not (standard or issubclass(kind, type) or package == "sphinx_modelgraph")

@@ -1,0 +1,121 @@
+"""A graph while a tracer fills it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import torch
+
+from sphinx_modelgraph.graph import FORMAT, Call, Edge, Graph, Node, Note, Result, Symbol
+from sphinx_modelgraph.tracing.calls import ModuleCall, Names
+from sphinx_modelgraph.tracing.containers import Leaf
+from sphinx_modelgraph.tracing.inventory import Inventory
+from sphinx_modelgraph.tracing.labels import result_of
+
+NoteKind = Literal["lost", "unreached", "branch", "shape"]
+_MAX_LISTED = 3
+_SENTENCES: dict[NoteKind, str] = {
+    "lost": "Data leaves torch and comes back, so an edge may be missing: {}.",
+    "unreached": "No input reaches {}.",
+    "branch": "Python code reads the dummy values, so other inputs may take another path: {}.",
+    "shape": "Some sizes depend on the dummy values: {}.",
+}
+
+
+class Draft:
+    """Nodes in running order, with their edges and what there is to say about them."""
+
+    def __init__(self, tracer: str) -> None:
+        self.tracer = tracer
+        self.nodes: list[Node] = []
+        self.edges: list[Edge] = []
+        self.symbols: dict[str, Symbol] = {}
+        self.calls: list[Call] = [Call("", "")]
+        #: Names of the Python modules whose code ran.
+        self.code: set[str] = set()
+        self._names = Names()
+        self._remarks: dict[NoteKind, dict[str, list[str]]] = defaultdict(dict)
+        self._results: list[Node] = []
+
+    def add(self, label: str, kind: Any, op: str, module: str, outputs: Any, **more: Any) -> str:
+        """Add a node, and return its id, which is `label` unless that is taken."""
+        node = Node(self._names.take(label), kind, op, module, tuple(outputs), **more)
+        self.nodes.append(node)
+        return node.id
+
+    def add_op(self, call: ModuleCall, op: str, outputs: Iterable[Result], **more: Any) -> str:
+        """Add an operation that ran directly in `call`."""
+        call.steps += 1
+        call_id = None if call.id == call.path else call.id
+        return self.add(f"{call.id}/{op}", "op", op, call.path, outputs, call=call_id, **more)
+
+    def add_input(self, leaf: Leaf) -> str:
+        """Add the node of a tensor that the model is given."""
+        label, result = f"input:{leaf.key}", result_of(leaf.tensor)
+        return self.add(label, "input", "input", "", (result,), name=leaf.key)
+
+    def add_output(self, leaf: Leaf) -> str:
+        """Add the node of a tensor that the model returns."""
+        label, result = f"output:{leaf.key}".removesuffix(":"), result_of(leaf.tensor)
+        node = self.add(label, "output", "output", "", (result,), name=leaf.key)
+        if not leaf.internal:
+            self._results.append(self.nodes[-1])
+        return node
+
+    def add_symbol(self, found: tuple[str, Symbol] | None) -> str:
+        """Keep a symbol, and return its key."""
+        if found is None:
+            return ""
+        self.symbols[found[0]] = found[1]
+        return found[0]
+
+    def set_calls(self, calls: Iterable[ModuleCall]) -> None:
+        """Keep the module calls of the run."""
+        self.calls = [
+            Call(c.id, c.path, c.parent and c.parent.id, tuple(c.inputs), tuple(c.outputs))
+            for c in calls
+        ]
+
+    def remark(self, kind: NoteKind, place: str, *nodes: str) -> None:
+        """Add a place, such as "item at net.py:3", to the one note of its kind."""
+        self._remarks[kind].setdefault(place, []).extend(nodes)
+
+    def finish(self, inventory: Inventory | None, **facts: Any) -> Graph:
+        """The graph, with the modules that the model has now."""
+        self._remark_unreached()
+        if inventory is not None:
+            modules = inventory.describe(self.symbols)
+            facts |= {"modules": modules, "model": modules[0].type}
+            facts |= {"parameters": inventory.count(), "size": inventory.size()}
+        return Graph(
+            format=FORMAT,
+            tracer=self.tracer,
+            versions={"torch": torch.__version__.partition("+")[0]},
+            notes=tuple(self._note(kind) for kind in _SENTENCES if self._remarks.get(kind)),
+            symbols=self.symbols,
+            calls=tuple(self.calls),
+            nodes=tuple(self.nodes),
+            edges=tuple(self.edges),
+            **facts,
+        )
+
+    def _note(self, kind: NoteKind) -> Note:
+        places = self._remarks[kind]
+        listed = "; ".join(list(places)[:_MAX_LISTED])
+        if len(places) > _MAX_LISTED:
+            listed += f"; and {len(places) - _MAX_LISTED} more"
+        nodes = dict.fromkeys(node for found in places.values() for node in found)
+        return Note(kind, _SENTENCES[kind].format(listed), tuple(nodes))
+
+    def _remark_unreached(self) -> None:
+        reached = {node.id for node in self.nodes if node.kind == "input"}
+        if not reached:
+            return
+        # Edges are in the order of their targets, so one pass is enough.
+        for edge in self.edges:
+            if edge.kind == "tensor" and edge.source in reached:
+                reached.add(edge.target)
+        for node in self._results or [node for node in self.nodes if node.kind == "output"]:
+            if node.id not in reached:
+                place = f"the output {node.name!r}" if node.name else "the output"
+                self.remark("unreached", place, node.id)

@@ -1,0 +1,175 @@
+"""Making the tensors that an input describes, with values that a model will accept."""
+
+import inspect
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.request import Inputs, TensorSpec, format_bytes
+from sphinx_modelgraph.tracing.calls import positional_names
+from sphinx_modelgraph.tracing.devices import CPU, META
+from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE
+from sphinx_modelgraph.tracing.inventory import type_name
+from sphinx_modelgraph.tracing.runs import signed_method, unwrapped_model
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_EXAMPLES = ("example_input_array", "example_inputs", "dummy_inputs")
+#: Masks that hide where they are set, as those of torch.nn do. Others hide where they are not.
+_HIDING_MASK = re.compile(r"pad\w*mask|mask\w*pad|masked|^(src|tgt|memory|attn)_mask$|ignore")
+_LENGTHS = re.compile(r"(^|_)(lengths?|lens?)$")
+
+
+class Dummies:
+    """Makes arguments for one run."""
+
+    def __init__(
+        self, sizes: Mapping[str, int], dtype: torch.dtype, max_memory: int | None, index: int = 1
+    ) -> None:
+        self._sizes, self._dtype = sizes, dtype
+        #: None in a weightless run, where a large tensor gets no values.
+        self._max_memory = max_memory
+        #: The value of plain integers. 1 is rarely padding, and 0 is always a valid index.
+        self._index = index
+        self._generator = torch.Generator().manual_seed(0)
+        self._made: list[Tensor] = []
+
+    def make(self, inputs: Inputs, function: Any) -> Arguments:
+        """Arguments for `function`."""
+        self._torch_masks = getattr(function, "__module__", "").startswith("torch.nn.")
+        names = positional_names(function, len(inputs.args))
+        args = tuple(map(self._value, names, inputs.args))
+        return args, {name: self._value(name, value) for name, value in inputs.kwargs.items()}
+
+    def _value(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._value(str(key), item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self._value(name, item) for item in value)
+        if isinstance(value, TensorSpec):
+            self._made.append(self._tensor(name.lower(), value))
+            return self._made[-1]
+        return value
+
+    def _tensor(self, name: str, spec: TensorSpec) -> Tensor:
+        shape = [self._sizes[size] if isinstance(size, str) else size for size in spec.shape]
+        dtype = self._dtype if spec.dtype == "float" else getattr(torch, spec.dtype)
+        size = math.prod(shape) * dtype.itemsize
+        if size >= 2**62 or (self._max_memory is not None and size > self._max_memory):
+            raise RequestError(
+                f"The input {spec!r} would take {format_bytes(size)}, which is past the memory "
+                "limit. Use smaller sizes."
+            )
+        if self._max_memory is None and math.prod(shape) > MAX_REAL_SIZE:
+            return torch.empty(shape, dtype=dtype, device=META)
+        tensor = torch.empty(shape, dtype=dtype, device=CPU)
+        continuous = dtype.is_floating_point or dtype.is_complex
+        if spec.bounds is not None:
+            return self._within(tensor, spec, continuous)
+        if "mask" in name or dtype == torch.bool:
+            hiding = _HIDING_MASK.search(name) or (self._torch_masks and "mask" in name)
+            return tensor.fill_(0 if hiding else 1)
+        if continuous:
+            return tensor.uniform_(generator=self._generator)
+        if "position" in name and shape:
+            return tensor.copy_(torch.arange(shape[-1], device=CPU) * self._index)
+        if _LENGTHS.search(name) and len(shape) == 1:
+            return tensor.fill_(self._full_length(shape[0]) if self._index else 1)
+        return tensor.fill_(0 if "type_id" in name or "segment" in name else self._index)
+
+    def _within(self, tensor: Tensor, spec: TensorSpec, continuous: bool) -> Tensor:
+        fill: Any = tensor.uniform_ if continuous else tensor.random_
+        try:
+            return fill(*spec.bounds or (), generator=self._generator)
+        except RuntimeError:
+            raise RequestError(f"The range of the input {spec!r} does not fit its dtype.") from None
+
+    def _full_length(self, batch: int) -> int:
+        """The length of the sequences that came before, so that lengths cut nothing off."""
+        for tensor in reversed(self._made):
+            if tensor.dim() > 1 and batch in tensor.shape[:2]:
+                return tensor.shape[1 if tensor.shape[0] == batch else 0]
+        return 1
+
+
+def example_arguments(model: nn.Module, method: str) -> Arguments:
+    """The model's own example inputs, or none if it needs none. Otherwise raises."""
+    function, inner = signed_method(model, method), unwrapped_model(model)
+    for name in _EXAMPLES:
+        try:
+            example = getattr(inner, name, None)
+            example = example() if inspect.isroutine(example) else example
+        except (TypeError, NotImplementedError):
+            continue
+        for args, kwargs in _readings(example):
+            if _accepts(function, args, kwargs):
+                return args, kwargs
+    if _needs_nothing(function):
+        return (), {}
+    raise RequestError(
+        f"{type_name(model)} has no example inputs, so it needs the option 'input'. Add, for "
+        f"instance, ':input: {_guess(inner)}' (--input on the command line)."
+    )
+
+
+def _readings(example: Any) -> list[Arguments]:
+    if example is None:
+        return []
+    if isinstance(example, Mapping):
+        return [((), dict(example)), ((example,), {})]
+    if not isinstance(example, tuple | list):
+        return [((example,), {})]
+    readings: list[Arguments] = [(tuple(example), {}), ((example,), {})]
+    if len(example) == 2 and isinstance(example[0], tuple) and isinstance(example[1], dict):
+        readings.insert(0, (example[0], example[1]))
+    return readings
+
+
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+
+
+def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if (signature := _signature(function)) is None:
+        return True
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError:
+        return False
+    # Hugging Face's vision and speech models inherit text inputs, which **kwargs would swallow.
+    names = [p.name for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    if args and isinstance(args[0], Mapping):
+        return not any(name in args[0] for name in names) and len(names) == 1
+    return not names or bool(args) or all(name in names for name in kwargs)
+
+
+def _needs_nothing(function: Any) -> bool:
+    signature = _signature(function)
+    if signature is None:
+        return False
+    # A default of None usually means "give this or another".
+    return all(
+        p.default is not p.empty and p.default is not None for p in signature.parameters.values()
+    )
+
+
+def _guess(model: nn.Module) -> str:
+    """An input that suits the first layer."""
+    for module in model.modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+            return "int64[B,T]"
+        if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Conv3d):
+            sizes = {1: "T", 2: "224,224", 3: "32,32,32"}[len(module.kernel_size)]
+            return f"B,{module.in_channels or 3},{sizes}"
+        if isinstance(module, nn.Linear) and module.in_features:
+            return f"B,{module.in_features}"
+        if isinstance(module, nn.RNNBase):
+            return f"{'B,T' if module.batch_first else 'T,B'},{module.input_size}"
+    return "B,3,224,224"

@@ -1,0 +1,141 @@
+"""Data that leaves torch: whether it only steers the run, or comes back where no edge shows it."""
+
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.calls import ModuleCall
+from sphinx_modelgraph.tracing.draft import Draft
+from sphinx_modelgraph.tracing.sources import code_of
+
+#: These share the tensor's memory with code that we cannot see.
+_SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr"})
+
+
+class _Escape(NamedTuple):
+    node: str
+    place: str
+    call: ModuleCall
+    #: It handed over many values, not one number.
+    bulk: bool
+    floating: bool
+
+
+class Escapes:
+    """Turns the reads of dummy values in one run into notes."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._escapes: list[_Escape] = []
+        self._last_bulk: _Escape | None = None
+        self._last_in_call: dict[str, _Escape] = {}
+        self._lost: set[str] = set()
+        #: Floats that `item` returned, by `id`, with their nodes.
+        self._numbers: dict[int, tuple[float, str]] = {}
+        self._shared: list[tuple[_Escape, Tensor, Tensor, int]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._escapes)
+
+    def left(
+        self, name: str, node: str, place: str, call: ModuleCall, data: Tensor, result: Any
+    ) -> None:
+        """Note that the operation `name` handed `data`, which depends on the dummies, to Python."""
+        bulk = name in _SHARING or name == "reduce_ex" or isinstance(result, list)
+        escape = _Escape(node, place, call, bulk, data.is_floating_point())
+        self._escapes.append(escape)
+        if isinstance(result, bool):
+            return
+        self._last_in_call[call.id] = escape
+        if bulk and (escape.floating or name in _SHARING):
+            self._last_bulk = escape
+        if type(result) is float:
+            self._numbers[id(result)] = (result, node)
+        if name in _SHARING:
+            self.shares(escape, data)
+
+    def shares(self, escape: _Escape, data: Tensor) -> None:
+        """Keep a copy of memory that outside code can now write, to tell whether it did."""
+        if not data.is_meta:
+            self._shared.append((escape, data, data.detach().clone(), internals.version(data)))
+
+    def lent(self, name: str, node: str, place: str, call: ModuleCall, data: Tensor) -> None:
+        """Note that `data`, which does not depend on the dummies, was handed out."""
+        if name in _SHARING:
+            self.shares(_Escape(node, place, call, True, False), data)
+
+    def entered(self, node: str, call: ModuleCall, data: Any = None) -> None:
+        """Note a tensor made from outside data, which is `data` where that is known."""
+        escape = self._last_in_call.get(call.id) or self._last_bulk
+        if escape is None:
+            return
+        numbers = _numbers(data)
+        if data is None or not numbers or hasattr(data, "dtype"):
+            suspect = escape.bulk and (data is None or hasattr(data, "dtype"))
+        else:
+            suspect = any(self._is_computed(number, call) for number in numbers)
+            suspect &= escape.bulk or escape.floating == any(type(n) is float for n in numbers)
+        if suspect:
+            self._lose(escape, node)
+
+    def used(self, node: str, call: ModuleCall, arguments: Any) -> list[str]:
+        """The nodes whose numbers are among an operation's arguments."""
+        floats = [number for number in _numbers(arguments) if isinstance(number, float)]
+        known = [self._numbers[id(number)][1] for number in floats if id(number) in self._numbers]
+        escape = self._last_in_call.get(call.id)
+        if escape and escape.floating and any(self._is_computed(n, call) for n in floats):
+            self._lose(escape, node)
+        return known
+
+    def returned(self, result: Any) -> None:
+        """Note the model's result, of which an array that left torch may be a part."""
+        items = result.values() if isinstance(result, dict) else result
+        for item in items if isinstance(result, dict | tuple | list) else (result,):
+            if self._last_bulk and hasattr(item, "__array_interface__"):
+                self._lose(self._last_bulk)
+
+    def close(self) -> None:
+        """Add the notes."""
+        for escape, data, copy, version in self._shared if self._escapes else ():
+            untouched = internals.version(data) == version and data.shape == copy.shape
+            if untouched and not torch.isclose(data, copy, 0, 0, equal_nan=True).all():
+                self._lose(escape)
+        for escape in self._escapes:
+            if escape.node not in self._lost:
+                self._draft.remark("branch", escape.place, escape.node)
+
+    def _lose(self, escape: _Escape, *nodes: str) -> None:
+        self._lost.add(escape.node)
+        self._draft.remark("lost", escape.place, escape.node, *nodes)
+
+    def _is_computed(self, number: Any, call: ModuleCall) -> bool:
+        """False for a number that has its edge, is written in the code, or is a setting."""
+        if id(number) in self._numbers or any(number is v for v in vars(call.module).values()):
+            return False
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and not code_of(frame).file:
+            if _is_written_in(frame, number):
+                return False
+            frame = frame.f_back
+        return frame is None or not _is_written_in(frame, number)
+
+
+def _is_written_in(frame: FrameType, number: Any) -> bool:
+    if frame.f_globals.get("__package__") == __package__:
+        return False
+    function = frame.f_globals.get(frame.f_code.co_name)
+    written = [frame.f_code.co_consts, getattr(function, "__defaults__", ())]
+    written += [value for value in frame.f_globals.values() if type(value) is float]
+    return any(type(known) is type(number) and known == number for known in _numbers(written))
+
+
+def _numbers(value: Any) -> list[Any]:
+    if isinstance(value, int | float):
+        return [value]
+    if isinstance(value, tuple | list) and not isinstance(value, torch.Size):
+        return [number for item in value[:256] for number in _numbers(item)]
+    return []

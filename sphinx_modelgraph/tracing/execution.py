@@ -1,0 +1,299 @@
+"""Running one operation: for real where the data is there and small, else by its rehearsal.
+
+A tensor is *hollow* when its values are unknown or off limits: it is on the meta device, is a
+caller's weight, or was written from something hollow. The model is told that all of them are on
+the CPU, so it takes the same path with and without weights, and its masks and positions stay real.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+import torch
+from torch import Tensor, nn
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
+from sphinx_modelgraph.tracing.devices import CPU, META
+from sphinx_modelgraph.tracing.operations import Operation, Role
+from sphinx_modelgraph.tracing.rehearsal import (
+    Blank,
+    Effect,
+    Obstacle,
+    rehearse,
+    rehearse_with,
+)
+
+#: In a weightless run, a result with more elements than this is not computed.
+MAX_REAL_SIZE = 2**20
+_MAX_REAL_FLOPS = 10**8
+#: The most elements that are allocated to try a single operation on the CPU.
+_MAX_TRIAL_SIZE = 2**26
+_ROUTING = frozenset({"topk", "argmax", "argmin", "max", "sort", "argsort", "multinomial"})
+_PLACES = {"device": CPU, "is_meta": False, "is_cpu": True}
+_NO_OPERANDS = Effect()
+_VIEW = Effect(viewed={0})
+
+
+class NeedsValues(BaseException):
+    """Only a run with real weights can go on. It passes a model's own `except Exception`."""
+
+
+class Outcome(NamedTuple):
+    """An operation that ran."""
+
+    result: Any
+    operands: list[Tensor]
+    effect: Effect
+
+
+def storage_of(tensor: Tensor) -> Any:
+    """An object that all views of the same memory share. It lives as long as they do."""
+    tensor = internals.unwrapped(tensor)
+    if tensor.layout is not torch.strided:
+        return tensor
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:
+        return tensor
+
+
+class Executor:
+    """Runs the operations of one build or one run."""
+
+    def __init__(
+        self, weightless: bool, improvise: bool = False, max_size: int = MAX_REAL_SIZE
+    ) -> None:
+        self.weightless = weightless
+        #: Make up the choices of a router, as there is no room for a run with weights.
+        self._improvise = improvise
+        self._max_size = max_size
+        self._discarded: WeakSet[Any] = WeakSet()
+        #: Set once values were needed, in case the model swallows the exception.
+        self.refusal: NeedsValues | None = None
+        #: The last error that a run with weights would meet as well.
+        self.certain_error: BaseException | None = None
+
+    def discard(self, tensor: Tensor) -> None:
+        """Never read or write the data of `tensor` or its views again."""
+        if not tensor.is_meta and (storage := storage_of(tensor)) is not tensor:
+            self._discarded.add(storage)
+
+    def is_hollow(self, tensor: Tensor) -> bool:
+        """Whether the values of `tensor` cannot be used."""
+        if tensor.is_meta:
+            return True
+        storage = storage_of(tensor)
+        return not isinstance(storage, Tensor) and storage in self._discarded
+
+    def place(self, op: Operation) -> Any:
+        """The answer to a question about a tensor's device."""
+        return _PLACES[op.name]
+
+    def run(
+        self, op: Operation, args: Any, kwargs: dict[str, Any], below_autograd: bool = False
+    ) -> Outcome:
+        """Run `op`, or raise NeedsValues."""
+        if below_autograd:
+            # Autograd has already seen this call, and will mark the result itself.
+            with torch.no_grad():
+                return self.run(op, args, kwargs)
+        with internals.Unobserved():
+            signature = Signature(args, kwargs)
+            operands = signature.operands
+            hollow = {n for n, operand in enumerate(operands) if self.is_hollow(operand)}
+            if self._is_cheap_view(op, operands, hollow):
+                effect, hollow = _VIEW, set()
+            else:
+                effect = self._effect(op, args, kwargs, signature, hollow)
+            real = self._can_run(effect, hollow)
+        if op.role is Role.REBIND and hollow:
+            result = self._rebind(op, operands)
+        elif real and hollow:
+            lenders = [_cpu_like(t) if n in hollow else t for n, t in enumerate(operands)]
+            result = call_with(op.function, args, kwargs, lenders)
+        elif real:
+            result = self._really(op, args, kwargs)
+        else:
+            result = self._without_data(op, args, kwargs, Outcome(None, operands, effect), hollow)
+        return Outcome(result, operands, effect)
+
+    def _is_cheap_view(self, op: Operation, operands: list[Tensor], hollow: set[int]) -> bool:
+        if len(operands) != 1:
+            return False
+        if op.role is Role.RESHAPE:
+            return operands[0].is_meta or not (hollow or operands[0].numel() > self._max_size)
+        return op.role is Role.VIEW
+
+    def _effect(
+        self, op: Operation, args: Any, kwargs: Any, signature: Signature, hollow: set[int]
+    ) -> Effect:
+        operands = signature.operands
+        if op.role in (Role.EXPORT, Role.GRADIENT, Role.REBIND):
+            flops = None if op.role is Role.GRADIENT else 0
+            return Effect(reads=set(range(len(operands))), flops=flops, obstacle=Obstacle.VALUES)
+        if not operands and op.role is not Role.FACTORY:
+            return _NO_OPERANDS
+        effect = rehearse(op, args, kwargs, signature)
+        if effect.obstacle in (Obstacle.VALUES, Obstacle.ERROR):
+            # Masks, indices and lengths that are known decide sizes without the weights.
+            known = [n for n, t in enumerate(operands) if n not in hollow and _is_index(t)]
+            if 0 < len(known) < len(operands):
+                second = rehearse_with(op, args, kwargs, operands, known)
+                return effect if second.obstacle else second
+        return effect
+
+    def _can_run(self, effect: Effect, hollow: set[int]) -> bool:
+        if hollow and not (
+            hollow.isdisjoint(effect.reads)
+            and hollow.isdisjoint(effect.viewed)
+            and hollow.isdisjoint(number for number, _ in effect.writes)
+            and hollow.isdisjoint(number for number, _ in effect.reshapes)
+        ):
+            return False
+        return not self.weightless or (
+            effect.size <= self._max_size and (effect.flops or 0) <= _MAX_REAL_FLOPS
+        )
+
+    def _really(self, op: Operation, args: Any, kwargs: dict[str, Any]) -> Any:
+        if op.name in ("numpy", "array", "dlpack"):
+            # Gradients are on only for our sake, and these refuse a tensor that has them.
+            args = (args[0].detach(), *args[1:])
+        try:
+            return op.function(*args, **kwargs)
+        except Exception as error:
+            # The layouts that meta kernels choose are not always those of the CPU.
+            if not self.weightless or "stride" not in str(error):
+                self.certain_error = error
+            raise
+
+    def _rebind(self, op: Operation, operands: list[Tensor]) -> Any:
+        """A tensor cannot change its device, so give it blank memory on its own."""
+        if len(operands) != 2:
+            raise self._refuse(op, "")
+        target, source = operands
+        if target.is_meta != source.is_meta:
+            source = source.to(META) if target.is_meta else _cpu_like(source)
+            self.discard(source)
+        return op.function(target, source)
+
+    def _without_data(
+        self, op: Operation, args: Any, kwargs: Any, planned: Outcome, hollow: set[int]
+    ) -> Any:
+        _, operands, effect = planned
+        if op.name == "data_ptr" and isinstance(operands[0], nn.Parameter):
+            return operands[0].data_ptr()
+        if self._improvise and op.name in _ROUTING and _chooses(effect):
+            return self._route(op, args, kwargs, operands, hollow)
+        if effect.obstacle is Obstacle.ERROR:
+            effect = self._tried_on_cpu(op, args, kwargs, planned, hollow)
+        if effect.obstacle:
+            raise self._refuse(op, effect.error if effect.obstacle is Obstacle.FOREIGN else "")
+        if torch.is_autocast_enabled("cpu") and not self._improvise:
+            raise self._refuse(op, "autocast does not apply to the meta device")
+        for number, _ in effect.writes:
+            self.discard(operands[number])
+        if internals.in_transform() or any(type(t) not in (Tensor, nn.Parameter) for t in operands):
+            # Only the operation itself gives its result the right wrapper or subclass.
+            moved = [operand.to(META) for operand in operands]
+            result = call_with(op.function, args, kwargs, moved)
+            return operands[0] if moved and result is moved[0] else result
+        return _blank_result(effect, operands)
+
+    def _tried_on_cpu(
+        self, op: Operation, args: Any, kwargs: Any, planned: Outcome, hollow: set[int]
+    ) -> Effect:
+        """Tell a wrong argument, which raises here in torch's usual words, from a gap in meta."""
+        _, operands, effect = planned
+        if not all(map(_is_dense, operands)):
+            return effect
+        if sum(operand.numel() for operand in operands) > _MAX_TRIAL_SIZE:
+            raise RuntimeError(effect.error)
+        trial = [_cpu_like(t).zero_() if n in hollow else t.clone() for n, t in enumerate(operands)]
+        try:
+            result = call_with(op.function, args, kwargs, trial)
+        except Exception as error:
+            # Zeros are no fair trial of what takes lengths or inverts a matrix.
+            if all(operands[n].is_floating_point() for n in hollow) and "linalg" not in str(error):
+                self.certain_error = error
+                raise
+            return effect
+        if effect.writes or not all(map(_is_dense, tensors_in(result))):
+            return effect
+        blanks = substituted(result, Blank.of)
+        return dataclasses.replace(effect, result=blanks, obstacle=None)
+
+    def _route(
+        self, op: Operation, args: Any, kwargs: Any, operands: list[Tensor], hollow: set[int]
+    ) -> Any:
+        """Choose among made-up scores, the same each time so that equal layers stay equal."""
+        if any(operand.numel() > _MAX_TRIAL_SIZE for operand in operands):
+            raise self._refuse(op, "")
+        scores = list(operands)
+        for number in hollow:
+            if not operands[number].is_floating_point():
+                raise self._refuse(op, "")
+            generator = torch.Generator().manual_seed(0)
+            made_up = torch.rand(operands[number].shape, generator=generator, device=CPU)
+            scores[number] = made_up.to(operands[number].dtype)
+        result = call_with(op.function, args, kwargs, scores)
+        for tensor in tensors_in(result):
+            if tensor.is_floating_point():
+                self.discard(tensor.requires_grad_(operands[0].requires_grad))
+        return result
+
+    def _refuse(self, op: Operation, reason: str) -> NeedsValues:
+        detail = f" ({reason.splitlines()[0][:120]})" if reason else ""
+        self.refusal = NeedsValues(f"{op.name} needs real values{detail}")
+        return self.refusal
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+
+
+def _is_index(tensor: Tensor) -> bool:
+    integral = not (tensor.is_floating_point() or tensor.is_complex())
+    return integral and _is_dense(tensor) and not internals.is_wrapped(tensor)
+
+
+def _chooses(effect: Effect) -> bool:
+    blanks = effect.result if isinstance(effect.result, tuple) else (effect.result,)
+    return any(isinstance(blank, Blank) and blank.dtype == torch.int64 for blank in blanks)
+
+
+def _cpu_like(tensor: Tensor) -> Tensor:
+    """Memory that is never touched costs nothing, but a huge request may still be refused."""
+    if tensor.numel() > 16 * _MAX_TRIAL_SIZE:
+        return torch.empty((), dtype=tensor.dtype, device=CPU).expand(tensor.shape)
+    return torch.empty_like(tensor, device=CPU)
+
+
+def _blank_result(effect: Effect, operands: list[Tensor]) -> Any:
+    """What the rehearsed operation returns for these operands."""
+    tracked = torch.is_grad_enabled() and any(operands[n].requires_grad for n in effect.reads)
+    for number, (shape, stride, _) in effect.reshapes:
+        with torch.no_grad():
+            target = operands[number]
+            if target.numel() != torch.Size(shape).numel():
+                target.resize_(shape)
+            target.as_strided_(shape, stride)
+    for number, _ in effect.writes if tracked else ():
+        for tensor in (operands[number], internals.view_base(operands[number])):
+            if tensor.is_floating_point() and not tensor.requires_grad:
+                tensor.requires_grad_()
+
+    def make(blank: Blank) -> Tensor:
+        (shape, stride, offset), dtype = blank.region, blank.dtype
+        if blank.operand is not None:
+            source = operands[blank.operand]
+            if blank.same:
+                return source
+            if source.dtype == dtype:
+                return source.as_strided(shape, stride, source.storage_offset() + offset)
+        differentiable = tracked and (dtype.is_floating_point or dtype.is_complex)
+        return torch.empty_strided(
+            shape, stride, dtype=dtype, device=META, requires_grad=differentiable
+        )
+
+    return substituted(effect.result, make, Blank)

@@ -1,0 +1,114 @@
+"""Saying what went wrong in a user's code, where, and what to type instead."""
+
+import inspect
+import linecache
+import traceback
+from dataclasses import replace
+from pathlib import PurePath
+
+
+from sphinx_modelgraph.errors import suggest
+from sphinx_modelgraph.request import Inputs, TensorSpec
+from sphinx_modelgraph.tracing.arguments import substituted
+from sphinx_modelgraph.tracing.containers import Leaf
+from sphinx_modelgraph.tracing.inventory import settings, type_name
+from sphinx_modelgraph.tracing.labels import portable, shape_of, tensor_text
+from sphinx_modelgraph.tracing.runs import Run, signed_method
+from sphinx_modelgraph.tracing.sources import code_of
+
+_MAX_MESSAGE = 600
+_MAX_TENSORS = 4
+
+
+def explain(error: BaseException) -> str:
+    """The error in a line, followed by the line of the user's code that it came from."""
+    if isinstance(error, SystemExit):
+        text = f"it called sys.exit({'' if error.code is None else repr(error.code)})"
+    else:
+        lines = traceback.format_exception_only(error)
+        text = " ".join((lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).split())
+    return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{user_line(error)}"
+
+
+def user_line(error: BaseException) -> str:
+    """Where `error` left the user's code, preferring their own to an installed library's."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return (
+            f"\n  at {PurePath(error.filename).name}:{error.lineno}: {(error.text or '').strip()}"
+        )
+    found = [
+        (frame.f_code.co_filename, line, code_of(frame).file)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if code_of(frame).file
+    ]
+    own = [place for place in found if "-packages" not in place[0]]
+    if not found:
+        return ""
+    filename, line, file = (own or found)[-1]
+    text = linecache.getline(filename, line).strip()
+    return f"\n  at {file}:{line}{': ' if text else ''}{portable(text, 200)}"
+
+
+def explain_run(error: BaseException, run: Run, inputs: Inputs | None) -> str:
+    """Why a run failed: the layer, what it got, the error, the user's line and any advice."""
+    model = run.inventory.model
+    name = type_name(model)
+    if isinstance(error, TypeError) and (problem := _mismatch(run)):
+        return f"The input does not fit {name}.{run.method or 'forward'}: {problem}"
+    failure = run.stack.failure if run.stack else None
+    path, module, got = "", model, run.inputs()
+    if failure and failure[0] in (error, error.__cause__, error.__context__):
+        path, module, got = failure[1].path, failure[1].module, failure[2]
+    where = f" at the node {run.step}" if run.step else ""
+    if path:
+        where += f" in {path}, {type_name(module)}({portable(settings(module), 120)}), which got"
+    else:
+        where += ", given" if where else " on"
+    return f"{name} failed{where} {_listed(got)}: {explain(error)}{_advice(error, inputs, got)}"
+
+
+def _listed(tensors: list[Leaf]) -> str:
+    texts = [_described(leaf, named=len(tensors) > 1) for leaf in tensors[:_MAX_TENSORS]]
+    return ", ".join(texts + ["…"] * (len(tensors) > _MAX_TENSORS)) or "no tensor"
+
+
+def _described(leaf: Leaf, named: bool) -> str:
+    return f"{leaf.key}={tensor_text(leaf.tensor)}" if named else tensor_text(leaf.tensor)
+
+
+def _mismatch(run: Run) -> str:
+    try:
+        signature = inspect.signature(signed_method(run.inventory.model, run.method))
+    except (TypeError, ValueError):
+        return ""
+    try:
+        signature.bind(*run.args, **run.kwargs)
+    except TypeError as error:
+        unknown = [name for name in run.kwargs if name not in signature.parameters]
+        hint = suggest(unknown[0], signature.parameters) if unknown else ""
+        return f"{error}. It takes ({', '.join(signature.parameters)}).{hint}"
+    return ""
+
+
+def _advice(error: BaseException, inputs: Inputs | None, got: list[Leaf]) -> str:
+    text = str(error)
+    wants_integers = ("indices" in text or "index" in text) and "long" in text.lower()
+    floats = [leaf.tensor for leaf in got if leaf.tensor.is_floating_point()]
+    if not (wants_integers and floats):
+        return ""
+    shape = shape_of(floats[0])
+    if inputs is None:
+        return f"\nIt looks up integers, so pass a tensor of int64[{','.join(map(str, shape))}]."
+    candidates = [spec for spec in inputs.tensors() if "float" in spec.dtype]
+    fitting = [spec for spec in candidates if _fits(spec, shape)] or candidates[:1]
+
+    def retyped(spec: TensorSpec) -> TensorSpec:
+        return replace(spec, dtype="int64", bounds=None) if spec in fitting else spec
+
+    fixed = Inputs(*substituted((inputs.args, inputs.kwargs), retyped, TensorSpec))
+    return f"\nIt looks up integers, so write ':input: {fixed}'." if fitting else ""
+
+
+def _fits(spec: TensorSpec, shape: tuple[int, ...]) -> bool:
+    pairs = zip(spec.shape, shape, strict=False)
+    return len(spec.shape) == len(shape) and all(isinstance(a, str) or a == b for a, b in pairs)

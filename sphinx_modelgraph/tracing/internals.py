@@ -1,0 +1,163 @@
+"""Every private part of torch that tracing relies on, so that an upgrade has one place to look."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._C import _functorch
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+from torch.utils.flop_counter import flop_registry
+
+__all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_registry"]
+
+#: The frame of this code spans a module's call together with its hooks.
+MODULE_CALL = nn.Module._call_impl.__code__
+is_wrapped = _functorch.is_functorch_wrapped_tensor
+
+
+class DispatchMode(TorchDispatchMode):
+    """Sees the kernels that Python-level functions, TorchScript and extensions run."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # The default imports the compiler at the first operation, which takes seconds.
+        return False
+
+    def suspend(self) -> bool:
+        """Leave the mode stack, if on top of it. Whether that happened."""
+        depth = torch._C._len_torch_dispatch_stack()
+        if not depth or torch._C._get_dispatch_stack_at(depth - 1) is not self:
+            return False
+        torch._C._pop_torch_dispatch_stack(None)
+        return True
+
+    def resume(self) -> None:
+        """Undo `suspend`."""
+        torch._C._push_on_torch_dispatch_stack(self)
+
+
+class Unobserved:
+    """Hides our own tensor work from tensor subclasses, function modes and `torch.func`."""
+
+    __slots__ = ("_functions", "_transforms")
+
+    def __enter__(self) -> None:
+        self._functions = torch._C.DisableTorchFunction()
+        self._transforms = torch._C._DisableFuncTorch()
+        self._functions.__enter__()
+        self._transforms.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._transforms.__exit__(*error)
+        self._functions.__exit__(*error)
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """The tensor with storage inside the wrappers of `vmap`, `grad` and `jvp`."""
+    while is_wrapped(tensor):
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def in_transform() -> bool:
+    """Whether a `torch.func` transform is running."""
+    return _functorch.peek_interpreter_stack() is not None
+
+
+def map_tensors(function: Any, value: Any) -> Any:
+    """A copy of the containers that torch knows in `value`, with `function` of each tensor."""
+    return tree_map_only(Tensor, function, value)
+
+
+def written_arguments(kernel: OpOverload) -> tuple[tuple[int, str, bool], ...]:
+    """Position, name and whether it is an `out=`, of each argument that `kernel` writes."""
+    return tuple(
+        (index, argument.name, argument.is_out)
+        for index, argument in enumerate(kernel._schema.arguments)
+        if argument.alias_info is not None and argument.alias_info.is_write
+    )
+
+
+def qualified_name(operator: Any) -> tuple[str, str]:
+    """Namespace and name of a registered operator: ("aten", "add_")."""
+    packet = getattr(operator, "overloadpacket", operator)
+    namespace, _, name = packet._qualified_op_name.partition("::")
+    return namespace, name
+
+
+def own_parameters(module: nn.Module) -> Any:
+    """The live mapping of the parameters that `module` holds itself; a value may be None."""
+    return module._parameters
+
+
+def own_buffers(module: nn.Module) -> Any:
+    """The same for buffers."""
+    return module._buffers
+
+
+def own_modules(module: nn.Module) -> Any:
+    """The same for children."""
+    return module._modules
+
+
+def version(tensor: Tensor) -> int:
+    """How often `tensor` was written in place. Inference tensors do not count."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def set_version(tensor: Tensor, count: int) -> None:
+    """Reset the count, so that a backward pass that the caller has pending still runs."""
+    torch._C._autograd._unsafe_set_version_counter((tensor,), (count,))
+
+
+def view_base(tensor: Tensor) -> Tensor:
+    """The tensor of which this is a view, or itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def next_sequence_number() -> int:
+    """The number that the next autograd node of this thread will get."""
+    return int(torch.autograd._get_sequence_nr())
+
+
+def sequence_number(function: Any) -> int:
+    """When an autograd node was made."""
+    return int(function._sequence_nr())
+
+
+def forward_results(function: Any) -> list[tuple[tuple[int, ...], torch.dtype] | None]:
+    """Shape and dtype of each forward result of an autograd node, where it has them."""
+    results: list[tuple[tuple[int, ...], torch.dtype] | None] = []
+    for metadata in function._input_metadata:
+        try:
+            results.append((tuple(metadata.shape), metadata.dtype))
+        except RuntimeError:
+            results.append(None)
+    return results
+
+
+def saved_names(function: Any) -> list[str]:
+    """Attributes that hold the tensors which a built-in autograd node saved."""
+    prefix = "_raw_saved_"
+    return [name.removeprefix("_raw") for name in dir(type(function)) if name.startswith(prefix)]
+
+
+@contextmanager
+def function_modes_kept() -> Iterator[None]:
+    """Remove any function mode that the block leaves active, as `set_default_device` does."""
+    before = torch.overrides._get_current_function_mode_stack()
+    device = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    try:
+        yield
+    finally:
+        if getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None) is not device:
+            torch.set_default_device(device and device.device)
+        else:
+            while torch._C._len_torch_function_stack() > len(before):
+                torch._C._pop_torch_function_stack()

@@ -1,0 +1,74 @@
+"""What each of torch's kernels reads, writes and costs."""
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+
+from sphinx_modelgraph.tracing import internals
+
+#: Kernels that set every element of their first argument without looking at it.
+FILLS = frozenset(
+    """fill_ zero_ normal_ uniform_ bernoulli_ random_ exponential_ geometric_ cauchy_
+    log_normal_""".split()
+)
+#: Real arithmetic for which torch's counter has no formula. It counts other kernels as free.
+_UNCOUNTED = re.compile(
+    r"(mm|mv|dot|addr)_?$|conv|linear$|_fft_|linalg_(?!vector_norm|cross)|dist(_forward)?$"
+    r"|attention|rnn|solve|cholesky"
+)
+
+
+class Kernel(NamedTuple):
+    """Facts about one overload of an operator."""
+
+    name: str
+    builtin: bool
+    #: Position and name of each written argument, and whether its old data is ignored.
+    writes: tuple[tuple[int, str, bool], ...]
+    #: It looks at no data: it makes a view, or changes sizes and strides.
+    moves_no_data: bool
+    #: Its first argument lends only its shape, dtype and device.
+    borrows_shape: bool
+    random: bool
+    pointwise: bool
+    #: The size of a result, or a Python result, depends on the data.
+    needs_values: bool
+
+
+@cache
+def kernel_facts(kernel: Any) -> Kernel:
+    """Read the schema and tags of `kernel`."""
+    namespace, name = internals.qualified_name(kernel)
+    builtin, tags = namespace in ("aten", "prim", "prims"), kernel.tags
+    overwrites = builtin and (name in FILLS or name == "copy_")
+    writes = internals.written_arguments(kernel)
+    return Kernel(
+        name=name,
+        builtin=builtin,
+        writes=tuple((index, key, is_out or overwrites) for index, key, is_out in writes),
+        moves_no_data=kernel.is_view or torch.Tag.inplace_view in tags,
+        borrows_shape=builtin and (name.endswith("_like") or name.startswith("new_")),
+        random=torch.Tag.nondeterministic_seeded in tags,
+        pointwise=builtin and torch.Tag.pointwise in tags,
+        needs_values=torch.Tag.dynamic_output_shape in tags
+        or torch.Tag.data_dependent_output in tags,
+    )
+
+
+def kernel_flops(kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) -> int | None:
+    """The cost by torch's own formula, a multiply-add being two. None when it is unknown."""
+    if formula := internals.flop_registry.get(kernel.overloadpacket):
+        return int(formula(*args, **kwargs, out_val=result))
+    facts = kernel_facts(kernel)
+    if facts.name == "_grouped_mm" and args[0].dim() == 2 and args[1].dim() == 3:
+        # Each row meets one of the matrices, so this costs what a single product does.
+        product = internals.flop_registry[torch.ops.aten.mm]
+        return int(product(args[0].shape, args[1].shape[1:]))
+    return 0 if facts.builtin and is_free(facts.name) else None
+
+
+def is_free(name: str) -> bool:
+    """Whether a built-in operation without a formula is one that costs next to nothing."""
+    return not _UNCOUNTED.search(name)

@@ -1,0 +1,187 @@
+"""Which node's data each tensor holds, through views and in-place writes."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.execution import storage_of
+from sphinx_modelgraph.tracing.rehearsal import Region
+
+#: A node's id and the number of one of its results.
+Source = tuple[str, int]
+#: Past this many elements, a write to part of a storage is taken to reach all its readers.
+_MAX_MAPPED = 2**25
+
+
+class _Memory:
+    """The writes to one storage that may still show."""
+
+    __slots__ = ("first", "owners", "storage", "unit", "writes")
+
+    def __init__(self, storage: Any, source: Source) -> None:
+        self.storage = weakref.ref(storage)
+        self.first = source
+        self.writes = [source]
+        #: For each element of `unit` bytes, the index in `writes` of the last write to it.
+        self.owners: Tensor | None = None
+        self.unit = 0
+
+    def write(self, tensor: Tensor, part: Region | None, source: Source) -> None:
+        storage = self.storage()
+        if storage is None or isinstance(storage, Tensor):
+            self.writes = [source]
+            return
+        size = storage.nbytes() // tensor.element_size()
+        if part is None and tensor.numel() >= size and 0 not in tensor.stride():
+            self.writes, self.owners = [source], None
+            return
+        if len(self.writes) == 1 and size <= _MAX_MAPPED:
+            self.owners = torch.zeros(size, dtype=torch.int32, device="cpu")
+            self.unit = tensor.element_size()
+        if (owners := self._owners_of(tensor, part)) is not None:
+            owners.fill_(len(self.writes))
+        else:
+            self.owners = None
+        self.writes.append(source)
+
+    def visible(self, parts: Sequence[Tensor]) -> list[Source]:
+        if len(self.writes) == 1:
+            return self.writes[:]
+        indices: set[int] = set()
+        for part in parts:
+            owners = self._owners_of(internals.unwrapped(part), None)
+            if owners is None:
+                return self.writes[:]
+            if owners.numel():
+                low, high = map(int, owners.aminmax())
+                indices.update(owners.unique().tolist() if high > low + 1 else (low, high))
+        return [self.writes[index] for index in sorted(indices)] or self.writes[:1]
+
+    def _owners_of(self, tensor: Tensor, part: Region | None) -> Tensor | None:
+        if self.owners is None or tensor.element_size() % self.unit or tensor.is_nested:
+            return None
+        shape, stride, offset = part or (tensor.shape, tensor.stride(), 0)
+        width = tensor.element_size() // self.unit
+        # An expanded axis visits the same elements again.
+        sizes = [size if step else min(size, 1) for size, step in zip(shape, stride, strict=True)]
+        steps = [step * width for step in stride]
+        start = (offset + tensor.storage_offset()) * width
+        try:
+            return self.owners.as_strided((*sizes, width), (*steps, 1), start)
+        except RuntimeError:  # The storage has grown.
+            return None
+
+
+class _View(NamedTuple):
+    """A tensor that a node made from memory that other nodes wrote."""
+
+    tensor: "weakref.ref[Tensor]"
+    memory: _Memory
+    source: Source
+    #: The writes whose data flows into that node.
+    stands_for: frozenset[Source]
+    #: The last write to any of the memory before the view was made.
+    after: Source
+
+
+class Reading(NamedTuple):
+    """Where a tensor's data comes from."""
+
+    sources: list[Source]
+    #: The node that gave the tensor its shape, if its data has since been replaced.
+    shaped_by: Source | None
+    #: The writes behind `sources`.
+    writes: list[Source]
+
+
+class Ledger:
+    """Follows the tensors of one run, without keeping them alive."""
+
+    def __init__(self) -> None:
+        self._memories: dict[int, _Memory] = {}
+        self._views: dict[int, _View] = {}
+
+    def _memory(self, tensor: Tensor) -> _Memory | None:
+        storage = storage_of(tensor)
+        memory = self._memories.get(id(storage))
+        return memory if memory is not None and memory.storage() is storage else None
+
+    def _view(self, tensor: Tensor, memory: _Memory) -> _View | None:
+        view = self._views.get(id(tensor))
+        return view if view and view.tensor() is tensor and view.memory is memory else None
+
+    def knows(self, tensor: Tensor) -> bool:
+        """Whether any node made or wrote the memory of `tensor`."""
+        return self._memory(tensor) is not None
+
+    def add(self, tensor: Tensor, source: Source, stands_for: Sequence[Source] = ()) -> None:
+        """Note a new tensor. A view stands for the given writes, or for the memory's first."""
+        tensor = internals.unwrapped(tensor)
+        if memory := self._memory(tensor):
+            writes = frozenset(stands_for or (memory.first,))
+            view = _View(weakref.ref(tensor), memory, source, writes, memory.writes[-1])
+            self._views[id(tensor)] = view
+        else:
+            storage = storage_of(tensor)
+            self._memories[id(storage)] = _Memory(storage, source)
+
+    def equate(self, tensor: Tensor, original: Tensor) -> None:
+        """Note that `tensor` is `original` under another name."""
+        tensor, original = internals.unwrapped(tensor), internals.unwrapped(original)
+        memory = self._memory(original)
+        if memory and (view := self._view(original, memory)):
+            self._views[id(tensor)] = view._replace(tensor=weakref.ref(tensor))
+
+    def write(self, tensor: Tensor, part: Region | None, source: Source) -> None:
+        """Note that `source` replaced the data of `tensor`, or of a part of it."""
+        inner = internals.unwrapped(tensor)
+        memory = self._memory(inner)
+        if memory is None:
+            self.add(inner, source)
+            return
+        memory.write(inner, part if inner is tensor else None, source)
+        if part is None:
+            self._views.pop(id(inner), None)
+
+    def rebind(self, tensor: Tensor, original: Tensor) -> None:
+        """Note that `tensor` now has the data of `original`, in the same memory or a copy."""
+        latest = self.latest(original)
+        if storage_of(tensor) is storage_of(original):
+            self._views.pop(id(tensor), None)
+            self.equate(tensor, original)
+        elif latest is not None:
+            self.write(tensor, None, latest)
+
+    def read(self, tensor: Tensor, parts: Sequence[Tensor] = ()) -> Reading:
+        """The sources of a known tensor, or of the given views of it."""
+        tensor = internals.unwrapped(tensor)
+        memory = self._memories[id(storage_of(tensor))]
+        writes = memory.visible(parts or (tensor,))
+        view = self._view(tensor, memory)
+        if view is None:
+            return Reading(writes, None, writes)
+        if view.stands_for.issubset(writes):
+            later = [write for write in writes if write not in view.stands_for]
+            return Reading([view.source, *later], None, writes)
+        # Going through the view's node would bring along data that is not, or no longer, here.
+        return Reading(writes, view.source, writes)
+
+    def maker(self, tensor: Tensor) -> Source:
+        """The node that gave a known tensor its shape."""
+        tensor = internals.unwrapped(tensor)
+        memory = self._memories[id(storage_of(tensor))]
+        view = self._view(tensor, memory)
+        return view.source if view else memory.writes[0]
+
+    def latest(self, tensor: Tensor) -> Source | None:
+        """The last node to make or write `tensor`, if any did. This runs no kernel."""
+        tensor = internals.unwrapped(tensor)
+        memory = self._memory(tensor)
+        if memory is None:
+            return None
+        view = self._view(tensor, memory)
+        return view.source if view and view.after == memory.writes[-1] else memory.writes[-1]

@@ -1,0 +1,195 @@
+"""How to get a model, from a target, a Python body or a live object. Each can be followed twice."""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError, suggest
+from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.tracing.arguments import substituted
+from sphinx_modelgraph.tracing.dummies import Arguments
+from sphinx_modelgraph.tracing.inventory import type_name
+from sphinx_modelgraph.tracing.targets import Resolver, importing
+
+_BODY_FILE = "<body>"
+
+
+class Subject(NamedTuple):
+    """A model, and its arguments if it came with them."""
+
+    model: nn.Module
+    arguments: Arguments | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`make` returns the subject. `label` names it in messages."""
+
+    label: str
+    make: Callable[[], Subject]
+    #: Python modules that the model is known to come from.
+    modules: set[str] = field(default_factory=set)
+
+
+def object_recipe(found: Any, arguments: Arguments | None) -> Recipe:
+    """The recipe for an instance, a class or a factory."""
+    if isinstance(found, nn.Module):
+        label = type_name(found)
+    else:
+        label = getattr(found, "__name__", f"The {type(found).__name__} given")
+    return Recipe(label, lambda: Subject(_model(label, found), arguments))
+
+
+def target_recipe(target: str, scope: str) -> Recipe:
+    """The recipe for a dotted name with an optional call. All imports happen here."""
+    parsed, resolver = parse_target(target), Resolver(scope)
+    found: dict[Name, Any] = {}
+
+    def look_up(part: Name | CallOf) -> None:
+        name = part.function if isinstance(part, CallOf) else part
+        found[name] = resolver.resolve(name)
+        if isinstance(part, CallOf):
+            substituted((part.args, part.kwargs), look_up, (Name, CallOf))
+
+    def evaluate(part: Name | CallOf) -> Any:
+        if isinstance(part, Name):
+            return found[part]
+        args, kwargs = substituted((part.args, part.kwargs), evaluate, (Name, CallOf))
+        return _call(repr(part.function), found[part.function], args, kwargs)
+
+    look_up(parsed)
+    label = repr(parsed.function if isinstance(parsed, CallOf) else parsed)
+
+    def make() -> Subject:
+        if isinstance(parsed, Name):
+            return Subject(_model(label, found[parsed]))
+        _check_class(label, found[parsed.function])
+        return Subject(_checked(label, evaluate(parsed), "returns"))
+
+    return Recipe(label, make, resolver.modules)
+
+
+def body_recipe(body: str, scope: str) -> Recipe:
+    """The recipe for Python source that sets `model` and, optionally, `args` and `kwargs`."""
+    try:
+        tree = ast.parse(body, _BODY_FILE)
+        code = compile(tree, _BODY_FILE, "exec")
+    except (SyntaxError, ValueError) as error:
+        raise RequestError(f"The Python body cannot be read: {error}.") from None
+    resolver = Resolver()
+    outer = vars(resolver.resolve(Name(scope))) if scope else {}
+    for statement in tree.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            # If this fails it will again, or it needs a line of the body that comes before it.
+            with suppress(ModelGraphError), importing("a module"):
+                exec(compile(ast.Module([statement], []), _BODY_FILE, "exec"), {})
+    resolver.modules.update(_imported(tree))
+
+    def make() -> Subject:
+        linecache.cache[_BODY_FILE] = (len(body), None, body.splitlines(True), _BODY_FILE)
+        inherited = {key: value for key, value in outer.items() if key not in _SET_BY_BODY}
+        names = {**inherited, "__name__": "__body__"}
+        exec(code, names)
+        for key in code.co_names:
+            value = names.get(key)
+            home = value.__name__ if isinstance(value, ModuleType) else None
+            if isinstance(home := home or getattr(value, "__module__", None), str):
+                resolver.modules.add(home)
+        if "model" not in names:
+            hint = suggest("model", set(names) - set(inherited))
+            raise RequestError(f"The Python body must set `model`, as in model = Net().{hint}")
+        given = "args" in names or "kwargs" in names
+        arguments = as_arguments(names.get("args", ()), names.get("kwargs")) if given else None
+        return Subject(_model("The body's `model`", names["model"]), arguments)
+
+    return Recipe("the body's model", make, resolver.modules)
+
+
+_SET_BY_BODY = ("model", "args", "kwargs")
+
+
+def as_arguments(args: Any, kwargs: Any) -> Arguments:
+    """Positional and keyword arguments. Anything but a plain tuple or list is one argument."""
+    if not isinstance(kwargs, Mapping | None):
+        raise RequestError(f"`kwargs` must be a dict, not {type(kwargs).__name__}.")
+    return tuple(args) if type(args) in (tuple, list) else (args,), dict(kwargs or {})
+
+
+def _imported(tree: ast.AST) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names.add(node.module)
+    return names
+
+
+def _model(label: str, found: Any) -> nn.Module:
+    if isinstance(found, nn.Module) or not callable(found):
+        return _checked(label, found, "is")
+    _check_class(label, found)
+    return _checked(label, _call(label, found, (), {}), "returns")
+
+
+def _check_class(label: str, found: Any) -> None:
+    if isinstance(found, type) and not issubclass(found, nn.Module):
+        raise NotAModelError(f"{label} is a class, but not a subclass of torch.nn.Module.")
+
+
+def _checked(label: str, found: Any, verb: str) -> nn.Module:
+    if isinstance(found, nn.Module):
+        return found
+    what, hint = f"an object of type {type(found).__name__}", ""
+    if isinstance(found, ModuleType):
+        members = vars(found).items()
+        models = [k for k, v in members if isinstance(v, type) and issubclass(v, nn.Module)]
+        what = "a Python module"
+        hint = f" Name a model in it, such as {label}.{models[0]}." if models else ""
+    raise NotAModelError(f"{label} {verb} {what}, not a torch.nn.Module.{hint}")
+
+
+def _call(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, nn.Module) or not callable(function):
+        raise RequestError(f"{label} is an instance, so it takes no call. Remove the brackets.")
+    try:
+        return function(*args, **kwargs)
+    except TypeError as error:
+        if problem := _mismatch(label, function, args, kwargs):
+            raise RequestError(problem) from error
+        raise
+
+
+def _mismatch(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> str:
+    """What is wrong with the arguments, if they do not fit the signature."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return ""
+    try:
+        given = signature.bind_partial(*args, **kwargs).arguments
+    except TypeError as error:
+        unknown = [name for name in kwargs if name not in signature.parameters]
+        hint = suggest(unknown[0], signature.parameters) if unknown else ""
+        return f"{label} cannot take these arguments: {error}.{hint}"
+    missing = [
+        p.name
+        for p in signature.parameters.values()
+        if p.default is p.empty
+        and p.name not in given
+        and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    if not missing:
+        return ""
+    example = ", ".join(f"{name}=..." for name in missing)
+    return (
+        f"{label} needs the argument{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+        f"Write the target as a call: {label}({example})."
+    )

@@ -1,0 +1,237 @@
+"""Learning what an operation does by running it on stand-ins that hold no data.
+
+The outcome depends only on sizes, strides and dtypes, so it is remembered: meta kernels are slow
+Python. Runs with and without weights take their costs and their flow from here, and so agree.
+"""
+
+import enum
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
+from sphinx_modelgraph.tracing.devices import META
+from sphinx_modelgraph.tracing.kernels import Kernel, is_free, kernel_facts, kernel_flops
+from sphinx_modelgraph.tracing.operations import Operation, Role
+from sphinx_modelgraph.tracing.shortcuts import run_on_meta
+
+_MAX_REMEMBERED = 50_000
+
+
+class Region(NamedTuple):
+    """Part of a tensor's memory. `offset` counts elements from the tensor's own first one."""
+
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Blank:
+    """A tensor in a result: a new one, or a view of operand number `operand`."""
+
+    region: Region
+    dtype: torch.dtype
+    operand: int | None = None
+    #: It is the operand itself.
+    same: bool = False
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Blank":
+        """A new tensor like this one."""
+        return cls(Region(tuple(tensor.shape), tensor.stride()), tensor.dtype)
+
+
+class Obstacle(enum.Enum):
+    """Why a rehearsal failed."""
+
+    #: The result's size, or a Python result, depends on the data.
+    VALUES = enum.auto()
+    #: An operator from outside torch cannot run without data.
+    FOREIGN = enum.auto()
+    #: The arguments are wrong, or a built-in kernel cannot run on the meta device.
+    ERROR = enum.auto()
+
+
+@dataclass(slots=True)
+class Effect:
+    """What an operation does. Operands are numbered as `Signature` finds them."""
+
+    #: The result, with a Blank for each tensor.
+    result: Any = None
+    #: Operands whose data is computed with. Being viewed or overwritten is no read.
+    reads: set[int] = field(default_factory=set)
+    #: Written operands, each with the part written, or None for all of it.
+    writes: list[tuple[int, Region | None]] = field(default_factory=list)
+    #: Operands whose sizes or strides change.
+    reshapes: list[tuple[int, Region]] = field(default_factory=list)
+    #: Operands that a result is a view of.
+    viewed: set[int] = field(default_factory=set)
+    #: Elements in the largest new result.
+    size: int = 0
+    flops: int | None = 0
+    random: bool = False
+    #: Set when `result` is unknown. The other fields then err on the side of more flow.
+    obstacle: Obstacle | None = None
+    error: str = ""
+    #: The outcome is that of these operands' values, not only of their shapes.
+    by_values: bool = False
+    #: The operands whose values were enough to decide it, if some were.
+    known: Collection[int] = ()
+
+
+_remembered: dict[Any, Effect] = {}
+
+
+def rehearse(op: Operation, args: Any, kwargs: dict[str, Any], signature: Signature) -> Effect:
+    """The effect of calling `op`. The caller must not change it."""
+    if not signature.reusable:
+        return rehearse_with(op, args, kwargs, signature.operands)
+    key = (op.function, signature.key, torch.get_default_dtype())
+    effect = _remembered.get(key)
+    if effect is None:
+        effect = rehearse_with(op, args, kwargs, signature.operands)
+        # An operator may be given a meta kernel later on.
+        if effect.obstacle is not Obstacle.FOREIGN:
+            if len(_remembered) >= _MAX_REMEMBERED:
+                _remembered.clear()
+            _remembered[key] = effect
+    return effect
+
+
+def rehearse_with(
+    op: Operation,
+    args: Any,
+    kwargs: dict[str, Any],
+    operands: list[Tensor],
+    real: Collection[int] = (),
+) -> Effect:
+    """Rehearse afresh, with copies for the operands numbered in `real`, such as indices."""
+    effect = Effect(reads=set(real), by_values=bool(real), known=real)
+    if op.role in (Role.FACTORY, Role.IMPORT) or "device" in kwargs:
+        kwargs = {**kwargs, "device": META}
+    probe = _Probe(effect)
+    try:
+        doubles = [
+            operand.detach().clone() if index in real else meta_like(operand)
+            for index, operand in enumerate(operands)
+        ]
+        probe.watch(doubles)
+        with probe:
+            result = call_with(op.function, args, kwargs, doubles)
+    except Exception as error:
+        return _failed(op, kwargs, operands, probe, error)
+    effect.result = substituted(result, probe.blank)
+    for index, (operand, double) in enumerate(zip(operands, doubles, strict=True)):
+        if double.shape != operand.shape or (
+            index not in real and double.stride() != operand.stride()
+        ):
+            effect.reshapes.append((index, _region(double)))
+    return effect
+
+
+def meta_like(tensor: Tensor) -> Tensor:
+    """A tensor with the sizes, strides and dtype of `tensor`, and no data."""
+    if tensor.layout is not torch.strided:
+        raise NotImplementedError(f"A tensor of layout {tensor.layout} has no stand-in.")
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=META)
+
+
+def _region(tensor: Tensor) -> Region:
+    return Region(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+
+def _failed(
+    op: Operation, kwargs: dict[str, Any], operands: list[Tensor], probe: "_Probe", error: Exception
+) -> Effect:
+    kernel, text = probe.failing, str(error)
+    if kernel is not None and not kernel.builtin:
+        dynamic = kernel.needs_values or "data-dependent" in text
+        obstacle = Obstacle.VALUES if dynamic else Obstacle.FOREIGN
+    elif (kernel is not None and kernel.needs_values) or "meta tensor" in text.lower():
+        obstacle = Obstacle.VALUES
+    else:
+        obstacle = Obstacle.ERROR
+    written = {index for index, _ in probe.effect.writes} | ({0} if op.in_place else set())
+    outs = {id(tensor) for tensor in tensors_in(kwargs.get("out"))}
+    written |= {index for index, operand in enumerate(operands) if id(operand) in outs}
+    free = obstacle is not Obstacle.FOREIGN and is_free(op.name)
+    return Effect(
+        reads={index for index, operand in enumerate(operands) if id(operand) not in outs},
+        writes=[(index, None) for index in sorted(written) if index < len(operands)],
+        flops=0 if free else None,
+        obstacle=obstacle,
+        error=text,
+        by_values=obstacle is Obstacle.VALUES,
+    )
+
+
+class _Probe(internals.DispatchMode):
+    """Fills an Effect from the kernels that run."""
+
+    def __init__(self, effect: Effect) -> None:
+        super().__init__()
+        self.effect = effect
+        self.failing: Kernel | None = None
+
+    def watch(self, doubles: list[Tensor]) -> None:
+        self._doubles = doubles
+        self._numbers = {id(double.untyped_storage()): n for n, double in enumerate(doubles)}
+
+    def _number(self, tensor: Tensor) -> int | None:
+        if tensor.layout is not torch.strided:
+            return None
+        return self._numbers.get(id(tensor.untyped_storage()))
+
+    def blank(self, tensor: Tensor) -> Blank:
+        number = self._number(tensor)
+        if number is None:
+            self.effect.size = max(self.effect.size, tensor.numel())
+            return Blank.of(tensor)
+        self.effect.viewed.add(number)
+        return Blank(_region(tensor), tensor.dtype, number, tensor is self._doubles[number])
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        kernel = self.failing = kernel_facts(func)
+        if kernel.moves_no_data:
+            result = func(*args, **kwargs)
+        else:
+            signature = Signature(args, kwargs)
+            written = self._note_access(kernel, args, kwargs, signature.operands)
+            result = run_on_meta(func, kernel, args, kwargs, signature)
+            for tensor in written:
+                self._narrow_write(tensor)
+            flops, so_far = kernel_flops(func, args, kwargs, result), self.effect.flops
+            self.effect.flops = None if flops is None or so_far is None else so_far + flops
+            self.effect.random |= kernel.random
+        self.failing = None
+        return result
+
+    def _note_access(
+        self, kernel: Kernel, args: Any, kwargs: dict[str, Any], operands: list[Tensor]
+    ) -> list[Tensor]:
+        """Note the reads, and all of each written operand, in case the kernel fails."""
+        written: list[Tensor] = []
+        unread = [id(operands[0])] if kernel.borrows_shape else []
+        for position, name, overwrites in kernel.writes:
+            targets = tensors_in(args[position] if position < len(args) else kwargs.get(name))
+            written += [target for target in targets if self._number(target) is not None]
+            unread += map(id, targets) if overwrites else ()
+        for operand in operands:
+            if id(operand) in unread:
+                unread.remove(id(operand))
+            elif (number := self._number(operand)) is not None:
+                self.effect.reads.add(number)
+        self.effect.writes += [(self._numbers[id(t.untyped_storage())], None) for t in written]
+        return written
+
+    def _narrow_write(self, tensor: Tensor) -> None:
+        number = self._numbers[id(tensor.untyped_storage())]
+        if tensor.numel() != self._doubles[number].numel():
+            self.effect.writes.remove((number, None))
+            self.effect.writes.append((number, _region(tensor)))

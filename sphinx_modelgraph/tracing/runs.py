@@ -1,0 +1,66 @@
+"""What a tracer is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.calls import CallStack, WrappedForward, named_leaves
+from sphinx_modelgraph.tracing.containers import Leaf
+from sphinx_modelgraph.tracing.execution import Executor
+from sphinx_modelgraph.tracing.inventory import Inventory, type_name
+
+
+@dataclass
+class Run:
+    """A model and its arguments, ready to be run once."""
+
+    inventory: Inventory
+    method: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    executor: Executor
+    #: Paths of the tensors that modules keep as plain attributes, by `id`.
+    attribute_names: dict[int, str]
+    #: The tracer leaves these here, for the message if the run fails.
+    stack: CallStack | None = None
+    step: str = ""
+
+    def entry(self) -> Callable[..., Any]:
+        """What to call."""
+        model = self.inventory.model
+        return getattr(model, self.method) if self.method else model
+
+    def inputs(self) -> list[Leaf]:
+        """The tensors among the arguments."""
+        return named_leaves(
+            signed_method(self.inventory.model, self.method), self.args, self.kwargs
+        )
+
+    def owner_of(self, tensor: Tensor) -> str:
+        """The path of the module that holds `tensor` or what it is a view of, if one does."""
+        held = self.inventory.holdings.get(id(internals.view_base(tensor)))
+        return held.module if held else ""
+
+
+def unwrapped_model(model: nn.Module) -> nn.Module:
+    """The module inside `DataParallel` and `torch.compile`, which pass their arguments on."""
+    children = internals.own_modules(model)
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped_model(model.module)
+    return unwrapped_model(children["_orig_mod"]) if "_orig_mod" in children else model
+
+
+def signed_method(model: nn.Module, method: str) -> Any:
+    """The function whose signature says what the model takes."""
+    if not method:
+        forward = unwrapped_model(model).forward
+        return forward.__wrapped__ if isinstance(forward, WrappedForward) else forward
+    if not callable(found := getattr(model, method, None)):
+        own = [name for name in dir(model) if not (name[0] == "_" or hasattr(nn.Module, name))]
+        hint = suggest(method, [*own, "forward"])
+        raise RequestError(f"{type_name(model)} has no method {method!r}.{hint}")
+    return found

@@ -1,0 +1,62 @@
+"""Telling a model's own code from torch's and ours, and naming its lines portably."""
+
+import sys
+from pathlib import PurePath
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from sphinx_modelgraph.tracing import internals
+
+_MACHINERY = frozenset({"torch", "sphinx_modelgraph"})
+_MAX_REMEMBERED = 20_000
+
+
+class Code(NamedTuple):
+    """Facts about a function."""
+
+    #: "package/file.py", or "" for torch, this package and the standard library.
+    file: str
+    module: str
+    #: It may be a method of a module, which it then has as `self`.
+    is_method: bool
+
+
+# Equal code objects can come from different files, so they are told apart by identity.
+_remembered: dict[int, tuple[CodeType, Code]] = {}
+
+
+def code_of(frame: FrameType) -> Code:
+    """Describe the function that `frame` runs."""
+    code = frame.f_code
+    if known := _remembered.get(id(code)):
+        return known[1]
+    module = str(frame.f_globals.get("__name__", ""))
+    file = _portable(code.co_filename, module)
+    takes_self = code.co_argcount > 0 and code.co_varnames[0] == "self"
+    facts = Code(file, module, (takes_self and bool(file)) or code is internals.MODULE_CALL)
+    if len(_remembered) >= _MAX_REMEMBERED:
+        _remembered.clear()
+    _remembered[id(code)] = (code, facts)
+    return facts
+
+
+def _portable(filename: str, module: str) -> str:
+    package = module.partition(".")[0]
+    if package in _MACHINERY or filename.startswith("<frozen"):
+        return ""
+    if package in sys.stdlib_module_names and filename.startswith(sys.base_prefix):
+        return ""
+    path = PurePath(filename)
+    depth = module.count(".") + 1 + (path.name == "__init__.py")
+    return "/".join(path.parts[-depth:]).lstrip("/")
+
+
+def line_of(frame: FrameType | None) -> str:
+    """The innermost line of a model's code at or above `frame`: "package/file.py:12"."""
+    while frame is not None:
+        if file := code_of(frame).file:
+            return f"{file}:{frame.f_lineno}"
+        if frame.f_globals.get("__name__") == "sphinx_modelgraph.tracing.attempts":
+            break
+        frame = frame.f_back
+    return ""
