@@ -1,0 +1,177 @@
+"""The Python functions."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from sphinx_modelgraph import draw, view
+from sphinx_modelgraph.errors import ModelGraphWarning, RequestError, missing_torch
+from sphinx_modelgraph.graph import Graph, from_json, read_graph, to_json
+from sphinx_modelgraph.graph.diff import diff_graphs
+from sphinx_modelgraph.request import (
+    DEFAULT_MAX_MEMORY,
+    ViewOptions,
+    make_request,
+    make_view,
+    parse_bytes,
+    parse_options,
+)
+from sphinx_modelgraph.runner.files import write_whole
+
+if TYPE_CHECKING:
+    import graphviz
+
+SUFFIXES = (*draw.PICTURE_FORMATS, "json", "html")
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """One run of a model. Methods that take `**options` take the view options."""
+
+    graph: Graph
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Trace":
+        """The trace that `to_json` wrote."""
+        return cls(from_json(text))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Trace":
+        """The trace stored at `path`."""
+        return cls(read_graph(Path(path)))
+
+    def to_json(self) -> str:
+        """The stored form, which is the same for the same model and library versions."""
+        return to_json(self.graph)
+
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write a .svg, .pdf, .png, .dot, .json or .html file. A failure leaves it as it was."""
+        format, chosen = format_of(path), _view(options)
+        if format == "json":
+            data = self.to_json().encode()
+        elif format == "html":
+            data = draw.page_html(draw.draw_figure(self._figure(chosen, insides=True))).encode()
+        else:
+            data = draw.picture(self._figure(chosen), format)
+        try:
+            write_whole(Path(path).resolve(), data)
+        except OSError as error:
+            raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
+
+    def digraph(self, **options: Any) -> "graphviz.Digraph":
+        """The panels that a page shows at first."""
+        return draw.figure_digraph(self._figure(_view(options)))
+
+    def table(self, format: str = "text", **options: Any) -> str:
+        """The layer table as "text", "markdown" or "csv"."""
+        table = view.layer_table(self.graph, _view(options))
+        _warn(table.warnings)
+        return draw.format_table(table, format)
+
+    def diff(self, new: "Trace") -> str:
+        """What changed from this trace to `new`; "" if nothing did."""
+        return diff_graphs(self.graph, new.graph)
+
+    def _figure(self, options: ViewOptions, insides: bool = False) -> view.Figure:
+        figure = view.build_figure(self.graph, options, insides=insides)
+        _warn(figure.warnings, stacklevel=4)
+        return figure
+
+    def _repr_html_(self) -> str:
+        name = f"modelgraph-{hashlib.sha256(self.to_json().encode()).hexdigest()[:10]}"
+        return draw.viewer_html(draw.draw_figure(self._figure(ViewOptions(), True)), name)
+
+    def __repr__(self) -> str:
+        graph = self.graph
+        return (
+            f"<Trace of {graph.model or 'a model'} by {graph.tracer}: "
+            f"{len(graph.nodes):,} nodes, {graph.parameters:,} parameters>"
+        )
+
+
+def trace(
+    model: Any,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    tracer: str = "eager",
+    mode: str = "eval",
+    method: str | None = None,
+    input: str | None = None,
+    dims: str | Mapping[str, int] | None = None,
+    max_memory: str | int = DEFAULT_MAX_MEMORY,
+) -> Trace:
+    """Trace a module, a module class, a factory, or the text of a target.
+
+    It runs on `args` and `kwargs`, or on dummies made from the text `input`. The model, the
+    inputs and the random state are left as they were found.
+    """
+    raw = {"tracer": tracer, "mode": mode, "method": method, "input": input, "dims": dims}
+    options, limit = parse_options(raw), parse_bytes(max_memory)
+    positional = tuple(args) if type(args) in (tuple, list) else (args,)
+    is_target = isinstance(model, str)
+    if (positional or kwargs) and (input is not None or is_target):
+        raise RequestError(
+            "A target given as text takes its inputs as text too, in `input`."
+            if input is None
+            else "Give either `input`, or `args` and `kwargs`, not both."
+        )
+    if is_target:
+        graph = tracing().trace_request(make_request(options, target=model), limit).graph
+    else:
+        request = make_request(options)
+        graph = tracing().trace_model(model, positional, dict(kwargs or {}), request, limit)
+    _warn(note.message for note in graph.notes if note.warns)
+    return Trace(graph)
+
+
+def model_graph(model: Any, /, *args: Any, **kwargs: Any) -> "graphviz.Digraph":
+    """Every node of the model's torch.fx graph, run on the given inputs."""
+    graph = trace(model, args, kwargs, tracer="fx").graph
+    return draw.figure_digraph(view.complete_figure(graph))
+
+
+def make_dot(output: Any, params: Any = None) -> "graphviz.Digraph":
+    """The autograd graph behind `output`. `params`, a dict or `named_parameters()`, names leaves."""
+    return draw.figure_digraph(view.complete_figure(tracing().trace_output(output, params)))
+
+
+def variants_table(traces: Mapping[str, Trace], format: str = "text") -> str:
+    """One row for each named trace: parameters, FLOPs, size and output shape."""
+    table = view.variants_table([(name, each.graph) for name, each in traces.items()])
+    return draw.format_table(table, format)
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """The format that a file's suffix asks for."""
+    suffix = Path(path).suffix[1:].lower()
+    if suffix not in SUFFIXES:
+        endings = ", ".join(f".{each}" for each in SUFFIXES)
+        raise RequestError(
+            f"Cannot tell what to write to {path}. End its name in one of {endings}."
+        )
+    return suffix
+
+
+def tracing() -> ModuleType:
+    """The subpackage that imports torch."""
+    if find_spec("torch") is None:
+        raise missing_torch()
+    from sphinx_modelgraph import tracing
+
+    return tracing
+
+
+def _view(options: Mapping[str, Any]) -> ViewOptions:
+    return make_view(parse_options(options, "view"))
+
+
+def _warn(messages: Iterable[str], stacklevel: int = 3) -> None:
+    for message in messages:
+        warnings.warn(message, ModelGraphWarning, stacklevel=stacklevel)

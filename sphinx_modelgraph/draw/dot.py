@@ -1,0 +1,153 @@
+"""Panels as DOT."""
+
+import textwrap
+from collections.abc import Sequence
+from math import ceil
+
+import graphviz
+
+from sphinx_modelgraph.draw.engine import Digraph
+from sphinx_modelgraph.draw.palette import FILLS, FONT, STROKES, TITLE_MARKER
+from sphinx_modelgraph.draw.tables import table_label, text_label
+from sphinx_modelgraph.view import Box, Figure, Panel
+from sphinx_modelgraph.view.cards import Card, Span, span, width_of
+from sphinx_modelgraph.view.extent import (
+    BOX_GAP,
+    CLUSTER_MARGIN,
+    CLUSTER_TITLE,
+    RANK_GAP,
+    cards_of,
+    forecast,
+    main_path,
+)
+from sphinx_modelgraph.view.page import COLUMN, SHRINK
+
+_ARROWS = {
+    "tensor": {},
+    "value": {"style": "dashed", "color": STROKES["value-edge"]},
+    "loop": {"style": "dashed", "color": STROKES["accent"]},
+}
+# Past this many boxes, Graphviz's searches for the best order and position take minutes.
+_LARGE = 500
+_HASTY = {"nslimit": "0.3", "nslimit1": "2", "mclimit": "0.2", "searchsize": "10"}
+
+
+def panel_digraph(panel: Panel, cards: Sequence[Card]) -> Digraph:
+    """One panel with blank labels, whose layout is the same on every machine."""
+    graph = _empty([panel])
+    _add_panel(graph, panel, cards, prefix="", blank=True)
+    return graph
+
+
+def figure_digraph(figure: Figure, dot: str = "") -> Digraph:
+    """The panels that are shown at first, with their titles and notes, as one graph."""
+    panels = figure.panels[: figure.shown]
+    graph = _empty(panels)
+    graph.program = dot
+    widths = [forecast(panel).width for panel in panels]
+    columns = 1
+    if len(panels) > 1:
+        columns = 2 if widths[0] + max(widths[1:]) <= COLUMN / SHRINK else 1
+        graph.attr(pack="16", packmode=f"array_ti{columns}")
+    for number, panel in enumerate(panels):
+        with graph.subgraph(name=f"cluster_panel{number}") as frame:
+            label = text_label([heading_spans(panel)])
+            border = STROKES["accent"] if panel.tag else "transparent"
+            frame.attr(label=label, labelloc="t", style="rounded", color=border, margin="8")
+            _add_panel(frame, panel, cards_of(panel), prefix=f"p{number}", blank=False)
+    notes = [f"{p.tag}: {note}" if p.tag else note for p in panels for note in p.notes]
+    width = min(COLUMN, sum(widths) if columns > 1 else max(widths))
+    if lines := note_lines([*notes, *figure.notes], width):
+        graph.attr(label=text_label(lines), labelloc="b")
+    return graph
+
+
+def heading_spans(panel: Panel) -> list[Span]:
+    """A panel's title, for pictures."""
+    tag = [span(f"{panel.tag} ", "repeat")] if panel.tag else []
+    subtitle = [span(f" · {panel.subtitle}", "muted")] if panel.subtitle else []
+    return [*tag, span(panel.title.text[:80], "title"), *subtitle]
+
+
+def note_lines(notes: Sequence[str], width: float) -> list[list[Span]]:
+    """Notes wrapped to about `width`, for pictures."""
+    return [[span(n, "muted")] for note in notes for n in textwrap.wrap(note, int(width // 6.2))]
+
+
+def cluster_span(title: str) -> Span:
+    """A cluster's title."""
+    return span(title[:120], "muted")
+
+
+def _empty(panels: Sequence[Panel]) -> Digraph:
+    graph = Digraph("model")
+    graph.attr(
+        rankdir=panels[0].direction,
+        ranksep=_inches(RANK_GAP),
+        nodesep=_inches(BOX_GAP),
+        fontname=FONT,
+        pad=_inches(3),
+    )
+    if any(panel.clusters for panel in panels):
+        # Graphviz 2.43 fails to rank some clustered graphs without it.
+        graph.attr(newrank="true")
+    if any(len(panel.boxes) > _LARGE for panel in panels):
+        graph.attr(**_HASTY)
+    graph.attr("node", shape="plain", fontname=FONT, margin="0", width="0", height="0")
+    graph.attr("edge", color=STROKES["edge"], arrowsize="0.65", penwidth="1.1")
+    return graph
+
+
+def _add_panel(
+    graph: graphviz.Digraph, panel: Panel, cards: Sequence[Card], prefix: str, blank: bool
+) -> None:
+    path = main_path(panel)
+    straight, steps = set(path), set(zip(path, path[1:], strict=False))
+    clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.clusters))]
+    for cluster, frame in zip(clusters, panel.clusters, strict=True):
+        title = cluster_span(frame.title)
+        cell = f'WIDTH="{ceil(width_of([title]))}" HEIGHT="{CLUSTER_TITLE - 5}"'
+        label = (
+            f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR><TD {cell} '
+            f'BGCOLOR="{TITLE_MARKER}"></TD></TR></TABLE>>'
+        )
+        cluster.attr(
+            label=label if blank else text_label([[title]]),
+            labeljust="l",
+            style="rounded,filled",
+            color=STROKES["frame"],
+            fillcolor=FILLS["cluster"],
+            margin=str(CLUSTER_MARGIN),
+        )
+    for number, (box, card) in enumerate(zip(panel.boxes, cards, strict=True)):
+        attributes = _node_attributes(box, card, blank)
+        if number in straight:
+            attributes["group"] = f"{prefix}main"
+        holder = graph if box.cluster is None else clusters[box.cluster]
+        holder.node(f"{prefix}n{number}", **attributes)
+    for cluster, frame in reversed(list(zip(clusters, panel.clusters, strict=True))):
+        (graph if frame.parent is None else clusters[frame.parent]).subgraph(cluster)
+    for source, target, kind in panel.arrows:
+        if kind != "implied":
+            attributes = dict(_ARROWS[kind])
+            if (source, target) in steps:
+                attributes["weight"] = "8"
+            if kind == "loop":
+                source, target, attributes["dir"] = target, source, "back"
+            graph.edge(f"{prefix}n{source}", f"{prefix}n{target}", **attributes)
+
+
+def _node_attributes(box: Box, card: Card, blank: bool) -> dict[str, str]:
+    border = STROKES["alert" if box.is_alarming else "accent" if box.tag else "border"]
+    if box.form in ("card", "entry"):
+        return {"label": table_label(card, border, blank)}
+    look = {"color": border, "fillcolor": FILLS[box.family], "style": "rounded,filled"}
+    if card.width == card.height:
+        label = "" if blank else text_label([card.lines[0].left])
+        size = {"width": _inches(card.width), "fixedsize": "shape" if label else "true"}
+        return {**look, **size, "label": label, "shape": "circle", "style": "filled"}
+    return {**look, "label": table_label(card, "", blank), "shape": "box"}
+
+
+def _inches(points: float) -> str:
+    return f"{points / 72:.4f}"

@@ -1,0 +1,64 @@
+"""The items of one panel, given which blocks are open."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from sphinx_modelgraph.view.borders import ops_inside
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.outline import Outline
+from sphinx_modelgraph.view.wiring import Level, wire
+
+
+@dataclass(eq=False)
+class Region:
+    """An opened block. With a `fold`, it stands for all the members of that fold."""
+
+    block: Item
+    parent: "Region | None"
+    fold: Item | None = None
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """The inside of `subject`. `regions` holds the innermost region around each item."""
+
+    subject: Item
+    level: Level
+    regions: dict[Item, Region | None]
+
+    def regrouped(self, level: Level) -> "Arrangement":
+        """The arrangement after a pass has merged some of its items."""
+        owner = {op: region for item, region in self.regions.items() for op in item.ops[:1]}
+        regions = {}
+        for item in level.inner:
+            around = {owner[op] for op in item.ops if op in owner}
+            regions[item] = around.pop() if len(around) == 1 else None
+        return Arrangement(self.subject, level, regions)
+
+
+def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Arrangement:
+    """Put the parts of each open item in its place."""
+    regions: dict[Item, Region | None] = {}
+
+    def place(twins: Sequence[Item], region: Region | None, fold: Item | None = None) -> None:
+        """Place the first of `twins`. The others are the same item in a fold's other members."""
+        item = twins[0]
+        if not (item.opened or item in opened):
+            if len(twins) > 1:
+                ops = [op for twin in twins for op in twin.ops]
+                entering = [outlet for twin in twins for outlet in twin.entering]
+                item = replace(item, ops=ops, entering=entering, copies=len(twins))
+            regions[item] = region
+        elif item.kind == "fold":
+            region = Region(item, region, fold) if fold else region
+            place([member for twin in twins for member in twin.parts], region, item)
+        else:
+            region = Region(item, region, fold)
+            for parts in zip(*(twin.parts for twin in twins), strict=True):
+                place(parts, region)
+
+    for part in subject.parts:
+        place([part], None)
+    inputs, outputs = outline.border(subject)
+    level = wire(outline.flow, [*inputs, *regions, *outputs], ops_inside(outline.plumbing, subject))
+    return Arrangement(subject, level, regions)

@@ -1,0 +1,146 @@
+"""From a Graph and view options to a Figure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from string import ascii_uppercase
+
+from sphinx_modelgraph.errors import ViewError
+from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.complete import complete_panel
+from sphinx_modelgraph.view.costs import Costs
+from sphinx_modelgraph.view.depth import Fitter
+from sphinx_modelgraph.view.differences import typical
+from sphinx_modelgraph.view.extent import notes_height
+from sphinx_modelgraph.view.figure import Figure, Panel
+from sphinx_modelgraph.view.flow import Flow
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.labels import Labeller
+from sphinx_modelgraph.view.outline import Outline
+from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, first_panels
+from sphinx_modelgraph.view.panel import Draft, model_heading
+from sphinx_modelgraph.view.plumbing import Plumbing
+from sphinx_modelgraph.view.scopes import Scope, select_scope
+from sphinx_modelgraph.view.text import shortened
+
+#: The most boxes in one panel. Graphviz needs seconds for this many, and minutes for a few times it.
+MAX_BOXES = 2000
+_MOST_PANELS = 150
+_MOST_NOTES = 3
+
+
+def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Figure:
+    """The figure of `graph`. Without `insides` it holds only the panels that are shown at first."""
+    flow = Flow(graph)
+    scope, warnings = select_scope(flow, view)
+    notes = _graph_notes(flow, scope)
+    if view.depth == "all" or (view.depth is None and graph.tracer != "eager"):
+        labeller = make_labeller(flow, view, hide_plumbing="plumbing" in view.hide)
+        panel = complete_panel(scope, labeller, view.direction)
+        if view.depth == "all" or len(panel.boxes) <= MAX_BOXES:
+            return _figure(graph, [panel], 1, notes, warnings)
+        notes.append(
+            f"The complete graph has {len(panel.boxes):,} nodes, past the limit of "
+            f"{MAX_BOXES:,}, so this is the overview."
+        )
+    labeller = make_labeller(flow, view, hide_plumbing="plumbing" not in view.show)
+    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller)
+    if isinstance(view.depth, int):
+        drafts = [fitter.plain(fitter.outline.root)]
+    else:
+        drafts = first_panels(fitter, notes_height(tuple(notes), COLUMN))
+    _check_size(drafts[0].panel)
+    shown = len(drafts)
+    if insides and not _add_insides(drafts, fitter):
+        notes.append(f"Only the first {_MOST_PANELS} kinds of block have a panel.")
+    return _figure(graph, _linked(drafts, shown, labeller), shown, notes, warnings)
+
+
+def complete_figure(graph: Graph) -> Figure:
+    """Every node of `graph`, however many: for callers who lay it out themselves."""
+    flow, view = Flow(graph), ViewOptions()
+    scope, _ = select_scope(flow, view)
+    panel = complete_panel(scope, make_labeller(flow, view, hide_plumbing=False), view.direction)
+    return Figure((panel,), notes=tuple(_graph_notes(flow, scope)))
+
+
+def make_labeller(flow: Flow, view: ViewOptions, hide_plumbing: bool) -> Labeller:
+    """The labeller for a view, with the plumbing and costs that it rests on."""
+    plumbing = Plumbing(flow, hide_plumbing)
+    return Labeller(plumbing, Costs(plumbing), {"shapes", *view.show} - set(view.hide))
+
+
+def _figure(
+    graph: Graph, panels: list[Panel], shown: int, notes: list[str], warnings: list[str]
+) -> Figure:
+    _check_size(panels[0])
+    names = [name for p in panels for name in (p.title, *(n for b in p.boxes for n in b.title))]
+    symbols = {n.symbol: graph.symbols.get(n.symbol, Symbol()) for n in names if n.symbol}
+    return Figure(tuple(panels), shown, tuple(notes), tuple(warnings), symbols)
+
+
+def _check_size(panel: Panel) -> None:
+    if len(panel.boxes) > MAX_BOXES:
+        raise ViewError(
+            f"This view has {len(panel.boxes):,} boxes, and the limit is {MAX_BOXES:,}. Draw less: "
+            "use depth auto or a small number, focus on one submodule, or collapse some."
+        )
+
+
+def _graph_notes(flow: Flow, scope: Scope) -> list[str]:
+    """What the tracer was unsure of within `scope`, the gravest first."""
+    inside = {flow.nodes[op].id for op in scope.ops}
+    notes = [
+        note
+        for note in sorted(flow.graph.notes, key=lambda note: not note.warns)
+        if scope.call.parent is None or not inside.isdisjoint(note.nodes)
+    ]
+    messages = list(dict.fromkeys(shortened(note.message, 400) for note in notes))
+    if len(messages) > _MOST_NOTES:
+        more = len(messages) - _MOST_NOTES + 1
+        messages[_MOST_NOTES - 1 :] = [f"{more} more such notes belong to the marked boxes."]
+    return messages
+
+
+def _insides(item: Item) -> Iterator[Item]:
+    """The blocks behind a box that have something to show, the one that it opens to first."""
+    if item.kind == "fold":
+        for member in (typical(item), *item.parts):
+            yield from _insides(member)
+    elif item.kind == "row":
+        for part in item.parts:
+            yield from _insides(part)
+    elif item.parts and not (item.scope and item.scope.collapsed):
+        yield item
+
+
+def _add_insides(drafts: list[Draft], fitter: Fitter) -> bool:
+    """Append a panel for each further structure; False if there are too many."""
+    seen = {draft.subject.structure for draft in drafts}
+    for draft in drafts:
+        for block in (block for item in draft.items for block in _insides(item)):
+            if block.structure not in seen:
+                if len(drafts) > _MOST_PANELS:
+                    return False
+                seen.add(block.structure)
+                drafts.append(fitter.fitted(block, OPENED_ROOM))
+    return True
+
+
+def _linked(drafts: list[Draft], shown: int, labeller: Labeller) -> list[Panel]:
+    """The panels, with each box tied to the panel of its inside and to its nodes."""
+    numbers = {draft.subject.structure: number for number, draft in enumerate(drafts) if number}
+    tags = dict(zip(range(1, shown), ascii_uppercase, strict=False))
+    panels = []
+    for number, draft in enumerate(drafts):
+        boxes = []
+        for item, box in zip(draft.items, draft.panel.boxes, strict=True):
+            inside = next(_insides(item), None) if item.kind != "row" else None
+            opens = numbers.get(inside.structure) if inside else None
+            nodes = tuple(labeller.flow.nodes[op].id for op in item.ops)
+            tooltip, tag = labeller.tooltip(item), tags.get(opens or 0, "")
+            boxes.append(replace(box, nodes=nodes, tooltip=tooltip, opens=opens, tag=tag))
+        panels.append(replace(draft.panel, boxes=tuple(boxes), tag=tags.get(number, "")))
+    title, subtitle = model_heading(drafts[0].subject, labeller)
+    panels[0] = replace(panels[0], title=title, subtitle=subtitle)
+    return panels

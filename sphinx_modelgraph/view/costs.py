@@ -1,0 +1,49 @@
+"""Parameters and FLOPs of a set of operations."""
+
+from collections.abc import Iterable
+
+from sphinx_modelgraph.graph import Weight
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.plumbing import Plumbing
+
+
+class Costs:
+    """A weight that is prepared by hidden operations counts where the result is used."""
+
+    def __init__(self, plumbing: Plumbing) -> None:
+        self.flow = flow = plumbing.flow
+        self._hidden = plumbing.reasons
+        self._of_op: dict[int, list[Weight]] = {}
+        for op in flow.steps:
+            if flow.nodes[op].form == "module":
+                self._of_op[op] = flow.weights_used(op)
+            elif stored := plumbing.stored[op]:
+                names = (flow.nodes[index].name for index in stored)
+                self._of_op[op] = [flow.weights[name] for name in names if name in flow.weights]
+        self._of_item: dict[Item, dict[str, Weight]] = {}
+
+    def weights(self, item: Item) -> dict[str, Weight]:
+        """The parameters that an item reads, by name."""
+        if item not in self._of_item:
+            of_op = self._of_op
+            self._of_item[item] = {w.name: w for op in item.ops for w in of_op.get(op, ())}
+        return self._of_item[item]
+
+    def parameters(self, item: Item) -> int:
+        """The number of elements in those parameters."""
+        return sum(weight.size for weight in self.weights(item).values())
+
+    def flops(self, ops: Iterable[int]) -> tuple[int, bool]:
+        """The known FLOPs of `ops`, and whether any are unknown."""
+        costs = [self.flow.nodes[op].flops for op in ops]
+        return sum(filter(None, costs)), None in costs
+
+    def work(self, item: Item) -> int:
+        """How many operations of an item are not plumbing."""
+        return sum(op not in self._hidden for op in item.ops)
+
+    def share(self, item: Item, whole: Item) -> float:
+        """How much of `whole` an item is: by operations and by parameters, in equal parts."""
+        by_work = self.work(item) / max(1, self.work(whole))
+        total = self.parameters(whole)
+        return (by_work + self.parameters(item) / total) / 2 if total else by_work

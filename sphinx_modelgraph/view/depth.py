@@ -1,0 +1,199 @@
+"""How deep a panel goes: blocks are opened, branch by branch, while the picture still fits."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sphinx_modelgraph.view.arrange import Arrangement, arrange
+from sphinx_modelgraph.view.differences import typical
+from sphinx_modelgraph.view.extent import Extent, forecast
+from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
+from sphinx_modelgraph.view.fuse import group_evenly, group_loose_ops, is_loose
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.labels import Labeller
+from sphinx_modelgraph.view.outline import Outline
+from sphinx_modelgraph.view.panel import Draft, compose
+
+# In boxes: a model this small is drawn whole, and a panel this thin opens one more level.
+_SMALL, _THIN, _AMPLE = 16, 4, 12
+# More items than this never fit a page, and are not worth measuring.
+_HOPELESS = 90
+_MOST_LOOSE_OPS = 14
+_MAJOR_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Makes panels that fit a given room."""
+
+    outline: Outline
+    labeller: Labeller
+
+    def plain(self, subject: Item) -> Draft:
+        """The inside of `subject` as the options have it, whatever its size."""
+        return self._compose(arrange(self.outline, subject))
+
+    def fitted(self, subject: Item, room: Extent, is_overview: bool = False) -> Draft:
+        """The most telling picture of `subject` that fits `room`."""
+        if is_overview and _boxes_when_whole(subject) <= _SMALL:
+            whole = arrange(self.outline, subject, set(_openable(subject)))
+            if draft := self._first_fit(whole, room):
+                return draft
+        opened: set[Item] = set()
+        tried: set[Item] = set()
+        best = arrange(self.outline, subject)
+        draft = None
+        while batches := self._next_to_open(best, tried, is_overview):
+            for batch in batches:
+                tried.update(batch)
+                candidate = arrange(self.outline, subject, opened.union(batch))
+                # Opening a wrapper around everything is progress, even if its inside is too large.
+                is_wrapper = len(best.level.inner) == 1
+                fit = None if _is_tangled(candidate, best) else self._first_fit(candidate, room)
+                if fit or is_wrapper:
+                    best, draft = candidate, fit
+                    opened.update(batch)
+                    break
+        return draft or self._first_fit(best, room) or self._squeezed(best, room)
+
+    def _next_to_open(
+        self, arrangement: Arrangement, tried: set[Item], is_overview: bool
+    ) -> list[Sequence[Item]]:
+        """Sets of blocks to try to open, the best first."""
+        inner, subject = arrangement.level.inner, arrangement.subject
+        blocks = [item for item in inner if _can_open(item) and item not in tried]
+        if not blocks:
+            return []
+        classes = Counter(typical(item).type for item in inner)
+        folded = {typical(item).type for item in inner if item.kind == "fold"}
+        share = {block: self.labeller.costs.share(block, subject) for block in blocks}
+        stages = {block.type for block in blocks if _is_stage(block)} - folded
+        essential = [
+            block
+            for block in blocks
+            if block.is_container
+            or len(inner) == 1
+            or (is_overview and block.type in stages)
+            or (is_overview and classes[block.type] == 1 and share[block] >= _MAJOR_SHARE)
+        ]
+        if essential:
+            essential.sort(key=lambda block: -share[block])
+            kinds: dict[object, list[Item]] = {}
+            for block in essential:
+                is_alone = block.is_container and not _is_stage(block)
+                kinds.setdefault(block if is_alone else block.type, []).append(block)
+            repeated = [b for b in essential if classes[b.type] > 1 and not b.is_container]
+            apart = [kind for kind in kinds.values() if kind[0] not in repeated]
+            batches = [essential, *apart, *([[b] for b in essential if b not in repeated])]
+            return list({tuple(batch): batch for batch in batches}.values())
+        if is_overview:
+            blocks = [b for b in blocks if classes[b.type] == 1 or len(b.parts) == 1]
+        if len(inner) <= _THIN and len(inner) + _growth(blocks) <= _AMPLE and blocks:
+            return [blocks]
+        return [[b] for b in blocks if len(b.parts) == 1][:1]
+
+    def _first_fit(self, arrangement: Arrangement, room: Extent) -> Draft | None:
+        for variant in self._simplifications(arrangement):
+            if len(variant.level.inner) <= _HOPELESS and (draft := self._styled(variant, room)):
+                return draft
+        return None
+
+    def _simplifications(self, arrangement: Arrangement) -> Iterator[Arrangement]:
+        """The arrangement, then ever simpler ones that still show every stage."""
+        if sum(map(is_loose, arrangement.level.inner)) <= _MOST_LOOSE_OPS or all(
+            map(is_loose, arrangement.level.inner)
+        ):
+            yield arrangement
+        for simplify in (self._grouped, self._folded):
+            simpler = simplify(arrangement)
+            yield simpler
+            arrangement = simpler
+
+    def _grouped(self, arrangement: Arrangement) -> Arrangement:
+        return arrangement.regrouped(group_loose_ops(arrangement.level, arrangement.regions))
+
+    def _folded(
+        self, arrangement: Arrangement, tolerance: Tolerance = Tolerance.ONE_AXIS
+    ) -> Arrangement:
+        if not self.outline.view.fold:
+            return arrangement
+        flow = self.outline.flow
+        return arrangement.regrouped(
+            fold_repeats(arrangement.level, flow, tolerance, arrangement.regions)
+        )
+
+    def _squeezed(self, arrangement: Arrangement, room: Extent) -> Draft:
+        """The last resort: fold whatever is alike, then cut what remains into groups."""
+        arrangement = self._folded(self._grouped(arrangement), Tolerance.ANY)
+        most = len(arrangement.level.inner)
+        variant = arrangement
+        while most > 2:
+            if most <= _HOPELESS and (draft := self._styled(variant, room)):
+                return draft
+            most = min(most * 2 // 3, int(room.height // 60))
+            variant = arrangement.regrouped(group_evenly(arrangement.level, max(2, most)))
+        return self._compose(variant)
+
+    def _styled(self, arrangement: Arrangement, room: Extent) -> Draft | None:
+        """The arrangement in the roomiest style that fits, if any does."""
+        for framed in (True, False):
+            draft = self._compose(arrangement, framed)
+            size = forecast(draft.panel)
+            if size.width > room.width and size.height <= room.height:
+                draft = replace(draft, panel=replace(draft.panel, narrow=True))
+                size = forecast(draft.panel)
+            if size.width <= room.width and size.height <= room.height:
+                return draft
+            if not draft.panel.clusters:
+                break
+        return None
+
+    def _compose(self, arrangement: Arrangement, framed: bool = True) -> Draft:
+        return compose(arrangement, self.labeller, self.outline.view.direction, framed)
+
+
+def _can_open(item: Item) -> bool:
+    return item.kind == "block" and item.scope is not None and not item.scope.collapsed
+
+
+def _openable(item: Item) -> Iterator[Item]:
+    for part in item.parts:
+        if _can_open(part):
+            yield part
+            yield from _openable(part)
+
+
+def _boxes_when_whole(item: Item) -> int:
+    return sum(_boxes_when_whole(part) if _can_open(part) else 1 for part in item.parts)
+
+
+def _growth(blocks: Sequence[Item]) -> int:
+    return sum(len(block.parts) - 1 for block in blocks)
+
+
+def _is_stage(block: Item) -> bool:
+    """Whether a block is mostly a stack of other blocks."""
+    classes = Counter(typical(part).type for part in block.parts)
+    stacked = 0
+    for part in block.parts:
+        if part.kind == "fold":
+            member = typical(part)
+            is_stack = part.order != "parallel" and any(p.kind == "block" for p in member.walk())
+        else:
+            is_listed = part.path.rpartition(".")[2].isdigit() and not part.is_container
+            is_stack = part.kind == "block" and (
+                (is_listed and classes[part.type] > 1) or _is_stage(part)
+            )
+        stacked += len(part.ops) * is_stack
+    return stacked * 2 >= len(block.ops)
+
+
+def _is_tangled(candidate: Arrangement, before: Arrangement) -> bool:
+    """Whether opening brings so many side edges that the picture would say less."""
+
+    def surplus(arrangement: Arrangement) -> int:
+        sources = arrangement.level.sources
+        return sum(map(len, sources.values())) - len(sources)
+
+    boxes = len(candidate.level.sources)
+    return surplus(candidate) > max(surplus(before), 8 + boxes // 3) and boxes <= _HOPELESS

@@ -1,0 +1,124 @@
+"""Passes that put neighbouring items of a level into one box."""
+
+from collections import defaultdict
+from itertools import groupby
+
+from sphinx_modelgraph.view.items import Item, combined
+from sphinx_modelgraph.view.wiring import Level
+
+# Longest first. The second is the order of pre-activation networks.
+_ROWS = (
+    ("conv", "norm", "activation"),
+    ("norm", "activation", "conv"),
+    ("conv", "activation", "norm"),
+    ("linear", "norm", "activation"),
+    ("conv", "norm"),
+    ("conv", "activation"),
+    ("linear", "activation"),
+    ("norm", "activation"),
+)
+_SMALLEST_GROUP = 3
+
+
+def fuse_rows(level: Level) -> Level:
+    """A convolution, norm and activation that feed nothing but each other become a row."""
+    consumers = level.consumers()
+    taken: set[Item] = set()
+    merges = []
+    for item in level.inner:
+        if item in taken or not _is_plain_layer(item):
+            continue
+        chain = [item]
+        while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
+            if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
+                break
+            chain.append(users[0])
+        families = tuple(link.family for link in chain)
+        if row := next((row for row in _ROWS if families[: len(row)] == row), None):
+            parts = chain[: len(row)]
+            lead = next((p for p in parts if p.family in ("conv", "linear")), parts[0])
+            merges.append((parts, combined("row", parts, lead.path, lead.family)))
+            taken.update(parts)
+    return level.merged(merges)
+
+
+def _is_plain_layer(item: Item) -> bool:
+    named = item.scope is not None and (item.scope.collapsed or item.scope.expanded)
+    return item.kind in ("op", "layer") and bool(item.family) and not named
+
+
+def group_formulas(level: Level) -> Level:
+    """Arithmetic that turns one tensor into one other, as a rotary embedding does, is a group."""
+    inner = level.inner
+    if sum(map(_is_arithmetic, inner)) < _SMALLEST_GROUP:
+        return level
+    root: dict[Item, Item] = {}
+    formula: dict[Item, list[Item]] = {}
+    for item in filter(_is_arithmetic, inner):
+        sources = level.sources[item]
+        roots = {root.get(source, source) for source in sources}
+        if len(roots) != 1:
+            continue
+        root[item] = roots.pop()
+        joined = sorted(
+            {id(formula[s]): formula[s] for s in sources if s in formula}.values(), key=len
+        )
+        members = joined.pop() if joined else []
+        for member in [*(m for other in joined for m in other), item]:
+            members.append(member)
+            formula[member] = members
+    consumers = level.consumers()
+    in_order: dict[int, list[Item]] = defaultdict(list)
+    for item in inner:
+        if item in formula:
+            in_order[id(formula[item])].append(item)
+    merges = []
+    for parts in in_order.values():
+        inside = set(parts)
+        exits = [part for part in parts if not inside.issuperset(consumers[part])]
+        if _SMALLEST_GROUP <= len(parts) < len(inner) and exits == parts[-1:]:
+            merges.append((parts, combined("group", parts)))
+    return level.merged(merges)
+
+
+def _is_arithmetic(item: Item) -> bool:
+    return item.kind == "op" and item.family in ("", "junction")
+
+
+def group_loose_ops(level: Level, regions: dict[Item, object]) -> Level:
+    """Each run of operations between two modules becomes a group, within its region."""
+    merges = []
+    inner = level.inner
+    for (loose, _), group in groupby(inner, lambda item: (is_loose(item), regions.get(item))):
+        run = list(group)
+        if loose and _SMALLEST_GROUP <= len(run) < len(inner):
+            merges.append((run, combined("group", run)))
+    return level.merged(merges)
+
+
+def is_loose(item: Item) -> bool:
+    """Whether an item holds no module."""
+    return item.scope is None and all(map(is_loose, item.parts))
+
+
+def group_evenly(level: Level, most: int) -> Level:
+    """Cut a level into at most `most` groups, near even places where few edges cross."""
+    inner = level.inner
+    position = {item: index for index, item in enumerate(inner)}
+    change = [0] * (len(inner) + 1)
+    for item, users in level.consumers().items():
+        if item in position and users:
+            change[position[item] + 1] += 1
+            change[max(position.get(user, len(inner) - 1) for user in users) + 1] -= 1
+    crossing = [0]
+    for step in change[1:]:
+        crossing.append(crossing[-1] + step)
+    size = len(inner) / most
+    cuts = {0, len(inner)}
+    for number in range(1, most):
+        ideal = number * size
+        near = range(max(1, round(ideal - size / 2)), min(len(inner), round(ideal + size / 2) + 1))
+        cuts.add(min(near, key=lambda cut: (crossing[cut], abs(cut - ideal)), default=0))
+    edges = sorted(cuts)
+    runs = [inner[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    return level.merged((run, combined("group", run)) for run in runs if 1 < len(run) < len(inner))

@@ -1,0 +1,257 @@
+"""What the box of an item says."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from sphinx_modelgraph.graph import Module, Node
+from sphinx_modelgraph.view.costs import Costs
+from sphinx_modelgraph.view.differences import difference, typical
+from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.view.figure import Box, Name
+from sphinx_modelgraph.view.flow import Outlet
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.plumbing import Content, Plumbing
+from sphinx_modelgraph.view.text import (
+    count_text,
+    flops_text,
+    listed,
+    plural,
+    result_text,
+    settings_text,
+    shape_text,
+    shortened,
+)
+
+_ALERTS = {
+    "lost": "flow lost",
+    "unreached": "no input reaches this",
+    "branch": "branches on values",
+    "shape": "size depends on values",
+}
+_ORDERS = {"series": (), "parallel": ("in parallel",), "dense": ("densely connected",)}
+_MOST_NAMES = 3
+
+
+class Labeller:
+    """Makes each item's box once. Paths are whole; a panel shortens them."""
+
+    def __init__(self, plumbing: Plumbing, costs: Costs, details: Collection[str]) -> None:
+        self.plumbing, self.flow, self.costs, self.details = plumbing, plumbing.flow, costs, details
+        self._boxes: dict[Item, Box] = {}
+
+    def box(self, item: Item) -> Box:
+        """The box for `item`, without what only the finished figure needs."""
+        if item not in self._boxes:
+            is_border = item.kind in ("input", "output")
+            box = self._pill(item) if is_border else self._card(item)
+            self._boxes[item] = self.alerted(box, item.ops)
+        return self._boxes[item]
+
+    def alerted(self, box: Box, nodes: Sequence[int]) -> Box:
+        """`box` with a few words for the gravest note on any of `nodes`."""
+        notes = self.flow.notes
+        found = [notes[node] for node in nodes if node in notes] if notes else []
+        if not found:
+            return box
+        note = min(found, key=lambda note: list(_ALERTS).index(note.kind))
+        return replace(box, alert=_ALERTS[note.kind], is_alarming=note.warns)
+
+    def title(self, item: Item) -> tuple[Name, ...]:
+        """The names that head an item's box."""
+        if item.kind == "op":
+            node = self.flow.nodes[item.ops[0]]
+            is_backward = node.form == "backward"
+            return (Name(node.op if is_backward else node.op.strip("_"), node.symbol),)
+        if item.kind == "fold":
+            member = typical(item)
+            return self._summary(member) if member.is_container else self.title(member)
+        if item.kind == "row":
+            return tuple(name for part in item.parts for name in self.title(part))
+        if item.scope:
+            return (Name(item.type, item.scope.module.symbol),)
+        return self._summary(item)
+
+    def _summary(self, item: Item) -> tuple[Name, ...]:
+        """The most telling names among an item's parts, in their order."""
+
+        def rank(part: Item) -> int:
+            if part.scope or part.kind in ("fold", "row"):
+                return 0 if typical(part).kind == "block" else 1
+            return 3 if part.family == "junction" else 2 if part.family else 3
+
+        ranked: dict[Name, int] = {}
+        for part in item.parts:
+            for name in self.title(part):
+                ranked.setdefault(name, rank(part))
+        ranked.pop(Name("…"), None)
+        kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]
+        while len(kept) > 1 and sum(len(name.text) for name in kept) > 40:
+            kept.pop()
+        names = [name for name in ranked if name in kept]
+        return (*names, Name("…")) if len(names) < len(ranked) else tuple(names)
+
+    def _pill(self, item: Item) -> Box:
+        results = [self.flow.result(outlet) for outlet in item.results]
+        details = set(self.details)
+        if "shapes" in details and "float" not in (results[0].dtype or "float"):
+            details.add("dtype")
+        texts = list(dict.fromkeys(result_text(result, details) for result in results))
+        return Box(
+            "pill",
+            item.kind,
+            (Name(item.path),),
+            repeat=len(results),
+            results=(f"{texts[0]}, …" if len(texts) > 1 else texts[0],),
+        )
+
+    def _card(self, item: Item) -> Box:
+        if item.kind == "op" and item.family == "junction" and not self._rows(item):
+            return self._junction(item)
+        member = typical(item)
+        is_block = member.kind in ("block", "group")
+        family = member.family if member.family in ("attention", "recurrent") else ""
+        family = (family or "block") if is_block else member.family.replace("junction", "")
+        if self.flow.graph.tracer == "autograd" and family != "block":
+            # Blue and orange mean parameters and saved tensors there.
+            family = ""
+        if item.kind == "op" and self.flow.result(item.results[0]).shape is None:
+            family = "value"
+        return Box(
+            "card",
+            family or "op",
+            self.title(item),
+            settings=self._settings(member),
+            repeat=len(item.parts) if item.kind == "fold" else 1,
+            remarks=self._remarks(item),
+            path=item.path or self._stand_in_path(member),
+            results=(self.results_text(item.results),),
+            details=self._rows(item),
+        )
+
+    def _junction(self, item: Item) -> Box:
+        op = item.ops[0]
+        node, content = self.flow.nodes[op], self.plumbing.content
+        sign = JUNCTIONS[plain_name(node.op)]
+        others = self._stored_names(item)
+        if not others:
+            kinds = {content[source] for source, _ in item.entering}
+            others = ["mask"] if Content.MASK in kinds else []
+            others += ["constant"] if Content.CONSTANT in kinds else []
+        if not others and len(sign) == 1 and len(item.entering) == 1:
+            others = [_number(node)]
+        text = listed(filter(None, others), 2)
+        is_reflected = plain_name(node.op) == "rsub"
+        title = (Name(f"{text} {sign}" if is_reflected else sign, node.symbol),)
+        results = (self.results_text(item.results),) if len(sign) > 1 else ()
+        return Box("junction", "junction", title, "" if is_reflected else text, results=results)
+
+    def _stored_names(self, item: Item) -> list[str]:
+        """The weights that loose operations read, named from the module that runs them."""
+        nodes = self.flow.nodes
+        return [
+            shortened(nodes[index].name.removeprefix(f"{nodes[op].module}."), 32)
+            for op in item.ops
+            for index in self.plumbing.stored[op]
+            if nodes[index].kind in ("parameter", "buffer") and nodes[index].name
+        ]
+
+    def _stand_in_path(self, item: Item) -> str:
+        if item.kind == "group":
+            paths = [part.path for part in item.parts if part.path]
+            if paths:
+                return paths[0] if len(paths) == 1 else f"{paths[0]} …"
+            return plural(self.costs.work(item), "operation")
+        return "".join(self._stored_names(item)[:1])
+
+    def _settings(self, item: Item) -> str:
+        if item.kind == "row":
+            return next(filter(None, map(self._settings, item.parts)), "")
+        if item.kind == "op":
+            node = self.flow.nodes[item.ops[0]]
+            return node.arguments if len(node.arguments) <= 20 and not node.opcode else ""
+        if item.scope is None:
+            return ""
+        module = item.scope.module
+        facts = dict(module.facts)
+        axes = re.search(r"([23])d$", module.type)
+        if axes and isinstance(kernel := facts.get("kernel_size"), int):
+            facts["kernel_size"] = (kernel,) * int(axes[1])
+        if item.family != "dropout":
+            facts.pop("p", None)
+        if item.kind == "block" and item.family != "attention":
+            return ""
+        return settings_text(facts, has_children=item.kind == "block")
+
+    def _remarks(self, item: Item) -> tuple[str, ...]:
+        if item.kind != "fold":
+            return ()
+        first, last = (self.costs.weights(item.parts[i]).keys() for i in (0, -1))
+        shared = ["same weights" if first == last else "shared weights"] if first & last else []
+        differs = difference(item, self.costs)
+        return (*_ORDERS[item.order], *shared, *([differs.remark] if differs else ()))
+
+    def results_text(self, outlets: Sequence[Outlet]) -> str:
+        """The main result, and how many more there are."""
+        text = result_text(self.flow.result(outlets[0]), self.details) if outlets else ""
+        return shortened(text, 60) + (f" +{len(outlets) - 1}" if text and len(outlets) > 1 else "")
+
+    def _rows(self, item: Item) -> tuple[tuple[str, str], ...]:
+        rows = []
+        is_autograd = self.flow.graph.tracer == "autograd"
+        if (is_autograd or "params" in self.details) and (count := self.costs.parameters(item)):
+            rows.append((f"{count_text(count)} parameters", "parameter" if is_autograd else ""))
+        if is_autograd:
+            stored = {index for op in item.ops for index in self.flow.stored[op]}
+            if saved := sum(self.flow.nodes[index].kind == "saved" for index in stored):
+                rows.append((plural(saved, "saved tensor"), "saved"))
+        if "flops" in self.details and any(flops := self.costs.flops(item.ops)):
+            rows.append((f"FLOPs: {flops_text(*flops)}", ""))
+        return tuple(rows)
+
+    def tooltip(self, item: Item) -> tuple[str, ...]:
+        """Everything about an item that its box has no room for."""
+        member = typical(item)
+        lines = [
+            self._full_name(part) for part in (member.parts if member.kind == "row" else [member])
+        ]
+        if item.kind not in ("input", "output"):
+            lines.append(item.path)
+            lines.append(self._tensors("in", item.entering))
+        lines.append(self._tensors("out" if item.kind != "input" else "in", item.results))
+        weights = self.costs.weights(item).values()
+        if count := sum(weight.size for weight in weights):
+            frozen = sum(weight.size for weight in weights if not weight.trainable)
+            lines.append(plural(count, "parameter") + (f", {frozen:,} frozen" if frozen else ""))
+        if any(flops := self.costs.flops(item.ops)):
+            lines.append(f"FLOPs: {flops_text(*flops)}")
+        return tuple(filter(None, lines))
+
+    def _full_name(self, item: Item) -> str:
+        if item.scope:
+            return module_text(item.scope.module)
+        if item.kind == "op":
+            node = self.flow.nodes[item.ops[0]]
+            return f"{node.op}({shortened(node.arguments, 200)})"
+        return item.path if item.kind != "group" else plural(self.costs.work(item), "operation")
+
+    def _tensors(self, label: str, outlets: Sequence[Outlet]) -> str:
+        results = [self.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
+        texts = [f"{shape_text(r)} {r.dtype or ''}".strip() for r in results[:4]]
+        more = f" and {len(results) - 4} more" if len(results) > 4 else ""
+        return f"{label}: {', '.join(texts)}{more}" if texts else ""
+
+
+def module_text(module: Module) -> str:
+    """A module as it prints itself, without its children."""
+    return f"{module.type}({shortened(module.settings, 400)})" if module.settings else module.type
+
+
+def _number(node: Node) -> str:
+    """The scalar operand of an arithmetic operation, if it has one."""
+    for word in node.arguments.split(", "):
+        try:
+            return f"{float(word):.4g}"
+        except ValueError:
+            continue
+    return ""

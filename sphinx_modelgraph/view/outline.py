@@ -1,0 +1,148 @@
+"""From the tree of calls to a tree of items, simplified from the leaves up."""
+
+from dataclasses import replace
+
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.borders import Border, entering, item_border, leaving, model_border
+from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
+from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.plumbing import Plumbing
+from sphinx_modelgraph.view.scopes import Scope
+from sphinx_modelgraph.view.wiring import wire
+
+_SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embedding", "dropout")
+# A level with more items than this folds blocks that only grow in width.
+_CROWD = 12
+
+
+class Outline:
+    """`root` is the item for the whole of `scope`."""
+
+    def __init__(self, plumbing: Plumbing, scope: Scope, view: ViewOptions) -> None:
+        self.plumbing, self.flow, self.view = plumbing, plumbing.flow, view
+        self._top = scope
+        self._depth = view.depth if isinstance(view.depth, int) else 0
+        self.root = self._block(scope, 0, self._members(scope, 0))
+        if self._is_one_layer(scope) and scope.ops:
+            self.root.parts = [self._layer(scope, [])]
+
+    def border(self, item: Item) -> Border:
+        """The inputs and outputs of the panel that shows the inside of `item`."""
+        if item.scope is self._top and self._top.call.parent is None:
+            return model_border(self.plumbing)
+        return item_border(self.plumbing, item)
+
+    def _visible(self, scope: Scope) -> list[Scope | int]:
+        hidden = self.plumbing.reasons
+        return [
+            member
+            for member in scope.members
+            if (member not in hidden if isinstance(member, int) else self._shows(member))
+        ]
+
+    def _shows(self, scope: Scope) -> bool:
+        hidden = self.plumbing.reasons
+        return any(op not in hidden for op in scope.ops)
+
+    def _members(self, scope: Scope, level: int) -> list[Item]:
+        visible = self._visible(scope)
+        # A wrapper around one child costs no level.
+        below = level if len(visible) == 1 else level + 1
+        return [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
+
+    def _op(self, op: int) -> Item:
+        flow, node = self.flow, self.flow.nodes[op]
+        name = plain_name(node.op)
+        stored = [flow.result((source, 0)).shape for source in self.plumbing.stored[op]]
+        arguments = "" if node.opcode else node.arguments
+        return Item(
+            "op",
+            [op],
+            flow.operands[op],
+            [(op, 0)],
+            family="junction" if name in JUNCTIONS else flow.family(node),
+            structure=hash(name),
+            exact=hash((name, arguments, *stored, *(result.shape for result in node.outputs))),
+        )
+
+    def _is_one_layer(self, scope: Scope) -> bool:
+        visible = self._visible(scope)
+        return len(visible) == 1 and isinstance(visible[0], int)
+
+    def _call(self, scope: Scope, level: int) -> Item:
+        members = self._members(scope, level)
+        if len(members) == 1 and members[0].kind == "op":
+            is_junction = members[0].family == "junction" and len(members[0].entering) > 1
+            if is_junction and not scope.collapsed and not scope.module.weights:
+                return members[0]
+            return self._layer(scope, members)
+        block = self._block(scope, level, members)
+        if block.family in _SMALL_FAMILIES and not scope.expanded and self._owns_weights(block):
+            block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
+        elif len(block.parts) == 1 and self._may_stand_for(block, len(members)):
+            part = block.parts[0]
+            path = block.path if part.kind in ("row", "fold") else part.path
+            return replace(part, ops=block.ops, entering=block.entering, path=path, whole=block)
+        return block
+
+    def _layer(self, scope: Scope, members: list[Item]) -> Item:
+        """A module that does one thing."""
+        op = (members or self._members(scope, 0))[0]
+        module = scope.module
+        is_alone = len(scope.ops) == 1
+        return Item(
+            "layer",
+            scope.ops,
+            op.entering if is_alone else entering(self.flow, scope.ops),
+            op.results if is_alone else leaving(self.plumbing, scope.ops, scope) or op.results,
+            module.path,
+            op.family.replace("junction", "") or self.flow.family(module),
+            scope,
+            structure=hash((module.type, op.structure)),
+            exact=hash((module.type, module.settings, op.exact)),
+        )
+
+    def _block(self, scope: Scope, level: int, members: list[Item]) -> Item:
+        flow, module = self.flow, scope.module
+        results = leaving(self.plumbing, scope.ops, scope) or [(op, 0) for op in scope.ops[-1:]]
+        block = Item("block", scope.ops, entering(flow, scope.ops), results, module.path)
+        block.scope, block.family = scope, flow.family(module)
+        inputs, outputs = self.border(block)
+        plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
+        simple = group_formulas(fuse_rows(plain))
+        unfolded = simple
+        if self.view.fold:
+            simple = fold_repeats(simple, flow)
+            if len(simple.inner) > _CROWD:
+                simple = fold_repeats(simple, flow, Tolerance.ONE_AXIS)
+        if scope.expanded and len(simple.inner) == 1 and not simple.inner[0].opened:
+            # Opening it must show more than the one box that would stand for it anyway.
+            simple = unfolded if len(unfolded.inner) > 1 else plain
+        block.parts = simple.inner
+        asked_for = any(s.expanded for s in scope.walk()) if self.view.expand else False
+        block.opened = (level < self._depth or asked_for) and not scope.collapsed
+        own = (module.type, block.opened, simple.pattern())
+        block.structure = hash((*own, *(part.structure for part in block.parts)))
+        block.exact = hash((*own, module.facts.get("heads"), *(p.exact for p in block.parts)))
+        return block
+
+    def _owns_weights(self, block: Item) -> bool:
+        """Whether no layer inside has weights, so that a norm or the like is just its formula."""
+        return not any(
+            part.scope and part.scope.module.weights for part in block.walk() if part is not block
+        ) and all(part.kind != "block" for part in block.parts)
+
+    def _may_stand_for(self, block: Item, members: int) -> bool:
+        """Whether a block's only part says all that the block's own box would."""
+        assert block.scope
+        if block.scope.collapsed or block.scope.expanded:
+            return False
+        if members == 1:
+            return True
+        part = block.parts[0]
+        is_list = block.is_container or "Sequential" in self.flow.bases(block.scope.module)
+        if part.kind == "fold" and part.parts[0].kind != "row":
+            return is_list
+        return (is_list or block.family in _SMALL_FAMILIES) and not self._depth

@@ -1,0 +1,227 @@
+"""From an arrangement of items to a panel of boxes, arrows, clusters and notes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sphinx_modelgraph.view.arrange import Arrangement, Region
+from sphinx_modelgraph.view.borders import ops_inside
+from sphinx_modelgraph.view.differences import difference, typical
+from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.labels import Labeller
+from sphinx_modelgraph.view.plumbing import reads_data
+from sphinx_modelgraph.view.text import count_text, listed, plural, short_path
+
+# Fan-in is dense when this many boxes each take this many results that reach them anyway.
+_DENSE_BOXES, _DENSE_ARROWS = 3, 3
+_NOTES_OF_A_KIND = 3
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A panel, and the item behind each of its boxes."""
+
+    subject: Item
+    items: Sequence[Item]
+    panel: Panel
+
+
+def compose(
+    arrangement: Arrangement, labeller: Labeller, direction: str, framed: bool = True
+) -> Draft:
+    """The panel for `arrangement`. Unless `framed`, only repeats and named modules get a border."""
+    subject, items = arrangement.subject, list(arrangement.level.sources)
+    frames = _frames(arrangement, framed)
+    shared = _shared_weights(items, labeller)
+    arrows = _thinned(_arrows(arrangement, items, labeller))
+    earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
+    boxes = []
+    for index, item in enumerate(items):
+        box, frame = labeller.box(item), _frame_around(arrangement.regions.get(item), frames)
+        changes: dict[str, object] = {}
+        if item in shared:
+            changes["remarks"] = (*box.remarks, "shared weights")
+        if earlier[index]:
+            changes["settings"] = f"{box.settings} +{earlier[index]} earlier".strip()
+        if frame:
+            changes["cluster"] = frames.index(frame)
+        if outer := (frame.block if frame else subject).path:
+            changes["path"] = box.path.replace(f"{outer}.", "", 2 if "…" in box.path else 1)
+        boxes.append(replace(box, **changes) if changes else box)  # type: ignore[arg-type]
+    clusters = []
+    for frame in frames:
+        parent = _frame_around(frame.parent, frames)
+        title = _frame_title(frame, (parent.block if parent else subject).path, labeller)
+        clusters.append(Cluster(title, frames.index(parent) if parent else None))
+    in_boxes = {op for item in items for op in item.ops}
+    hidden = [op for op in ops_inside(labeller.plumbing, subject) if op not in in_boxes]
+    notes = [
+        *_fold_notes(items, boxes, labeller),
+        *_sharing_notes(shared, dict(zip(items, boxes, strict=True))),
+        *(["Arrows that repeat earlier flow are left out: see “+N earlier”."] if earlier else []),
+        *hidden_note([labeller.plumbing.reasons[op] for op in hidden]),
+    ]
+    panel = Panel(
+        *_heading(subject, labeller),
+        boxes=tuple(boxes),
+        arrows=tuple(arrows),
+        clusters=tuple(clusters),
+        notes=tuple(notes),
+        hidden=tuple(labeller.flow.nodes[op].id for op in hidden),
+        direction=direction,
+    )
+    return Draft(subject, items, panel)
+
+
+def hidden_note(reasons: Sequence[str]) -> list[str]:
+    """The line that says what was hidden, if anything was."""
+    kinds = ", ".join(kind for kind, _ in Counter(reasons).most_common())
+    return [f"Hidden: {kinds} ({plural(len(reasons), 'operation')})."] if reasons else []
+
+
+def _heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
+    if subject.scope:
+        module = subject.scope.module
+        return Name(module.type, module.symbol), f"as in {short_path(subject.path, 40)}"
+    title = " · ".join(name.text for name in labeller.title(subject))
+    inner = next((part.path for part in subject.parts if part.path), "")
+    where = inner or labeller.flow.nodes[subject.ops[0]].module
+    return Name(title), f"as {'at' if inner else 'in'} {short_path(where, 40)}" if where else ""
+
+
+def model_heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
+    """The title and subtitle of the first panel."""
+    assert subject.scope
+    graph, module = labeller.flow.graph, subject.scope.module
+    if module.path:
+        count = sum(weight.size for weight in labeller.flow.weights_under(module))
+        title, facts = module.type, [short_path(module.path, 40)]
+    else:
+        count = graph.parameters
+        title = graph.model or module.type
+        facts = [f"{graph.method}()"] * (graph.method not in ("", "forward"))
+    facts.append(f"{count_text(count)} parameter{'s' * (count != 1)}")
+    facts += ["training mode"] * (graph.mode == "train")
+    return Name(title, module.symbol), " · ".join(facts)
+
+
+def _frames(arrangement: Arrangement, framed: bool) -> list[Region]:
+    """The regions that are worth a border, outer ones first."""
+    sizes: Counter[Region] = Counter()
+    for region in arrangement.regions.values():
+        chain = []
+        while region:
+            chain.append(region)
+            region = region.parent
+        sizes.update(reversed(chain))
+    frames: list[Region] = []
+    for region, size in sizes.items():
+        block = region.block
+        is_named = block.scope is not None and block.scope.expanded
+        is_part = 1 < size < 0.75 * len(arrangement.regions) and not block.is_container
+        is_outer = block.opened or not _frame_around(region.parent, frames)
+        if region.fold or is_named or (framed and is_part and is_outer and block.scope):
+            frames.append(region)
+    return frames
+
+
+def _frame_around(region: Region | None, frames: list[Region]) -> Region | None:
+    while region and region not in frames:
+        region = region.parent
+    return region
+
+
+def _frame_title(frame: Region, outer: str, labeller: Labeller) -> str:
+    item = frame.fold or frame.block
+    box = labeller.box(item)
+    kind = "" if frame.block.kind == "group" else f"{box.heading} "
+    count = f"×{box.repeat} " if frame.fold else ""
+    path = short_path(item.path.removeprefix(f"{outer}."), 28)
+    remarks = box.remarks if frame.fold else ()
+    return " · ".join(filter(None, [f"{kind}{count}".strip(), path, *remarks]))
+
+
+def _arrows(arrangement: Arrangement, items: list[Item], labeller: Labeller) -> list[Arrow]:
+    index = {item: number for number, item in enumerate(items)}
+    kinds = {
+        (index[source], index[item]): "tensor" if index[source] < index[item] else "loop"
+        for item, sources in arrangement.level.sources.items()
+        for source in sources
+    }
+    flow, plumbing = labeller.flow, labeller.plumbing
+    owner = {op: index[item] for item in items for op in item.ops}
+    for op, target in owner.items():
+        for node, _ in flow.values[op]:
+            # Sizes are plumbing, but a number read out of a tensor is data.
+            is_shown = not plumbing.hides or (
+                node not in plumbing.reasons and reads_data(flow.nodes[node])
+            )
+            if is_shown and owner.get(node, target) != target:
+                kinds.setdefault((owner[node], target), "value")
+    for number, item in enumerate(items):
+        if item.kind == "op":
+            for node, _ in flow.values[item.ops[0]] if reads_data(flow.nodes[item.ops[0]]) else ():
+                if owner.get(node, number) != number:
+                    kinds.setdefault((owner[node], number), "value")
+    return [Arrow(*ends, kind) for ends, kind in kinds.items()]  # type: ignore[arg-type]
+
+
+def _thinned(arrows: list[Arrow]) -> list[Arrow]:
+    """Where many boxes each take many earlier results, mark the arrows that a path implies."""
+    sources: dict[int, list[int]] = defaultdict(list)
+    for arrow in arrows:
+        if arrow.kind == "tensor":
+            sources[arrow.target].append(arrow.source)
+    ancestors: dict[int, int] = defaultdict(int)
+    implied: dict[int, set[int]] = {}
+    for target in sorted(sources):
+        for source in sources[target]:
+            ancestors[target] |= ancestors[source]
+        implied[target] = {source for source in sources[target] if ancestors[target] >> source & 1}
+        ancestors[target] |= sum(1 << source for source in sources[target])
+    # In a dense block each box repeats all of the previous one's extra inputs, and adds one.
+    crowded = [extra for extra in implied.values() if len(extra) >= _DENSE_ARROWS]
+    if sum(a < b for a, b in zip(crowded, crowded[1:], strict=False)) < _DENSE_BOXES - 1:
+        return arrows
+    return [
+        arrow._replace(kind="implied")
+        if arrow.kind == "tensor" and arrow.source in implied[arrow.target]
+        else arrow
+        for arrow in arrows
+    ]
+
+
+def _shared_weights(items: list[Item], labeller: Labeller) -> dict[Item, Item]:
+    """For each item that shares a weight with another, the first item that uses it."""
+    first: dict[str, Item] = {}
+    shared: dict[Item, Item] = {}
+    for item in items:
+        for name in labeller.costs.weights(item):
+            if (other := first.setdefault(name, item)) is not item:
+                shared.setdefault(other, other)
+                shared.setdefault(item, other)
+    return shared
+
+
+def _sharing_notes(shared: dict[Item, Item], boxes: dict[Item, Box]) -> list[str]:
+    groups: dict[Item, dict[str, None]] = defaultdict(dict)
+    for item, first in shared.items():
+        groups[first][short_path(boxes[item].path, 30) or boxes[item].heading] = None
+    notes = [f"{listed(names)} share weights." for names in groups.values() if len(names) > 1]
+    return notes[:_NOTES_OF_A_KIND]
+
+
+def _fold_notes(items: list[Item], boxes: list[Box], labeller: Labeller) -> list[str]:
+    places: dict[str, list[str]] = defaultdict(list)
+    for item, box in zip(items, boxes, strict=True):
+        if item.kind != "fold":
+            continue
+        place = short_path(item.path, 24) or box.heading
+        if item.order == "dense":
+            places["each one takes the results of all before it"].append(place)
+        differs = difference(item, labeller.costs)
+        if differs and differs.explanation and typical(item).kind == "block":
+            places[differs.explanation].append(place)
+    commonest = sorted(places, key=lambda text: -len(places[text]))[:_NOTES_OF_A_KIND]
+    return [f"In {listed(places[text])}, {text}." for text in commonest]

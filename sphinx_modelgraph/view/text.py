@@ -1,0 +1,113 @@
+"""Numbers, shapes and settings as the short texts that labels and tables use."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from sphinx_modelgraph.graph import Fact, Result
+
+
+def count_text(count: int, units: str = "kMBT") -> str:
+    """Three significant digits: "25.6M"."""
+    power = 0
+    while count >= 999.5 * 1000**power and power < len(units):
+        power += 1
+    return f"{count / 1000**power:.3g}{units[power - 1]}" if power else str(count)
+
+
+def flops_text(flops: int, unknown: bool = False) -> str:
+    """A cost: "8.18 G", "8.18 G + ?" where a part of it is not known, or "?"."""
+    text = count_text(flops, "kMGTPE")
+    text = f"{text[:-1]} {text[-1]}" if text[-1].isalpha() else text
+    return (f"{text} + ?" if flops else "?") if unknown else text
+
+
+def plural(count: int, noun: str) -> str:
+    """ "1 operation", "1,200 operations"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str], most: int = 4) -> str:
+    """ "a, b and c"; past `most` words, "a, b, c and 5 more"."""
+    unique = list(dict.fromkeys(words))
+    if len(unique) > most:
+        unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in re.sub(r"\s+", " ", text))
+
+
+def shortened(text: str, most: int) -> str:
+    """`text`, cut at the end if it is longer than `most`."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def short_path(path: str, most: int) -> str:
+    """The end of a dotted path, which says the most about it."""
+    while len(path) > most and "." in (rest := path.removeprefix("…")):
+        path = f"…{rest.partition('.')[2]}"
+    return shortened(path, most + 12)
+
+
+def shape_text(result: Result) -> str:
+    """ "B×64×56×56", or the value of what is not a tensor."""
+    if result.shape is None:
+        return result.value or ""
+    return "×".join(result.axes or map(str, result.shape)) or "scalar"
+
+
+def result_text(result: Result, details: Collection[str]) -> str:
+    """A result with the details that the options ask for."""
+    if result.shape is None:
+        return shape_text(result)
+    parts = {
+        "shapes": shape_text(result),
+        "dtype": result.dtype or "",
+        "grad": "requires grad" if result.requires_grad else "no grad",
+        "memory-format": result.memory_format,
+    }
+    return " ".join(text for detail, text in parts.items() if detail in details)
+
+
+def settings_text(facts: Mapping[str, Fact], has_children: bool = False) -> str:
+    """The few settings that tell one layer from another: "3×3 /2", "768→3072", "12 heads"."""
+    if isinstance(heads := facts.get("heads"), int):
+        return plural(heads, "head")
+    if has_children:
+        return ""
+    for source, target in (
+        ("in_features", "out_features"),
+        ("num_embeddings", "embedding_dim"),
+        ("input_size", "hidden_size"),
+    ):
+        if source in facts and target in facts:
+            layers = facts.get("num_layers", 1)
+            extras = [f"{layers} layers"] * (layers != 1)
+            extras += ["bidirectional"] * bool(facts.get("bidirectional"))
+            return ", ".join([f"{facts[source]}→{facts[target]}", *extras])
+    if "kernel_size" in facts:
+        return _kernel_text(facts)
+    if "scale_factor" in facts:
+        return f"scale {_sizes(facts['scale_factor'], once=True)}"
+    return f"p={_sizes(facts['p'])}" if "p" in facts else ""
+
+
+def _kernel_text(facts: Mapping[str, Fact]) -> str:
+    words = [_sizes(facts["kernel_size"])]
+    for name, mark in (("stride", "/"), ("dilation", "dilation ")):
+        if (sizes := _sizes(facts.get(name, 1), once=True)) != "1":
+            words.append(mark + sizes)
+    if (groups := facts.get("groups", 1)) != 1:
+        words.append("depthwise" if groups == facts.get("in_channels") else f"{groups} groups")
+    return " ".join(words)
+
+
+def _sizes(fact: Fact, once: bool = False) -> str:
+    values = fact if isinstance(fact, tuple) else (fact,)
+    if once and len(set(values)) == 1:
+        values = values[:1]
+    return "×".join(f"{value:g}" if isinstance(value, float) else str(value) for value in values)
