@@ -1,0 +1,71 @@
+"""A figure for each class and function that autodoc documents and `modelgraph_autodoc` matches.
+
+The figure joins the finished description and not the docstring, where napoleon would reformat it
+and autosummary could take it for the first sentence.
+"""
+
+from docutils import nodes
+from msgspec.structs import replace
+from sphinx import addnodes
+from sphinx.application import Sphinx
+
+from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.extension.directives import add_caption, fill_holder, numbered
+from sphinx_modelgraph.extension.orders import Context
+from sphinx_modelgraph.extension.patterns import match_patterns
+from sphinx_modelgraph.extension.settings import settings_of
+from sphinx_modelgraph.extension.uses import modelgraph_slot
+from sphinx_modelgraph.runner import Order, Problem
+
+_SEEN = "modelgraph_documented"
+
+
+def _note_documented(app: Sphinx, what: str, name: str, *rest: object) -> None:
+    if what in ("class", "function"):
+        app.env.temp_data.setdefault(_SEEN, set()).add(name)
+
+
+def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_content) -> None:
+    signature = content.parent.next_node(addnodes.desc_signature)
+    if domain != "py" or signature is None:
+        return
+    name = f"{signature.get('module')}.{signature.get('fullname')}"
+    settings = settings_of(app.config)
+    if name not in app.env.temp_data.get(_SEEN, ()):
+        return
+    if not match_patterns(settings.autodoc, name).wanted or _has_figure(content):
+        return
+
+    context = Context(settings)
+    order: Order | Problem
+    try:
+        order = replace(context.order([context.documented(name)], "", {}, "drawing"), optional=True)
+    except RequestError as error:
+        order = Problem.of(error)
+    options = {key: value for layer in context.layers(name, {}) for key, value in layer.items()}
+    figure = nodes.figure()
+    figure.source, figure.line = signature.source, signature.line
+    fill_holder(figure, app.env, order, options)
+    if caption := options.get("caption"):
+        add_caption(figure, caption, [nodes.Text(caption)])
+    members = content.first_child_matching_class((addnodes.index, addnodes.desc, nodes.rubric))
+    content.insert(len(content) if members is None else members, numbered(figure))
+
+
+def _has_figure(node: nodes.Element) -> bool:
+    """Whether the description, without those of its members, has a figure of ours."""
+    if isinstance(node, modelgraph_slot):
+        return isinstance(node.parent, nodes.figure)
+    children = (child for child in node.children if isinstance(child, nodes.Element))
+    return any(_has_figure(child) for child in children if not isinstance(child, addnodes.desc))
+
+
+def _connect(app: Sphinx) -> None:
+    # The event exists only once autodoc is loaded, which may be after us.
+    if settings_of(app.config).autodoc and "sphinx.ext.autodoc" in app.extensions:
+        app.connect("autodoc-process-docstring", _note_documented)
+        app.connect("object-description-transform", _add_figure)
+
+
+def setup_autodoc(app: Sphinx) -> None:
+    app.connect("builder-inited", _connect)

@@ -1,0 +1,153 @@
+"""`modelgraph` and `modelgraph-table`. They only take an order; `build` fills it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import ClassVar
+
+from docutils import nodes
+from docutils.parsers.rst.states import RSTState
+from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+from sphinx.util.docutils import SphinxDirective
+
+from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.extension.orders import Context, check_one_source
+from sphinx_modelgraph.extension.patterns import Options
+from sphinx_modelgraph.extension.settings import settings_of
+from sphinx_modelgraph.extension.syntax import Typed, read_directive
+from sphinx_modelgraph.extension.uses import Use, modelgraph_slot, uses_of
+from sphinx_modelgraph.request import is_pattern, parse_options, parse_target, split_targets
+from sphinx_modelgraph.runner import Form, Order, Problem, digest
+
+
+class _ModelDirective(SphinxDirective):
+    optional_arguments = 1
+    final_argument_whitespace = True
+    has_content = True
+    #: Empty on purpose; see `syntax`.
+    option_spec: ClassVar[dict[str, Callable[[str], object]]] = {}
+    holder: ClassVar[type[nodes.Element]]
+
+    def run(self) -> list[nodes.Node]:
+        markdown = not isinstance(self.state, RSTState)
+        typed = read_directive("".join(self.arguments), list(self.content), markdown)
+        context = Context(settings_of(self.config), self.env.ref_context.get("py:module") or "")
+        targets, body = self.read_targets(typed)
+        if not targets and not body and (name := self._documented_name()):
+            targets = [context.documented(name)]
+        order: Order | Problem
+        try:
+            if typed.error:
+                raise typed.error
+            options = parse_options(typed.options)
+            check_one_source(targets, body)
+            order = context.order(targets, body, options, self.form(targets))
+        except RequestError as error:
+            options, order = _readable_options(typed), Problem.of(error)
+
+        layers = context.layers(targets[0] if len(targets) == 1 else "", options)
+        options = {name: value for layer in layers for name, value in layer.items()}
+        holder = self.holder()
+        self.set_source_info(holder)
+        fill_holder(holder, self.env, order, options)
+        if caption := options.get("caption"):
+            children, messages = self.state.inline_text(caption, self.lineno)
+            add_caption(holder, caption, children + messages)
+        self.options = {"name": options["name"]} if "name" in options else {}
+        self.add_name(holder)
+        return [numbered(holder)]
+
+    def read_targets(self, typed: Typed) -> tuple[list[str], str]:
+        return [typed.target] if typed.target else [], typed.body
+
+    def form(self, targets: list[str]) -> Form:
+        raise NotImplementedError
+
+    def _documented_name(self) -> str:
+        """The class or function in whose description the directive stands."""
+        module, owner = (self.env.ref_context.get(key) for key in ("py:module", "py:class"))
+        if owner:
+            return f"{module}.{owner}" if module else owner
+        docstring = re.search(r"docstring of ([\w.]+)$", self.get_source_info()[0] or "")
+        return docstring[1] if docstring and docstring[1] != module else ""
+
+
+class FigureDirective(_ModelDirective):
+    holder = nodes.figure
+
+    def form(self, targets: list[str]) -> Form:
+        if targets and is_pattern(targets[0]):
+            raise RequestError(
+                f"A figure shows one model, and {targets[0]!r} is a pattern. Use modelgraph-table "
+                "to compare models, or modelgraph_autodoc for a figure of each."
+            )
+        return "drawing"
+
+
+class TableDirective(_ModelDirective):
+    holder = nodes.table
+
+    def read_targets(self, typed: Typed) -> tuple[list[str], str]:
+        targets, listed = split_targets(typed.target), split_targets(typed.body)
+        if all(map(_is_target, listed)):
+            return targets + listed, ""
+        return targets, typed.body
+
+    def form(self, targets: list[str]) -> Form:
+        return "variants" if len(targets) > 1 or any(map(is_pattern, targets)) else "layers"
+
+
+def fill_holder(
+    holder: nodes.Element, env: BuildEnvironment, order: Order | Problem, options: Options
+) -> None:
+    """Give a figure or table the slot for `order`, and note the use."""
+    uses = uses_of(env).setdefault(env.docname, [])
+    use = Use(
+        docname=env.docname,
+        location=f"{holder.source}:{holder.line or ''}",
+        id=f"modelgraph-{digest(env.docname.encode())[:6]}-{len(uses)}",
+        order=order,
+        alt=options.get("alt", ""),
+        width=options.get("width", ""),
+    )
+    uses.append(use)
+    holder += modelgraph_slot(use=use)
+    holder["classes"] += filter(None, map(nodes.make_id, options.get("class", ())))
+    if "align" in options:
+        holder["align"] = options["align"]
+
+
+def add_caption(holder: nodes.Element, text: str, children: list[nodes.Node]) -> None:
+    is_table = isinstance(holder, nodes.table)
+    caption = (nodes.title if is_table else nodes.caption)(text, "", *children)
+    # gettext takes only text that knows where it came from.
+    caption.source, caption.line = holder.source, holder.line
+    holder.insert(0 if is_table else 1, caption)
+
+
+def numbered(holder: nodes.Element) -> nodes.Element:
+    """Give a captioned holder an id: Sphinx's own "id1" would repeat in singlehtml."""
+    if not holder["ids"] and len(holder) > 1:
+        holder["ids"].append(f"{next(holder.findall(modelgraph_slot))['use'].id}-caption")
+    return holder
+
+
+def _readable_options(typed: Typed) -> Options:
+    """The options that parse, so that a placeholder keeps its caption and its label."""
+    options = {}
+    for name, value in typed.options.items():
+        with suppress(RequestError):
+            options |= parse_options({name: value})
+    return options
+
+
+def _is_target(text: str) -> bool:
+    with suppress(RequestError):
+        return is_pattern(text) or bool(parse_target(text))
+    return False
+
+
+def setup_directives(app: Sphinx) -> None:
+    app.add_directive("modelgraph", FigureDirective)
+    app.add_directive("modelgraph-table", TableDirective)

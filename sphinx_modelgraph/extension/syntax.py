@@ -1,0 +1,102 @@
+"""A directive's text as a target, options and a body.
+
+The directives declare no options, so rst and MyST both hand over their text untouched. Left to
+itself, MyST keeps the last of a repeated option, cuts a value at " #" and drops continuation
+lines, and neither reports a fault as a warning of ours with a placeholder.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from textwrap import dedent
+
+from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.request import split_line
+
+_FIELD = re.compile(r"\s*:([\w-]+):(?:\s+|$)(.*)")
+_YAML_KEY = re.compile(r"([\w-]+)\s*:(?:\s+|$)(.*)")
+_YAML_RULE = re.compile(r"-{3,}\s*")
+_QUOTED = re.compile(r'''"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)\'''', re.DOTALL)
+_TARGETS = re.compile(r"\s*\w+[.:][\w*?[]")
+_PROSE = ("caption", "alt")
+
+
+@dataclass
+class Typed:
+    """What could be read. The rest of it is still good after an `error`."""
+
+    target: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    body: str = ""
+    error: RequestError | None = None
+
+
+def read_directive(argument: str, content: Sequence[str], markdown: bool) -> Typed:
+    """In rst the option block is part of `argument`; in MyST it begins `content`."""
+    entries = [("", "")]
+    _take_fields(argument.splitlines(), entries)
+    lines = list(content)
+    if lines and _YAML_RULE.fullmatch(lines[0]):
+        lines = _take_yaml(lines[1:], entries)
+    elif markdown or (lines and _FIELD.match(lines[0])):
+        lines = _take_block(lines, entries)
+
+    typed = Typed(body=dedent("\n".join(lines)).strip("\n"))
+    for name, text in entries:
+        try:
+            _add(typed, name, text.strip(), markdown)
+        except RequestError as error:
+            typed.error = typed.error or error
+    return typed
+
+
+def _add(typed: Typed, name: str, text: str, markdown: bool) -> None:
+    if markdown and name and (quoted := _QUOTED.fullmatch(text)):
+        double, single = quoted.groups()
+        value = single.replace("''", "'") if double is None else re.sub(r'\\(["\\])', r"\1", double)
+        more: dict[str, str] = {}
+    else:
+        value, more = split_line(text, name)
+    for key, item in {name: value, **more}.items():
+        if not key:
+            typed.target = item
+        elif key in typed.options:
+            raise RequestError(f"The option {key!r} is given twice; remove one.")
+        else:
+            typed.options[key] = item
+
+
+def _take_fields(lines: Sequence[str], entries: list[tuple[str, str]]) -> None:
+    for line in lines:
+        if match := _FIELD.match(line):
+            entries.append((match[1], match[2]))
+        else:
+            name, text = entries[-1]
+            entries[-1] = name, f"{text}\n{line.strip()}"
+
+
+def _take_block(lines: list[str], entries: list[tuple[str, str]]) -> list[str]:
+    """Take the option block out of `lines`. Only a list of targets may come before it."""
+    start = next((i for i, line in enumerate(lines) if _FIELD.match(line)), None)
+    if start is None or not all(map(_TARGETS.match, lines[:start])):
+        return lines
+    end = start
+    while end < len(lines) and (lines[end][:1] in (":", " ", "\t")) and lines[end].strip():
+        end += 1
+    _take_fields(lines[start:end], entries)
+    return lines[:start] + lines[end:]
+
+
+def _take_yaml(lines: list[str], entries: list[tuple[str, str]]) -> list[str]:
+    """Take MyST's other form, `key: value` lines that end at a rule of dashes."""
+    end = next((i for i, line in enumerate(lines) if _YAML_RULE.fullmatch(line)), len(lines))
+    for line in lines[:end]:
+        name, text = entries[-1]
+        if match := _YAML_KEY.match(line):
+            entries.append((match[1], re.sub(r"^[|>][+-]?\s*$", "", match[2])))
+        elif name not in _PROSE and line.lstrip().startswith("- "):
+            separator = ("; " if name == "input" else ", ") if text else ""
+            entries[-1] = name, text + separator + line.lstrip()[2:].strip("'\" ")
+        elif not line.lstrip().startswith("#"):
+            entries[-1] = name, f"{text}\n{line.strip()}"
+    return lines[end + 1 :]

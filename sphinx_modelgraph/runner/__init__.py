@@ -1,0 +1,27 @@
+"""Runs a build's traces and layouts in workers, and keeps their results."""
+
+from sphinx_modelgraph.runner.cache import Cache
+from sphinx_modelgraph.runner.files import write_whole
+from sphinx_modelgraph.runner.jobs import Form, Problem, Rendered, WorkerSettings
+from sphinx_modelgraph.runner.orders import Finished, Order, Result, Runner
+from sphinx_modelgraph.runner.sources import Sources, digest, is_library
+from sphinx_modelgraph.runner.stored import Store
+from sphinx_modelgraph.runner.traces import Traces
+
+__all__ = [
+    "Cache",
+    "Finished",
+    "Form",
+    "Order",
+    "Problem",
+    "Rendered",
+    "Result",
+    "Runner",
+    "Sources",
+    "Store",
+    "Traces",
+    "WorkerSettings",
+    "digest",
+    "is_library",
+    "write_whole",
+]

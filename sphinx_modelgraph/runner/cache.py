@@ -1,0 +1,65 @@
+"""Results on disk, one JSON file for each, named by a digest of what was asked."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from sphinx_modelgraph.runner.files import write_whole
+from sphinx_modelgraph.runner.sources import digest, own_digest
+
+T = TypeVar("T")
+KEEP_DAYS = 30
+_OUR_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\w+\.tmp)?")
+
+
+class _Entry(msgspec.Struct):
+    #: Covers the key too, so that neither a damaged nor a misplaced file is believed.
+    check: str
+    value: msgspec.Raw
+
+
+def cache_key(*parts: object) -> str:
+    return digest(msgspec.json.encode([own_digest(), *parts]))
+
+
+class Cache:
+    """A folder of entries. Whatever is wrong with an entry makes it a miss."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        #: Why entries could not be written, if so.
+        self.error: OSError | None = None
+
+    def read(self, key: str, kind: type[T]) -> T | None:
+        path = self.folder / f"{key}.json"
+        try:
+            entry = msgspec.json.decode(path.read_bytes(), type=_Entry)
+            if entry.check != digest(key.encode() + bytes(entry.value)):
+                return None
+            value = msgspec.json.decode(entry.value, type=kind)
+        except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return value
+
+    def write(self, key: str, value: object) -> None:
+        data = msgspec.json.encode(value)
+        entry = _Entry(digest(key.encode() + data), msgspec.Raw(data))
+        try:
+            write_whole(self.folder / f"{key}.json", msgspec.json.encode(entry))
+        except OSError as error:
+            self.error = error
+
+    def prune(self) -> None:
+        """Delete the entries that no build has used for `KEEP_DAYS` days."""
+        oldest = time.time() - KEEP_DAYS * 86400
+        with suppress(OSError):
+            for path in self.folder.iterdir():
+                if _OUR_FILE.fullmatch(path.name) and path.stat().st_mtime < oldest:
+                    path.unlink()

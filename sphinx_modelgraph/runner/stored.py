@@ -1,0 +1,109 @@
+"""The folder of traces that a project commits, so that its docs build without torch."""
+
+import io
+import re
+import tokenize
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from sphinx_modelgraph.errors import FormatError, RequestError
+from sphinx_modelgraph.graph import from_json, read_graph, to_json
+from sphinx_modelgraph.graph.diff import diff_graphs
+from sphinx_modelgraph.request import parse_target
+from sphinx_modelgraph.runner.files import write_whole
+from sphinx_modelgraph.runner.jobs import MatchJob, TraceJob
+from sphinx_modelgraph.runner.sources import digest
+
+_OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
+_UPDATE = "Build with -D modelgraph_traces_mode=update, and commit the result."
+
+
+class Store:
+    """A trace is a JSON file; what a glob matched is a text file, one target to a line."""
+
+    def __init__(self, folder: Path, checking: bool) -> None:
+        self.folder = folder
+        #: Compare only, and write nothing.
+        self.checking = checking
+        self._used: set[str] = set()
+
+    def path(self, job: TraceJob | MatchJob) -> Path:
+        """The file of `job`. Committed files depend on this name, so it must never change."""
+        if isinstance(job, MatchJob):
+            name, suffix, asked = job.pattern, "txt", msgspec.json.encode([job.pattern, job.scope])
+        else:
+            request = replace(job.request, body=_without_comments(job.request.body))
+            name, suffix, asked = request.target or "body", "json", msgspec.json.encode(request)
+        stem = re.sub(r"[^\w.]+", "_", name.partition("(")[0], flags=re.ASCII)[-80:].strip("._")
+        return self.folder / f"{stem or 'model'}-{digest(asked)[:10]}.{suffix}"
+
+    def read(self, job: TraceJob | MatchJob) -> str | None:
+        """The stored text in its normal form, or None if there is no file."""
+        path = self.path(job)
+        self._used.add(path.name)
+        if not path.exists():
+            return None
+        return _read_targets(path) if isinstance(job, MatchJob) else to_json(read_graph(path))
+
+    def reconcile(self, job: TraceJob | MatchJob, fresh: str) -> str:
+        """Bring the file in line with `fresh`, or raise FormatError if that is not allowed.
+
+        Returns the text to draw from. That is the stored one where only source lines or versions
+        differ, so that the file does not churn and every machine builds the same site.
+        """
+        path, stored = self.path(job), self.read(job)
+        if stored is None:
+            complaint = f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}"
+        elif stored == fresh or not (changes := _changes(job, stored, fresh)):
+            return stored
+        else:
+            complaint = f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}"
+            complaint += "\n" + changes.rstrip()
+        if self.checking:
+            raise FormatError(complaint)
+        try:
+            write_whole(path, fresh.encode())
+        except OSError as error:
+            raise FormatError(f"Cannot write the stored trace {path}: {error.strerror}.") from None
+        return fresh
+
+    def unused(self) -> list[str]:
+        """Names of the stored traces that this build has not asked for."""
+        names = (path.name for path in self.folder.glob("*"))
+        return sorted(name for name in names if _OUR_FILE.fullmatch(name) and name not in self._used)
+
+
+def _changes(job: TraceJob | MatchJob, stored: str, fresh: str) -> str:
+    if isinstance(job, TraceJob):
+        return diff_graphs(from_json(stored), from_json(fresh))
+    old, new = stored.splitlines(), fresh.splitlines()
+    removed = [f"- {target}" for target in old if target not in new]
+    return "\n".join(removed + [f"+ {target}" for target in new if target not in old])
+
+
+def _read_targets(path: Path) -> str:
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        targets = [repr(parse_target(line)) for line in lines if line]
+    except (OSError, ValueError, RequestError):
+        targets = []
+    if not targets:
+        raise FormatError(
+            f"{path} is damaged: it should list one target on each line. "
+            "Restore it from version control, or delete it and build again."
+        )
+    return "".join(f"{target}\n" for target in targets)
+
+
+def _without_comments(body: str) -> str:
+    lines = body.split("\n")
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(body).readline):
+            if token.type == tokenize.COMMENT:
+                row, column = token.start
+                lines[row - 1] = lines[row - 1][:column]
+    except (tokenize.TokenError, SyntaxError):
+        return body
+    return "\n".join(line.rstrip() for line in lines if line.strip())

@@ -1,0 +1,116 @@
+"""A record of what the project's code loads: its modules, and the files that they read."""
+
+import importlib
+import os
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from importlib.util import resolve_name
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from sphinx_modelgraph.runner.sources import digest_path, is_library
+
+#: Stands for the running job among the names of modules.
+JOB = ""
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+
+@dataclass(frozen=True)
+class Source:
+    """A module's file, and what it held when it was imported."""
+
+    path: Path
+    text: bytes
+
+
+class Loads:
+    """Watches this process from `install` on. A module is the project's unless it is a library."""
+
+    def __init__(self) -> None:
+        self.modules: dict[str, Source] = {}
+        #: For each module, what it imported other than by an import statement.
+        self.imports: defaultdict[str, set[str]] = defaultdict(set)
+        self._reads: defaultdict[str, set[Path]] = defaultdict(set)
+        self._digests: dict[Path, str] = {}
+        self._written: set[Path] = set()
+        self._busy = False
+
+    def install(self) -> None:
+        library_code, plain_import = SourceFileLoader.get_code, importlib.import_module
+
+        def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            path = _absolute(loader.path)
+            if is_library(path):
+                return library_code(loader, name)
+            # Bytecode is never used: it is trusted by size and time, and a backdated edit has both.
+            self._busy = True
+            try:
+                self.modules[name] = Source(path, loader.get_data(loader.path))
+            finally:
+                self._busy = False
+            if not sys._getframe(2).f_code.co_filename.startswith("<frozen importlib"):
+                self._note_import(name)
+            return loader.source_to_code(self.modules[name].text, loader.path)
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            module = plain_import(name, package)
+            self._note_import(resolve_name(name, package))
+            return module
+
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+        importlib.import_module = import_module
+        sys.addaudithook(self._audit)
+
+    def begin_job(self) -> None:
+        self.imports.pop(JOB, None)
+        self._reads.pop(JOB, None)
+
+    def files_read(self, module: str) -> dict[Path, str]:
+        """Digests of the files that `module` read, but for those that this process wrote."""
+        return {path: self._digests[path] for path in self._reads[module] - self._written}
+
+    def _note_import(self, name: str) -> None:
+        for module in self._callers():
+            self.imports[module].add(name)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or self._busy or isinstance(arguments[0], int):
+            return
+        self._busy = True
+        try:
+            self._note_open(_absolute(os.fsdecode(arguments[0])), arguments[2])
+        except (OSError, ValueError):
+            pass  # The open itself is about to fail with a better message.
+        finally:
+            self._busy = False
+
+    def _note_open(self, path: Path, flags: int) -> None:
+        if flags & _WRITING:
+            self._written.add(path)
+        elif path.suffix != ".pyc" and not str(path).startswith(_SYSTEM) and not is_library(path):
+            if path not in self._digests:
+                self._digests[path] = digest_path(path)
+            for module in self._callers():
+                self._reads[module].add(path)
+
+    def _callers(self) -> set[str]:
+        """The project's modules on the stack, up to the one being imported or else the job."""
+        callers = set()
+        frame: Any = sys._getframe(1)
+        while frame:
+            name = frame.f_globals.get("__name__")
+            if name in self.modules:
+                callers.add(name)
+            if frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__"):
+                return callers
+            frame = frame.f_back
+        return callers | {JOB}
+
+
+def _absolute(path: str) -> Path:
+    # Not resolve(): through a symbolic link, a file would no longer lie in its package.
+    return Path(os.path.abspath(path))  # noqa: PTH100

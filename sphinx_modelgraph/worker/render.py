@@ -1,0 +1,39 @@
+"""Traces as drawings, pictures and tables. This needs no torch."""
+
+from sphinx_modelgraph.draw import draw_figure, picture
+from sphinx_modelgraph.errors import ModelGraphError
+from sphinx_modelgraph.graph import from_json
+from sphinx_modelgraph.runner.jobs import Failed, Problem, Rendered, RenderJob
+from sphinx_modelgraph.view import build_figure, layer_table, variants_table
+
+
+def render(job: RenderJob, dot: str) -> Rendered | Failed:
+    try:
+        return _render(job, dot)
+    except ModelGraphError as error:
+        return Failed(Problem.of(error))
+    except Exception as error:
+        return Failed(Problem("view", f"Drawing {job} failed: {type(error).__name__}: {error}"))
+
+
+def _render(job: RenderJob, dot: str) -> Rendered:
+    graphs = [(name, from_json(text)) for name, text in job.traces]
+    if job.form == "variants":
+        table = variants_table(graphs)
+        return Rendered(table=table, problems=_problems("view", table.warnings))
+    graph = graphs[0][1]
+    flow = _problems("flow", tuple(note.message for note in graph.notes if note.warns))
+    if job.form == "layers":
+        table = layer_table(graph, job.view)
+        return Rendered(table=table, problems=flow + _problems("view", table.warnings))
+    figure = build_figure(graph, job.view)
+    drawing = draw_figure(figure, dot)
+    problems = flow + _problems("view", drawing.warnings)
+    if job.form == "drawing":
+        return Rendered(drawing=drawing, problems=problems)
+    data = picture(figure, job.form, dot)
+    return Rendered(picture=data, description=drawing.description, problems=problems)
+
+
+def _problems(subtype: str, messages: tuple[str, ...]) -> tuple[Problem, ...]:
+    return tuple(Problem(subtype, message) for message in messages)

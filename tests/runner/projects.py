@@ -1,0 +1,79 @@
+"""A folder of model code, traced by real workers without Sphinx."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from unittest.mock import patch
+
+from sphinx_modelgraph.graph import from_json
+from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, make_request, make_view, parse_options
+from sphinx_modelgraph.runner import Cache, Order, Runner, Sources, Traces, WorkerSettings
+from sphinx_modelgraph.runner.jobs import TraceJob
+from sphinx_modelgraph.runner.pool import Pool
+from tests.sites import Site
+
+
+def order(target="", body="", form="drawing", **options):
+    options = parse_options({"input": "1,4"} | options)
+    return Order((make_request(options, target=target, body=body),), make_view(options), form)
+
+
+@dataclass
+class Project(Site):
+    #: What the last `fill` gave to workers, by phase.
+    ran: dict = field(default_factory=dict)
+
+    def fill(self, orders, store=None, jobs=1, **settings):
+        """The results of `orders`, in their order."""
+        self.ran = {"matching": [], "tracing": [], "drawing": []}
+
+        def progress(finished, verb, count):
+            for job, outcome in finished:
+                self.ran[verb].append(str(job))
+                yield job, outcome
+
+        settings = WorkerSettings(str(self.root), **settings)
+        with self._importable():
+            cache = Cache(self.root / "cache")
+            traces = Traces(cache, Sources(self.root), store, settings.max_memory)
+            results = Runner(settings, traces, progress, jobs).fill(orders)
+        return [results[one] for one in orders]
+
+    def outdated(self, orders):
+        """The targets that a build would trace now."""
+        asked = []
+
+        def run(jobs):
+            asked.extend(map(str, jobs))
+            return iter(())
+
+        with self._importable():
+            traces = Traces(Cache(self.root / "cache"), Sources(self.root), None, DEFAULT_MAX_MEMORY)
+            traces.answer([TraceJob(one.requests[0]) for one in orders], run)
+        return asked
+
+    def graphs(self, orders):
+        """The graph of each order, traced by one worker at a time in exactly this order."""
+        jobs = [TraceJob(one.requests[0]) for one in orders]
+        with self._importable(), Pool(WorkerSettings(str(self.root)), 1) as pool:
+            outcomes = dict(pool.run(jobs))
+        assert all(hasattr(outcome, "text") for outcome in outcomes.values()), outcomes
+        return [from_json(outcomes[job].text) for job in jobs]
+
+    def edit(self, name, old, new):
+        """Change a file, and leave its modification time as it was."""
+        path = self.root / name
+        before, text = path.stat(), path.read_text(encoding="utf-8")
+        assert old in text
+        path.write_text(text.replace(old, new), encoding="utf-8")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def _importable(self):
+        return patch.object(sys, "path", [str(self.root), *sys.path])
+
+
+def total_parameters(result):
+    """The parameter count in the result of a "layers" order."""
+    table = result.rendered.table
+    column = next(i for i, c in enumerate(table.columns) if c.title.startswith("Param"))
+    return int(table.total.cells[column].replace(",", ""))
