@@ -15,12 +15,14 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import substituted
+from sphinx_modelgraph.tracing.autograd import trace_autograd
 from sphinx_modelgraph.tracing.devices import CPU, OnCpu
 from sphinx_modelgraph.tracing.draft import Draft
 from sphinx_modelgraph.tracing.dummies import Arguments, Dummies, example_arguments
 from sphinx_modelgraph.tracing.eager import trace_eager
 from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE, Executor, NeedsValues
 from sphinx_modelgraph.tracing.failures import explain_run
+from sphinx_modelgraph.tracing.fx import trace_fx
 from sphinx_modelgraph.tracing.inventory import Inventory
 from sphinx_modelgraph.tracing.recipes import Subject
 from sphinx_modelgraph.tracing.runs import Run, signed_method
@@ -28,6 +30,8 @@ from sphinx_modelgraph.tracing.state import Snapshot, isolated
 
 TRACERS: dict[str, Callable[[Run], Draft]] = {
     "eager": trace_eager,
+    "fx": trace_fx,
+    "autograd": trace_autograd,
 }
 
 
@@ -89,7 +93,11 @@ class Attempt:
             torch.backends.mha.set_fastpath_enabled(False)
             snapshot = Snapshot(self.inventory.modules, self.subject.arguments)
             try:
-                executor = Executor(self.way is not Way.CPU, self.way is Way.IMPROVISED)
+                executor = Executor(
+                    weightless=self.way is not Way.CPU,
+                    improvise=self.way is Way.IMPROVISED,
+                    keep_history=self.request.tracer == "autograd",
+                )
                 inventory = self._prepared(snapshot, executor)
                 lazy = any(is_lazy(held.tensor) for held in inventory.holdings.values())
                 names = snapshot.names

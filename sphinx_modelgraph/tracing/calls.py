@@ -36,6 +36,11 @@ class ModuleCall:
     #: How many operations and calls ran directly in it.
     steps: int = 0
 
+    @property
+    def title(self) -> str:
+        """How a message names it."""
+        return self.path or type(self.module).__name__
+
 
 class _Entry(NamedTuple):
     call: ModuleCall
@@ -63,14 +68,21 @@ class Names:
 
 
 class CallStack:
-    """The calls of one run. `ports` says where the tensors at a call's border come from."""
+    """The calls of one run.
+
+    `ports` says where the tensors at a call's border come from. `crossed` is told the call and
+    the line that have been running, each time that a `forward` is about to begin or has ended.
+    """
 
     def __init__(
-        self, modules: dict[str, nn.Module], ports: Callable[[list[Leaf]], list[Port]] | None = None
+        self,
+        modules: dict[str, nn.Module],
+        ports: Callable[[list[Leaf]], list[Port]] | None = None,
+        crossed: Callable[[ModuleCall, str], None] | None = None,
     ) -> None:
         self._modules = modules
         self._paths = {id(module): path for path, module in modules.items()}
-        self._ports = ports
+        self._ports, self._crossed = ports, crossed
         self._names = Names()
         self._local = threading.local()
         self._hidden: dict[tuple[str, str], ModuleCall] = {}
@@ -164,6 +176,8 @@ class CallStack:
         frame = sys._getframe()
         call, source = self.locate(frame.f_back)
         depth = len(entries)
+        if self._crossed:
+            self._crossed(call, source)
         if call.module is not module or (entries[-1].wrapped and depth > 1):
             call = self._open(module, call)
         # A torch.nn leaf given one tensor runs one operation, whose node says all there is.
@@ -179,6 +193,8 @@ class CallStack:
             raise
         finally:
             del entries[depth:]
+        if self._crossed:
+            self._crossed(call, source)
         if self._ports and (ports or call.steps != 1):
             call.inputs = call.inputs or self._ports(named_leaves(forward, args, kwargs))
             call.outputs = self._ports(leaves(result))

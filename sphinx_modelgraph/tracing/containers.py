@@ -2,17 +2,19 @@
 
 import dataclasses
 import sys
-from collections import deque
-from collections.abc import Iterable, Mapping
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 #: How many plain objects deep to look. Past that lie datasets, loggers and whole programs.
 MAX_OBJECT_DEPTH = 4
+#: While torch.fx traces, a proxy stands where a tensor would.
+_TENSORS: Any = (Tensor, fx.Proxy)
 
 
 class Leaf(NamedTuple):
@@ -24,17 +26,17 @@ class Leaf(NamedTuple):
     internal: bool = False
 
 
-def leaves(value: object, key: str = "") -> list[Leaf]:
+def leaves(value: Any, key: str = "") -> list[Leaf]:
     """Every tensor in `value`, depth first."""
-    if isinstance(value, Tensor):
+    if isinstance(value, _TENSORS):
         return [Leaf(key, value)]
     found: list[Leaf] = []
     _collect(value, key, 0, set(), found)
     return found
 
 
-def _collect(value: object, key: str, depth: int, open_ids: set[int], found: list[Leaf]) -> None:
-    if isinstance(value, Tensor):
+def _collect(value: Any, key: str, depth: int, open_ids: set[int], found: list[Leaf]) -> None:
+    if isinstance(value, _TENSORS):
         found.append(Leaf(key, value, depth > 0))
         return
     if type(value) in SCALARS or id(value) in open_ids:
@@ -48,6 +50,14 @@ def _collect(value: object, key: str, depth: int, open_ids: set[int], found: lis
     for name, item in items:
         _collect(item, f"{key}.{name}" if key else str(name), depth, open_ids, found)
     open_ids.discard(id(value))
+
+
+def map_items(value: Any, key: str, function: Callable[[str, Any], Any]) -> Any:
+    """A plain tuple, list or dict with `function(key, item)` for each item; else None."""
+    if type(value) not in (tuple, list, dict, OrderedDict):
+        return None
+    items = [function(f"{key}.{name}", item) for name, item in _items(value) or ()]
+    return type(value)(zip(value, items, strict=True) if isinstance(value, dict) else items)
 
 
 def _items(value: Any) -> Iterable[tuple[object, object]] | None:

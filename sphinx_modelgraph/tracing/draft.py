@@ -1,22 +1,24 @@
 """A graph while a tracer fills it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, Literal
 
 import torch
 
-from sphinx_modelgraph.graph import FORMAT, Call, Edge, Graph, Node, Note, Result, Symbol
+from sphinx_modelgraph.graph import FORMAT, Call, Edge, Graph, Node, Note, Port, Result, Symbol
 from sphinx_modelgraph.tracing.calls import ModuleCall, Names
 from sphinx_modelgraph.tracing.containers import Leaf
-from sphinx_modelgraph.tracing.inventory import Inventory
+from sphinx_modelgraph.tracing.inventory import Holding, Inventory
 from sphinx_modelgraph.tracing.labels import result_of
 
-NoteKind = Literal["lost", "unreached", "branch", "shape"]
+Topic = Literal["lost", "unreached", "no gradient", "branch", "shape"]
 _MAX_LISTED = 3
-_SENTENCES: dict[NoteKind, str] = {
+_SENTENCES: dict[Topic, str] = {
     "lost": "Data leaves torch and comes back, so an edge may be missing: {}.",
     "unreached": "No input reaches {}.",
+    "no gradient": "There is no gradient path to {}, so autograd shows nothing behind it.",
     "branch": "Python code reads the dummy values, so other inputs may take another path: {}.",
     "shape": "Some sizes depend on the dummy values: {}.",
 }
@@ -34,8 +36,9 @@ class Draft:
         #: Names of the Python modules whose code ran.
         self.code: set[str] = set()
         self._names = Names()
-        self._remarks: dict[NoteKind, dict[str, list[str]]] = defaultdict(dict)
+        self._remarks: dict[Topic, dict[str, list[str]]] = defaultdict(dict)
         self._results: list[Node] = []
+        self._untraceable: set[str] = set()
 
     def add(self, label: str, kind: Any, op: str, module: str, outputs: Any, **more: Any) -> str:
         """Add a node, and return its id, which is `label` unless that is taken."""
@@ -43,21 +46,34 @@ class Draft:
         self.nodes.append(node)
         return node.id
 
+    def add_in(
+        self, call: ModuleCall, label: str, kind: Any, op: str, outputs: Any, **more: Any
+    ) -> str:
+        """Add a node that belongs to `call`."""
+        call_id = None if call.id == call.path else call.id
+        return self.add(label, kind, op, call.path, outputs, call=call_id, **more)
+
     def add_op(self, call: ModuleCall, op: str, outputs: Iterable[Result], **more: Any) -> str:
         """Add an operation that ran directly in `call`."""
         call.steps += 1
-        call_id = None if call.id == call.path else call.id
-        return self.add(f"{call.id}/{op}", "op", op, call.path, outputs, call=call_id, **more)
+        return self.add_in(call, f"{call.id}/{op}", "op", op, outputs, **more)
+
+    def add_weight(self, held: Holding) -> str:
+        """Add the node of a parameter or buffer."""
+        tensor, kind, name, module = held
+        return self.add(name, kind, kind, module, (result_of(tensor),), name=name)
 
     def add_input(self, leaf: Leaf) -> str:
         """Add the node of a tensor that the model is given."""
         label, result = f"input:{leaf.key}", result_of(leaf.tensor)
         return self.add(label, "input", "input", "", (result,), name=leaf.key)
 
-    def add_output(self, leaf: Leaf) -> str:
-        """Add the node of a tensor that the model returns."""
+    def add_output(self, leaf: Leaf, traceable: bool = True, **more: Any) -> str:
+        """Add the node of a tensor that the model returns, and whose past may be unknown."""
         label, result = f"output:{leaf.key}".removesuffix(":"), result_of(leaf.tensor)
-        node = self.add(label, "output", "output", "", (result,), name=leaf.key)
+        node = self.add(label, "output", "output", "", (result,), name=leaf.key, **more)
+        if not traceable:
+            self._untraceable.add(node)
         if not leaf.internal:
             self._results.append(self.nodes[-1])
         return node
@@ -69,16 +85,22 @@ class Draft:
         self.symbols[found[0]] = found[1]
         return found[0]
 
-    def set_calls(self, calls: Iterable[ModuleCall]) -> None:
-        """Keep the module calls of the run."""
+    def set_calls(
+        self, calls: Iterable[ModuleCall], resolve: Callable[[Port], list[Port]] | None = None
+    ) -> None:
+        """Keep the module calls of the run. `resolve` is for ports that were made before nodes."""
+
+        def ports(found: list[Port]) -> tuple[Port, ...]:
+            return tuple(chain.from_iterable(map(resolve, found)) if resolve else found)
+
         self.calls = [
-            Call(c.id, c.path, c.parent and c.parent.id, tuple(c.inputs), tuple(c.outputs))
+            Call(c.id, c.path, c.parent and c.parent.id, ports(c.inputs), ports(c.outputs))
             for c in calls
         ]
 
-    def remark(self, kind: NoteKind, place: str, *nodes: str) -> None:
-        """Add a place, such as "item at net.py:3", to the one note of its kind."""
-        self._remarks[kind].setdefault(place, []).extend(nodes)
+    def remark(self, topic: Topic, place: str, *nodes: str) -> None:
+        """Add a place, such as "item() in head", to the one note on its topic."""
+        self._remarks[topic].setdefault(place, []).extend(nodes)
 
     def finish(self, inventory: Inventory | None, **facts: Any) -> Graph:
         """The graph, with the modules that the model has now."""
@@ -99,23 +121,25 @@ class Draft:
             **facts,
         )
 
-    def _note(self, kind: NoteKind) -> Note:
-        places = self._remarks[kind]
+    def _note(self, topic: Topic) -> Note:
+        places = self._remarks[topic]
         listed = "; ".join(list(places)[:_MAX_LISTED])
         if len(places) > _MAX_LISTED:
             listed += f"; and {len(places) - _MAX_LISTED} more"
         nodes = dict.fromkeys(node for found in places.values() for node in found)
-        return Note(kind, _SENTENCES[kind].format(listed), tuple(nodes))
+        kind = "unreached" if topic == "no gradient" else topic
+        return Note(kind, _SENTENCES[topic].format(listed), tuple(nodes))
 
     def _remark_unreached(self) -> None:
         reached = {node.id for node in self.nodes if node.kind == "input"}
-        if not reached:
-            return
+        has_inputs = bool(reached)
         # Edges are in the order of their targets, so one pass is enough.
         for edge in self.edges:
             if edge.kind == "tensor" and edge.source in reached:
                 reached.add(edge.target)
         for node in self._results or [node for node in self.nodes if node.kind == "output"]:
-            if node.id not in reached:
-                place = f"the output {node.name!r}" if node.name else "the output"
+            place = f"the output {node.name!r}" if node.name else "the output"
+            if node.id in self._untraceable:
+                self.remark("no gradient", place, node.id)
+            elif has_inputs and node.id not in reached:
                 self.remark("unreached", place, node.id)

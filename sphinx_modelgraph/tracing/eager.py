@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
@@ -63,6 +64,8 @@ class _Recorder(Observer):
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
         result, operands, effect = outcome
+        if op.role is Role.REBIND and is_lazy(operands[0]):
+            return result
         unchanged = bool(operands) and result is operands[0]
         unchanged = unchanged and not (effect.writes or effect.reshapes or op.role is Role.REBIND)
         if unchanged and not (hidden or op.in_place):
@@ -95,19 +98,15 @@ class _Recorder(Observer):
         """Give a node to a tensor that no operation of this run made."""
         tensor = internals.unwrapped(tensor)
         if held := self._unused.pop(id(tensor), None):
-            _, kind, name, module = held
-            node = self._draft.add(name, kind, kind, module, (result_of(tensor),), name=name)
-            if kind == "parameter":
+            node = self._draft.add_weight(held)
+            if held.kind == "parameter":
                 self._variable.add(node)
         elif self._ledger.knows(tensor):
             return
         else:
             name = self._run.attribute_names.get(id(tensor), "")
-            call_id = None if call.id == call.path else call.id
             label, results = name or f"{call.id}/constant", (result_of(tensor),)
-            node = self._draft.add(
-                label, "constant", "constant", call.path, results, name=name, call=call_id
-            )
+            node = self._draft.add_in(call, label, "constant", "constant", results, name=name)
             if not name:
                 self._escapes.entered(node, call)
         self._ledger.add(tensor, (node, 0))
@@ -210,7 +209,7 @@ class _Recorder(Observer):
         self, op: Operation, args: Any, outcome: Outcome, node: str, call: ModuleCall, links: Any
     ) -> None:
         result, operands, effect = outcome
-        place = f"{op.name.removeprefix('to_')}() in {call.path or type(call.module).__name__}"
+        place = f"{op.name.removeprefix('to_')}() in {call.title}"
         if op.role is Role.GRADIENT:
             self._backward = node
         elif not tensors_in(result) and not effect.writes:

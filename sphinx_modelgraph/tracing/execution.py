@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
+from sphinx_modelgraph.tracing.crossing import to_meta, write_back
 from sphinx_modelgraph.tracing.devices import CPU, META
 from sphinx_modelgraph.tracing.operations import Operation, Role
 from sphinx_modelgraph.tracing.rehearsal import (
@@ -62,11 +63,17 @@ class Executor:
     """Runs the operations of one build or one run."""
 
     def __init__(
-        self, weightless: bool, improvise: bool = False, max_size: int = MAX_REAL_SIZE
+        self,
+        weightless: bool,
+        improvise: bool = False,
+        keep_history: bool = False,
+        max_size: int = MAX_REAL_SIZE,
     ) -> None:
         self.weightless = weightless
         #: Make up the choices of a router, as there is no room for a run with weights.
         self._improvise = improvise
+        #: Give results their autograd nodes, which takes the slow meta kernels.
+        self._keep_history = keep_history
         self._max_size = max_size
         self._discarded: WeakSet[Any] = WeakSet()
         #: Set once values were needed, in case the model swallows the exception.
@@ -193,6 +200,8 @@ class Executor:
             raise self._refuse(op, "autocast does not apply to the meta device")
         for number, _ in effect.writes:
             self.discard(operands[number])
+        if self._keep_history and not internals.in_transform():
+            return _with_history(op, args, kwargs, operands, effect)
         if internals.in_transform() or any(type(t) not in (Tensor, nn.Parameter) for t in operands):
             # Only the operation itself gives its result the right wrapper or subclass.
             moved = [operand.to(META) for operand in operands]
@@ -267,6 +276,19 @@ def _cpu_like(tensor: Tensor) -> Tensor:
     if tensor.numel() > 16 * _MAX_TRIAL_SIZE:
         return torch.empty((), dtype=tensor.dtype, device=CPU).expand(tensor.shape)
     return torch.empty_like(tensor, device=CPU)
+
+
+def _with_history(
+    op: Operation, args: Any, kwargs: Any, operands: list[Tensor], effect: Effect
+) -> Any:
+    """Run the operation itself, on the meta device."""
+    moved = [t if n in effect.known else to_meta(t) for n, t in enumerate(operands)]
+    if not (effect.writes or any(operand.requires_grad for operand in operands)):
+        return _blank_result(effect, operands)
+    result = call_with(op.function, args, kwargs, moved)
+    for number in {number for number, _ in effect.writes}:
+        write_back(operands[number], moved[number])
+    return operands[0] if result is moved[0] else result
 
 
 def _blank_result(effect: Effect, operands: list[Tensor]) -> Any:

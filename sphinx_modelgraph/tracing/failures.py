@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -14,37 +15,33 @@ from sphinx_modelgraph.tracing.containers import Leaf
 from sphinx_modelgraph.tracing.inventory import settings, type_name
 from sphinx_modelgraph.tracing.labels import portable, shape_of, tensor_text
 from sphinx_modelgraph.tracing.runs import Run, signed_method
-from sphinx_modelgraph.tracing.sources import code_of
+from sphinx_modelgraph.tracing.sources import Line, lines_in
 
 _MAX_MESSAGE = 600
 _MAX_TENSORS = 4
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, outer: Sequence[Line] = ()) -> str:
     """The error in a line, followed by the line of the user's code that it came from."""
     if isinstance(error, SystemExit):
         text = f"it called sys.exit({'' if error.code is None else repr(error.code)})"
     else:
         lines = traceback.format_exception_only(error)
         text = " ".join((lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).split())
-    return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{user_line(error)}"
+    return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{user_line(error, outer)}"
 
 
-def user_line(error: BaseException) -> str:
+def user_line(error: BaseException, outer: Sequence[Line] = ()) -> str:
     """Where `error` left the user's code, preferring their own to an installed library's."""
     if isinstance(error, SyntaxError) and error.filename:
         return (
             f"\n  at {PurePath(error.filename).name}:{error.lineno}: {(error.text or '').strip()}"
         )
-    found = [
-        (frame.f_code.co_filename, line, code_of(frame).file)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if code_of(frame).file
-    ]
-    own = [place for place in found if "-packages" not in place[0]]
+    found = [*outer, *lines_in(traceback.walk_tb(error.__traceback__))]
+    own = [line for line in found if "-packages" not in line.filename]
     if not found:
         return ""
-    filename, line, file = (own or found)[-1]
+    file, filename, line = (own or found)[-1]
     text = linecache.getline(filename, line).strip()
     return f"\n  at {file}:{line}{': ' if text else ''}{portable(text, 200)}"
 
@@ -53,18 +50,22 @@ def explain_run(error: BaseException, run: Run, inputs: Inputs | None) -> str:
     """Why a run failed: the layer, what it got, the error, the user's line and any advice."""
     model = run.inventory.model
     name = type_name(model)
-    if isinstance(error, TypeError) and (problem := _mismatch(run)):
+    if isinstance(error, TypeError) and (problem := signature_mismatch(run)):
         return f"The input does not fit {name}.{run.method or 'forward'}: {problem}"
     failure = run.stack.failure if run.stack else None
     path, module, got = "", model, run.inputs()
     if failure and failure[0] in (error, error.__cause__, error.__context__):
         path, module, got = failure[1].path, failure[1].module, failure[2]
-    where = f" at the node {run.step}" if run.step else ""
+    where, lines = "", []
+    if step := run.step:
+        path, module, got = step.call.path, step.call.module, step.given
+        where, lines = f" at the node {step.name}", step.lines
     if path:
         where += f" in {path}, {type_name(module)}({portable(settings(module), 120)}), which got"
     else:
         where += ", given" if where else " on"
-    return f"{name} failed{where} {_listed(got)}: {explain(error)}{_advice(error, inputs, got)}"
+    problem = explain(error, lines) + _advice(error, inputs, got)
+    return f"{name} failed{where} {_listed(got)}: {problem}"
 
 
 def _listed(tensors: list[Leaf]) -> str:
@@ -76,7 +77,8 @@ def _described(leaf: Leaf, named: bool) -> str:
     return f"{leaf.key}={tensor_text(leaf.tensor)}" if named else tensor_text(leaf.tensor)
 
 
-def _mismatch(run: Run) -> str:
+def signature_mismatch(run: Run) -> str:
+    """What is wrong with the arguments, if they do not fit the model's signature."""
     try:
         signature = inspect.signature(signed_method(run.inventory.model, run.method))
     except (TypeError, ValueError):

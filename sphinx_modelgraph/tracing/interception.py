@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from sphinx_modelgraph.tracing import internals
@@ -27,7 +28,7 @@ class Observer:
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
         """Return what the model gets. A `hidden` operation is a kernel that no Python called."""
-        raise NotImplementedError
+        return outcome.result
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
         """Note that the model read a tensor's `.grad`."""
@@ -128,6 +129,9 @@ class _Functions(TorchFunctionMode):
         kwargs = kwargs or {}
         if self.busy or not self._interceptor.active:
             return func(*args, **kwargs)
+        if types and not all(issubclass(kind, Tensor) for kind in types):
+            # An fx proxy or another tensor-like object takes the call, and we see what it runs.
+            return NotImplemented
         op = operation(func)
         if op.role is Role.QUERY:
             answer = func(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_regist
 
 #: The frame of this code spans a module's call together with its hooks.
 MODULE_CALL = nn.Module._call_impl.__code__
+_SAVED = "_raw_saved_"
 is_wrapped = _functorch.is_functorch_wrapped_tensor
 
 
@@ -142,10 +144,20 @@ def forward_results(function: Any) -> list[tuple[tuple[int, ...], torch.dtype] |
     return results
 
 
-def saved_names(function: Any) -> list[str]:
-    """Attributes that hold the tensors which a built-in autograd node saved."""
-    prefix = "_raw_saved_"
-    return [name.removeprefix("_raw") for name in dir(type(function)) if name.startswith(prefix)]
+def saved_tensors(function: Any) -> Iterator[tuple[str, list[Any]]]:
+    """What an autograd node keeps, by name. Unpacking it would run a checkpoint's model again."""
+    for attribute in _saved_attributes(type(function)):
+        try:
+            raw = getattr(function, attribute)
+        except RuntimeError:  # A backward pass has freed them.
+            continue
+        slots = raw if isinstance(raw, tuple) else (raw,)
+        yield attribute.removeprefix(_SAVED), [slot and slot.data for slot in slots]
+
+
+@cache
+def _saved_attributes(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith(_SAVED)]
 
 
 @contextmanager

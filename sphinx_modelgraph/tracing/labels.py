@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.tracing import internals
@@ -104,6 +104,8 @@ def _spell(value: Any, tensor: Callable[[Tensor], str]) -> str:
     if isinstance(value, slice):
         ends = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
         return ":".join("" if end is None else _spell(end, tensor) for end in ends)
+    if isinstance(value, fx.Node):
+        return value.name
     if value is ...:
         return "..."
     if isinstance(value, torch.dtype | torch.device | torch.memory_format | torch.layout | range):

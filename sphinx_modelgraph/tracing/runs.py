@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.calls import CallStack, WrappedForward, named_leaves
+from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, WrappedForward, named_leaves
 from sphinx_modelgraph.tracing.containers import Leaf
 from sphinx_modelgraph.tracing.execution import Executor
 from sphinx_modelgraph.tracing.inventory import Inventory, type_name
+from sphinx_modelgraph.tracing.sources import Line
+
+
+class Step(NamedTuple):
+    """The node of an fx program that is running, which no traceback tells."""
+
+    name: str
+    call: ModuleCall
+    given: list[Leaf]
+    lines: list[Line]
 
 
 @dataclass
@@ -27,7 +37,7 @@ class Run:
     attribute_names: dict[int, str]
     #: The tracer leaves these here, for the message if the run fails.
     stack: CallStack | None = None
-    step: str = ""
+    step: Step | None = None
 
     def entry(self) -> Callable[..., Any]:
         """What to call."""

@@ -1,6 +1,7 @@
 """Telling a model's own code from torch's and ours, and naming its lines portably."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import PurePath
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -51,12 +52,28 @@ def _portable(filename: str, module: str) -> str:
     return "/".join(path.parts[-depth:]).lstrip("/")
 
 
-def line_of(frame: FrameType | None) -> str:
-    """The innermost line of a model's code at or above `frame`: "package/file.py:12"."""
-    while frame is not None:
-        if file := code_of(frame).file:
-            return f"{file}:{frame.f_lineno}"
-        if frame.f_globals.get("__name__") == "sphinx_modelgraph.tracing.attempts":
-            break
+class Line(NamedTuple):
+    """A line of a model's code."""
+
+    #: The file as it is shown, and as it is opened.
+    file: str
+    filename: str
+    number: int
+
+
+def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[Line]:
+    """Those of the frames and line numbers that are a model's."""
+    return [
+        Line(file, frame.f_code.co_filename, number)
+        for frame, number in frames
+        if (file := code_of(frame).file)
+    ]
+
+
+def model_lines(frame: FrameType | None) -> list[Line]:
+    """The lines of the model that led to `frame`, outermost first."""
+    frames = []
+    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.attempts":
+        frames.append((frame, frame.f_lineno))
         frame = frame.f_back
-    return ""
+    return lines_in(reversed(frames))

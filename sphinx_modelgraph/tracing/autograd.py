@@ -1,0 +1,206 @@
+"""The autograd tracer: what backward would see, with the module that made each node."""
+
+import sys
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.graph import Graph, Module, Port, Weight
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.arguments import substituted, tensors_in
+from sphinx_modelgraph.tracing.backward import Backward, Origin, Outlet, operation_name, outlet_of
+from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall
+from sphinx_modelgraph.tracing.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.draft import Draft
+from sphinx_modelgraph.tracing.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.interception import Interceptor, Observer
+from sphinx_modelgraph.tracing.inventory import Holding
+from sphinx_modelgraph.tracing.kernels import is_free
+from sphinx_modelgraph.tracing.operations import Operation
+from sphinx_modelgraph.tracing.runs import Run
+
+
+def trace_autograd(run: Run) -> Draft:
+    """Run the model with gradients, and walk back from its outputs."""
+    run.args, run.kwargs = substituted((run.args, run.kwargs), _tracked)
+    recorder = _Recorder(run)
+    run.stack = recorder.stack
+    with _thawed(run.inventory.parameters()):
+        with recorder.stack.watching():
+            interceptor = Interceptor(run.executor, recorder, recorder.stack)
+            result = interceptor.call(run.entry(), run.args, run.kwargs)
+        with internals.Unobserved():
+            return recorder.close(result)
+
+
+def trace_output(output: Any, params: Any = None) -> Graph:
+    """The autograd graph behind the tensors in `output`. `params` gives leaves their names."""
+    outputs = leaves(output)
+    if not outputs:
+        raise RequestError(
+            f"Expected a model's output, but this {type(output).__name__} holds no tensor. "
+            "Pass what the model returns, as in make_dot(model(x))."
+        )
+    holdings = _named(params)
+    draft, root = Draft("autograd"), ModuleCall("", "", nn.Module(), None)
+    with torch.inference_mode(False), torch.enable_grad(), internals.Unobserved():
+        backward = Backward(draft, outputs, {}, holdings)
+        for function in backward.functions:
+            backward.add(function, Origin(root))
+        backward.add_outputs(root)
+    weights = tuple(
+        Weight(held.name, held.tensor.numel(), held.tensor.requires_grad)
+        for held in holdings.values()
+        if held.kind == "parameter"
+    )
+    modules = (Module("", "Module", weights=weights),)
+    return draft.finish(None, modules=modules, parameters=sum(weight.size for weight in weights))
+
+
+def _named(params: Any) -> dict[int, Holding]:
+    if isinstance(params, nn.Module):
+        params = params.named_parameters()
+    holdings: dict[int, Holding] = {}
+    try:
+        pairs = params.items() if isinstance(params, Mapping) else () if params is None else params
+        for pair in pairs:
+            if not (isinstance(pair, tuple | list) and isinstance(pair[-1], Tensor)):
+                raise TypeError
+            name, tensor = pair
+            holdings.setdefault(id(tensor), Holding(tensor, "parameter", str(name), ""))
+    except (TypeError, ValueError, IndexError):
+        raise RequestError(
+            "`params` must map names to tensors. Pass model.named_parameters(), or a dict."
+        ) from None
+    return holdings
+
+
+def _is_differentiable(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _tracked(tensor: Tensor) -> Tensor:
+    """A copy with a gradient. It is no leaf, as a model may write to its input."""
+    if not _is_differentiable(tensor) or tensor.layout is not torch.strided:
+        return tensor
+    return tensor.detach().requires_grad_().clone()
+
+
+@contextmanager
+def _thawed(parameters: list[Tensor]) -> Iterator[None]:
+    """Show a wholly frozen model as it would train. A partly frozen one is meant as it is."""
+    is_frozen = not any(parameter.requires_grad for parameter in parameters)
+    thawed = [p for p in parameters if is_frozen and _is_differentiable(p) and not p.is_inference()]
+    for parameter in thawed:
+        parameter.requires_grad_()
+    try:
+        yield
+    finally:
+        for parameter in thawed:
+            parameter.requires_grad_(False)
+
+
+class _Recorder(Observer):
+    """Notes which operation was running when each autograd node got its sequence number."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._draft = Draft("autograd")
+        self.stack = CallStack(run.inventory.modules, self._ports, self._crossed)
+        #: The nodes with numbers below `_ends[n]`, and no lower end, came from `_origins[n]`.
+        self._ends: list[int] = []
+        self._origins: list[Origin] = []
+        #: What the ports of calls stand for until the graph is drafted.
+        self._borders: list[Outlet] = []
+        self._inputs: dict[Outlet, str] = {}
+        #: For a storage without gradients, the inputs without gradients whose data it holds.
+        self._carried: WeakKeyDictionary[Any, tuple[str, ...]] = WeakKeyDictionary()
+        for leaf in run.inputs():
+            self._add_input(leaf)
+
+    def _add_input(self, leaf: Leaf) -> None:
+        tensor = leaf.tensor
+        dense = tensor.layout is torch.strided
+        if dense and _is_differentiable(tensor) and tensor.is_leaf and not tensor.is_inference():
+            tensor.requires_grad_()
+        node = self._draft.add_input(leaf)
+        self.stack.root.inputs += self._ports([leaf])
+        if outlet := outlet_of(tensor):
+            self._inputs[outlet] = node
+        else:
+            self._carry(tensor, (node,))
+
+    def _ports(self, found: list[Leaf]) -> list[Port]:
+        ports = []
+        with internals.Unobserved():
+            for leaf in found:
+                tensor = leaf.tensor
+                if not leaf.internal and tensor.grad_fn and (outlet := outlet_of(tensor)):
+                    ports.append(Port(leaf.key, "", len(self._borders)))
+                    self._borders.append(outlet)
+        return ports
+
+    def _crossed(self, call: ModuleCall, source: str) -> None:
+        # A custom function gets its node before any operation that would tell of it.
+        self._mark(Origin(call, source))
+
+    def _mark(self, origin: Origin) -> None:
+        end = internals.next_sequence_number()
+        if not self._ends or end > self._ends[-1]:
+            self._ends.append(end)
+            self._origins.append(origin)
+
+    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
+        result, operands, effect = outcome
+        with internals.Unobserved():
+            read = [operands[n] for n in sorted(effect.reads | effect.viewed)]
+            inputs = tuple(dict.fromkeys(node for t in read for node in self._carried_by(t)))
+            for tensor in tensors_in(result) + [operands[n] for n, _ in effect.writes]:
+                if inputs and (hidden or not tensor.requires_grad):
+                    self._carry(tensor, inputs)
+            self._mark(Origin(*self.stack.locate(sys._getframe(1)), effect.flops, inputs))
+        return result
+
+    def _carry(self, tensor: Tensor, inputs: tuple[str, ...]) -> None:
+        if not isinstance(storage := storage_of(tensor), Tensor):
+            self._carried[storage] = tuple(dict.fromkeys(self._carried.get(storage, ()) + inputs))
+
+    def _carried_by(self, tensor: Tensor) -> tuple[str, ...]:
+        storage = storage_of(tensor)
+        if tensor.requires_grad or isinstance(storage, Tensor):
+            return ()
+        return self._carried.get(storage, ())
+
+    def close(self, result: Any) -> Draft:
+        draft, root, outputs = self._draft, self.stack.root, leaves(result)
+        root.outputs = self._ports(outputs)
+        backward = Backward(draft, outputs, self._inputs, self._run.inventory.holdings)
+        origins = [*self._origins, Origin(root)]
+        for index, group in groupby(backward.functions, self._origin_index):
+            origin = origins[index]
+            plain = origins[index] = Origin(origin.call, origin.source)
+            functions = list(group)
+            # One call may leave several nodes, as `linear` does. Its cost goes to the costly one.
+            costly = [f for f in functions if not is_free(operation_name(f).lower())]
+            main = (costly or functions)[-1]
+            for function in functions:
+                backward.add(function, origin if function is main else plain)
+        backward.add_outputs(root)
+
+        def resolved(port: Port) -> list[Port]:
+            source = backward.source_of(self._borders[port.output])
+            return [Port(port.name, *source)] if source else []
+
+        draft.set_calls(self.stack.calls, resolved)
+        draft.code = self.stack.code
+        return draft
+
+    def _origin_index(self, function: Any) -> int:
+        return bisect_right(self._ends, internals.sequence_number(function))
