@@ -79,7 +79,7 @@ class Trace:
         return diff_graphs(self.graph, new.graph)
 
     def _figure(self, options: ViewOptions, insides: bool = False) -> view.Figure:
-        figure = view.build_figure(self.graph, options, insides=insides)
+        figure = draw.make_figure(self.graph, options, insides=insides)
         _warn(figure.warnings, stacklevel=4)
         return figure
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil
 
 import graphviz
@@ -9,24 +10,26 @@ import graphviz
 from sphinx_modelgraph.draw.engine import Digraph
 from sphinx_modelgraph.draw.palette import FILLS, FONT, STROKES, TITLE_MARKER
 from sphinx_modelgraph.draw.tables import table_label, text_label
-from sphinx_modelgraph.view import Box, Figure, Panel
+from sphinx_modelgraph.view import Box, Cluster, Figure, Panel
 from sphinx_modelgraph.view.cards import Card, Span, span, width_of
 from sphinx_modelgraph.view.extent import (
     BOX_GAP,
     CLUSTER_MARGIN,
     CLUSTER_TITLE,
-    RANK_GAP,
+    Ruler,
+    buses,
     cards_of,
-    forecast,
     main_path,
+    rank_gap,
 )
-from sphinx_modelgraph.view.page import COLUMN, SHRINK
+from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, SHRINK
 
 _ARROWS = {
     "tensor": {},
     "value": {"style": "dashed", "color": STROKES["value-edge"]},
     "loop": {"style": "dashed", "color": STROKES["accent"]},
 }
+_TAP = {"shape": "point", "width": "0.05", "height": "0.05", "color": STROKES["edge"]}
 # Past this many boxes, Graphviz's searches for the best order and position take minutes.
 _LARGE = 500
 _HASTY = {"nslimit": "0.3", "nslimit1": "2", "mclimit": "0.2", "searchsize": "10"}
@@ -44,7 +47,7 @@ def figure_digraph(figure: Figure, dot: str = "") -> Digraph:
     panels = figure.panels[: figure.shown]
     graph = _empty(panels)
     graph.program = dot
-    widths = [forecast(panel).width for panel in panels]
+    widths = [Ruler().size(panel, OPENED_ROOM).width for panel in panels]
     columns = 1
     if len(panels) > 1:
         columns = 2 if widths[0] + max(widths[1:]) <= COLUMN / SHRINK else 1
@@ -74,16 +77,16 @@ def note_lines(notes: Sequence[str], width: float) -> list[list[Span]]:
     return [[span(n, "muted")] for note in notes for n in textwrap.wrap(note, int(width // 6.2))]
 
 
-def cluster_span(title: str) -> Span:
-    """A cluster's title."""
-    return span(title[:120], "muted")
+def cluster_spans(cluster: Cluster) -> tuple[Span, Span]:
+    """A cluster's title and its path."""
+    return span(cluster.title[:120], "plain"), span(f" {cluster.path}", "muted")
 
 
 def _empty(panels: Sequence[Panel]) -> Digraph:
     graph = Digraph("model")
     graph.attr(
         rankdir=panels[0].direction,
-        ranksep=_inches(RANK_GAP),
+        ranksep=_inches(rank_gap(panels[0])),
         nodesep=_inches(BOX_GAP),
         fontname=FONT,
         pad=_inches(3),
@@ -102,17 +105,17 @@ def _add_panel(
     graph: graphviz.Digraph, panel: Panel, cards: Sequence[Card], prefix: str, blank: bool
 ) -> None:
     path = main_path(panel)
-    straight, steps = set(path), set(zip(path, path[1:], strict=False))
+    straight = set(path)
     clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.clusters))]
     for cluster, frame in zip(clusters, panel.clusters, strict=True):
-        title = cluster_span(frame.title)
-        cell = f'WIDTH="{ceil(width_of([title]))}" HEIGHT="{CLUSTER_TITLE - 5}"'
+        title = cluster_spans(frame)
+        cell = f'WIDTH="{ceil(width_of(title) + 6)}" HEIGHT="{CLUSTER_TITLE - 5}"'
         label = (
             f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR><TD {cell} '
             f'BGCOLOR="{TITLE_MARKER}"></TD></TR></TABLE>>'
         )
         cluster.attr(
-            label=label if blank else text_label([[title]]),
+            label=label if blank else text_label([title]),
             labeljust="l",
             style="rounded,filled",
             color=STROKES["frame"],
@@ -127,14 +130,28 @@ def _add_panel(
         holder.node(f"{prefix}n{number}", **attributes)
     for cluster, frame in reversed(list(zip(clusters, panel.clusters, strict=True))):
         (graph if frame.parent is None else clusters[frame.parent]).subgraph(cluster)
+    _add_arrows(graph, panel, path, prefix)
+
+
+def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: str) -> None:
+    """A tap on a trunk is named for its source and target, as an edge is by its two ends."""
+    steps, trunks = set(pairwise(path)), buses(panel)
     for source, target, kind in panel.arrows:
-        if kind != "implied":
+        if kind != "implied" and target not in trunks.get(source, ()):
             attributes = dict(_ARROWS[kind])
             if (source, target) in steps:
                 attributes["weight"] = "8"
             if kind == "loop":
                 source, target, attributes["dir"] = target, source, "back"
             graph.edge(f"{prefix}n{source}", f"{prefix}n{target}", **attributes)
+    for source, targets in trunks.items():
+        tail = f"{prefix}n{source}"
+        for target in targets:
+            tap = f"{prefix}t{source}to{target}"
+            graph.node(tap, group=f"{prefix}t{source}", **_TAP)
+            graph.edge(tail, tap, arrowhead="none")
+            graph.edge(tap, f"{prefix}n{target}", weight="2")
+            tail = tap
 
 
 def _node_attributes(box: Box, card: Card, blank: bool) -> dict[str, str]:

@@ -1,11 +1,15 @@
 """A figure after layout: plain data, from which a page is made without Graphviz."""
 
+from functools import partial
+
 from msgspec import Struct
 
 from sphinx_modelgraph.draw.describe import describe
-from sphinx_modelgraph.draw.svg import panel_svg
-from sphinx_modelgraph.graph import Symbol
-from sphinx_modelgraph.view import Figure
+from sphinx_modelgraph.draw.svg import measure, panel_svg
+from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view import Figure, build_figure
+from sphinx_modelgraph.view.extent import least_width
 from sphinx_modelgraph.view.text import printable
 
 
@@ -17,6 +21,8 @@ class DrawnPanel(Struct, frozen=True):
     subtitle: str
     tag: str
     notes: tuple[str, ...]
+    #: The room that its title and notes need.
+    least_width: int
     svg: str
     width: int
     height: int
@@ -33,6 +39,11 @@ class Drawing(Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
+def make_figure(graph: Graph, view: ViewOptions, *, insides: bool = True, dot: str = "") -> Figure:
+    """The figure of `graph`, fitted to the page by the sizes that Graphviz really gives."""
+    return build_figure(graph, view, insides=insides, measure=partial(measure, dot=dot))
+
+
 def draw_figure(figure: Figure, dot: str = "") -> Drawing:
     """Lay out every panel, with the system program `dot` if one is named."""
     panels = tuple(
@@ -42,6 +53,7 @@ def draw_figure(figure: Figure, dot: str = "") -> Drawing:
             printable(panel.subtitle),
             panel.tag,
             tuple(map(printable, panel.notes)),
+            least_width(panel),
             *panel_svg(panel, dot),
         )
         for panel in figure.panels

@@ -11,8 +11,6 @@ from sphinx_modelgraph.view.text import listed, plural
 
 #: The folder with modelgraph.css and modelgraph.js.
 STATIC = Path(__file__).with_name("static")
-# Titles and notes need this much room, however small the picture.
-_LEAST_WIDTH = 240
 
 
 def figure_html(
@@ -28,11 +26,12 @@ def figure_html(
     panels = [_panel(p, number, name, links or {}) for number, p in enumerate(drawing.panels)]
     shown = panels[0]
     if count > 1:
-        widest = max(_LEAST_WIDTH, *(panel.width for panel in drawing.panels[1:count]))
+        widest = max(max(panel.least_width, panel.width) for panel in drawing.panels[1:count])
         shown += f'<div class="mg-side" style="--mg-w:{widest}px">{"".join(panels[1:count])}</div>'
     more = ""
     if panels[count:]:
-        titles = listed((panel.title for panel in drawing.panels[count:]), 4)
+        classes = [panel.title for panel in drawing.panels[count:] if panel.symbol]
+        titles = listed(classes or (panel.title for panel in drawing.panels[count:]), 4)
         summary = f"Inside {plural(len(panels) - count, 'more block' if count > 1 else 'block')}"
         more = (
             f'<details class="mg-more"><summary>{summary}: {escape(titles)}</summary>'
@@ -84,7 +83,7 @@ def _panel(panel: DrawnPanel, number: int, name: str, links: Mapping[str, str]) 
     kind = " mg-tied" if panel.tag else " mg-block" if number else ""
     return (
         f'<div class="mg-panel{kind}" id="{name}-panel{number}" '
-        f'style="--mg-w:{max(_LEAST_WIDTH, panel.width)}px;--mg-picture:{panel.width}px">'
+        f'style="--mg-w:{max(panel.least_width, panel.width)}px;--mg-picture:{panel.width}px">'
         f'<div class="mg-title">{tag}<b>{linked(panel.symbol, title)}</b>{subtitle}</div>'
         f'<div class="mg-picture"><svg xmlns="http://www.w3.org/2000/svg" width="{panel.width}" '
         f'height="{panel.height}" viewBox="0 0 {panel.width} {panel.height}" role="group" '

@@ -6,18 +6,19 @@ Graphviz laid out. It is pinned to Arial's widths, so it fits whichever fonts a 
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from html import escape
 from math import ceil
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from sphinx_modelgraph.draw.dot import cluster_span, panel_digraph
+from sphinx_modelgraph.draw.dot import cluster_spans, panel_digraph
 from sphinx_modelgraph.draw.engine import lay_out
 from sphinx_modelgraph.draw.palette import FILLS, FONT_STACK, INKS, STROKES, TITLE_MARKER
-from sphinx_modelgraph.view import Box, Panel
+from sphinx_modelgraph.view import Box, Cluster, Panel
 from sphinx_modelgraph.view.cards import FONTS, PADDING, Card, Span, width_of
-from sphinx_modelgraph.view.extent import cards_of
+from sphinx_modelgraph.view.extent import CLUSTER_MARGIN, Extent, cards_of
 from sphinx_modelgraph.view.text import printable
 
 _SVG = "{http://www.w3.org/2000/svg}"
@@ -49,30 +50,42 @@ class _Bounds(NamedTuple):
 def panel_svg(panel: Panel, dot: str = "") -> PanelSvg:
     """Lay out `panel`."""
     cards = cards_of(panel)
-    root = ElementTree.fromstring(lay_out(panel_digraph(panel, cards).source, "svg", dot))
+    root = _laid_out(panel_digraph(panel, cards).source, dot)
     canvas = root.find(f"{_SVG}g")
     assert canvas is not None
-    clusters, edges, nodes = [], [], {}
+    clusters, titles, edges, nodes = [], [], [], {}
     for group in canvas.iterfind(f"{_SVG}g"):
         title, *shapes = group
         numbers = [int(number) for number in re.findall(r"\d+", title.text or "")]
-        if group.get("class") == "node":
+        if group.get("class") == "node" and len(numbers) == 1:
             number = numbers[0]
             nodes[number] = _node(number, panel.boxes[number], cards[number], shapes)
-        elif group.get("class") == "edge":
+        elif group.get("class") != "cluster":
             edges.append(
-                f'<g class="edge" data-from="{numbers[0]}" data-to="{numbers[1]}">'
+                f'<g class="edge" data-from="{numbers[0]}" data-to="{numbers[-1]}">'
                 f"{''.join(_shape(shape, is_arrow=True) for shape in shapes)}</g>"
             )
         else:
-            clusters.append(_cluster(panel.clusters[numbers[0]].title, shapes))
+            clusters.append(f'<g class="cluster">{_shape(shapes[0])}</g>')
+            titles.append(_cluster_title(panel.clusters[numbers[0]], shapes))
     *_, width, height = map(float, root.attrib["viewBox"].split())
     shift = re.search(r"translate\([^)]*\)", canvas.attrib["transform"])
     assert shift
     # Boxes come in running order, which is the order of the Tab key and of screen readers.
-    content = "".join([*clusters, *edges, *(nodes[number] for number in sorted(nodes))])
+    content = "".join([*clusters, *edges, *titles, *(nodes[number] for number in sorted(nodes))])
     body = f'<g transform="{shift[0]}" {TEXT_STYLE}>{content}</g>'
     return PanelSvg(body, ceil(width), ceil(height))
+
+
+def measure(panel: Panel, dot: str = "") -> Extent:
+    """The size of the picture that `panel_svg` gives."""
+    root = _laid_out(panel_digraph(panel, cards_of(panel)).source, dot)
+    return Extent(*map(float, root.attrib["viewBox"].split()[2:]))
+
+
+@lru_cache(maxsize=64)
+def _laid_out(source: str, dot: str) -> Element:
+    return ElementTree.fromstring(lay_out(source, "svg", dot))
 
 
 def _node(number: int, box: Box, card: Card, shapes: list[Element]) -> str:
@@ -100,15 +113,16 @@ def _node(number: int, box: Box, card: Card, shapes: list[Element]) -> str:
     )
 
 
-def _cluster(title: str, shapes: list[Element]) -> str:
-    parts = []
-    for shape in shapes:
-        if shape.get("fill") == TITLE_MARKER:
-            cell = _bounds(shape)
-            parts.append(text_element([cluster_span(title)], cell.left, cell.bottom))
-        else:
-            parts.append(_shape(shape))
-    return f'<g class="cluster">{"".join(parts)}</g>'
+def _cluster_title(cluster: Cluster, shapes: list[Element]) -> str:
+    """The title in the left corner and the path in the right, so that the main path runs free."""
+    cell = _bounds(next(shape for shape in shapes if shape.get("fill") == TITLE_MARKER))
+    title, path = cluster_spans(cluster)
+    path = path._replace(text=path.text.strip())
+    right = _bounds(shapes[0]).right - CLUSTER_MARGIN - width_of([path])
+    texts = text_element([title], cell.left, cell.bottom), text_element([path], right, cell.bottom)
+    # Where an edge does cross them, it passes behind a halo.
+    halo = f'stroke="{FILLS["cluster"]}" stroke-width="4" paint-order="stroke"'
+    return f'<g class="mg-halo" {halo}>{" ".join(texts)}</g>'
 
 
 def text_element(spans: Sequence[Span], x: float, y: float) -> str:

@@ -53,7 +53,7 @@ def _comparable(graph: Graph) -> Graph:
         # A note's message may quote a source line.
         notes=tuple(replace(note, message="") for note in graph.notes),
         modules=tuple(replace(module, symbol="") for module in graph.modules),
-        nodes=tuple(replace(node, source="", symbol="") for node in graph.nodes),
+        nodes=tuple(replace(node, source="", via=(), symbol="") for node in graph.nodes),
     )
 
 

@@ -56,6 +56,8 @@ class Node(Record, frozen=True):
     inert: bool = False
     #: "package/file.py:12", the line of the model's code that ran the operation.
     source: str = ""
+    #: The functions, outermost first, through which its module's `forward` reached the operation.
+    via: tuple[str, ...] = ()
 
     @property
     def call_id(self) -> str:

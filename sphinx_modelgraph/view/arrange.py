@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sphinx_modelgraph.view.borders import ops_inside
+from sphinx_modelgraph.view.fuse import fuse_rows
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.outline import Outline
 from sphinx_modelgraph.view.wiring import Level, wire
@@ -17,6 +18,11 @@ class Region:
     parent: "Region | None"
     fold: Item | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a container that was opened only to make the picture say more."""
+        return self.block.is_container and not self.fold and not self.block.opened
+
 
 @dataclass(frozen=True)
 class Arrangement:
@@ -28,12 +34,25 @@ class Arrangement:
 
     def regrouped(self, level: Level) -> "Arrangement":
         """The arrangement after a pass has merged some of its items."""
+        if level is self.level:
+            return self
         owner = {op: region for item, region in self.regions.items() for op in item.ops[:1]}
         regions = {}
         for item in level.inner:
-            around = {owner[op] for op in item.ops if op in owner}
-            regions[item] = around.pop() if len(around) == 1 else None
+            first, *rest = (_chain(r) for r in {owner[op] for op in item.ops if op in owner})
+            regions[item] = next((r for r in first if all(r in chain for chain in rest)), None)
         return Arrangement(self.subject, level, regions)
+
+    def borders(self) -> dict[Item, Region | None]:
+        """For each item, the innermost region that no box may straddle. Plain containers may."""
+        return {
+            item: next((r for r in _chain(region) if not r.is_plain), None)
+            for item, region in self.regions.items()
+        }
+
+
+def _chain(region: Region | None) -> list[Region]:
+    return [region, *_chain(region.parent)] if region else []
 
 
 def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Arrangement:
@@ -61,4 +80,5 @@ def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> A
         place([part], None)
     inputs, outputs = outline.border(subject)
     level = wire(outline.flow, [*inputs, *regions, *outputs], ops_inside(outline.plumbing, subject))
-    return Arrangement(subject, level, regions)
+    arrangement = Arrangement(subject, level, regions)
+    return arrangement.regrouped(fuse_rows(level, arrangement.borders())) if opened else arrangement

@@ -95,13 +95,17 @@ def _names(flow: Flow, ports: Sequence[Port]) -> dict[Outlet, str]:
 
 
 def _pills(named: list[tuple[str, Outlet]], kind: str) -> list[Item]:
+    if all(re.match(r"0\.\D", name) for name, _ in named):
+        # The only entry of a list, such as a detector's result for its one image.
+        named = [(name[2:], outlet) for name, outlet in named]
     lists: dict[str, list[tuple[str, Outlet]]] = {}
     for name, outlet in named:
         lists.setdefault(_INDEX.sub("", name).lstrip("."), []).append((name, outlet))
 
     def pill(name: str, outlets: list[Outlet]) -> Item:
         if not name or name[0].isdigit():
-            name = f"{kind} {name}".strip()
+            name = f"{kind}.{name}".rstrip(".")
+        name = re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", name)
         return Item("input" if kind == "input" else "output", [], [], outlets, path=name)
 
     pills = []

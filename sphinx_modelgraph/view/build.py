@@ -1,6 +1,6 @@
 """From a Graph and view options to a Figure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from string import ascii_uppercase
 
@@ -11,7 +11,7 @@ from sphinx_modelgraph.view.complete import complete_panel
 from sphinx_modelgraph.view.costs import Costs
 from sphinx_modelgraph.view.depth import Fitter
 from sphinx_modelgraph.view.differences import typical
-from sphinx_modelgraph.view.extent import notes_height
+from sphinx_modelgraph.view.extent import Extent, Ruler, notes_height
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item
@@ -29,8 +29,17 @@ _MOST_PANELS = 150
 _MOST_NOTES = 3
 
 
-def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Figure:
-    """The figure of `graph`. Without `insides` it holds only the panels that are shown at first."""
+def build_figure(
+    graph: Graph,
+    view: ViewOptions,
+    *,
+    insides: bool = True,
+    measure: Callable[[Panel], Extent] | None = None,
+) -> Figure:
+    """The figure of `graph`. Without `insides` it holds only the panels that are shown at first.
+
+    `measure` gives the size of a panel's picture; without it, sizes are only forecast.
+    """
     flow = Flow(graph)
     scope, warnings = select_scope(flow, view)
     notes = _graph_notes(flow, scope)
@@ -44,7 +53,7 @@ def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Fi
             f"{MAX_BOXES:,}, so this is the overview."
         )
     labeller = make_labeller(flow, view, hide_plumbing="plumbing" not in view.show)
-    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller)
+    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler(measure))
     if isinstance(view.depth, int):
         drafts = [fitter.plain(fitter.outline.root)]
     else:
@@ -130,17 +139,38 @@ def _add_insides(drafts: list[Draft], fitter: Fitter) -> bool:
 def _linked(drafts: list[Draft], shown: int, labeller: Labeller) -> list[Panel]:
     """The panels, with each box tied to the panel of its inside and to its nodes."""
     numbers = {draft.subject.structure: number for number, draft in enumerate(drafts) if number}
-    tags = dict(zip(range(1, shown), ascii_uppercase, strict=False))
+    tags = {d.subject.structure: t for d, t in zip(drafts[1:shown], ascii_uppercase, strict=False)}
+    at_hand = {_opens(item) for draft in drafts[:shown] for item in draft.items}
+    # No box on show opens to these panels, so the boxes that hold them further down say so.
+    deeper = {structure: tag for structure, tag in tags.items() if structure not in at_hand}
     panels = []
-    for number, draft in enumerate(drafts):
+    for draft in drafts:
         boxes = []
         for item, box in zip(draft.items, draft.panel.boxes, strict=True):
-            inside = next(_insides(item), None) if item.kind != "row" else None
-            opens = numbers.get(inside.structure) if inside else None
             nodes = tuple(labeller.flow.nodes[op].id for op in item.ops)
-            tooltip, tag = labeller.tooltip(item), tags.get(opens or 0, "")
-            boxes.append(replace(box, nodes=nodes, tooltip=tooltip, opens=opens, tag=tag))
-        panels.append(replace(draft.panel, boxes=tuple(boxes), tag=tags.get(number, "")))
+            opens, tag = numbers.get(_opens(item)), tags.get(_opens(item), "")
+            held = {deeper.get(part.structure, "") for part in item.walk()} if deeper else set()
+            if not tag and (held := held - {""}):
+                tag = f"has {', '.join(sorted(held))}"
+            tooltip = labeller.tooltip(item)
+            boxes.append(
+                replace(
+                    box,
+                    nodes=nodes,
+                    tooltip=tooltip,
+                    opens=opens,
+                    tag=tag,
+                    has_inside=opens is not None,
+                )
+            )
+        tag = tags.get(draft.subject.structure, "") if panels else ""
+        panels.append(replace(draft.panel, boxes=tuple(boxes), tag=tag))
     title, subtitle = model_heading(drafts[0].subject, labeller)
     panels[0] = replace(panels[0], title=title, subtitle=subtitle)
     return panels
+
+
+def _opens(item: Item) -> int:
+    """The structure of the block that a box opens to, or 0."""
+    inside = next(_insides(item), None) if item.kind != "row" else None
+    return inside.structure if inside else 0

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from sphinx_modelgraph.view.figure import Box
+from sphinx_modelgraph.view.figure import Box, Style
 from sphinx_modelgraph.view.metrics import text_width
 from sphinx_modelgraph.view.text import printable, short_path, shortened
 
@@ -23,7 +24,9 @@ FONTS = {
 PADDING = 8
 _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
-_WIDEST = {"card": 290, "narrow": 128, "entry": 380}
+_WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 380}
+# What the styles other than "roomy" take off the height of a line.
+_TRIM = 3
 
 
 class Span(NamedTuple):
@@ -62,17 +65,20 @@ def width_of(spans: Iterable[Span]) -> float:
     return sum(text_width(s.text, *FONTS[s.role]) for s in spans)
 
 
-def card_of(box: Box, narrow: bool) -> Card:
+@lru_cache(maxsize=1024)
+def card_of(box: Box, style: Style) -> Card:
     """Set the text of `box` in lines."""
     if box.form == "entry":
         lines = _entry_lines(box)
     elif box.form == "card":
-        lines = _card_lines(box, narrow)
+        lines = _card_lines(box, style)
     else:
-        lines = _pill_lines(box, narrow)
+        lines = _pill_lines(box, style)
     if box.alert:
         role = "alert" if box.is_alarming else "muted"
         lines.append(Line((span(box.alert, role),), () if box.form == "card" else None, _ROW))
+    if style != "roomy" and box.form != "junction" and (lines[1:] or box.form == "pill"):
+        lines = [line._replace(height=max(16, line.height - _TRIM)) for line in lines]
     height = sum(line.height for line in lines)
     text = max(width_of(n.left) + (width_of(n.right) + _GAP if n.right else 0) for n in lines)
     if box.form == "junction" and len(lines) == 1 and text < 12:
@@ -80,41 +86,62 @@ def card_of(box: Box, narrow: bool) -> Card:
     return Card(tuple(lines), ceil(text) + 2 * PADDING + (0 if box.form == "card" else 4), height)
 
 
-def _card_lines(box: Box, narrow: bool) -> list[Line]:
-    widest = _WIDEST["narrow" if narrow else "card"]
+def _card_lines(box: Box, style: Style) -> list[Line]:
+    widest = _WIDEST[style]
     words = []
     for number, name in enumerate(box.title):
         word = [span(shortened(name.text, 44), "title", name.symbol)]
         words.append([span(" · ", "muted"), *word] if number else word)
     if box.repeat > 1:
         words[-1].append(span(f" ×{box.repeat}", "repeat"))
-    corner = [span(box.settings, "muted")] if box.settings else []
-    if box.tag or box.opens is not None:
-        corner.append(span(f"{' ' * bool(corner)}{box.tag or '›'}", "tag"))
     rows = _wrapped(words, widest)
-    lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
-    free = (line for line in lines if width_of([*line.left, *corner]) + _GAP <= widest + 20)
-    if beside := next(free, lines[0] if not box.settings else None):
-        lines[lines.index(beside)] = beside._replace(right=tuple(corner))
-    else:
-        lines.append(Line((), tuple(corner), _ROW - 2, box.family))
-    path = (span(short_path(box.path, 18 if narrow else 30), "muted"),) if box.path else ()
-    result = tuple(span(text, "plain") for text in box.results if text)
-    if path and result and width_of(path + result) + _GAP > widest + 20:
-        lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
-    elif path or result:
-        lines.append(Line(path, result, _ROW))
+    settings = _spans(box.settings, "muted")
+    tag = _spans(box.tag or "›" * box.has_inside, "tag")
+    path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")
+    result = _spans("".join(box.results), "plain")
     remarks = [[span(f"{', ' * bool(i)}{text}", "muted")] for i, text in enumerate(box.remarks)]
-    if remarks and len(lines[0].left) and len(rows) == 1:
-        head, inline = lines[0], span(f" {', '.join(box.remarks)}", "muted")
-        if width_of([*head.left, inline, *(head.right or ())]) + _GAP <= widest - 30:
-            lines[0], remarks = head._replace(left=(*head.left, inline)), []
+
+    def fits(left: Sequence[Span], right: Sequence[Span]) -> bool:
+        return width_of([*left, *right]) + _GAP <= widest + 20
+
+    left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
+    if len(rows) == 1 and (style == "flat" or not path) and fits(left, right):
+        lines = [Line(left, right, _HEAD, box.family)]
+    else:
+        lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
+        corner = _spaced(settings, tag)
+        free = (line for line in lines if fits(line.left, corner))
+        if beside := next(free, None if settings else lines[0]):
+            lines[lines.index(beside)] = beside._replace(right=corner)
+        else:
+            lines.append(Line((), corner, _ROW - 2, box.family))
+        if path and result and not fits(path, result):
+            lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
+        elif path or result:
+            lines.append(Line(path, result, _ROW))
+    for number in (0, len(lines) - 1) if len(rows) == 1 and remarks else ():
+        inline = _spaced(lines[number].left, _spans(", ".join(box.remarks), "muted"))
+        if fits(inline, lines[number].right or ()):
+            lines[number], remarks = lines[number]._replace(left=inline), []
+            break
     lines += (Line(row, (), _ROW - 2) for row in _wrapped(remarks, widest))
     lines += (Line((span(text, "plain"),), (), _ROW, fill) for text, fill in box.details)
     return lines
 
 
-def _pill_lines(box: Box, narrow: bool) -> list[Line]:
+def _spans(text: str, role: str) -> tuple[Span, ...]:
+    return (span(text, role),) if text else ()
+
+
+def _spaced(*parts: Sequence[Span]) -> tuple[Span, ...]:
+    """`parts` in a row, with an en space, which SVG does not collapse, between them."""
+    spans: list[Span] = []
+    for first, *rest in filter(None, parts):
+        spans += [first._replace(text=f"\u2002{first.text}") if spans else first, *rest]
+    return tuple(spans)
+
+
+def _pill_lines(box: Box, style: Style) -> list[Line]:
     name = box.title[0]
     head = [span(short_path(name.text, 32), "title", name.symbol)]
     if box.repeat > 1:
@@ -122,8 +149,8 @@ def _pill_lines(box: Box, narrow: bool) -> list[Line]:
     if box.settings:
         head.append(span(f" {box.settings}", "muted"))
     result = "".join(box.results)
-    whole = (*head, span(f" {result}", "plain")) if result else tuple(head)
-    if result and width_of(whole) > (_WIDEST["narrow"] + 20 if narrow else _WIDEST["card"]):
+    whole = _spaced(head, _spans(result, "plain"))
+    if result and width_of(whole) > _WIDEST[style] + 20:
         return [Line(tuple(head), None, _ROW), Line((span(result, "plain"),), None, _ROW)]
     return [Line(whole, None, _PILL if box.form == "pill" else _JUNCTION)]
 

@@ -9,7 +9,7 @@ from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller, module_text
 from sphinx_modelgraph.view.panel import hidden_note, model_heading
 from sphinx_modelgraph.view.scopes import Scope
-from sphinx_modelgraph.view.text import count_text, flops_text, result_text, shortened
+from sphinx_modelgraph.view.text import count_text, flops_text, result_text, short_path, shortened
 
 _MOST_RESULTS = 6
 _SPELLINGS = {"function": "{}()", "method": ".{}()", "attribute": ".{}"}
@@ -31,7 +31,7 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
         if len(scope.members) == 1 and isinstance(scope.members[0], int):
             head_of[scope.members[0]] = scope
         elif scope is not root and any(op not in reasons for op in scope.ops):
-            clusters.append(Cluster(f"{scope.module.type} · {scope.module.path}", cluster))
+            clusters.append(Cluster(scope.module.type, short_path(scope.module.path, 56), cluster))
             cluster = len(clusters) - 1
         for member in scope.members:
             if isinstance(member, Scope):

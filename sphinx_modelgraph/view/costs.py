@@ -11,6 +11,7 @@ class Costs:
     """A weight that is prepared by hidden operations counts where the result is used."""
 
     def __init__(self, plumbing: Plumbing) -> None:
+        self.plumbing = plumbing
         self.flow = flow = plumbing.flow
         self._hidden = plumbing.reasons
         self._of_op: dict[int, list[Weight]] = {}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from sphinx_modelgraph.view.arrange import Arrangement, arrange
 from sphinx_modelgraph.view.differences import typical
-from sphinx_modelgraph.view.extent import Extent, forecast
+from sphinx_modelgraph.view.extent import Extent, Ruler
+from sphinx_modelgraph.view.figure import Style
 from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.fuse import group_evenly, group_loose_ops, is_loose
 from sphinx_modelgraph.view.items import Item
@@ -20,6 +21,8 @@ _SMALL, _THIN, _AMPLE = 16, 4, 12
 _HOPELESS = 90
 _MOST_LOOSE_OPS = 14
 _MAJOR_SHARE = 0.25
+# Every simplification is tried with two-line boxes before any is with flat ones.
+_STYLES: tuple[tuple[Style, ...], ...] = (("roomy", "tight", "narrow"), ("flat",))
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Fitter:
 
     outline: Outline
     labeller: Labeller
+    ruler: Ruler
 
     def plain(self, subject: Item) -> Draft:
         """The inside of `subject` as the options have it, whatever its size."""
@@ -35,8 +39,8 @@ class Fitter:
 
     def fitted(self, subject: Item, room: Extent, is_overview: bool = False) -> Draft:
         """The most telling picture of `subject` that fits `room`."""
-        if is_overview and _boxes_when_whole(subject) <= _SMALL:
-            whole = arrange(self.outline, subject, set(_openable(subject)))
+        if is_overview and (every := _whole(subject)) is not None:
+            whole = arrange(self.outline, subject, every)
             if draft := self._first_fit(whole, room):
                 return draft
         opened: set[Item] = set()
@@ -47,14 +51,18 @@ class Fitter:
             for batch in batches:
                 tried.update(batch)
                 candidate = arrange(self.outline, subject, opened.union(batch))
-                # Opening a wrapper around everything is progress, even if its inside is too large.
-                is_wrapper = len(best.level.inner) == 1
+                # Opening a wrapper around nearly all is progress, even if its inside is too large.
+                is_wrapper = len(batch) == 1 and self._wraps(batch[0], best)
                 fit = None if _is_tangled(candidate, best) else self._first_fit(candidate, room)
                 if fit or is_wrapper:
                     best, draft = candidate, fit
                     opened.update(batch)
                     break
         return draft or self._first_fit(best, room) or self._squeezed(best, room)
+
+    def _wraps(self, block: Item, arrangement: Arrangement) -> bool:
+        share = self.labeller.costs.share(block, arrangement.subject)
+        return len(arrangement.level.inner) == 1 or (block.is_container and share > 0.6)
 
     def _next_to_open(
         self, arrangement: Arrangement, tried: set[Item], is_overview: bool
@@ -67,7 +75,7 @@ class Fitter:
         classes = Counter(typical(item).type for item in inner)
         folded = {typical(item).type for item in inner if item.kind == "fold"}
         share = {block: self.labeller.costs.share(block, subject) for block in blocks}
-        stages = {block.type for block in blocks if _is_stage(block)} - folded
+        stages = {block.type for block in blocks if is_stage(block)} - folded
         essential = [
             block
             for block in blocks
@@ -80,37 +88,40 @@ class Fitter:
             essential.sort(key=lambda block: -share[block])
             kinds: dict[object, list[Item]] = {}
             for block in essential:
-                is_alone = block.is_container and not _is_stage(block)
+                is_alone = block.is_container and not is_stage(block)
                 kinds.setdefault(block if is_alone else block.type, []).append(block)
             repeated = [b for b in essential if classes[b.type] > 1 and not b.is_container]
             apart = [kind for kind in kinds.values() if kind[0] not in repeated]
             batches = [essential, *apart, *([[b] for b in essential if b not in repeated])]
             return list({tuple(batch): batch for batch in batches}.values())
         if is_overview:
-            blocks = [b for b in blocks if classes[b.type] == 1 or len(b.parts) == 1]
+            blocks = [b for b in blocks if classes[b.type] == 1]
         if len(inner) <= _THIN and len(inner) + _growth(blocks) <= _AMPLE and blocks:
             return [blocks]
         return [[b] for b in blocks if len(b.parts) == 1][:1]
 
     def _first_fit(self, arrangement: Arrangement, room: Extent) -> Draft | None:
-        for variant in self._simplifications(arrangement):
-            if len(variant.level.inner) <= _HOPELESS and (draft := self._styled(variant, room)):
-                return draft
+        for styles in _STYLES:
+            for variant in self._simplifications(arrangement):
+                if draft := self._styled(variant, room, styles):
+                    return draft
         return None
 
     def _simplifications(self, arrangement: Arrangement) -> Iterator[Arrangement]:
         """The arrangement, then ever simpler ones that still show every stage."""
-        if sum(map(is_loose, arrangement.level.inner)) <= _MOST_LOOSE_OPS or all(
-            map(is_loose, arrangement.level.inner)
-        ):
+        loose = sum(map(is_loose, arrangement.level.inner))
+        is_noisy = _MOST_LOOSE_OPS < loose < len(arrangement.level.inner)
+        if not is_noisy:
             yield arrangement
         for simplify in (self._grouped, self._folded):
             simpler = simplify(arrangement)
-            yield simpler
-            arrangement = simpler
+            if simpler is not arrangement or is_noisy:
+                yield simpler
+            arrangement, is_noisy = simpler, False
 
     def _grouped(self, arrangement: Arrangement) -> Arrangement:
-        return arrangement.regrouped(group_loose_ops(arrangement.level, arrangement.regions))
+        level = group_loose_ops(arrangement.level, self.outline.flow, arrangement.regions)
+        return arrangement.regrouped(level)
 
     def _folded(
         self, arrangement: Arrangement, tolerance: Tolerance = Tolerance.ONE_AXIS
@@ -119,7 +130,7 @@ class Fitter:
             return arrangement
         flow = self.outline.flow
         return arrangement.regrouped(
-            fold_repeats(arrangement.level, flow, tolerance, arrangement.regions)
+            fold_repeats(arrangement.level, flow, tolerance, arrangement.borders())
         )
 
     def _squeezed(self, arrangement: Arrangement, room: Extent) -> Draft:
@@ -128,22 +139,22 @@ class Fitter:
         most = len(arrangement.level.inner)
         variant = arrangement
         while most > 2:
-            if most <= _HOPELESS and (draft := self._styled(variant, room)):
-                return draft
-            most = min(most * 2 // 3, int(room.height // 60))
+            if draft := self._styled(variant, room, _STYLES[0] + _STYLES[1]):
+                return replace(draft, is_squeezed=True)
+            most = int(min(most * 2 // 3, room.height / 60))
             variant = arrangement.regrouped(group_evenly(arrangement.level, max(2, most)))
-        return self._compose(variant)
+        return replace(self._compose(variant), is_squeezed=True)
 
-    def _styled(self, arrangement: Arrangement, room: Extent) -> Draft | None:
-        """The arrangement in the roomiest style that fits, if any does."""
-        for framed in (True, False):
+    def _styled(
+        self, arrangement: Arrangement, room: Extent, styles: Sequence[Style]
+    ) -> Draft | None:
+        """The arrangement in the first of `styles` that fits, if need be without its frames."""
+        for framed in (True, False) if len(arrangement.level.inner) <= _HOPELESS else ():
             draft = self._compose(arrangement, framed)
-            size = forecast(draft.panel)
-            if size.width > room.width and size.height <= room.height:
-                draft = replace(draft, panel=replace(draft.panel, narrow=True))
-                size = forecast(draft.panel)
-            if size.width <= room.width and size.height <= room.height:
-                return draft
+            for style in styles:
+                styled = draft.styled(style)
+                if self.ruler.size(styled.panel, room).fits(room):
+                    return styled
             if not draft.panel.clusters:
                 break
         return None
@@ -156,22 +167,27 @@ def _can_open(item: Item) -> bool:
     return item.kind == "block" and item.scope is not None and not item.scope.collapsed
 
 
-def _openable(item: Item) -> Iterator[Item]:
-    for part in item.parts:
-        if _can_open(part):
-            yield part
-            yield from _openable(part)
-
-
-def _boxes_when_whole(item: Item) -> int:
-    return sum(_boxes_when_whole(part) if _can_open(part) else 1 for part in item.parts)
+def _whole(subject: Item) -> set[Item] | None:
+    """The blocks to open to draw all of a small model; None if it is not small."""
+    opened, folded, boxes = set(), set(), 0
+    todo = list(subject.parts)
+    while todo and boxes <= _SMALL:
+        item = todo.pop()
+        if _can_open(item):
+            opened.add(item)
+            todo += item.parts
+        else:
+            boxes += 1
+            folded.add(typical(item).type if item.kind == "fold" else "")
+    # A block whose like is folded nearby belongs in their panel.
+    return {b for b in opened if b.type not in folded} if boxes <= _SMALL else None
 
 
 def _growth(blocks: Sequence[Item]) -> int:
     return sum(len(block.parts) - 1 for block in blocks)
 
 
-def _is_stage(block: Item) -> bool:
+def is_stage(block: Item) -> bool:
     """Whether a block is mostly a stack of other blocks."""
     classes = Counter(typical(part).type for part in block.parts)
     stacked = 0
@@ -182,7 +198,7 @@ def _is_stage(block: Item) -> bool:
         else:
             is_listed = part.path.rpartition(".")[2].isdigit() and not part.is_container
             is_stack = part.kind == "block" and (
-                (is_listed and classes[part.type] > 1) or _is_stage(part)
+                (is_listed and classes[part.type] > 1) or is_stage(part)
             )
         stacked += len(part.ops) * is_stack
     return stacked * 2 >= len(block.ops)

@@ -4,8 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from sphinx_modelgraph.view.costs import Costs
+from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.plumbing import Content
 from sphinx_modelgraph.view.text import listed
+
+_CONCAT = "a concat"
 
 
 class Difference(NamedTuple):
@@ -33,65 +37,92 @@ def difference(fold: Item, costs: Costs) -> Difference | None:
     """What sets some members of `fold` apart, if anything does."""
     members = fold.parts
     exacts = [member.exact for member in members]
-    structures = [member.structure for member in members]
     if len(set(exacts)) == 1:
         return None
     if len(set(exacts[1:])) == 1:
-        return Difference("first differs", f"the first {_contrast(members[0], members[1], costs)}")
+        return _exception("first", members[0], members[1], costs)
     if len(set(exacts[:-1])) == 1:
-        return Difference("last differs", f"the last {_contrast(members[-1], members[0], costs)}")
+        return _exception("last", members[-1], members[0], costs)
     if all(a == b for a, b in zip(exacts, exacts[2:], strict=False)):
         contrast = _contrast(members[1], members[0], costs)
-        return Difference("two kinds in turn", f"every second one {contrast}")
-    if len(set(structures)) > 1:
-        usual = typical(fold)
-        odd = [member for member in members if member.structure != usual.structure]
-        contrasts = {_contrast(member, usual, costs) for member in odd}
-        how = contrasts.pop() if len(contrasts) == 1 else "is built differently"
-        which = "the first" if odd == [members[0]] else f"each of {len(odd)}"
-        which = "one" if which == "each of 1" else which
-        return Difference("members differ", f"{which} {how}, and sizes vary")
+        return Difference("two kinds in turn", contrast and f"every second one {contrast}")
+    usual = typical(fold)
+    odd = [member for member in members if member.structure != usual.structure]
+    trend = _trend([member for member in members if member.structure == usual.structure], costs)
+    if not odd:
+        return Difference(trend)
+    contrasts = {_contrast(member, usual, costs) for member in odd}
+    how = contrasts.pop() if len(contrasts) == 1 else "is built differently"
+    if odd == [members[0]] and fold.order == "dense" and how == f"lacks {_CONCAT}":
+        # It has only one tensor to join.
+        return Difference(trend)
+    if odd == [members[0]]:
+        return Difference(f"first differs, {trend}", f"the first {how}")
+    return Difference("members differ", f"{f'each of {len(odd)}' if odd[1:] else 'one'} {how}")
+
+
+def _exception(which: str, odd: Item, usual: Item, costs: Costs) -> Difference:
+    """The difference of a fold whose first or last member is unlike the others."""
+    contrast = _contrast(odd, usual, costs)
+    (taken, given), (usually_taken, usually_given) = _shapes(odd, costs), _shapes(usual, costs)
+    verb = "differs"
+    if _strides(odd) > _strides(usual) and taken != given:
+        verb = "downsamples"
+    elif not contrast and given != usually_given:
+        return Difference(_trend([odd, usual] if which == "first" else [usual, odd], costs))
+    elif not contrast and taken != usually_taken and usually_taken == given:
+        axes = sum(a != b for a, b in zip(taken, given, strict=False))
+        verb = "resizes" if axes != 1 else "widens" if sum(taken) < sum(given) else "narrows"
+    return Difference(f"{which} {verb}", contrast and f"the {which} {contrast}")
+
+
+def _trend(members: list[Item], costs: Costs) -> str:
+    """How members of one structure differ."""
     sizes = [costs.parameters(member) for member in members]
-    grows = sizes == sorted(sizes) and sizes[0] < sizes[-1]
     if len(set(sizes)) == 1 and len({_shapes(member, costs) for member in members}) == 1:
-        return Difference("settings differ")
-    return Difference("widths grow" if grows else "sizes differ")
+        return "settings differ"
+    return "widths grow" if sizes == sorted(sizes) and sizes[0] < sizes[-1] else "sizes differ"
 
 
 def _contrast(odd: Item, usual: Item, costs: Costs) -> str:
-    """How `odd` is unlike `usual`, as the predicate of a sentence."""
+    """How `odd` is built unlike `usual`, as the predicate of a sentence; "" if it is not."""
     if odd.structure == usual.structure:
-        (taken, given), (usually_taken, usually_given) = _shapes(odd, costs), _shapes(usual, costs)
-        if taken != usually_taken:
-            return "takes an input of another size"
-        return "gives another size" if given != usually_given else "has other settings"
+        return ""
     mine, theirs = _contents(odd, costs), _contents(usual, costs)
     changes = [
         f"{verb} {listed(_outermost(list(extra)), 3)}"
-        for verb, extra in (("adds", mine - theirs), ("has no", theirs - mine))
+        for verb, extra in (("adds", mine - theirs), ("lacks", theirs - mine))
         if extra
     ]
-    return " and ".join(changes) or "is wired differently"
+    return ", and ".join(changes) or "is wired differently"
 
 
-def _shapes(item: Item, costs: Costs) -> tuple[object, object]:
-    result = costs.flow.result
+def _shapes(item: Item, costs: Costs) -> tuple[tuple[int, ...], ...]:
+    """The shapes of an item's first operand and its main result."""
     return tuple(
-        tuple(result(outlet).shape for outlet in outlets[:1])
+        (costs.flow.result(outlets[0]).shape or ()) if outlets else ()
         for outlets in (item.entering, item.results)
-    )  # type: ignore[return-value]
+    )
+
+
+def _strides(item: Item) -> int:
+    """How many of an item's layers shrink their input by a stride."""
+    modules = (part.scope.module for part in item.walk() if part.kind == "layer" and part.scope)
+    strides = (m.facts.get("stride") for m in modules if "Transpose" not in m.type)
+    return sum(set(s if isinstance(s, tuple) else [s]) - {1, None} != set() for s in strides)
 
 
 def _contents(item: Item, costs: Costs) -> Counter[str]:
     """The names of the modules and loose operations in an item."""
     names: Counter[str] = Counter()
     for part in item.walk():
-        if part.kind == "op" and part.family == "junction" and len(part.entering) > 1:
-            is_sum = "add" in costs.flow.nodes[part.ops[0]].op.lower()
-            is_skip = is_sum and any(outlet in item.entering[:1] for outlet in part.entering)
-            names["skip connection" if is_skip else costs.flow.nodes[part.ops[0]].op] += 1
-        elif part.kind == "op":
-            names[costs.flow.nodes[part.ops[0]].op] += 1
+        if part.kind == "op":
+            name = plain_name(costs.flow.nodes[part.ops[0]].op)
+            if name == "add":
+                kinds = [costs.plumbing.content[source] for source, _ in part.entering]
+                is_skip = kinds.count(Content.DATA) > 1
+                name = "a skip connection" if is_skip else "an added mask or bias"
+            names[_CONCAT if JUNCTIONS.get(name) == "concat" else name] += 1
         elif part is not item and part.kind in ("layer", "block", "row") and part.path:
             name = part.path.removeprefix(f"{item.path}.")
             names[(part.type or name) if name.rpartition(".")[2].isdigit() else name] += 1

@@ -1,5 +1,7 @@
 """A panel's sizes before layout: those of its boxes, and a forecast of the whole."""
 
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -7,13 +9,17 @@ from sphinx_modelgraph.view.cards import Card, card_of
 from sphinx_modelgraph.view.figure import Panel
 from sphinx_modelgraph.view.metrics import text_width
 
-RANK_GAP = 20
-BOX_GAP = 16
+BOX_GAP = 12
 CLUSTER_MARGIN = 7
 CLUSTER_TITLE = 17
 NOTE_SIZE = 12
 _NOTE_LINE = 17
 _TITLE = 30
+# Graphviz keeps a passing edge this far from its neighbours.
+_LANE = 2 * BOX_GAP + 2
+_LEAST_TAPS = 3
+# How far off a forecast can be, as its ratio to the room.
+_SURELY_FITS, _SURELY_NOT = 0.6, 1.4
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,21 @@ class Extent:
 
     width: float
     height: float
+
+    def fits(self, room: "Extent") -> bool:
+        """Whether it is no larger than `room`."""
+        return self.width <= room.width and self.height <= room.height
+
+
+def rank_gap(panel: Panel) -> int:
+    """The distance from a box to the next."""
+    return 20 if panel.style == "roomy" else 15
+
+
+def least_width(panel: Panel) -> int:
+    """The room that a panel's title and notes need, however small its picture."""
+    title = text_width(panel.title.text, 13, True) + text_width(f" · {panel.subtitle}", 13)
+    return min(330, max(220, ceil(title) + 32))
 
 
 def main_path(panel: Panel) -> list[int]:
@@ -44,10 +65,23 @@ def main_path(panel: Panel) -> list[int]:
     return path[::-1]
 
 
+def buses(panel: Panel) -> dict[int, list[int]]:
+    """Boxes that feed many far-apart boxes of the main path, and so do it through one trunk."""
+    fans = Counter(arrow.source for arrow in panel.arrows if arrow.kind == "tensor")
+    if max(fans.values(), default=0) < _LEAST_TAPS:
+        return {}
+    ranks, main = _ranks(panel), set(main_path(panel))
+    taps = defaultdict(list)
+    for source, target, kind in sorted(panel.arrows):
+        if kind == "tensor" and target in main and ranks[target] > ranks[source] + 1:
+            taps[source].append(target)
+    return {source: targets for source, targets in taps.items() if len(targets) >= _LEAST_TAPS}
+
+
 def cards_of(panel: Panel) -> list[Card]:
     """The card of each box. Those on the main path have one width, so that they line up."""
-    cards = [card_of(box, panel.narrow) for box in panel.boxes]
-    if panel.direction == "TB" and not panel.narrow:
+    cards = [card_of(box, panel.style) for box in panel.boxes]
+    if panel.direction == "TB" and panel.style != "narrow":
         column = [index for index in main_path(panel) if panel.boxes[index].form == "card"]
         width = max((cards[index].width for index in column), default=0)
         for index in column:
@@ -55,37 +89,61 @@ def cards_of(panel: Panel) -> list[Card]:
     return cards
 
 
-def forecast(panel: Panel) -> Extent:
-    """About how large Graphviz will draw the panel, erring on the large side."""
+class Ruler:
+    """Tells the size of panels: by forecast, and by `measure` where branches make that unsure."""
+
+    def __init__(self, measure: Callable[[Panel], Extent] | None = None) -> None:
+        self._measure = measure
+
+    def size(self, panel: Panel, room: Extent, exact: bool = False) -> Extent:
+        """The size of `panel` with its title and notes, good enough to compare with `room`.
+
+        An `exact` size holds however small the panel is.
+        """
+        picture, is_sure = _forecast(panel)
+        ratio = max(picture.width / room.width, picture.height / room.height)
+        if (
+            self._measure
+            and not is_sure
+            and (exact or ratio > _SURELY_FITS)
+            and ratio < _SURELY_NOT
+        ):
+            picture = self._measure(panel)
+        width = max(picture.width, least_width(panel))
+        return Extent(width, picture.height + _TITLE + notes_height(panel.notes, width))
+
+
+def _forecast(panel: Panel) -> tuple[Extent, bool]:
+    """About how large Graphviz will draw the picture, and whether it is a near-plain chain."""
     if not panel.boxes:
-        return Extent(0, _TITLE)
+        return Extent(0, 0), True
     sizes = [(card.width, card.height) for card in cards_of(panel)]
     if panel.direction == "LR":
         sizes = [(height, width) for width, height in sizes]
-    arrows = [a for a in panel.arrows if a.kind != "implied"]
-    ranks = _ranks(len(sizes), [(a.source, a.target) for a in arrows if a.source < a.target])
+    tapped = {(source, tap) for source, taps in buses(panel).items() for tap in taps[:-1]}
+    arrows = [a for a in panel.arrows if a.kind != "implied" and a[:2] not in tapped]
+    ranks = _ranks(panel)
     count = max(ranks) + 1
     main = set(main_path(panel))
-    tallest, middle, beside = [0.0] * count, [0.0] * count, [[] for _ in range(count)]  # type: list[float], list[float], list[list[float]]
+    tallest, middle, beside = [0.0] * count, [0.0] * count, [0.0] * count
     for index, (width, height) in enumerate(sizes):
         rank = ranks[index]
         tallest[rank] = max(tallest[rank], height)
         if index in main:
             middle[rank] = width
         else:
-            beside[rank].append(width + BOX_GAP)
+            beside[rank] += width + BOX_GAP
     for arrow in arrows:
         low, high = sorted((ranks[arrow.source], ranks[arrow.target]))
         for rank in range(low + 1, high):
-            beside[rank].append(BOX_GAP + 2)
+            beside[rank] += _LANE
     # The main path is straight, so each side is as wide as its widest rank.
-    reach = [middle[rank] / 2 + sum(beside[rank]) for rank in range(count)]
-    across = max(reach) + max(middle) / 2 + 2 * CLUSTER_MARGIN * min(2, len(panel.clusters)) + 8
-    along = sum(tallest) + RANK_GAP * (count - 1) + 8
+    reach = max(middle[rank] / 2 + beside[rank] for rank in range(count))
+    across = reach + max(middle) / 2 + 2 * CLUSTER_MARGIN * min(2, len(panel.clusters)) + 10
+    along = sum(tallest) + (rank_gap(panel) + 2) * (count - 1) + 8
     along += len(panel.clusters) * (CLUSTER_TITLE + 2 * CLUSTER_MARGIN)
-    width, height = (along, across) if panel.direction == "LR" else (across, along)
-    width = max(width, 240)
-    return Extent(width, height + _TITLE + notes_height(panel.notes, width))
+    is_sure = max(beside) <= _LANE and not panel.clusters
+    return (Extent(along, across) if panel.direction == "LR" else Extent(across, along)), is_sure
 
 
 def notes_height(notes: tuple[str, ...], width: float) -> float:
@@ -93,15 +151,15 @@ def notes_height(notes: tuple[str, ...], width: float) -> float:
     return sum(_NOTE_LINE * ceil(text_width(n, NOTE_SIZE) * 1.15 / width) + 4 for n in notes)
 
 
-def _ranks(count: int, edges: list[tuple[int, int]]) -> list[int]:
+def _ranks(panel: Panel) -> list[int]:
     """Longest paths from the top; then a box that more leaves than enters sinks to its users."""
+    count = len(panel.boxes)
+    edges = [a[:2] for a in panel.arrows if a.kind != "implied" and a.source < a.target]
     ranks = [0] * count
     targets: list[list[int]] = [[] for _ in range(count)]
-    entering = [0] * count
     for source, target in sorted(edges, key=lambda edge: edge[1]):
         ranks[target] = max(ranks[target], ranks[source] + 1)
         targets[source].append(target)
-        entering[target] += 1
     fed_from_main = [False] * count
     for index in range(count):
         for target in targets[index]:

@@ -5,7 +5,7 @@ from functools import cache
 
 # family: (pattern for operation names, pattern for the words of a class name). First match wins.
 _FAMILIES = {
-    "attention": (r".*attention.*", r"attention|attn|mha|mhsa"),
+    "attention": (r".*attention.*", r"^(?!.*\bblock\b).*\b(attention|attn|mha|mhsa)"),
     "recurrent": (r"(mkldnn_)?(lstm|gru|rnn).*", r"lstm|gru|rnn"),
     "conv": (r"(\w+_)?conv(olution|[123]d|_transpose[123]d)?", r"conv|convolution|deconv"),
     "norm": (

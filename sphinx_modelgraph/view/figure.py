@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 
 from sphinx_modelgraph.graph import Symbol
 
+#: "tight" boxes have less air, "narrow" ones trade width for height, and "flat" ones the reverse.
+Style = Literal["roomy", "tight", "narrow", "flat"]
+
 
 class Name(NamedTuple):
     """One part of a box's title, with the key of the class or function that it stands for."""
@@ -39,6 +42,7 @@ class Box:
     nodes: tuple[str, ...] = ()
     #: Index of the innermost cluster around the box.
     cluster: int | None = None
+    has_inside: bool = False
     #: Index of the panel that shows its inside, and that panel's tag if it is shown at first.
     opens: int | None = None
     tag: str = ""
@@ -65,6 +69,7 @@ class Cluster(NamedTuple):
     """The border of an opened module."""
 
     title: str
+    path: str
     parent: int | None = None
 
 
@@ -81,8 +86,7 @@ class Panel:
     #: Ids of the operations that ran here and are in no box.
     hidden: tuple[str, ...] = ()
     direction: str = "TB"
-    #: Boxes trade width for height, so that more fit side by side.
-    narrow: bool = False
+    style: Style = "roomy"
     tag: str = ""
 
 

@@ -1,7 +1,10 @@
 """A Graph indexed for the passes. Nodes are known by their position in running order."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
 
 from sphinx_modelgraph.graph import Graph, Module, Node, Note, Result, Weight
 from sphinx_modelgraph.view.families import family_of_class, family_of_op
@@ -59,6 +62,22 @@ class Flow:
         """The result at `outlet`; an empty one if the node recorded none."""
         outputs = self.nodes[outlet[0]].outputs
         return outputs[outlet[1]] if outlet[1] < len(outputs) else Result()
+
+    def shared_via(self, ops: Iterable[int]) -> tuple[str, ...]:
+        """The functions, outermost first, through which all of `ops` were reached."""
+        chains = zip(*{self.nodes[op].via for op in ops}, strict=False)
+        return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, chains))
+
+    def ops_via(self, op: int, via: tuple[str, ...]) -> list[int]:
+        """The unbroken run of operations around `op` that its module call reached through `via`."""
+
+        def belongs(other: int) -> bool:
+            node = self.nodes[other]
+            return node.via[: len(via)] == via and node.call_id == self.nodes[op].call_id
+
+        at = bisect_left(self.steps, op)
+        before = takewhile(belongs, (self.steps[i] for i in range(at - 1, -1, -1)))
+        return [*before, *takewhile(belongs, (self.steps[i] for i in range(at, len(self.steps))))]
 
     def weights_used(self, index: int) -> list[Weight]:
         """The parameters that an operation reads itself."""

@@ -153,7 +153,7 @@ class _Folder:
         if item.kind != "block" or before.structure == item.structure:
             return True
         layers = [{p.type for p in each.walk() if p.kind == "layer"} for each in (before, item)]
-        names = [{_own_name(part, each) for part in each.parts} for each in (before, item)]
+        names = [{_own_name(part, each) for part in _unwrapped(each)} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))
 
     def _ends_alike(self, start: int, period: int, count: int) -> bool:
@@ -185,7 +185,8 @@ class _Folder:
                     members += item.parts
                 else:
                     members.append(item.whole if item.kind == "fold" and item.whole else item)
-        fold = combined("fold", members, _joint_path(run, self.flow), members[-1].family)
+        path = _joint_path(run if period > 1 else members, self.flow)
+        fold = combined("fold", members, path, members[-1].family)
         if not self._is_fed(start + period, period):
             fold.order = "parallel"
         elif len(members) > 2:
@@ -202,13 +203,18 @@ def _stem(path: str) -> str:
     return re.sub(r"\d+(?:[a-z]\b)?(?:–\d+)?", "#", path)
 
 
+def _unwrapped(block: Item) -> list[Item]:
+    """A block's parts, with those of its containers in their place."""
+    return [p for part in block.parts for p in (_unwrapped(part) if part.is_container else [part])]
+
+
 def _own_name(part: Item, block: Item) -> str:
     name = part.path.removeprefix(f"{block.path}.")
     return f"{_stem(name)} {part.type if name[:1].isdigit() else ''}"
 
 
 def _joint_path(run: Sequence[Item], flow: Flow) -> str:
-    """A short name for several siblings: "layers", "features.2–5" or "conv1, conv2"."""
+    """A short name for several siblings: "layers", "features.2–5" or "conv1–3"."""
     paths = list(dict.fromkeys(item.path for item in run if item.path))
     if len(paths) <= 1:
         return "".join(paths)
@@ -221,4 +227,8 @@ def _joint_path(run: Sequence[Item], flow: Flow) -> str:
         if parent and first == "0" and is_last:
             return parent
         return f"{prefix}{first.partition('–')[0]}–{last.rpartition('–')[2]}"
+    if _stem(first) == _stem(last) and (number := re.search(r"\d+[a-z]?$", last)):
+        stem = last[: number.start()]
+        if first.startswith(stem):
+            return f"{prefix}{first.partition('–')[0]}–{number[0]}"
     return f"{prefix}{first}{', ' if len(paths) == 2 else ' … '}{last}"

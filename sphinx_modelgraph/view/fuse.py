@@ -1,8 +1,10 @@
 """Passes that put neighbouring items of a level into one box."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import groupby
 
+from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item, combined
 from sphinx_modelgraph.view.wiring import Level
 
@@ -20,7 +22,7 @@ _ROWS = (
 _SMALLEST_GROUP = 3
 
 
-def fuse_rows(level: Level) -> Level:
+def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Level:
     """A convolution, norm and activation that feed nothing but each other become a row."""
     consumers = level.consumers()
     taken: set[Item] = set()
@@ -31,6 +33,8 @@ def fuse_rows(level: Level) -> Level:
         chain = [item]
         while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
             if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
+                break
+            if regions and (regions[item] is not regions[users[0]] or item.copies > 1):
                 break
             chain.append(users[0])
         families = tuple(link.family for link in chain)
@@ -85,13 +89,19 @@ def _is_arithmetic(item: Item) -> bool:
     return item.kind == "op" and item.family in ("", "junction")
 
 
-def group_loose_ops(level: Level, regions: dict[Item, object]) -> Level:
-    """Each run of operations between two modules becomes a group, within its region."""
+def group_loose_ops(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Level:
+    """Each run of operations between two modules becomes a group, or one for each function."""
     merges = []
     inner = level.inner
-    for (loose, _), group in groupby(inner, lambda item: (is_loose(item), regions.get(item))):
+    # A function that holds the whole level, as forward's only helper does, tells nothing apart.
+    depth = len(flow.shared_via([i.ops[0] for i in inner if is_loose(i)]))
+
+    def place(item: Item) -> tuple[bool, object, object]:
+        return is_loose(item), regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
+
+    for (loose, _, function), group in groupby(inner, place):
         run = list(group)
-        if loose and _SMALLEST_GROUP <= len(run) < len(inner):
+        if loose and (2 if function else _SMALLEST_GROUP) <= len(run) < len(inner):
             merges.append((run, combined("group", run)))
     return level.merged(merges)
 

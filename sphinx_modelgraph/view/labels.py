@@ -10,6 +10,7 @@ from sphinx_modelgraph.view.differences import difference, typical
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.flow import Outlet
+from sphinx_modelgraph.view.fuse import is_loose
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Content, Plumbing
 from sphinx_modelgraph.view.text import (
@@ -70,7 +71,15 @@ class Labeller:
             return tuple(name for part in item.parts for name in self.title(part))
         if item.scope:
             return (Name(item.type, item.scope.module.symbol),)
-        return self._summary(item)
+        return self._function(item) or self._summary(item)
+
+    def _function(self, group: Item) -> tuple[Name, ...]:
+        """The function of the model's code that a group of loose operations comes from, if any."""
+        via = self.flow.shared_via(group.ops) if is_loose(group) else ()
+        # A group that is only a part of a function must not claim its name.
+        whole = self.flow.ops_via(group.ops[0], via) if via else ()
+        work = sum(op not in self.plumbing.reasons for op in whole)
+        return (Name(f"{via[-1]}()"),) if via and len(group.ops) * 2 >= work else ()
 
     def _summary(self, item: Item) -> tuple[Name, ...]:
         """The most telling names among an item's parts, in their order."""
@@ -127,6 +136,7 @@ class Labeller:
             path=item.path or self._stand_in_path(member),
             results=(self.results_text(item.results),),
             details=self._rows(item),
+            has_inside=member.kind != "row" and bool(member.parts),
         )
 
     def _junction(self, item: Item) -> Box:
@@ -169,7 +179,8 @@ class Labeller:
             return next(filter(None, map(self._settings, item.parts)), "")
         if item.kind == "op":
             node = self.flow.nodes[item.ops[0]]
-            return node.arguments if len(node.arguments) <= 20 and not node.opcode else ""
+            arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
+            return arguments if len(arguments) <= 20 else ""
         if item.scope is None:
             return ""
         module = item.scope.module
@@ -184,6 +195,10 @@ class Labeller:
         return settings_text(facts, has_children=item.kind == "block")
 
     def _remarks(self, item: Item) -> tuple[str, ...]:
+        if item.kind == "block":
+            stacks = (p for p in item.parts if p.kind == "fold" and typical(p).kind == "block")
+            main = next((p for p in stacks if len(p.ops) * 2 > len(item.ops)), None)
+            return (f"{len(main.parts)} × {typical(main).type}",) if main else ()
         if item.kind != "fold":
             return ()
         first, last = (self.costs.weights(item.parts[i]).keys() for i in (0, -1))

@@ -6,7 +6,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.borders import Border, entering, item_border, leaving, model_border
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
-from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas
+from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas, is_loose
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.scopes import Scope
@@ -50,7 +50,10 @@ class Outline:
         visible = self._visible(scope)
         # A wrapper around one child costs no level.
         below = level if len(visible) == 1 else level + 1
-        return [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
+        items = [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
+        # A block that came down to one part keeps its name where a sibling of its class does.
+        named = {item.type for item in items if item.kind == "block" and not item.is_container}
+        return [item.whole if item.whole and item.whole.type in named else item for item in items]
 
     def _op(self, op: int) -> Item:
         flow, node = self.flow, self.flow.nodes[op]
@@ -111,8 +114,9 @@ class Outline:
         block.scope, block.family = scope, flow.family(module)
         inputs, outputs = self.border(block)
         plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
-        simple = group_formulas(fuse_rows(plain))
-        unfolded = simple
+        is_formula = block.family in ("norm", "activation") and not scope.expanded
+        is_formula = is_formula and all(map(is_loose, members))
+        simple = unfolded = plain if is_formula else group_formulas(fuse_rows(plain))
         if self.view.fold:
             simple = fold_repeats(simple, flow)
             if len(simple.inner) > _CROWD:
@@ -123,8 +127,9 @@ class Outline:
         block.parts = simple.inner
         asked_for = any(s.expanded for s in scope.walk()) if self.view.expand else False
         block.opened = (level < self._depth or asked_for) and not scope.collapsed
-        own = (module.type, block.opened, simple.pattern())
-        block.structure = hash((*own, *(part.structure for part in block.parts)))
+        # Which parts fold depends on their sizes, so the structure is that before folding.
+        own = (module.type, block.opened, unfolded.pattern())
+        block.structure = hash((*own, *(part.structure for part in unfolded.inner)))
         block.exact = hash((*own, module.facts.get("heads"), *(p.exact for p in block.parts)))
         return block
 
@@ -139,10 +144,10 @@ class Outline:
         assert block.scope
         if block.scope.collapsed or block.scope.expanded:
             return False
-        if members == 1:
-            return True
         part = block.parts[0]
         is_list = block.is_container or "Sequential" in self.flow.bases(block.scope.module)
+        if members == 1:
+            return block.is_container or not part.is_container
         if part.kind == "fold" and part.parts[0].kind != "row":
             return is_list
         return (is_list or block.family in _SMALL_FAMILIES) and not self._depth

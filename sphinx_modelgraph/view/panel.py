@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sphinx_modelgraph.view.arrange import Arrangement, Region
 from sphinx_modelgraph.view.borders import ops_inside
 from sphinx_modelgraph.view.differences import difference, typical
-from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel
+from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel, Style
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller
 from sphinx_modelgraph.view.plumbing import reads_data
@@ -25,6 +25,12 @@ class Draft:
     subject: Item
     items: Sequence[Item]
     panel: Panel
+    #: To fit, it folds unlike blocks together or cuts the run into arbitrary groups.
+    is_squeezed: bool = False
+
+    def styled(self, style: Style) -> "Draft":
+        """The same draft in another style."""
+        return replace(self, panel=replace(self.panel, style=style))
 
 
 def compose(
@@ -39,25 +45,28 @@ def compose(
     boxes = []
     for index, item in enumerate(items):
         box, frame = labeller.box(item), _frame_around(arrangement.regions.get(item), frames)
-        changes: dict[str, object] = {}
         if item in shared:
-            changes["remarks"] = (*box.remarks, "shared weights")
+            box = replace(box, remarks=(*box.remarks, "shared weights"))
         if earlier[index]:
-            changes["settings"] = f"{box.settings} +{earlier[index]} earlier".strip()
-        if frame:
-            changes["cluster"] = frames.index(frame)
-        if outer := (frame.block if frame else subject).path:
-            changes["path"] = box.path.replace(f"{outer}.", "", 2 if "…" in box.path else 1)
-        boxes.append(replace(box, **changes) if changes else box)  # type: ignore[arg-type]
+            box = replace(box, settings=f"{box.settings} +{earlier[index]} earlier".strip())
+        if (outer := (frame.block if frame else subject).path) or frame:
+            cluster = frames.index(frame) if frame else None
+            box = replace(box, cluster=cluster, path=_relative(box.path, outer))
+        boxes.append(box)
     clusters = []
     for frame in frames:
         parent = _frame_around(frame.parent, frames)
-        title = _frame_title(frame, (parent.block if parent else subject).path, labeller)
-        clusters.append(Cluster(title, frames.index(parent) if parent else None))
+        path = _relative(
+            (frame.fold or frame.block).path, (parent.block if parent else subject).path
+        )
+        title = _frame_title(frame, labeller)
+        clusters.append(
+            Cluster(title, short_path(path, 28), frames.index(parent) if parent else None)
+        )
     in_boxes = {op for item in items for op in item.ops}
     hidden = [op for op in ops_inside(labeller.plumbing, subject) if op not in in_boxes]
     notes = [
-        *_fold_notes(items, boxes, labeller),
+        *_fold_notes(items, boxes, subject.path, labeller),
         *_sharing_notes(shared, dict(zip(items, boxes, strict=True))),
         *(["Arrows that repeat earlier flow are left out: see “+N earlier”."] if earlier else []),
         *hidden_note([labeller.plumbing.reasons[op] for op in hidden]),
@@ -132,39 +141,36 @@ def _frame_around(region: Region | None, frames: list[Region]) -> Region | None:
     return region
 
 
-def _frame_title(frame: Region, outer: str, labeller: Labeller) -> str:
-    item = frame.fold or frame.block
-    box = labeller.box(item)
-    kind = "" if frame.block.kind == "group" else f"{box.heading} "
-    count = f"×{box.repeat} " if frame.fold else ""
-    path = short_path(item.path.removeprefix(f"{outer}."), 28)
-    remarks = box.remarks if frame.fold else ()
-    return " · ".join(filter(None, [f"{kind}{count}".strip(), path, *remarks]))
+def _relative(path: str, outer: str) -> str:
+    """A path, or two with "…" between them, as seen from the module at `outer`."""
+    return " … ".join(part.removeprefix(f"{outer}.") for part in path.split(" … "))
+
+
+def _frame_title(frame: Region, labeller: Labeller) -> str:
+    box = labeller.box(frame.fold or frame.block)
+    kind = "" if frame.block.kind == "group" else box.heading
+    return f"{kind} ×{box.repeat} {', '.join(box.remarks)}".strip() if frame.fold else kind
 
 
 def _arrows(arrangement: Arrangement, items: list[Item], labeller: Labeller) -> list[Arrow]:
     index = {item: number for number, item in enumerate(items)}
-    kinds = {
-        (index[source], index[item]): "tensor" if index[source] < index[item] else "loop"
-        for item, sources in arrangement.level.sources.items()
-        for source in sources
-    }
+    arrows = {}
+    for item, sources in arrangement.level.sources.items():
+        for source in sources:
+            ends = index[source], index[item]
+            arrows[ends] = Arrow(*ends, "tensor" if ends[0] < ends[1] else "loop")
     flow, plumbing = labeller.flow, labeller.plumbing
     owner = {op: index[item] for item in items for op in item.ops}
     for op, target in owner.items():
         for node, _ in flow.values[op]:
             # Sizes are plumbing, but a number read out of a tensor is data.
+            is_data = reads_data(flow.nodes[op]) or reads_data(flow.nodes[node])
             is_shown = not plumbing.hides or (
-                node not in plumbing.reasons and reads_data(flow.nodes[node])
+                is_data and plumbing.reasons.keys().isdisjoint((node, op))
             )
             if is_shown and owner.get(node, target) != target:
-                kinds.setdefault((owner[node], target), "value")
-    for number, item in enumerate(items):
-        if item.kind == "op":
-            for node, _ in flow.values[item.ops[0]] if reads_data(flow.nodes[item.ops[0]]) else ():
-                if owner.get(node, number) != number:
-                    kinds.setdefault((owner[node], number), "value")
-    return [Arrow(*ends, kind) for ends, kind in kinds.items()]  # type: ignore[arg-type]
+                arrows.setdefault((owner[node], target), Arrow(owner[node], target, "value"))
+    return list(arrows.values())
 
 
 def _thinned(arrows: list[Arrow]) -> list[Arrow]:
@@ -212,16 +218,20 @@ def _sharing_notes(shared: dict[Item, Item], boxes: dict[Item, Box]) -> list[str
     return notes[:_NOTES_OF_A_KIND]
 
 
-def _fold_notes(items: list[Item], boxes: list[Box], labeller: Labeller) -> list[str]:
+def _fold_notes(items: list[Item], boxes: list[Box], outer: str, labeller: Labeller) -> list[str]:
     places: dict[str, list[str]] = defaultdict(list)
     for item, box in zip(items, boxes, strict=True):
         if item.kind != "fold":
             continue
-        place = short_path(item.path, 24) or box.heading
+        place = short_path(_relative(item.path, outer), 28) or box.heading
         if item.order == "dense":
-            places["each one takes the results of all before it"].append(place)
+            places["a member takes the results of all before it"].append(place)
         differs = difference(item, labeller.costs)
         if differs and differs.explanation and typical(item).kind == "block":
             places[differs.explanation].append(place)
     commonest = sorted(places, key=lambda text: -len(places[text]))[:_NOTES_OF_A_KIND]
-    return [f"In {listed(places[text])}, {text}." for text in commonest]
+    folds = sum(item.kind == "fold" and typical(item).kind == "block" for item in items)
+    return [
+        f"In {'each stack' if len(places[text]) == folds > 2 else listed(places[text], 3)}, {text}."
+        for text in commonest
+    ]

@@ -11,7 +11,7 @@ from sphinx_modelgraph.graph import Graph, Node, Symbol, Weight
 from sphinx_modelgraph.request import ViewOptions, format_bytes
 from sphinx_modelgraph.view.build import make_labeller
 from sphinx_modelgraph.view.depth import Fitter
-from sphinx_modelgraph.view.extent import Extent
+from sphinx_modelgraph.view.extent import Extent, Ruler
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.labels import Labeller
 from sphinx_modelgraph.view.outline import Outline
@@ -82,7 +82,7 @@ def layer_table(graph: Graph, view: ViewOptions) -> Table:
 
 
 def _boxes(scope: Scope, labeller: Labeller, view: ViewOptions) -> list[_Layer]:
-    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller)
+    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler())
     root = fitter.outline.root
     is_set = isinstance(view.depth, int)
     draft = fitter.plain(root) if is_set else fitter.fitted(root, _ROOM, is_overview=True)

@@ -1,0 +1,62 @@
+"""Which blocks deserve to be opened beside the overview."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sphinx_modelgraph.view.depth import Fitter, is_stage
+from sphinx_modelgraph.view.differences import typical
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.panel import Draft
+
+# The least share of the model that the first block's class has, and that of any further one.
+_FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
+
+
+def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
+    """The blocks that most deserve to be shown after `drafts`, the best first."""
+    costs, root = fitter.labeller.costs, fitter.outline.root
+    shown = [draft.subject for draft in drafts[1:]]
+    shares: dict[int, float] = defaultdict(float)
+    examples: dict[int, Item] = {}
+    of_class: dict[str, float] = defaultdict(float)
+    for draft in drafts:
+        is_overview = draft is drafts[0]
+        for item in draft.items:
+            for found, copies in _building_blocks(item, 1):
+                block = typical(found)
+                if any(_says_the_same(block, other) for other in shown):
+                    continue
+                if is_overview:
+                    share = costs.share(found, root) * copies
+                else:
+                    share = costs.share(found, draft.subject) / 2 * (found.kind == "fold")
+                # A repeated block is the better example of its class.
+                shares[block.structure] += share * (1.5 if found.kind == "fold" else 1)
+                of_class[block.type] += share
+                examples.setdefault(block.structure, block)
+    least = _FURTHER_SHARE if shown else _FIRST_SHARE
+    worthy = [block for block in examples.values() if of_class[block.type] >= least]
+    return sorted(worthy, key=lambda block: (-of_class[block.type], -shares[block.structure]))
+
+
+def _building_blocks(item: Item, copies: int) -> Iterator[tuple[Item, int]]:
+    """`item` if it has an inside; but for a mere stack of blocks, those, with how often they come."""
+    block = typical(item)
+    if block.kind not in ("block", "group") or (block.scope and block.scope.collapsed):
+        return
+    if not is_stage(block):
+        yield item, copies
+        return
+    for part in block.parts:
+        yield from _building_blocks(part, copies * max(1, round(len(item.ops) / len(block.ops))))
+
+
+def _says_the_same(block: Item, other: Item) -> bool:
+    """Whether two blocks are so alike that one panel gives the idea of both."""
+    if block.structure == other.structure:
+        return True
+    kinds = [
+        {part.type for part in each.walk() if part.kind == "block" and not part.is_container}
+        for each in (block, other)
+    ]
+    return block.type == other.type and kinds[0] == kinds[1]
