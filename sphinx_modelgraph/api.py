@@ -138,7 +138,7 @@ def model_graph(model: Any, /, *args: Any, **kwargs: Any) -> "graphviz.Digraph":
 
 
 def make_dot(output: Any, params: Any = None) -> "graphviz.Digraph":
-    """The autograd graph behind `output`. `params`, a dict or `named_parameters()`, names leaves."""
+    """The autograd graph of `output`. `params`, a dict or `named_parameters()`, names leaves."""
     return draw.figure_digraph(view.complete_figure(tracing().trace_output(output, params)))
 
 

@@ -8,7 +8,7 @@ main block is on show. The last two are judged from the trace alone, not by the 
 import argparse
 import shutil
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from sphinx_modelgraph import ModelGraphError
 from sphinx_modelgraph.draw import draw_figure, make_figure, viewer_html
 from sphinx_modelgraph.graph import Graph, read_graph
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view import Figure
+from sphinx_modelgraph.view import Box, Figure
 
 COLUMN, LEAST_TEXT, MOST_HEIGHT = 750, 11, 1400
 _CONTAINERS = ("Sequential", "ModuleList")
@@ -39,8 +39,8 @@ class Reading(NamedTuple):
     faults: list[str]
 
 
-def main_block(graph: Graph) -> list[list[str]]:
-    """The operations in each call of the repeated class with the most matrix products, if any."""
+def main_blocks(graph: Graph) -> list[list[list[str]]]:
+    """The repeated classes that hold the most matrix products, as the operations of each call."""
     calls = {call.id: call for call in graph.calls}
     types = {module.path: module.type for module in graph.modules}
     ops = [node for node in graph.nodes if node.kind == "op"]
@@ -60,37 +60,43 @@ def main_block(graph: Graph) -> list[list[str]]:
         if sum(count > 1 for count in counts) > 1:
             work[kind] = sum(counts)
     most = max(work.values(), default=0)
-    if not most or most < len(costly) / 3:
-        return []
-    # A stage and the block that it repeats do about the same work.
-    near = (kind for kind in work if work[kind] >= 0.8 * most)
-    return list(blocks[max(near, key=lambda kind: (len(blocks[kind]), work[kind]))].values())
+    # A stage, its blocks and their attention all have a claim, so any of them will do.
+    near = [kind for kind in work if work[kind] >= 0.4 * most and most >= len(costly) / 3]
+    return [list(blocks[kind].values()) for kind in near]
 
 
 def unsaid(graph: Graph, figure: Figure) -> list[str]:
     """What the panels that are shown at first fail to say."""
-    calls = main_block(graph)
-    nodes = {node.id: node for node in graph.nodes}
+    shapes = {node.id: r.shape for node in graph.nodes for r in node.outputs[:1] if r.shape}
     owners = [
-        {node: number for number, box in enumerate(panel.boxes) for node in box.nodes}
+        {node: box for box in panel.boxes for node in box.nodes}
         for panel in figure.panels[: figure.shown]
     ]
-    spans = [[{owner[n] for n in call if n in owner} for call in calls] for owner in owners]
-    faults = []
-    if calls and not any(len(boxes) > 1 for panel in spans for boxes in panel):
-        faults.append("main block shut")
-    # A stage is where the blocks work at one resolution; within it, the width may change.
-    shapes = defaultdict(set)
-    for call, boxes in zip(calls, spans[0], strict=True):
-        shape = next((r.shape for n in call[::-1] for r in nodes[n].outputs if r.shape), ())
-        if len(boxes) == 1:
-            shapes[boxes.pop()].add(shape)
-    for group in shapes.values():
-        ranks = Counter(map(len, group))
-        alike = [shape for shape in group if len(shape) == ranks.most_common(1)[0][0]]
-        if sum(len(set(sizes)) > 1 for sizes in zip(*alike, strict=True)) > 1:
-            return [*faults, "stages merged"]
-    return faults
+
+    def boxes(call: list[str], owner: dict[str, Box]) -> list[Box]:
+        return list({id(owner[node]): owner[node] for node in call if node in owner}.values())
+
+    def is_open(call: list[str]) -> bool:
+        found = (boxes(call, owner) for owner in owners)
+        return any(each[1:] or (each and not each[0].has_inside) for each in found)
+
+    def merges_stages(calls: list[list[str]]) -> bool:
+        """Within a stage the width may change, but not the resolution as well."""
+        results = defaultdict(set)
+        for call in calls:
+            if len(found := boxes(call, owners[0])) == 1:
+                shape = next((shapes[node] for node in call[::-1] if node in shapes), ())
+                results[id(found[0]), len(shape)].add(shape)
+        axes = (zip(*group, strict=True) for group in results.values())
+        return any(sum(len(set(sizes)) > 1 for sizes in each) > 1 for each in axes)
+
+    if not (blocks := main_blocks(graph)):
+        return []
+    checks = {
+        "main block shut": not any(is_open(call) for calls in blocks for call in calls),
+        "stages merged": all(map(merges_stages, blocks)),
+    }
+    return [fault for fault, found in checks.items() if found]
 
 
 def read(page: Page, graph: Graph) -> Reading:

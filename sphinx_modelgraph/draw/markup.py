@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sphinx_modelgraph.draw.drawing import Drawing, DrawnPanel
 from sphinx_modelgraph.draw.svg import LINK
+from sphinx_modelgraph.view.page import WIDEST
 from sphinx_modelgraph.view.text import listed, plural
 
 #: The folder with modelgraph.css and modelgraph.js.
@@ -79,8 +80,9 @@ def _panel(panel: DrawnPanel, number: int, name: str, links: Mapping[str, str]) 
 
     title = escape(panel.title)
     tag = f'<span class="mg-badge">{panel.tag}</span> ' if panel.tag else ""
-    subtitle = f" · {escape(panel.subtitle)}" if panel.subtitle else ""
+    subtitle = f" · <span>{escape(panel.subtitle)}</span>" if panel.subtitle else ""
     kind = " mg-tied" if panel.tag else " mg-block" if number else ""
+    kind += " mg-wide" if panel.width > WIDEST else ""
     return (
         f'<div class="mg-panel{kind}" id="{name}-panel{number}" '
         f'style="--mg-w:{max(panel.least_width, panel.width)}px;--mg-picture:{panel.width}px">'

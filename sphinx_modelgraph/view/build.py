@@ -17,13 +17,13 @@ from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller
 from sphinx_modelgraph.view.outline import Outline
-from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, first_panels
+from sphinx_modelgraph.view.page import COLUMN, first_panels, opened_panel
 from sphinx_modelgraph.view.panel import Draft, model_heading
 from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.scopes import Scope, select_scope
 from sphinx_modelgraph.view.text import shortened
 
-#: The most boxes in one panel. Graphviz needs seconds for this many, and minutes for a few times it.
+#: The most boxes in one panel. Graphviz needs seconds for these, and minutes for a few times more.
 MAX_BOXES = 2000
 _MOST_PANELS = 150
 _MOST_NOTES = 3
@@ -132,7 +132,7 @@ def _add_insides(drafts: list[Draft], fitter: Fitter) -> bool:
                 if len(drafts) > _MOST_PANELS:
                     return False
                 seen.add(block.structure)
-                drafts.append(fitter.fitted(block, OPENED_ROOM))
+                drafts.append(opened_panel(fitter, block))
     return True
 
 

@@ -143,16 +143,18 @@ def _spaced(*parts: Sequence[Span]) -> tuple[Span, ...]:
 
 def _pill_lines(box: Box, style: Style) -> list[Line]:
     name = box.title[0]
-    head = [span(short_path(name.text, 32), "title", name.symbol)]
+    outer, _, last = name.text.rpartition(".") if len(name.text) > 24 else ("", "", name.text)
+    above = [Line((span(f"{short_path(outer, 24)}.", "muted"),), None, _ROW)] if outer else []
+    head = [span(shortened(last, 40), "title", name.symbol)]
     if box.repeat > 1:
         head.append(span(f" ×{box.repeat}", "repeat"))
     if box.settings:
-        head.append(span(f" {box.settings}", "muted"))
+        head = [*_spaced(head, _spans(box.settings, "muted"))]
     result = "".join(box.results)
     whole = _spaced(head, _spans(result, "plain"))
     if result and width_of(whole) > _WIDEST[style] + 20:
-        return [Line(tuple(head), None, _ROW), Line((span(result, "plain"),), None, _ROW)]
-    return [Line(whole, None, _PILL if box.form == "pill" else _JUNCTION)]
+        return [*above, Line(tuple(head), None, _ROW), Line((span(result, "plain"),), None, _ROW)]
+    return [*above, Line(whole, None, _PILL if box.form == "pill" and not above else _JUNCTION)]
 
 
 def _entry_lines(box: Box) -> list[Line]:

@@ -21,6 +21,7 @@ class Costs:
             elif stored := plumbing.stored[op]:
                 names = (flow.nodes[index].name for index in stored)
                 self._of_op[op] = [flow.weights[name] for name in names if name in flow.weights]
+        self._layer_counts: dict[Item, int] = {}
         self._of_item: dict[Item, dict[str, Weight]] = {}
 
     def weights(self, item: Item) -> dict[str, Weight]:
@@ -44,7 +45,13 @@ class Costs:
         return sum(op not in self._hidden for op in item.ops)
 
     def share(self, item: Item, whole: Item) -> float:
-        """How much of `whole` an item is: by operations and by parameters, in equal parts."""
-        by_work = self.work(item) / max(1, self.work(whole))
-        total = self.parameters(whole)
-        return (by_work + self.parameters(item) / total) / 2 if total else by_work
+        """How much of `whole` an item is: by layers and by parameters, in equal parts."""
+        if not (total := self.parameters(whole)):
+            return self.work(item) / max(1, self.work(whole))
+        return (self._layers(item) / self._layers(whole) + self.parameters(item) / total) / 2
+
+    def _layers(self, item: Item) -> int:
+        """Only what reads weights counts, or a detector's box filtering would outweigh it all."""
+        if item not in self._layer_counts:
+            self._layer_counts[item] = sum(bool(self._of_op.get(op)) for op in item.ops)
+        return self._layer_counts[item]

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from string import digits
 
 from sphinx_modelgraph.view.arrange import Arrangement, arrange
 from sphinx_modelgraph.view.differences import typical
@@ -76,29 +78,48 @@ class Fitter:
         folded = {typical(item).type for item in inner if item.kind == "fold"}
         share = {block: self.labeller.costs.share(block, subject) for block in blocks}
         stages = {block.type for block in blocks if is_stage(block)} - folded
+
+        def is_unique(block: Item) -> bool:
+            return classes[block.type] == 1 and block.type not in self._common_classes
+
         essential = [
             block
             for block in blocks
             if block.is_container
             or len(inner) == 1
             or (is_overview and block.type in stages)
-            or (is_overview and classes[block.type] == 1 and share[block] >= _MAJOR_SHARE)
+            or (is_overview and is_unique(block) and share[block] >= _MAJOR_SHARE)
         ]
         if essential:
+            # The stages have the first claim on the room.
+            essential = list(filter(is_stage, essential)) or essential
             essential.sort(key=lambda block: -share[block])
-            kinds: dict[object, list[Item]] = {}
+            kinds: dict[str, list[Item]] = {}
             for block in essential:
-                is_alone = block.is_container and not is_stage(block)
-                kinds.setdefault(block if is_alone else block.type, []).append(block)
-            repeated = [b for b in essential if classes[b.type] > 1 and not b.is_container]
-            apart = [kind for kind in kinds.values() if kind[0] not in repeated]
-            batches = [essential, *apart, *([[b] for b in essential if b not in repeated])]
-            return list({tuple(batch): batch for batch in batches}.values())
+                # Blocks of a kind open together or not at all, as do the entries of one list.
+                name = block.path.rstrip(digits) if block.is_container else block.type
+                kinds.setdefault(name, []).append(block)
+            return [essential, *kinds.values()] if len(kinds) > 1 else [essential]
         if is_overview:
-            blocks = [b for b in blocks if classes[b.type] == 1]
+            blocks = [b for b in blocks if is_unique(b)]
         if len(inner) <= _THIN and len(inner) + _growth(blocks) <= _AMPLE and blocks:
             return [blocks]
-        return [[b] for b in blocks if len(b.parts) == 1][:1]
+        # These say little more than "a residual connection around something".
+        wrappers = [b for b in blocks if sum(p.family != "junction" for p in b.parts) == 1]
+        return [wrappers] if wrappers else []
+
+    @cached_property
+    def _common_classes(self) -> set[str]:
+        """Classes of which the model has several blocks, not counting those that nest."""
+        counts: Counter[str] = Counter()
+
+        def classes_in(item: Item) -> set[str]:
+            inside = set().union(*map(classes_in, item.parts))
+            counts[item.type] += item.type not in inside
+            return inside | {item.type}
+
+        classes_in(self.outline.root)
+        return {name for name, count in counts.items() if count > 2}
 
     def _first_fit(self, arrangement: Arrangement, room: Extent) -> Draft | None:
         for styles in _STYLES:

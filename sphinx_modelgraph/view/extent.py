@@ -41,8 +41,13 @@ def rank_gap(panel: Panel) -> int:
 
 def least_width(panel: Panel) -> int:
     """The room that a panel's title and notes need, however small its picture."""
-    title = text_width(panel.title.text, 13, True) + text_width(f" · {panel.subtitle}", 13)
-    return min(330, max(220, ceil(title) + 32))
+    return min(300, max(220, _title_width(panel)))
+
+
+def _title_width(panel: Panel) -> int:
+    return (
+        ceil(text_width(panel.title.text, 13, True) + text_width(f" · {panel.subtitle}", 13)) + 32
+    )
 
 
 def main_path(panel: Panel) -> list[int]:
@@ -52,8 +57,9 @@ def main_path(panel: Panel) -> list[int]:
     for arrow in sorted(panel.arrows, key=lambda arrow: arrow.target):
         if arrow.kind == "tensor" and arrow.source < arrow.target:
             source = panel.boxes[arrow.source]
-            # In a tie, the model's data comes before its weights, and the first input first.
+            # The model's data comes before its weights, and the first input before others.
             weight = {"input": 1.5, "parameter": 0.1, "buffer": 0.1}.get(source.family, 1)
+            weight += 2 * (arrow.source == 0 and source.family == "input")
             if length[arrow.source] + weight > length[arrow.target]:
                 length[arrow.target] = length[arrow.source] + weight
                 before[arrow.target] = arrow.source
@@ -81,7 +87,7 @@ def buses(panel: Panel) -> dict[int, list[int]]:
 def cards_of(panel: Panel) -> list[Card]:
     """The card of each box. Those on the main path have one width, so that they line up."""
     cards = [card_of(box, panel.style) for box in panel.boxes]
-    if panel.direction == "TB" and panel.style != "narrow":
+    if panel.direction == "TB":
         column = [index for index in main_path(panel) if panel.boxes[index].form == "card"]
         width = max((cards[index].width for index in column), default=0)
         for index in column:
@@ -110,7 +116,8 @@ class Ruler:
         ):
             picture = self._measure(panel)
         width = max(picture.width, least_width(panel))
-        return Extent(width, picture.height + _TITLE + notes_height(panel.notes, width))
+        title = _TITLE + _NOTE_LINE * (_title_width(panel) > width)
+        return Extent(width, picture.height + title + notes_height(panel.notes, width))
 
 
 def _forecast(panel: Panel) -> tuple[Extent, bool]:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cache
 
 from sphinx_modelgraph.view.flow import Flow
-from sphinx_modelgraph.view.items import Item, combined
+from sphinx_modelgraph.view.items import Item, Order, combined
 from sphinx_modelgraph.view.wiring import Level
 
 _LONGEST_PERIOD = 200
@@ -136,8 +136,9 @@ class _Folder:
 
     def _are_twins(self, one: list[Item], other: list[Item]) -> bool:
         """Whether two parallel branches are copies, like heads, and not merely similar."""
+        is_lax = self.tolerance == Tolerance.ANY
         return all(
-            a.path == b.path or (a.exact == b.exact and _stem(a.path) == _stem(b.path))
+            a.path == b.path or ((is_lax or a.exact == b.exact) and _stem(a.path) == _stem(b.path))
             for a, b in zip(one, other, strict=True)
         )
 
@@ -176,20 +177,21 @@ class _Folder:
 
     def _fold(self, run: list[Item], period: int) -> Item:
         start = self.position[run[0]]
+        order: Order = "series" if self._is_fed(start + period, period) else "parallel"
         members = []
         if period > 1:
             members = [combined("group", run[i : i + period]) for i in range(0, len(run), period)]
         else:
             for item in run:
-                if item.kind == "fold" and self.tolerance and item.order == "series":
+                is_stack = item.kind == "fold" and item.order == order
+                if is_stack and (self.tolerance or not item.whole):
                     members += item.parts
                 else:
                     members.append(item.whole if item.kind == "fold" and item.whole else item)
         path = _joint_path(run if period > 1 else members, self.flow)
         fold = combined("fold", members, path, members[-1].family)
-        if not self._is_fed(start + period, period):
-            fold.order = "parallel"
-        elif len(members) > 2:
+        fold.order = order
+        if order == "series" and len(members) > 2:
             sources = {s for item in run[-period:] for s in self.level.sources[item]}
             feeding = {(self.position.get(s, -1) - start) // period for s in sources}
             if feeding.issuperset(range(len(run) // period - 1)) and len(run) > 2 * period:

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, pairwise
 
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item, combined
 from sphinx_modelgraph.view.wiring import Level
 
-# Longest first. The second is the order of pre-activation networks.
+# The second is the order of pre-activation networks.
 _ROWS = (
     ("conv", "norm", "activation"),
     ("norm", "activation", "conv"),
@@ -37,18 +38,24 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
             if regions and (regions[item] is not regions[users[0]] or item.copies > 1):
                 break
             chain.append(users[0])
-        families = tuple(link.family for link in chain)
-        if row := next((row for row in _ROWS if families[: len(row)] == row), None):
-            parts = chain[: len(row)]
-            lead = next((p for p in parts if p.family in ("conv", "linear")), parts[0])
-            merges.append((parts, combined("row", parts, lead.path, lead.family)))
-            taken.update(parts)
+        while len(chain) > 1:
+            parts = [
+                part for link in chain for part in (link.parts if link.kind == "row" else [link])
+            ]
+            if tuple(part.family for part in parts) in _ROWS:
+                lead = next((link for link in chain if link.family in ("conv", "linear")), item)
+                merges.append(
+                    (chain, replace(combined("row", chain, lead.path, lead.family), parts=parts))
+                )
+                taken.update(chain)
+                break
+            chain.pop()
     return level.merged(merges)
 
 
 def _is_plain_layer(item: Item) -> bool:
     named = item.scope is not None and (item.scope.collapsed or item.scope.expanded)
-    return item.kind in ("op", "layer") and bool(item.family) and not named
+    return item.kind in ("op", "layer", "row") and bool(item.family) and not named
 
 
 def group_formulas(level: Level) -> Level:
@@ -130,5 +137,5 @@ def group_evenly(level: Level, most: int) -> Level:
         near = range(max(1, round(ideal - size / 2)), min(len(inner), round(ideal + size / 2) + 1))
         cuts.add(min(near, key=lambda cut: (crossing[cut], abs(cut - ideal)), default=0))
     edges = sorted(cuts)
-    runs = [inner[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    runs = [inner[start:stop] for start, stop in pairwise(edges)]
     return level.merged((run, combined("group", run)) for run in runs if 1 < len(run) < len(inner))

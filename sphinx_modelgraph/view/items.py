@@ -8,6 +8,7 @@ from sphinx_modelgraph.view.flow import Outlet
 from sphinx_modelgraph.view.scopes import Scope
 
 Kind = Literal["op", "layer", "block", "row", "fold", "group", "input", "output"]
+Order = Literal["series", "parallel", "dense"]
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
 
@@ -36,7 +37,7 @@ class Item:
     #: The options ask for its parts in place of it.
     opened: bool = False
     #: How the members of a fold feed each other.
-    order: Literal["series", "parallel", "dense"] = "series"
+    order: Order = "series"
     #: How many members of opened folds it stands for.
     copies: int = 1
     #: The container that a row or fold fills, and stands for.

@@ -66,12 +66,20 @@ class Labeller:
             return (Name(node.op if is_backward else node.op.strip("_"), node.symbol),)
         if item.kind == "fold":
             member = typical(item)
+            if item.parts[0].kind == "fold":
+                return self._counted(item.parts[-1])
             return self._summary(member) if member.is_container else self.title(member)
         if item.kind == "row":
             return tuple(name for part in item.parts for name in self.title(part))
         if item.scope:
             return (Name(item.type, item.scope.module.symbol),)
         return self._function(item) or self._summary(item)
+
+    def _counted(self, item: Item) -> tuple[Name, ...]:
+        """The names of an item inside another's box, where a fold must bring its own count."""
+        *names, last = self.title(item)
+        count = f" ×{len(item.parts)}" if item.kind == "fold" else ""
+        return (*names, last._replace(text=last.text + count))
 
     def _function(self, group: Item) -> tuple[Name, ...]:
         """The function of the model's code that a group of loose operations comes from, if any."""
@@ -91,7 +99,7 @@ class Labeller:
 
         ranked: dict[Name, int] = {}
         for part in item.parts:
-            for name in self.title(part):
+            for name in self._counted(part):
                 ranked.setdefault(name, rank(part))
         ranked.pop(Name("…"), None)
         kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]
@@ -198,7 +206,10 @@ class Labeller:
         if item.kind == "block":
             stacks = (p for p in item.parts if p.kind == "fold" and typical(p).kind == "block")
             main = next((p for p in stacks if len(p.ops) * 2 > len(item.ops)), None)
-            return (f"{len(main.parts)} × {typical(main).type}",) if main else ()
+            if main:
+                return (f"{len(main.parts)} × {typical(main).type}",)
+            parts = (self._counted(part)[0].text for part in item.parts if item.is_container)
+            return (f"of {listed(parts, 3)}",) * item.is_container
         if item.kind != "fold":
             return ()
         first, last = (self.costs.weights(item.parts[i]).keys() for i in (0, -1))

@@ -22,12 +22,12 @@ def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
     for draft in drafts:
         is_overview = draft is drafts[0]
         for item in draft.items:
-            for found, copies in _building_blocks(item, 1):
+            for found in _building_blocks(item):
                 block = typical(found)
                 if any(_says_the_same(block, other) for other in shown):
                     continue
                 if is_overview:
-                    share = costs.share(found, root) * copies
+                    share = costs.share(found, root)
                 else:
                     share = costs.share(found, draft.subject) / 2 * (found.kind == "fold")
                 # A repeated block is the better example of its class.
@@ -39,16 +39,24 @@ def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
     return sorted(worthy, key=lambda block: (-of_class[block.type], -shares[block.structure]))
 
 
-def _building_blocks(item: Item, copies: int) -> Iterator[tuple[Item, int]]:
-    """`item` if it has an inside; but for a mere stack of blocks, those, with how often they come."""
+def inner_blocks(fitter: Fitter, block: Item) -> list[Item]:
+    """The blocks that `block` repeats, the weightiest first."""
+    folds = [part for part in block.walk() if part.kind == "fold" and typical(part).kind == "block"]
+    folds.sort(key=lambda fold: -fitter.labeller.costs.share(fold, block))
+    return [typical(fold) for fold in folds]
+
+
+def _building_blocks(item: Item) -> Iterator[Item]:
+    """`item` if it has an inside; for a mere stack of blocks, those."""
     block = typical(item)
     if block.kind not in ("block", "group") or (block.scope and block.scope.collapsed):
         return
-    if not is_stage(block):
-        yield item, copies
+    is_residual = any(part.family == "junction" for part in block.parts[-2:])
+    if item.kind == "fold" or is_residual or not is_stage(block):
+        yield item
         return
     for part in block.parts:
-        yield from _building_blocks(part, copies * max(1, round(len(item.ops) / len(block.ops))))
+        yield from _building_blocks(part)
 
 
 def _says_the_same(block: Item, other: Item) -> bool:

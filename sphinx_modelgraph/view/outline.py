@@ -82,12 +82,16 @@ class Outline:
                 return members[0]
             return self._layer(scope, members)
         block = self._block(scope, level, members)
-        if block.family in _SMALL_FAMILIES and not scope.expanded and self._owns_weights(block):
-            block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
-        elif len(block.parts) == 1 and self._may_stand_for(block, len(members)):
+        is_layer = (
+            block.family in _SMALL_FAMILIES and not scope.expanded and self._owns_weights(block)
+        )
+        is_wrapper = len(members) == 1 or not is_layer
+        if len(block.parts) == 1 and is_wrapper and self._may_stand_for(block, len(members)):
             part = block.parts[0]
             path = block.path if part.kind in ("row", "fold") else part.path
             return replace(part, ops=block.ops, entering=block.entering, path=path, whole=block)
+        if is_layer:
+            block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
         return block
 
     def _layer(self, scope: Scope, members: list[Item]) -> Item:
@@ -130,11 +134,22 @@ class Outline:
         # Which parts fold depends on their sizes, so the structure is that before folding.
         own = (module.type, block.opened, unfolded.pattern())
         block.structure = hash((*own, *(part.structure for part in unfolded.inner)))
-        block.exact = hash((*own, module.facts.get("heads"), *(p.exact for p in block.parts)))
+        settings = (module.facts.get("heads"), *self._hidden_reshapes(scope))
+        block.exact = hash((*own, settings, *(part.exact for part in block.parts)))
         return block
+
+    def _hidden_reshapes(self, scope: Scope) -> list[str]:
+        """They are not drawn, but blocks that lay out their data differently are not the same."""
+        reasons = self.plumbing.reasons
+        hidden = (m for m in scope.members if isinstance(m, int) or not self._shows(m))
+        ops = (op for m in hidden for op in ([m] if isinstance(m, int) else m.ops))
+        return [self.flow.nodes[op].op for op in ops if reasons.get(op) == "reshapes"]
 
     def _owns_weights(self, block: Item) -> bool:
         """Whether no layer inside has weights, so that a norm or the like is just its formula."""
+        assert block.scope
+        if block.is_container or "Sequential" in self.flow.bases(block.scope.module):
+            return False
         return not any(
             part.scope and part.scope.module.weights for part in block.walk() if part is not block
         ) and all(part.kind != "block" for part in block.parts)

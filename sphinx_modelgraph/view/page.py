@@ -7,7 +7,8 @@ from math import inf, prod
 from sphinx_modelgraph.view.depth import Fitter
 from sphinx_modelgraph.view.extent import Extent
 from sphinx_modelgraph.view.figure import Style
-from sphinx_modelgraph.view.main_blocks import main_blocks
+from sphinx_modelgraph.view.items import Item
+from sphinx_modelgraph.view.main_blocks import inner_blocks, main_blocks
 from sphinx_modelgraph.view.panel import Draft
 
 COLUMN = 750
@@ -16,7 +17,8 @@ SHRINK = 0.925
 PANEL_GAP = 16
 #: A block's panel has a frame of this width on each side.
 FRAME = 8
-_WIDEST = (COLUMN - 2 * FRAME) / SHRINK
+#: The widest picture that the column holds.
+WIDEST = (COLUMN - 2 * FRAME) / SHRINK
 # With the toolbar and the line that opens the other panels, this makes 1,400 px.
 _TALLEST = 1320
 # Less room than this holds no block's panel.
@@ -29,7 +31,7 @@ _PAIRS: tuple[tuple[Style, Style], ...] = (
     *(("tight", "flat"), ("flat", "flat")),
 )
 #: The room of a panel that the reader opens, which may be long.
-OPENED_ROOM = Extent(_WIDEST, 2600)
+OPENED_ROOM = Extent(WIDEST, 2600)
 
 
 def first_panels(fitter: Fitter, reserved: float) -> list[Draft]:
@@ -40,13 +42,29 @@ def first_panels(fitter: Fitter, reserved: float) -> list[Draft]:
         room = Extent(inf, _TALLEST) if view.direction == "LR" else Extent(inf, inf)
         drafts = [fitter.fitted(root, room, is_overview=True)]
         return drafts + [fitter.fitted(b, room) for b in main_blocks(fitter, drafts)[:1]]
-    page = _Page(fitter, Extent(_WIDEST, _TALLEST - reserved))
+    page = _Page(fitter, Extent(WIDEST, _TALLEST - reserved))
     drafts = [fitter.fitted(root, page.room, is_overview=True)]
     while len(drafts) <= _MOST_BLOCKS and (blocks := main_blocks(fitter, drafts)):
-        if not (more := page.with_block(drafts, fitter.fitted(blocks[0], page.room))):
+        more = page.with_block(drafts, blocks[0])
+        if len(drafts) == 1 and (not more or more[1].is_squeezed):
+            # A smaller block in full says more than a large one in pieces.
+            for other in [*inner_blocks(fitter, blocks[0])[:1], *blocks[1:2]]:
+                if (whole := page.with_block(drafts, other)) and not whole[1].is_squeezed:
+                    more = whole
+                    break
+        if not more:
             break
         drafts = more
     return drafts
+
+
+def opened_panel(fitter: Fitter, block: Item) -> Draft:
+    """A panel that the reader opens. Scrolling sideways is better than cutting it into pieces."""
+    draft = fitter.fitted(block, OPENED_ROOM)
+    if draft.is_squeezed:
+        wide = fitter.fitted(block, Extent(1.5 * OPENED_ROOM.width, OPENED_ROOM.height))
+        return draft if wide.is_squeezed else wide
+    return draft
 
 
 @dataclass(frozen=True)
@@ -54,10 +72,13 @@ class _Page:
     fitter: Fitter
     room: Extent
 
-    def with_block(self, drafts: list[Draft], block: Draft) -> list[Draft]:
-        """The panels and `block` together, or nothing if they do not fit."""
+    def with_block(self, drafts: list[Draft], subject: Item) -> list[Draft]:
+        """The panels together with one for `subject`, or nothing if they do not fit."""
         overview, *shown = drafts
+        block = self.fitter.fitted(subject, self.room)
         if shown:
+            if block.is_squeezed:
+                return []
             styles: tuple[Style, ...] = (shown[0].panel.style, "tight", "narrow")
             return self._first_fitting([*drafts, block.styled(style)] for style in styles)
         restyled = ([overview.styled(one), block.styled(other)] for one, other in _PAIRS)
@@ -72,8 +93,8 @@ class _Page:
             pages += ([first, fitter.fitted(block.subject, r)] for r in self._rooms_left(first))
             for room in self._rooms_left(second):
                 smaller = fitter.fitted(overview.subject, room, is_overview=True)
-                best = main_blocks(fitter, [smaller])[:1]
-                if not smaller.is_squeezed and [b.type for b in best] == [block.subject.type]:
+                # Keeping the stages shut is no way to make room.
+                if not smaller.is_squeezed and len(smaller.items) >= 0.6 * len(overview.items):
                     pages.append([smaller, second])
 
         def kept(page: list[Draft]) -> float:

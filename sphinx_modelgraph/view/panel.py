@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from sphinx_modelgraph.view.arrange import Arrangement, Region
 from sphinx_modelgraph.view.borders import ops_inside
@@ -42,10 +43,13 @@ def compose(
     shared = _shared_weights(items, labeller)
     arrows = _thinned(_arrows(arrangement, items, labeller))
     earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
+    feeding = {arrow.source for arrow in arrows}
     boxes = []
     for index, item in enumerate(items):
         box, frame = labeller.box(item), _frame_around(arrangement.regions.get(item), frames)
-        if item in shared:
+        if item.kind == "input" and index not in feeding:
+            box = replace(box, settings="feeds no layer")
+        if item in shared and not any("weights" in remark for remark in box.remarks):
             box = replace(box, remarks=(*box.remarks, "shared weights"))
         if earlier[index]:
             box = replace(box, settings=f"{box.settings} +{earlier[index]} earlier".strip())
@@ -92,7 +96,7 @@ def hidden_note(reasons: Sequence[str]) -> list[str]:
 def _heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
     if subject.scope:
         module = subject.scope.module
-        return Name(module.type, module.symbol), f"as in {short_path(subject.path, 40)}"
+        return Name(module.type, module.symbol), f"as in {short_path(subject.path, 30)}"
     title = " · ".join(name.text for name in labeller.title(subject))
     inner = next((part.path for part in subject.parts if part.path), "")
     where = inner or labeller.flow.nodes[subject.ops[0]].module
@@ -188,7 +192,7 @@ def _thinned(arrows: list[Arrow]) -> list[Arrow]:
         ancestors[target] |= sum(1 << source for source in sources[target])
     # In a dense block each box repeats all of the previous one's extra inputs, and adds one.
     crowded = [extra for extra in implied.values() if len(extra) >= _DENSE_ARROWS]
-    if sum(a < b for a, b in zip(crowded, crowded[1:], strict=False)) < _DENSE_BOXES - 1:
+    if sum(a < b for a, b in pairwise(crowded)) < _DENSE_BOXES - 1:
         return arrows
     return [
         arrow._replace(kind="implied")

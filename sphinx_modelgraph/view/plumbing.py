@@ -129,6 +129,8 @@ class Plumbing:
         data = [o for o in flow.operands[index] if self.content[o[0]] == Content.DATA]
         if node.inert and flow.family(node) == "dropout":
             return "inactive dropout"
+        if JUNCTIONS.get(name) in ("×", "÷") and node.arguments in ("1", "1.0"):
+            return "copies"
         if name in _BY_NAME and (len(data) <= 1 or name.endswith("_as")):
             return _BY_NAME[name]
         if JUNCTIONS.get(name) == "concat" and len(data) == 1:
