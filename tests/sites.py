@@ -11,6 +11,16 @@ from textwrap import dedent
 from bs4 import BeautifulSoup
 
 
+def with_index(pages):
+    """`pages`, each under a heading, and an index.rst whose table of contents lists them."""
+    files = {"index.rst": "Index\n=====\n\n.. toctree::\n   :glob:\n\n   **\n"}
+    for name, text in pages.items():
+        stem, _, suffix = name.rpartition(".")
+        heading = {"rst": f"{stem}\n{'=' * len(stem)}\n\n", "md": f"# {stem}\n\n\n"}
+        files[name] = heading.get(suffix, "") + dedent(text).lstrip("\n")
+    return files
+
+
 @dataclass
 class Build:
     """What one run of `sphinx-build` did."""
@@ -31,6 +41,11 @@ class Build:
         """Names of the documents that this run wrote."""
         return set(re.findall(r"writing output\.\.\. \[ *\d+%\] (\S+)", self.stdout))
 
+    @property
+    def traced(self):
+        """The targets that this run traced."""
+        return sorted(re.findall(r"tracing models\.\.\. \[ *\d+%\] (.+)", self.stdout))
+
     def clean(self):
         """This build, after checking that it passed with no warning."""
         assert (self.returncode, self.warnings) == (0, []), self.stderr
@@ -44,6 +59,10 @@ class Build:
 
     def figures(self, name="index.html"):
         return self.page(name).select(".modelgraph")
+
+    def labels(self, name="index.html"):
+        """For each figure on a page, the text in its pictures."""
+        return [" ".join(t.text for t in f.select("svg text")) for f in self.figures(name)]
 
     def url(self, name="index.html"):
         return (self.out / name).as_uri()
@@ -61,6 +80,14 @@ class Site:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
         return self
+
+    def edit(self, name, old, new):
+        """Change a file, and leave its modification time as it was."""
+        path = self.root / name
+        before, text = path.stat(), path.read_text(encoding="utf-8")
+        assert old in text
+        path.write_text(text.replace(old, new), encoding="utf-8")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def configure(self, code="", extensions=(), **settings):
         """Write conf.py: `extensions` beside ours, then `settings`, then `code`."""

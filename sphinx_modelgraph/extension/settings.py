@@ -1,8 +1,10 @@
 """The `modelgraph_…` values of conf.py, declared once and validated."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -104,17 +106,40 @@ def _read_settings(app: Sphinx) -> None:
         try:
             settings = replace(settings, **{setting.name: setting.metadata["parse"](value)})
         except RequestError as error:
-            warn(Problem("request", f"Bad {name}. {error}"), f"{Path(app.confdir, 'conf.py')}:")
+            _warn_of(app, name, f"Bad {name}. {error}")
             if setting.name == "traces_mode":
                 # A misspelt "check" must not overwrite the stored traces.
                 settings = replace(settings, traces_mode="check")
+    if app.config.modelgraph_traces_mode == "check" and not app.config.modelgraph_traces:
+        message = "There are no traces to check. Name their folder in modelgraph_traces."
+        _warn_of(app, "modelgraph_traces_mode", message)
     _settings[app.config] = settings
+
+
+def _check_names(app: Sphinx) -> None:
+    """Sphinx passes over a name in conf.py that no extension has declared."""
+    known = [setting.name for setting in fields(Settings)]
+    for name in getattr(app.config, "_raw_config", ()):
+        if not name.startswith(PREFIX) or name in app.config:
+            continue
+        # Anything that is not close is a variable of conf.py's own.
+        for near in get_close_matches(name.removeprefix(PREFIX), known, n=1, cutoff=0.8):
+            _warn_of(app, name, f"Unknown setting {name!r}. Did you mean '{PREFIX}{near}'?")
+
+
+def _warn_of(app: Sphinx, name: str, message: str) -> None:
+    """Warn at the line of conf.py that sets `name`."""
+    conf = Path(app.confdir, "conf.py")
+    lines = conf.read_text("utf-8", "replace").split("\n") if conf.is_file() else []
+    found = (n for n, line in enumerate(lines, 1) if re.match(rf"\s*{name}\b", line))
+    warn(Problem("request", message), f"{conf}:{next(found, '')}")
 
 
 def setup_settings(app: Sphinx) -> None:
     for setting in fields(Settings):
-        # The two that are read with the pages are dicts, so that -D can set a single key.
+        # Sphinx reads -D by the type of the default: a dict takes single keys, None any text.
         rebuild = setting.metadata["rebuild"]
-        default = {} if rebuild else setting.default
+        default: object = {} if rebuild else None
         app.add_config_value(PREFIX + setting.name, default, rebuild, types=Any)  # type: ignore[arg-type]
     app.connect("builder-inited", _read_settings)
+    app.connect("builder-inited", _check_names)

@@ -24,7 +24,9 @@ class _Entry(msgspec.Struct):
 
 
 def cache_key(*parts: object) -> str:
-    return digest(msgspec.json.encode([own_digest(), *parts]))
+    # Not JSON: msgspec leaves out a default only if it is the very same object, so a request
+    # would get another key once it had been through Sphinx's pickled environment.
+    return digest(ascii([own_digest(), *parts]).encode())
 
 
 class Cache:

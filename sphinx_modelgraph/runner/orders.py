@@ -90,7 +90,7 @@ class Runner:
         return {o: Result(r.rendered, problems[o] + r.problems, r.key) for o, r in results.items()}
 
     def _render(self, jobs: Collection[RenderJob], cache: Cache) -> dict[Job, Result]:
-        sources, dot = self.traces.sources, self.settings.dot
+        sources, dot = self.traces.sources, self.settings.dot or os.environ.get("MODELGRAPH_DOT")
         tools = [sources.digest("library:graphviz"), sources.digest("library:pygraphviz")]
         if dot or not sources.provides("pygraphviz"):
             tools.append(digest_program(dot or "dot"))

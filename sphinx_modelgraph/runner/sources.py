@@ -96,8 +96,8 @@ def _record(info: Path) -> str:
 def _digest_distribution(info: Path) -> str:
     # RECORD has a hash for each file, so a reinstall of edited code under one version is noticed.
     # Scripts, bytecode and metadata are left out because they name the machine.
-    lines = _record(info).splitlines()
-    own = [line for line in lines if not line.startswith(("..", info.name)) and line[-1:] != ","]
+    lines, local = _record(info).splitlines(), ("..", info.name)
+    own = [line for line in lines if not line.startswith(local) and line[-1:] != ","]
     return digest("\n".join([info.name, *sorted(own)]).encode())
 
 

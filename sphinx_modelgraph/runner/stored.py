@@ -1,22 +1,24 @@
 """The folder of traces that a project commits, so that its docs build without torch."""
 
 import io
+import json
 import re
 import tokenize
 from pathlib import Path
+from typing import Any
 
-import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from sphinx_modelgraph.errors import FormatError, RequestError
-from sphinx_modelgraph.graph import from_json, read_graph, to_json
+from sphinx_modelgraph.graph import Symbol, from_json, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
-from sphinx_modelgraph.request import parse_target
+from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import write_whole
 from sphinx_modelgraph.runner.jobs import MatchJob, TraceJob
 from sphinx_modelgraph.runner.sources import digest
 
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
+_PLAIN = TraceRequest()
 _UPDATE = "Build with -D modelgraph_traces_mode=update, and commit the result."
 
 
@@ -32,12 +34,12 @@ class Store:
     def path(self, job: TraceJob | MatchJob) -> Path:
         """The file of `job`. Committed files depend on this name, so it must never change."""
         if isinstance(job, MatchJob):
-            name, suffix, asked = job.pattern, "txt", msgspec.json.encode([job.pattern, job.scope])
+            name, suffix, asked = job.pattern, "txt", {"pattern": job.pattern, "scope": job.scope}
         else:
-            request = replace(job.request, body=_without_comments(job.request.body))
-            name, suffix, asked = request.target or "body", "json", msgspec.json.encode(request)
+            name, suffix, asked = job.request.target or "body", "json", _asked(job.request)
         stem = re.sub(r"[^\w.]+", "_", name.partition("(")[0], flags=re.ASCII)[-80:].strip("._")
-        return self.folder / f"{stem or 'model'}-{digest(asked)[:10]}.{suffix}"
+        key = digest(json.dumps(asked, sort_keys=True).encode())[:10]
+        return self.folder / f"{stem or 'model'}-{key}.{suffix}"
 
     def read(self, job: TraceJob | MatchJob) -> str | None:
         """The stored text in its normal form, or None if there is no file."""
@@ -56,11 +58,13 @@ class Store:
         path, stored = self.path(job), self.read(job)
         if stored is None:
             complaint = f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}"
-        elif stored == fresh or not (changes := _changes(job, stored, fresh)):
+        elif stored == fresh:
             return stored
-        else:
+        elif changes := _changes(job, stored, fresh):
             complaint = f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}"
             complaint += "\n" + changes.rstrip()
+        elif self.checking or isinstance(job, MatchJob) or _symbols(stored) == _symbols(fresh):
+            return stored
         if self.checking:
             raise FormatError(complaint)
         try:
@@ -75,12 +79,23 @@ class Store:
         return sorted(name for name in names if _OUR_FILE.fullmatch(name) and name not in self._used)
 
 
+def _asked(request: TraceRequest) -> dict[str, Any]:
+    """What `request` sets, so that a field that a later release adds renames no file."""
+    given = asdict(replace(request, body=_without_comments(request.body)))
+    return {name: value for name, value in given.items() if value != getattr(_PLAIN, name)}
+
+
 def _changes(job: TraceJob | MatchJob, stored: str, fresh: str) -> str:
     if isinstance(job, TraceJob):
         return diff_graphs(from_json(stored), from_json(fresh))
     old, new = stored.splitlines(), fresh.splitlines()
     removed = [f"- {target}" for target in old if target not in new]
     return "\n".join(removed + [f"+ {target}" for target in new if target not in old])
+
+
+def _symbols(trace: str) -> dict[str, Symbol]:
+    """A class that has moved makes no trace stale, but its links need the new place."""
+    return from_json(trace).symbols
 
 
 def _read_targets(path: Path) -> str:

@@ -24,8 +24,7 @@ class Dependencies:
 
     def digests(self, names: Iterable[str], modules: Iterable[str] = ()) -> dict[str, str]:
         """By locator, all that is needed by code that uses the dotted `names` and by `modules`."""
-        modules = set(modules)
-        starts = [*names, *self._loads.imports[JOB], *map(_module_only, modules)]
+        starts = [*names, *self._loads.imports[JOB], *map(_module_only, ["torch", *modules])]
         # A module that adds to another's registry, or patches it, is used without being named.
         starts += map(_module_only, self.meddlers(with_decorators=True))
         reached = _reach(starts, self._next_names)

@@ -23,7 +23,7 @@ from sphinx_modelgraph.runner.sources import Sources, is_library
 from sphinx_modelgraph.worker.dependencies import Dependencies
 from sphinx_modelgraph.worker.limits import CAN_FORK, Limits, in_a_copy
 from sphinx_modelgraph.worker.loads import Loads
-from sphinx_modelgraph.worker.models import Models, names_to_import, preload
+from sphinx_modelgraph.worker.models import Models, names_to_import, preload, warm_up
 from sphinx_modelgraph.worker.state import StateWatch
 
 
@@ -46,6 +46,7 @@ class Host:
         self._libraries: list[str] = []
         #: The project's modules that were loaded on behalf of each name.
         self._loaded_for: dict[str, set[str]] = {}
+        warm_up()
         self._loads.install()
 
     def run(self, job: TraceJob | MatchJob) -> Found | Failed | Died | Spent:

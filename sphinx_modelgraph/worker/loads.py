@@ -15,6 +15,7 @@ from sphinx_modelgraph.runner.sources import digest_path, is_library
 
 #: Stands for the running job among the names of modules.
 JOB = ""
+_OURS = "sphinx_modelgraph."
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
@@ -58,7 +59,9 @@ class Loads:
 
         def import_module(name: str, package: str | None = None) -> ModuleType:
             module = plain_import(name, package)
-            self._note_import(resolve_name(name, package))
+            # The tracer's own imports only lead to a name, which says better what is used.
+            if not sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS):
+                self._note_import(resolve_name(name, package))
             return module
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]

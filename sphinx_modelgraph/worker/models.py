@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError
 from sphinx_modelgraph.graph import to_json
-from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.request import CallOf, Name, TraceRequest, parse_target
 from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, Problem, TraceJob
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.tracing import find_targets, is_model, trace_request
@@ -49,6 +49,13 @@ def preload(name: str) -> None:
         Resolver().resolve(Name(name))
 
 
+def warm_up() -> None:
+    """Pay once, and outside any model's time limit, for what torch loads at its first meta run."""
+    layers = "torch.nn.Conv2d(2, 2, 1), torch.nn.BatchNorm2d(2), torch.nn.Linear(2, 2)"
+    with suppress(ModelGraphError):
+        trace_request(TraceRequest(f"torch.nn.Sequential({layers})", input="B,2,2,2"))
+
+
 @dataclass(frozen=True)
 class Models:
     dependencies: Dependencies
@@ -76,7 +83,7 @@ class Models:
             scope = job.request.scope
             star = f"from {scope} import *\n" if scope else ""
             names = list(Outline(star + job.request.body).used)
-        return Found(text, self.dependencies.digests(names, [*modules, "torch"]))
+        return Found(text, self.dependencies.digests(names, modules))
 
     def _missing(self, job: TraceJob | MatchJob, error: BaseException | None) -> str:
         """The package whose absence is the cause of `error`, if that is so."""

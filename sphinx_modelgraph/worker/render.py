@@ -1,10 +1,10 @@
 """Traces as drawings, pictures and tables. This needs no torch."""
 
-from sphinx_modelgraph.draw import draw_figure, picture
+from sphinx_modelgraph.draw import draw_figure, make_figure, picture
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import from_json
 from sphinx_modelgraph.runner.jobs import Failed, Problem, Rendered, RenderJob
-from sphinx_modelgraph.view import build_figure, layer_table, variants_table
+from sphinx_modelgraph.view import layer_table, variants_table
 
 
 def render(job: RenderJob, dot: str) -> Rendered | Failed:
@@ -26,7 +26,7 @@ def _render(job: RenderJob, dot: str) -> Rendered:
     if job.form == "layers":
         table = layer_table(graph, job.view)
         return Rendered(table=table, problems=flow + _problems("view", table.warnings))
-    figure = build_figure(graph, job.view)
+    figure = make_figure(graph, job.view, insides=job.form == "drawing", dot=dot)
     drawing = draw_figure(figure, dot)
     problems = flow + _problems("view", drawing.warnings)
     if job.form == "drawing":

@@ -1,6 +1,5 @@
 """A folder of model code, traced by real workers without Sphinx."""
 
-import os
 import sys
 from dataclasses import dataclass, field
 from unittest.mock import patch
@@ -59,14 +58,6 @@ class Project(Site):
             outcomes = dict(pool.run(jobs))
         assert all(hasattr(outcome, "text") for outcome in outcomes.values()), outcomes
         return [from_json(outcomes[job].text) for job in jobs]
-
-    def edit(self, name, old, new):
-        """Change a file, and leave its modification time as it was."""
-        path = self.root / name
-        before, text = path.stat(), path.read_text(encoding="utf-8")
-        assert old in text
-        path.write_text(text.replace(old, new), encoding="utf-8")
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def _importable(self):
         return patch.object(sys, "path", [str(self.root), *sys.path])

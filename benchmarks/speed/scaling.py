@@ -1,0 +1,87 @@
+"""What ten times the layers, or ten times the figures, costs."""
+
+import gc
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from benchmarks.speed.builds import build, write_site
+from benchmarks.speed.report import Target, print_table
+from sphinx_modelgraph import trace
+
+_LIMIT = 12
+
+
+class Block(nn.Module):
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(64)
+        self.mlp = nn.Sequential(nn.Linear(64, hidden), nn.GELU(), nn.Linear(hidden, 64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.mlp(self.norm(x))
+
+
+def equal_blocks(count: int) -> nn.Module:
+    return nn.Sequential(*(Block(256) for _ in range(count)))
+
+
+def growing_blocks(count: int) -> nn.Module:
+    """No two have the same shapes, so nothing that was worked out for one serves the next."""
+    return nn.Sequential(*(Block(8 + number) for number in range(count)))
+
+
+def flat_layers(count: int) -> nn.Module:
+    return nn.Sequential(*(layer for _ in range(count) for layer in (nn.Linear(64, 64), nn.ReLU())))
+
+
+def measure_scaling() -> list[Target]:
+    cases: dict[str, tuple[Callable[[int], tuple[float, float]], int]] = {
+        "equal blocks": (partial(_layers, equal_blocks), 100),
+        "growing blocks": (partial(_layers, growing_blocks), 100),
+        "flat layers": (partial(_layers, flat_layers), 200),
+        "figures": (_figures, 30),
+    }
+    rows, targets = [], []
+    for name, (measure, count) in cases.items():
+        few, many = measure(count), measure(10 * count)
+        ratios = [large / small for small, large in zip(few, many, strict=True)]
+        changes = (f"{small:.2f} → {large:.2f}" for small, large in zip(few, many, strict=True))
+        rows.append((f"{count} → {10 * count} {name}", *changes))
+        goal = f"10× the {name} costs at most {_LIMIT}× (time, memory)"
+        targets.append(Target(goal, ", ".join(f"{r:.1f}×" for r in ratios), max(ratios) <= _LIMIT))
+    print_table("Scaling", [("", "Seconds", "MB"), *rows])
+    return targets
+
+
+def _layers(factory: Callable[[int], nn.Module], count: int) -> tuple[float, float]:
+    """From constructor to page, with no imports in either figure: the best time of three, and
+    the peak of Python's own allocations."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds() -> float:
+            gc.collect()
+            start = time.perf_counter()
+            trace(partial(factory, count), input="1,16,64").save(Path(folder, "model.html"))
+            return time.perf_counter() - start
+
+        best = min(seconds() for _ in range(3))
+        tracemalloc.start()
+        seconds()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return best, peak / 1e6
+
+
+def _figures(count: int) -> tuple[float, float]:
+    """A cold build with a different model on each page, and the peak of all its processes."""
+    target = "torchvision.models.resnet18(num_classes={}) :input: 1,3,224,224"
+    with tempfile.TemporaryDirectory() as folder:
+        pages = {f"page{n}": f".. modelgraph:: {target.format(n + 1)}" for n in range(count)}
+        write_site(Path(folder), pages)
+        return build(Path(folder), watch_memory=True)[:2]

@@ -1,0 +1,122 @@
+"""Figures in real sites, in a real browser."""
+
+import pytest
+
+from tests.extension.models import NETS
+
+#: For each theme, the clicks that take its own switch from light to dark.
+THEMES = {
+    "alabaster": [],
+    "sphinx_rtd_theme": [],
+    "furo": ["button.theme-toggle:visible"],
+    "pydata_sphinx_theme": ["button.theme-switch-button:visible", "[data-mode=dark]:visible"],
+    "shibuya": ["button.js-theme:visible"],
+}
+PAGE = """
+    Models
+    ======
+
+    .. modelgraph:: nets.Net :input: B,3,8,8 :depth: 1 :caption: One
+
+    .. modelgraph:: nets.Net :input: B,3,8,8 :depth: 1
+
+    .. modelgraph:: nets.Net :input: B,3,8,8 :direction: LR :align: center
+
+    .. modelgraph:: nets.Block(2) :input: B,2,8,8 :align: right
+
+    .. modelgraph-table:: nets.Net :input: B,3,8,8
+
+    .. toctree::
+
+       api
+"""
+FILES = {
+    "index.rst": PAGE,
+    "api.rst": "API\n===\n\n.. py:class:: nets.Block",
+    "nets.py": NETS,
+    "_static/own.css": ":root { --modelgraph-linear: rgb(1, 2, 3); }",
+}
+BRIGHTNESS = """element => {
+    const [red, green, blue] = getComputedStyle(element).fill.match(/[\\d.]+/g).map(Number);
+    return (red + green + blue) / 3;
+}"""
+
+
+@pytest.fixture(scope="module")
+def site(make_site):
+    return make_site(FILES, html_static_path=["_static"], html_css_files=["own.css"])
+
+
+@pytest.fixture(scope="module", params=THEMES)
+def theme(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def build(browser, site, theme):
+    return site.build("-D", f"html_theme={theme}", out=theme).clean()
+
+
+@pytest.fixture
+def visit(browser, build):
+    """`visit(**options)` opens the page from disk, with no network, and checks its script."""
+    contexts, errors = [], []
+
+    def open_page(width=1280, **options):
+        viewport = {"width": width, "height": 900}
+        contexts.append(browser.new_context(viewport=viewport, offline=True, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        page.goto(build.url())
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not [error for error in errors if "modelgraph" in error]
+
+
+def is_dark(page):
+    box, text = (page.locator(f".modelgraph {part}").first for part in (".mg-f-conv", "text"))
+    return box.evaluate(BRIGHTNESS) < 100 < text.evaluate(BRIGHTNESS)
+
+
+def test_a_link_in_a_box_leads_to_its_class(visit, build):
+    page = visit()
+    page.locator(".modelgraph svg text a", has_text="Block").first.click()
+    page.wait_for_url(build.url("api.html") + "#nets.Block")
+
+
+def test_a_block_opens_in_its_own_figure_and_no_id_is_shared(visit):
+    page = visit()
+    first, second = page.locator(".modelgraph").all()[:2]
+    second.locator(".mg-opens").first.click(position={"x": 4, "y": 4})
+    assert second.locator("text:visible", has_text="BatchNorm2d").count() == 1
+    assert first.locator("text:visible", has_text="BatchNorm2d").count() == 0
+    ids = page.locator("[id^=modelgraph], .modelgraph [id]").evaluate_all("e => e.map(x => x.id)")
+    assert len(ids) == len(set(ids)) > 4
+
+
+def test_a_figure_follows_the_themes_own_switch_and_not_the_system(visit, theme):
+    page = visit(color_scheme="light")
+    assert not is_dark(page)
+    for selector in THEMES[theme]:
+        page.locator(selector).first.click()
+    assert is_dark(page) == bool(THEMES[theme])
+    assert is_dark(visit(color_scheme="dark")) == bool(THEMES[theme])
+
+
+def test_a_site_restyles_boxes_with_a_css_variable(visit):
+    box = visit().locator(".modelgraph .mg-f-linear").first
+    assert box.evaluate("box => getComputedStyle(box).fill") == "rgb(1, 2, 3)"
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_a_figure_stays_inside_its_column_and_is_not_squeezed(visit, width):
+    page = visit(width)
+    column = page.locator("section").first.bounding_box()
+    for figure in page.locator(".modelgraph").all():
+        box = figure.bounding_box()
+        assert column["x"] - 1 <= box["x"] <= column["x"] + column["width"] - box["width"] + 1
+        assert figure.locator("svg text").first.bounding_box()["height"] >= 9
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
