@@ -21,7 +21,9 @@ def faults(entry: Entry, options: argparse.Namespace) -> list[str]:
         return [str(error)]
     if options.verbose:
         seconds, notes = time.perf_counter() - start, " ".join(n.kind for n in graph.notes)
-        print(f"{entry.name:48} {graph.device:4} {len(graph.nodes):6} nodes {seconds:6.2f} s", notes)
+        print(
+            f"{entry.name:48} {graph.device:4} {len(graph.nodes):6} nodes {seconds:6.2f} s", notes
+        )
     if options.save:
         (options.save / f"{entry.name}.json").write_text(to_json(graph), encoding="utf-8")
     found = [note.message for note in graph.notes if note.warns]

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ from sphinx_modelgraph.tracing.fx import trace_fx
 from sphinx_modelgraph.tracing.inventory import Inventory
 from sphinx_modelgraph.tracing.recipes import Subject
 from sphinx_modelgraph.tracing.runs import Run, signed_method
-from sphinx_modelgraph.tracing.state import Snapshot, isolated
+from sphinx_modelgraph.tracing.state import Snapshot, alias_of, isolated
 
 TRACERS: dict[str, Callable[[Run], Draft]] = {
     "eager": trace_eager,
@@ -97,6 +97,7 @@ class Attempt:
                     weightless=self.way is not Way.CPU,
                     improvise=self.way is Way.IMPROVISED,
                     keep_history=self.request.tracer == "autograd",
+                    max_memory=self.max_memory,
                 )
                 inventory = self._prepared(snapshot, executor)
                 lazy = any(is_lazy(held.tensor) for held in inventory.holdings.values())
@@ -120,18 +121,23 @@ class Attempt:
     def _prepared(self, snapshot: Snapshot, executor: Executor) -> Inventory:
         """Set the mode, and put the caller's data out of the run's reach."""
         inventory, cpu = self.inventory, self.way is Way.CPU
-        withheld = set() if cpu else self._withhold(inventory, executor)
+        tensors = snapshot.tensors
+        if replacements := _replace_unusable(inventory, cpu):
+            inventory, tensors = Inventory(self.subject.model), tensors + replacements
+        withheld = self._withhold(inventory, executor)
         copied = []
-        for tensor in snapshot.tensors:
+        for tensor in tensors:
             if id(tensor) in withheld or tensor.is_meta or is_lazy(tensor):
                 continue
             if not cpu and (tensor.numel() > MAX_REAL_SIZE or self.builder.is_hollow(tensor)):
                 executor.discard(tensor)
             else:
                 copied.append(tensor)
-        snapshot.protect([tensor for tensor in snapshot.tensors if not tensor.is_meta], copied)
-        self.subject.model.train(self.request.mode == "train")
-        return Inventory(self.subject.model) if _replace_unusable(inventory, cpu) else inventory
+        snapshot.protect([tensor for tensor in tensors if not tensor.is_meta], copied)
+        # An exported program refuses: its mode was fixed when it was made.
+        with suppress(NotImplementedError):
+            self.subject.model.train(self.request.mode == "train")
+        return inventory
 
     def _withhold(self, inventory: Inventory, executor: Executor) -> set[int]:
         """Make the parameters hollow, but for single numbers, which code likes to read."""
@@ -184,14 +190,14 @@ class Attempt:
         return substituted(arguments, separate)
 
 
-def _replace_unusable(inventory: Inventory, needs_data: bool) -> bool:
-    """Swap in new weights for lazy ones, and for meta ones where data is needed."""
+def _replace_unusable(inventory: Inventory, needs_data: bool) -> list[Tensor]:
+    """Swap in new weights for lazy and inference ones, and for meta ones where data is needed."""
     replacements: dict[int, Tensor] = {}
     for key, (tensor, kind, _, _) in inventory.holdings.items():
         if is_lazy(tensor):
             replacements[key] = type(tensor)(tensor.requires_grad, CPU, tensor.dtype)
-        elif needs_data and tensor.is_meta:
-            data = _made_up(tensor)
+        elif (needs_data and tensor.is_meta) or tensor.is_inference():
+            data = _made_up(tensor) if needs_data and tensor.is_meta else alias_of(tensor)
             replacements[key] = (
                 nn.Parameter(data, tensor.requires_grad) if kind == "parameter" else data
             )
@@ -200,7 +206,7 @@ def _replace_unusable(inventory: Inventory, needs_data: bool) -> bool:
             for name, tensor in list(tensors.items()):
                 if id(tensor) in replacements:
                     tensors[name] = replacements[id(tensor)]
-    return bool(replacements)
+    return list(replacements.values())
 
 
 def _made_up(tensor: Tensor) -> Tensor:

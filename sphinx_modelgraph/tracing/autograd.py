@@ -23,7 +23,8 @@ from sphinx_modelgraph.tracing.execution import Outcome, storage_of
 from sphinx_modelgraph.tracing.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.inventory import Holding
 from sphinx_modelgraph.tracing.kernels import is_free
-from sphinx_modelgraph.tracing.operations import Operation
+from sphinx_modelgraph.tracing.operations import Operation, Role
+from sphinx_modelgraph.tracing.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.runs import Run
 
 
@@ -35,7 +36,7 @@ def trace_autograd(run: Run) -> Draft:
     with _thawed(run.inventory.parameters()):
         with recorder.stack.watching():
             interceptor = Interceptor(run.executor, recorder, recorder.stack)
-            result = interceptor.call(run.entry(), run.args, run.kwargs)
+            result = interceptor.call(run.call, run.args, run.kwargs)
         with internals.Unobserved():
             return recorder.close(result)
 
@@ -120,7 +121,7 @@ class _Recorder(Observer):
         #: What the ports of calls stand for until the graph is drafted.
         self._borders: list[Outlet] = []
         self._inputs: dict[Outlet, str] = {}
-        #: For a storage without gradients, the inputs without gradients whose data it holds.
+        #: For each storage that depends on the dummies, the inputs that reach it with no gradient.
         self._carried: WeakKeyDictionary[Any, tuple[str, ...]] = WeakKeyDictionary()
         for leaf in run.inputs():
             self._add_input(leaf)
@@ -134,8 +135,7 @@ class _Recorder(Observer):
         self.stack.root.inputs += self._ports([leaf])
         if outlet := outlet_of(tensor):
             self._inputs[outlet] = node
-        else:
-            self._carry(tensor, (node,))
+        self._carry(tensor, () if outlet else (node,))
 
     def _ports(self, found: list[Leaf]) -> list[Port]:
         ports = []
@@ -162,15 +162,23 @@ class _Recorder(Observer):
         with internals.Unobserved():
             read = [operands[n] for n in sorted(effect.reads | effect.viewed)]
             inputs = tuple(dict.fromkeys(node for t in read for node in self._carried_by(t)))
-            for tensor in tensors_in(result) + [operands[n] for n, _ in effect.writes]:
-                if inputs and (hidden or not tensor.requires_grad):
+            made = tensors_in(result) + [operands[number] for number, _ in effect.writes]
+            call, source, _ = self.stack.locate(sys._getframe(1))
+            if any(map(self._is_variable, read)):
+                for tensor in made:
                     self._carry(tensor, inputs)
-            self._mark(Origin(*self.stack.locate(sys._getframe(1)), effect.flops, inputs))
+                if op.role is Role.EXPORT or decides_sizes(op, args, effect):
+                    self._draft.remark("shape" if made else "branch", call.place_of(op.name))
+            self._mark(Origin(call, source, effect.flops, inputs))
         return result
 
     def _carry(self, tensor: Tensor, inputs: tuple[str, ...]) -> None:
         if not isinstance(storage := storage_of(tensor), Tensor):
             self._carried[storage] = tuple(dict.fromkeys(self._carried.get(storage, ()) + inputs))
+
+    def _is_variable(self, tensor: Tensor) -> bool:
+        storage = storage_of(tensor)
+        return tensor.requires_grad or isinstance(storage, Tensor) or storage in self._carried
 
     def _carried_by(self, tensor: Tensor) -> tuple[str, ...]:
         storage = storage_of(tensor)

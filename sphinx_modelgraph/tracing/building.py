@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.nn.parameter import is_lazy
@@ -38,7 +39,8 @@ class Build:
 
     def run(self, make: Callable[[], Any]) -> Any:
         """Call `make`. Raises NeedsValues if it loads or computes with weights that are missing."""
-        mode = _Weightless(self.executor, sys._getframe()) if self._weightless else OnCpu()
+        weightless = _Weightless(self.executor, sys._getframe())
+        mode = weightless if self._weightless else _Limited(self)
         with register_module_parameter_registration_hook(self._registered), mode:
             made = make()
         if self.executor.refusal is not None:
@@ -54,7 +56,12 @@ class Build:
                 self.size += parameter.numel() * parameter.dtype.itemsize
             elif self._weightless and replaced.is_meta and not parameter.is_meta:
                 _refuse_checkpoint(self.executor)
-        if not self._weightless and self.size > self._max_memory:
+        self.check_room(0)
+
+    def check_room(self, more: int) -> None:
+        """Raise TooLarge unless `more` bytes fit beside the real weights made so far."""
+        if not self._weightless and self.size + more > self._max_memory:
+            self.size += more
             raise TooLarge
 
 
@@ -65,6 +72,22 @@ def _refuse_checkpoint(executor: Executor) -> None:
             executor.refusal = NeedsValues("it loads a checkpoint")
             raise executor.refusal
         frame = frame.f_back
+
+
+class _Limited(OnCpu):
+    """Refuses a weight that is too large before it is allocated."""
+
+    def __init__(self, build: Build) -> None:
+        super().__init__()
+        self._build = build
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if operation(func).name in _SIZED and (size := _size(args)):
+            dtype = (kwargs or {}).get("dtype") or torch.get_default_dtype()
+            self._build.check_room(size * dtype.itemsize)
+        return super().__torch_function__(func, types, args, kwargs)
 
 
 class _Weightless(OnCpu):
@@ -81,12 +104,13 @@ class _Weightless(OnCpu):
         kwargs = kwargs or {}
         op = operation(func)
         name, role = op.name, op.role
-        if role is Role.QUERY or role is Role.PLACE or role is Role.VIEW:
+        if role is Role.QUERY or role is Role.PLACE or role is Role.VIEW or "storage" in name:
             return func(*args, **kwargs)
         if len(sys.modules) != self._module_count and self._is_importing():
             return super().__torch_function__(func, types, args, kwargs)
         if name in _SIZED and (size := _size(args)) is not None:
-            if size > (1 if name == "empty" else _MAX_REAL_SIZE):
+            is_weight = name == "empty" and (kwargs.get("dtype") or torch.float).is_floating_point
+            if size > (1 if is_weight else _MAX_REAL_SIZE):
                 return func(*args, **{**kwargs, "device": META, "pin_memory": False})
             return super().__torch_function__(func, types, args, kwargs)
         if op.in_place:

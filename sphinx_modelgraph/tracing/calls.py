@@ -22,6 +22,8 @@ from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.containers import Leaf, leaves
 from sphinx_modelgraph.tracing.sources import code_of
 
+_MAX_VIA = 3
+
 
 @dataclass(slots=True)
 class ModuleCall:
@@ -36,10 +38,19 @@ class ModuleCall:
     #: How many operations and calls ran directly in it.
     steps: int = 0
 
-    @property
-    def title(self) -> str:
-        """How a message names it."""
-        return self.path or type(self.module).__name__
+    def place_of(self, op: str) -> str:
+        """How a note names an operation in this call: "item() in head"."""
+        return f"{op.removeprefix('to_')}() in {self.path or type(self.module).__name__}"
+
+
+class Place(NamedTuple):
+    """Where in the model something happens."""
+
+    call: ModuleCall
+    #: "package/file.py:12".
+    source: str
+    #: The model's functions between the call's `forward` and here, outermost first.
+    via: tuple[str, ...] = ()
 
 
 class _Entry(NamedTuple):
@@ -131,22 +142,27 @@ class CallStack:
         """Whether this thread works for the run."""
         return bool(getattr(self._local, "entries", None))
 
-    def locate(self, frame: FrameType | None) -> tuple[ModuleCall, str]:
-        """The innermost call at `frame`, and the line of the model's code."""
+    def locate(self, frame: FrameType | None) -> Place:
+        """The innermost call at `frame`, and the model's code that is running in it."""
         entries = getattr(self._local, "entries", None)
         if not entries:
-            return self.root, ""
+            return Place(self.root, "")
         anchor = len(entries) - 1
         while not entries[anchor].wrapped:
             anchor -= 1
-        last, source, methods = entries[anchor].frame, "", []
+        last, source = entries[anchor].frame, ""
+        # With each, the number of helpers inside it.
+        methods: dict[Any, int] = {}
+        helpers: list[str] = []
         while frame is not None and frame is not last:
-            file, module, is_method = code_of(frame)
+            file, module, is_method, helper = code_of(frame)
             if file:
                 self.code.add(module)
                 source = source or f"{file}:{frame.f_lineno}"
             if is_method:
-                methods.append(frame)
+                methods[frame] = len(helpers)
+            if helper:
+                helpers.append(helper)
             frame = frame.f_back
         while len(entries) > anchor + 1 and entries[-1].frame not in methods:
             entries.pop()
@@ -154,7 +170,8 @@ class CallStack:
             owner = method.f_locals.get("self")
             if id(owner) in self._paths and all(e.call.module is not owner for e in entries):
                 entries.append(_Entry(self._open(owner, entries[-1].call), method, "", False))
-        return entries[-1].call, source or entries[anchor].source
+        via = tuple(helpers[: methods.get(entries[-1].frame)][::-1][:_MAX_VIA]) if helpers else ()
+        return Place(entries[-1].call, source or entries[anchor].source, via)
 
     def descend(self, call: ModuleCall, path: str) -> ModuleCall:
         """A call of the module at `path` inside `call`, for an operation known to be its own."""
@@ -174,7 +191,7 @@ class CallStack:
         if not entries:
             return forward(*args, **kwargs)
         frame = sys._getframe()
-        call, source = self.locate(frame.f_back)
+        call, source, _ = self.locate(frame.f_back)
         depth = len(entries)
         if self._crossed:
             self._crossed(call, source)

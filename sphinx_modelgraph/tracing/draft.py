@@ -13,12 +13,13 @@ from sphinx_modelgraph.tracing.containers import Leaf
 from sphinx_modelgraph.tracing.inventory import Holding, Inventory
 from sphinx_modelgraph.tracing.labels import result_of
 
-Topic = Literal["lost", "unreached", "no gradient", "branch", "shape"]
+Topic = Literal["lost", "unreached", "no gradient", "no output", "branch", "shape"]
 _MAX_LISTED = 3
 _SENTENCES: dict[Topic, str] = {
     "lost": "Data leaves torch and comes back, so an edge may be missing: {}.",
     "unreached": "No input reaches {}.",
     "no gradient": "There is no gradient path to {}, so autograd shows nothing behind it.",
+    "no output": "{} returns no tensor, so the graph has no output.",
     "branch": "Python code reads the dummy values, so other inputs may take another path: {}.",
     "shape": "Some sizes depend on the dummy values: {}.",
 }
@@ -127,17 +128,20 @@ class Draft:
         if len(places) > _MAX_LISTED:
             listed += f"; and {len(places) - _MAX_LISTED} more"
         nodes = dict.fromkeys(node for found in places.values() for node in found)
-        kind = "unreached" if topic == "no gradient" else topic
+        kind = "unreached" if topic in ("no gradient", "no output") else topic
         return Note(kind, _SENTENCES[topic].format(listed), tuple(nodes))
 
     def _remark_unreached(self) -> None:
         reached = {node.id for node in self.nodes if node.kind == "input"}
         has_inputs = bool(reached)
+        outputs = [node for node in self.nodes if node.kind == "output"]
+        if not outputs and "lost" not in self._remarks:
+            self.remark("no output", "The model")
         # Edges are in the order of their targets, so one pass is enough.
         for edge in self.edges:
             if edge.kind == "tensor" and edge.source in reached:
                 reached.add(edge.target)
-        for node in self._results or [node for node in self.nodes if node.kind == "output"]:
+        for node in self._results or outputs:
             place = f"the output {node.name!r}" if node.name else "the output"
             if node.id in self._untraceable:
                 self.remark("no gradient", place, node.id)

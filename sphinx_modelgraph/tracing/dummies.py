@@ -105,7 +105,8 @@ def example_arguments(model: nn.Module, method: str) -> Arguments:
             example = example() if inspect.isroutine(example) else example
         except (TypeError, NotImplementedError):
             continue
-        for args, kwargs in _readings(example):
+        # Hugging Face's name always stands for keywords.
+        for args, kwargs in _readings(example)[: 1 if name == "dummy_inputs" else None]:
             if _accepts(function, args, kwargs):
                 return args, kwargs
     if _needs_nothing(function):

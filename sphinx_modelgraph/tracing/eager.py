@@ -10,7 +10,7 @@ from torch.nn.parameter import is_lazy
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import tensors_in
-from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, is_layer
+from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, Place, is_layer
 from sphinx_modelgraph.tracing.containers import Leaf, leaves
 from sphinx_modelgraph.tracing.draft import Draft
 from sphinx_modelgraph.tracing.escapes import Escapes
@@ -19,6 +19,7 @@ from sphinx_modelgraph.tracing.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.labels import arguments_text, result_of
 from sphinx_modelgraph.tracing.ledger import Ledger, Source
 from sphinx_modelgraph.tracing.operations import Operation, Role
+from sphinx_modelgraph.tracing.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.runs import Run
 from sphinx_modelgraph.tracing.symbols import function_symbol
 
@@ -32,7 +33,7 @@ def trace_eager(run: Run) -> Draft:
     run.stack = recorder.stack
     with recorder.stack.watching():
         interceptor = Interceptor(run.executor, recorder, recorder.stack)
-        result = interceptor.call(run.entry(), run.args, run.kwargs)
+        result = interceptor.call(run.call, run.args, run.kwargs)
     return recorder.close(result)
 
 
@@ -64,7 +65,7 @@ class _Recorder(Observer):
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
         result, operands, effect = outcome
-        if op.role is Role.REBIND and is_lazy(operands[0]):
+        if op.form == "attribute" and is_lazy(operands[0]):
             return result
         unchanged = bool(operands) and result is operands[0]
         unchanged = unchanged and not (effect.writes or effect.reshapes or op.role is Role.REBIND)
@@ -75,7 +76,8 @@ class _Recorder(Observer):
                 # Under a name of its own, or the operand's other users would seem to come after.
                 result = result.view_as(result)
         with internals.Unobserved():
-            call, source = self.stack.locate(sys._getframe(1))
+            place = self.stack.locate(sys._getframe(1))
+            call = place.call
             if op.role is Role.IMPORT and hidden:
                 self._introduce(result, call)
                 return result
@@ -85,9 +87,9 @@ class _Recorder(Observer):
                 self._rename(op, result, operands, call)
             elif effect.writes or tensors_in(result) or (operands and effect.obstacle):
                 if hidden:
-                    call = self._scripted_call(call, operands)
+                    place = place._replace(call=self._scripted_call(call, operands))
                 outcome = Outcome(result, operands, effect)
-                self._record(op, args, kwargs, outcome, call, source, unchanged)
+                self._record(op, args, kwargs, outcome, place, unchanged)
         return result
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
@@ -132,12 +134,11 @@ class _Recorder(Observer):
         args: Any,
         kwargs: dict[str, Any],
         outcome: Outcome,
-        call: ModuleCall,
-        source: str,
+        place: Place,
         inert: bool,
     ) -> None:
         result, operands, effect = outcome
-        draft = self._draft
+        draft, call = self._draft, place.call
         found = leaves(result) if isinstance(result, Tensor | tuple | list) else []
         made = [leaf.tensor for leaf in found]
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
@@ -155,14 +156,11 @@ class _Recorder(Observer):
             symbol=draft.add_symbol(function_symbol(op.function, op.name, op.form)),
             flops=_flops(outcome, made),
             inert=inert,
-            source=source,
+            source=place.source,
+            via=place.via,
         )
         if self._escapes:
-            if op.role is Role.IMPORT or op.name in ("new_tensor", "new"):
-                self._escapes.entered(
-                    node, call, (*args, *kwargs.values())[len(operands) > 0 :][:1]
-                )
-            used = self._escapes.used(node, call, (*args, *kwargs.values()))
+            used = self._escapes.used(op, node, call, (*args, *kwargs.values()))
             links += [((maker, 0), len(operands) + n, "value") for n, maker in enumerate(used)]
             self._variable.update([node] if used else ())
         variable = effect.random
@@ -209,7 +207,7 @@ class _Recorder(Observer):
         self, op: Operation, args: Any, outcome: Outcome, node: str, call: ModuleCall, links: Any
     ) -> None:
         result, operands, effect = outcome
-        place = f"{op.name.removeprefix('to_')}() in {call.title}"
+        place = call.place_of(op.name)
         if op.role is Role.GRADIENT:
             self._backward = node
         elif not tensors_in(result) and not effect.writes:
@@ -217,7 +215,7 @@ class _Recorder(Observer):
                 self._escapes.left(op.name, node, place, call, operands[0], result)
             else:
                 self._escapes.lent(op.name, node, place, call, operands[0])
-        elif not (effect.writes or _only_selects(op, args)):
+        elif decides_sizes(op, args, effect):
             deciding = effect.known or range(len(operands))
             if any(maker in self._variable and n in deciding for (maker, _), n, _ in links):
                 self._draft.remark("shape", place, node)
@@ -249,13 +247,3 @@ def _flops(outcome: Outcome, made: list[Tensor]) -> int | None:
         # Under `vmap`, the operation runs once for each member of the batch.
         return flops * (internals.unwrapped(made[0]).numel() // made[0].numel())
     return flops
-
-
-def _only_selects(op: Operation, args: Any) -> bool:
-    """Whether this is `x[i]` with an integer tensor, whose value decides no size."""
-    if op.name != "getitem":
-        return False
-    indices = args[1] if isinstance(args[1], tuple) else (args[1],)
-    bounds = [(i.start, i.stop, i.step) for i in indices if isinstance(i, slice)]
-    masks = [i for i in tensors_in(indices) if i.dtype in (torch.bool, torch.uint8)]
-    return not (masks or tensors_in(bounds))

@@ -10,10 +10,12 @@ from torch import Tensor
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.calls import ModuleCall
 from sphinx_modelgraph.tracing.draft import Draft
+from sphinx_modelgraph.tracing.operations import Operation
 from sphinx_modelgraph.tracing.sources import code_of
 
 #: These share the tensor's memory with code that we cannot see.
-_SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr"})
+_SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr", "untyped_storage", "storage"})
+_MAX_SEARCHED = 256
 
 
 class _Escape(NamedTuple):
@@ -56,9 +58,9 @@ class Escapes:
         if type(result) is float:
             self._numbers[id(result)] = (result, node)
         if name in _SHARING:
-            self.shares(escape, data)
+            self._shares(escape, data)
 
-    def shares(self, escape: _Escape, data: Tensor) -> None:
+    def _shares(self, escape: _Escape, data: Tensor) -> None:
         """Keep a copy of memory that outside code can now write, to tell whether it did."""
         if not data.is_meta:
             self._shared.append((escape, data, data.detach().clone(), internals.version(data)))
@@ -66,30 +68,32 @@ class Escapes:
     def lent(self, name: str, node: str, place: str, call: ModuleCall, data: Tensor) -> None:
         """Note that `data`, which does not depend on the dummies, was handed out."""
         if name in _SHARING:
-            self.shares(_Escape(node, place, call, True, False), data)
+            self._shares(_Escape(node, place, call, True, False), data)
 
-    def entered(self, node: str, call: ModuleCall, data: Any = None) -> None:
-        """Note a tensor made from outside data, which is `data` where that is known."""
-        escape = self._last_in_call.get(call.id) or self._last_bulk
-        if escape is None:
-            return
-        numbers = _numbers(data)
-        if data is None or not numbers or hasattr(data, "dtype"):
-            suspect = escape.bulk and (data is None or hasattr(data, "dtype"))
-        else:
-            suspect = any(self._is_computed(number, call) for number in numbers)
-            suspect &= escape.bulk or escape.floating == any(type(n) is float for n in numbers)
-        if suspect:
-            self._lose(escape, node)
-
-    def used(self, node: str, call: ModuleCall, arguments: Any) -> list[str]:
-        """The nodes whose numbers are among an operation's arguments."""
-        floats = [number for number in _numbers(arguments) if isinstance(number, float)]
-        known = [self._numbers[id(number)][1] for number in floats if id(number) in self._numbers]
+    def entered(self, node: str, call: ModuleCall) -> None:
+        """Note a tensor that nothing in torch made, or an array that an operation was given."""
         escape = self._last_in_call.get(call.id)
-        if escape and escape.floating and any(self._is_computed(n, call) for n in floats):
+        if escape := (escape if escape and (escape.bulk or escape.floating) else self._last_bulk):
             self._lose(escape, node)
-        return known
+
+    def used(self, op: Operation, node: str, call: ModuleCall, arguments: Any) -> list[str]:
+        """Note an operation's plain arguments. Returns the nodes whose numbers are among them."""
+        if _holds_array(arguments):
+            self.entered(node, call)
+        numbers = _numbers(arguments)
+        floats = [number for number in numbers if isinstance(number, float)]
+        escape = self._last_in_call.get(call.id)
+        # Whole numbers are taken for sizes, unless they become a tensor or index one.
+        suspects = floats if escape and escape.floating else []
+        if op.imports and (escape := escape or self._last_bulk):
+            same_kind = escape.floating == bool(floats)
+            suspects = _numbers(arguments[op.form == "method" :][:1]) * (escape.bulk or same_kind)
+        elif op.name in ("getitem", "setitem") and escape and escape.bulk:
+            indices = arguments[1] if isinstance(arguments[1], tuple) else arguments[1:2]
+            suspects = suspects + _numbers([index for index in indices if type(index) is list])
+        if escape and any(self._is_computed(number, call) for number in suspects):
+            self._lose(escape, node)
+        return [self._numbers[id(number)][1] for number in floats if id(number) in self._numbers]
 
     def returned(self, result: Any) -> None:
         """Note the model's result, of which an array that left torch may be a part."""
@@ -137,5 +141,14 @@ def _numbers(value: Any) -> list[Any]:
     if isinstance(value, int | float):
         return [value]
     if isinstance(value, tuple | list) and not isinstance(value, torch.Size):
-        return [number for item in value[:256] for number in _numbers(item)]
+        return [number for item in value[:_MAX_SEARCHED] for number in _numbers(item)]
     return []
+
+
+def _holds_array(value: Any) -> bool:
+    """Whether there is a NumPy array or float in `value`."""
+    if isinstance(value, tuple | list):
+        return any(map(_holds_array, value[:_MAX_SEARCHED]))
+    if isinstance(value, Tensor) or not hasattr(value, "__array_interface__"):
+        return False
+    return bool(value.shape) or value.dtype.kind == "f"

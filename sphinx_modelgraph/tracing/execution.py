@@ -12,6 +12,8 @@ from weakref import WeakSet
 import torch
 from torch import Tensor, nn
 
+from sphinx_modelgraph.errors import TraceError
+from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, format_bytes
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
 from sphinx_modelgraph.tracing.crossing import to_meta, write_back
@@ -31,6 +33,8 @@ _MAX_REAL_FLOPS = 10**8
 #: The most elements that are allocated to try a single operation on the CPU.
 _MAX_TRIAL_SIZE = 2**26
 _ROUTING = frozenset({"topk", "argmax", "argmin", "max", "sort", "argsort", "multinomial"})
+#: What a check for overflow finds in a model that works.
+_HEALTHY = {"isnan": False, "isinf": False, "isfinite": True}
 _PLACES = {"device": CPU, "is_meta": False, "is_cpu": True}
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
@@ -68,13 +72,14 @@ class Executor:
         improvise: bool = False,
         keep_history: bool = False,
         max_size: int = MAX_REAL_SIZE,
+        max_memory: int = DEFAULT_MAX_MEMORY,
     ) -> None:
         self.weightless = weightless
         #: Make up the choices of a router, as there is no room for a run with weights.
         self._improvise = improvise
         #: Give results their autograd nodes, which takes the slow meta kernels.
         self._keep_history = keep_history
-        self._max_size = max_size
+        self._max_size, self._max_memory = max_size, max_memory
         self._discarded: WeakSet[Any] = WeakSet()
         #: Set once values were needed, in case the model swallows the exception.
         self.refusal: NeedsValues | None = None
@@ -114,6 +119,13 @@ class Executor:
             else:
                 effect = self._effect(op, args, kwargs, signature, hollow)
             real = self._can_run(effect, hollow)
+        if real and effect.memory > self._max_memory and not self.weightless:
+            raise TraceError(
+                f"The model needs real values, and the result of {op.name} would take "
+                f"{format_bytes(effect.memory)}, which is past the memory limit of "
+                f"{format_bytes(self._max_memory)}. Use a smaller input, or raise the limit "
+                "(modelgraph_max_memory, or --max-memory)."
+            )
         if op.role is Role.REBIND and hollow:
             result = self._rebind(op, operands)
         elif real and hollow:
@@ -189,9 +201,14 @@ class Executor:
     ) -> Any:
         _, operands, effect = planned
         if op.name == "data_ptr" and isinstance(operands[0], nn.Parameter):
-            return operands[0].data_ptr()
+            # Code compares these to find tied weights, and on the meta device all are 0.
+            return id(storage_of(operands[0])) + operands[0].storage_offset()
+        if torch.jit.is_tracing() or torch.compiler.is_compiling():
+            raise self._refuse(op, "the model records a program of its own")
         if self._improvise and op.name in _ROUTING and _chooses(effect):
             return self._route(op, args, kwargs, operands, hollow)
+        if self._improvise and op.name in _HEALTHY:
+            return torch.tensor(_HEALTHY[op.name], device=CPU).expand(operands[0].shape)
         if effect.obstacle is Obstacle.ERROR:
             effect = self._tried_on_cpu(op, args, kwargs, planned, hollow)
         if effect.obstacle:
@@ -245,6 +262,8 @@ class Executor:
             generator = torch.Generator().manual_seed(0)
             made_up = torch.rand(operands[number].shape, generator=generator, device=CPU)
             scores[number] = made_up.to(operands[number].dtype)
+            if self._keep_history:
+                write_back(scores[number], operands[number])
         result = call_with(op.function, args, kwargs, scores)
         for tensor in tensors_in(result):
             if tensor.is_floating_point():

@@ -77,7 +77,7 @@ class _Tracer(fx.Tracer):
         kwargs = {name: self._symbolic(name, value) for name, value in run.kwargs.items()}
 
         def call() -> list[Any]:
-            results = leaves(run.entry()(*args, **kwargs))
+            results = leaves(run.call(*args, **kwargs))
             self.output_keys = [leaf.key for leaf in results]
             return [leaf.tensor for leaf in results]
 
@@ -98,7 +98,8 @@ class _Tracer(fx.Tracer):
 
     def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
         node, frame = super().create_node(*args, **kwargs), sys._getframe()
-        self.origins[node] = _Origin(*self.stack.locate(frame), model_lines(frame))
+        call, source, _ = self.stack.locate(frame)
+        self.origins[node] = _Origin(call, source, model_lines(frame))
         return node
 
     def call_module(self, m: nn.Module, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -188,7 +189,7 @@ class _Interpreter(fx.Interpreter, Observer):
             **own,
         )
         if any(outcome.effect.by_values for outcome in self._outcomes):
-            draft.remark("shape", f"{op}() in {origin.call.title}", node)
+            draft.remark("shape", origin.call.place_of(op), node)
         return node
 
     def _is_inert(self, n: fx.Node, value: Any) -> bool:

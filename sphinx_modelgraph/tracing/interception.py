@@ -59,7 +59,7 @@ class Interceptor:
 
     def _followed(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, made fit to run in another thread: modes belong to one."""
-        call, _ = self._stack.locate(sys._getframe())
+        call = self._stack.locate(sys._getframe()).call
 
         def run(*args: Any, **kwargs: Any) -> Any:
             with _Functions(self).entered():

@@ -49,7 +49,7 @@ def kernel_facts(kernel: Any) -> Kernel:
         builtin=builtin,
         writes=tuple((index, key, is_out or overwrites) for index, key, is_out in writes),
         moves_no_data=kernel.is_view or torch.Tag.inplace_view in tags,
-        borrows_shape=builtin and (name.endswith("_like") or name.startswith("new_")),
+        borrows_shape=builtin and borrows_shape(name),
         random=torch.Tag.nondeterministic_seeded in tags,
         pointwise=builtin and torch.Tag.pointwise in tags,
         needs_values=torch.Tag.dynamic_output_shape in tags
@@ -67,6 +67,11 @@ def kernel_flops(kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) ->
         product = internals.flop_registry[torch.ops.aten.mm]
         return int(product(args[0].shape, args[1].shape[1:]))
     return 0 if facts.builtin and is_free(facts.name) else None
+
+
+def borrows_shape(name: str) -> bool:
+    """Whether the first argument of a built-in operation lends only its shape, dtype and device."""
+    return name.endswith("_like") or name.startswith("new_")
 
 
 def is_free(name: str) -> bool:

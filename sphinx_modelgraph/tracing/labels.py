@@ -41,6 +41,11 @@ def shape_of(tensor: Tensor) -> tuple[int, ...]:
     """The sizes of a tensor. A ragged axis has that of its longest member."""
     if not tensor.is_nested:
         return tuple(tensor.shape)
+    if tensor.layout is torch.jagged:
+        ragged: Any = tensor
+        lengths = ragged.offsets().diff() if ragged.lengths() is None else ragged.lengths()
+        longest = 0 if lengths.is_meta else max(lengths.tolist(), default=0)
+        return tuple(size if isinstance(size, int) else longest for size in tensor.shape)
     members = [member.shape for member in tensor.unbind()]
     return (len(members), *map(max, zip(*members, strict=True)))
 

@@ -40,17 +40,17 @@ _NAMES = {
         is_pinned is_same_size is_set_to is_coalesced sparse_dim dense_dim dim_order get_device
         has_names result_type requires_grad_ retain_grad register_hook detach_ share_memory_
         register_post_accumulate_grad_hook record_stream repr format hash dir setstate _is_view
-        untyped_storage storage _typed_storage dlpack_device _has_compatible_shallow_copy_type
+        dlpack_device _has_compatible_shallow_copy_type
         _set_grad_enabled device _record_function_enter_new _record_function_exit""",
     Role.VIEW: """view permute transpose t unsqueeze squeeze expand unflatten movedim moveaxis
         swapaxes swapdims as_strided detach alias view_as_real view_as_complex conj real imag
         diagonal unbind chunk""",
     Role.RESHAPE: "reshape flatten contiguous ravel",
     Role.FACTORY: """empty empty_strided zeros ones full rand randn randint randperm eye arange
-        linspace logspace tril_indices triu_indices""",
+        linspace logspace normal tril_indices triu_indices""",
     Role.IMPORT: "tensor as_tensor asarray from_numpy frombuffer scalar_tensor lift_fresh",
-    Role.EXPORT: """item tolist numpy array dlpack data_ptr reduce_ex to_bool to_int to_float
-        to_complex to_index is_nonzero equal allclose contains _local_scalar_dense""",
+    Role.EXPORT: """item tolist numpy array dlpack data_ptr reduce_ex untyped_storage storage
+        to_bool to_int to_float to_complex to_index is_nonzero equal allclose contains _local_scalar_dense""",
     Role.REBIND: "set_",
     Role.GRADIENT: "grad backward",
 }
@@ -87,6 +87,11 @@ class Operation(NamedTuple):
     form: Literal["function", "method", "attribute"]
     #: Its name says that it writes its first operand.
     in_place: bool = False
+
+    @property
+    def imports(self) -> bool:
+        """Whether it makes a tensor from the data among its arguments."""
+        return self.role is Role.IMPORT or self.name in ("new_tensor", "new")
 
 
 @lru_cache(maxsize=4096)

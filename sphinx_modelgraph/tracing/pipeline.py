@@ -22,7 +22,7 @@ from sphinx_modelgraph.tracing.recipes import (
     object_recipe,
     target_recipe,
 )
-from sphinx_modelgraph.tracing.state import isolated
+from sphinx_modelgraph.tracing.state import collection_paused, isolated
 
 #: A trace borrows state of the whole process, such as the random generators.
 _ONE_AT_A_TIME = threading.RLock()
@@ -78,10 +78,11 @@ class _Job:
     def _by_any_way(self) -> Traced:
         attempt = None
         try:
-            attempt = self._built(Way.WEIGHTLESS)
-            # Autograd's nodes differ by device, and users know those of the CPU.
-            if self._request.tracer != "autograd" or not self._fits():
-                return self._traced(attempt)
+            with collection_paused():
+                attempt = self._built(Way.WEIGHTLESS)
+                # Autograd's nodes differ by device, and users know those of the CPU.
+                if self._request.tracer != "autograd" or not self._fits():
+                    return self._traced(attempt)
             setback: BaseException = NeedsValues("the autograd tracer runs on the CPU")
         except RunFailed as failure:
             if failure.certain or not self._fits():

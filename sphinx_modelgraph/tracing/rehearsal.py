@@ -15,7 +15,13 @@ from torch import Tensor
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
 from sphinx_modelgraph.tracing.devices import META
-from sphinx_modelgraph.tracing.kernels import Kernel, is_free, kernel_facts, kernel_flops
+from sphinx_modelgraph.tracing.kernels import (
+    Kernel,
+    borrows_shape,
+    is_free,
+    kernel_facts,
+    kernel_flops,
+)
 from sphinx_modelgraph.tracing.operations import Operation, Role
 from sphinx_modelgraph.tracing.shortcuts import run_on_meta
 
@@ -71,8 +77,9 @@ class Effect:
     reshapes: list[tuple[int, Region]] = field(default_factory=list)
     #: Operands that a result is a view of.
     viewed: set[int] = field(default_factory=set)
-    #: Elements in the largest new result.
+    #: Elements and bytes in the largest new result.
     size: int = 0
+    memory: int = 0
     flops: int | None = 0
     random: bool = False
     #: Set when `result` is unknown. The other fields then err on the side of more flow.
@@ -91,7 +98,7 @@ def rehearse(op: Operation, args: Any, kwargs: dict[str, Any], signature: Signat
     """The effect of calling `op`. The caller must not change it."""
     if not signature.reusable:
         return rehearse_with(op, args, kwargs, signature.operands)
-    key = (op.function, signature.key, torch.get_default_dtype())
+    key = (op.function, signature.key, torch.get_default_dtype(), torch.is_autocast_enabled("cpu"))
     effect = _remembered.get(key)
     if effect is None:
         effect = rehearse_with(op, args, kwargs, signature.operands)
@@ -112,12 +119,12 @@ def rehearse_with(
 ) -> Effect:
     """Rehearse afresh, with copies for the operands numbered in `real`, such as indices."""
     effect = Effect(reads=set(real), by_values=bool(real), known=real)
-    if op.role in (Role.FACTORY, Role.IMPORT) or "device" in kwargs:
+    if op.role is Role.IMPORT or not operands or "device" in kwargs:
         kwargs = {**kwargs, "device": META}
     probe = _Probe(effect)
     try:
         doubles = [
-            operand.detach().clone() if index in real else meta_like(operand)
+            operand.detach().clone() if index in real else _meta_like(operand)
             for index, operand in enumerate(operands)
         ]
         probe.watch(doubles)
@@ -126,6 +133,9 @@ def rehearse_with(
     except Exception as error:
         return _failed(op, kwargs, operands, probe, error)
     effect.result = substituted(result, probe.blank)
+    if op.imports:
+        # Tensors in a list are read one number at a time, which the meta device skips.
+        effect.reads |= set(range(op.form == "method", len(operands))) - effect.viewed
     for index, (operand, double) in enumerate(zip(operands, doubles, strict=True)):
         if double.shape != operand.shape or (
             index not in real and double.stride() != operand.stride()
@@ -134,7 +144,18 @@ def rehearse_with(
     return effect
 
 
-def meta_like(tensor: Tensor) -> Tensor:
+def decides_sizes(op: Operation, args: Any, effect: Effect) -> bool:
+    """Whether the values of the operands decide the size of the result."""
+    if op.name != "getitem" or not effect.by_values:
+        return effect.by_values and not effect.writes
+    # The value of `i` in `x[i]` decides no size. That of a mask or a slice's bound does.
+    indices = args[1] if isinstance(args[1], tuple) else (args[1],)
+    bounds = [(i.start, i.stop, i.step) for i in indices if isinstance(i, slice)]
+    masks = [i for i in tensors_in(indices) if i.dtype in (torch.bool, torch.uint8)]
+    return bool(masks or tensors_in(bounds))
+
+
+def _meta_like(tensor: Tensor) -> Tensor:
     """A tensor with the sizes, strides and dtype of `tensor`, and no data."""
     if tensor.layout is not torch.strided:
         raise NotImplementedError(f"A tensor of layout {tensor.layout} has no stand-in.")
@@ -160,8 +181,9 @@ def _failed(
     outs = {id(tensor) for tensor in tensors_in(kwargs.get("out"))}
     written |= {index for index, operand in enumerate(operands) if id(operand) in outs}
     free = obstacle is not Obstacle.FOREIGN and is_free(op.name)
+    lenders = {0} if borrows_shape(op.name) and obstacle is not Obstacle.FOREIGN else set()
     return Effect(
-        reads={index for index, operand in enumerate(operands) if id(operand) not in outs},
+        reads={n for n, operand in enumerate(operands) if id(operand) not in outs} - lenders,
         writes=[(index, None) for index in sorted(written) if index < len(operands)],
         flops=0 if free else None,
         obstacle=obstacle,
@@ -191,6 +213,7 @@ class _Probe(internals.DispatchMode):
         number = self._number(tensor)
         if number is None:
             self.effect.size = max(self.effect.size, tensor.numel())
+            self.effect.memory = max(self.effect.memory, tensor.numel() * tensor.element_size())
             return Blank.of(tensor)
         self.effect.viewed.add(number)
         return Blank(_region(tensor), tensor.dtype, number, tensor is self._doubles[number])

@@ -1,18 +1,21 @@
 """What a tracer is given."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.errors import RequestError, TraceError, suggest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, WrappedForward, named_leaves
 from sphinx_modelgraph.tracing.containers import Leaf
 from sphinx_modelgraph.tracing.execution import Executor
 from sphinx_modelgraph.tracing.inventory import Inventory, type_name
 from sphinx_modelgraph.tracing.sources import Line
+
+_MAX_YIELDED = 1000
 
 
 class Step(NamedTuple):
@@ -39,10 +42,19 @@ class Run:
     stack: CallStack | None = None
     step: Step | None = None
 
-    def entry(self) -> Callable[..., Any]:
-        """What to call."""
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the model. A generator does its work only when it is asked for its items."""
         model = self.inventory.model
-        return getattr(model, self.method) if self.method else model
+        result = (getattr(model, self.method) if self.method else model)(*args, **kwargs)
+        if not isinstance(result, GeneratorType | map | zip):
+            return result
+        items = list(islice(result, _MAX_YIELDED + 1))
+        if len(items) > _MAX_YIELDED:
+            raise TraceError(
+                f"{type_name(model)} yields more than {_MAX_YIELDED:,} results. "
+                "Name a method that makes one of them in the option 'method'."
+            )
+        return items
 
     def inputs(self) -> list[Leaf]:
         """The tensors among the arguments."""

@@ -25,9 +25,14 @@ def run_on_meta(
         and (result := _pointwise(func, kernel, args, kwargs, operands)) is not None
     ):
         return result
+    if kernel.name == "convolution" and (result := _convolution(*args)) is not None:
+        return result
     if kernel.name == "native_batch_norm" and _is_plain_batch_norm(*args[:5]):
         statistics = _new(args[0].shape[1:2], args[0].dtype)
         return _new(args[0].shape, args[0].dtype), statistics, statistics
+    if kernel.name == "_grouped_mm" and _is_plain_grouped_product(*args[:2]):
+        # The meta kernel has the limits of a GPU, and refuses float32.
+        return _new((args[0].shape[0], args[1].shape[2]), args[0].dtype)
     if kernel.writes or not signature.reusable:
         return func(*args, **kwargs)
     # A recurrent layer runs the same few kernels at every step.
@@ -68,8 +73,43 @@ def _pointwise(
     return _new(shape, sample.dtype) if isinstance(sample, Tensor) else None
 
 
+def _convolution(batch: Tensor, weight: Tensor, bias: Tensor | None, *more: Any) -> Tensor | None:
+    """With the memory format of the CPU's result, which the meta kernel does not follow."""
+    *settings, transposed, _, groups = more
+    if weight.dtype != batch.dtype and not torch.is_autocast_enabled("cpu"):
+        raise RuntimeError(f"The input is {batch.dtype}, but the weight is {weight.dtype}")
+    rank, (filters, width, *window) = batch.dim() - 2, weight.shape
+    if transposed or len(window) != rank or batch.shape[1] != width * groups or filters % groups:
+        return None
+    if not (bias is None or bias.shape == (filters,)):
+        return None
+    settings = [values * rank if len(values) == 1 else values for values in settings]
+    sizes = [
+        (size + 2 * pad - spread * (span - 1) - 1) // step + 1
+        for size, span, step, pad, spread in zip(batch.shape[2:], window, *settings, strict=True)
+    ]
+    if min(sizes) < 1:
+        return None
+    result = _new((batch.shape[0], filters, *sizes), batch.dtype)
+    if rank == 2 and (_is_channels_last(batch) or _is_channels_last(weight)):
+        return torch.empty_like(result, memory_format=torch.channels_last)
+    return result
+
+
+def _is_channels_last(tensor: Tensor) -> bool:
+    return not tensor.is_contiguous() and tensor.is_contiguous(memory_format=torch.channels_last)
+
+
+def _is_vector(tensor: Tensor, size: int, dtype: torch.dtype) -> bool:
+    return tensor.shape == (size,) and tensor.dtype == dtype
+
+
+def _is_plain_grouped_product(rows: Tensor, matrices: Tensor) -> bool:
+    fits = rows.dim() == 2 and matrices.dim() == 3 and rows.shape[1] == matrices.shape[1]
+    return fits and rows.dtype == matrices.dtype
+
+
 def _is_plain_batch_norm(batch: Tensor, *per_channel: Tensor | None) -> bool:
     return batch.is_contiguous() and all(
-        tensor is None or (tensor.shape == batch.shape[1:2] and tensor.dtype == batch.dtype)
-        for tensor in per_channel
+        tensor is None or _is_vector(tensor, batch.shape[1], batch.dtype) for tensor in per_channel
     )

@@ -1,5 +1,6 @@
 """Telling a model's own code from torch's and ours, and naming its lines portably."""
 
+import inspect
 import sys
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -20,6 +21,8 @@ class Code(NamedTuple):
     module: str
     #: It may be a method of a module, which it then has as `self`.
     is_method: bool
+    #: Its name, if it is the model's and says what a part of `forward` is for.
+    helper: str
 
 
 # Equal code objects can come from different files, so they are told apart by identity.
@@ -34,11 +37,18 @@ def code_of(frame: FrameType) -> Code:
     module = str(frame.f_globals.get("__name__", ""))
     file = _portable(code.co_filename, module)
     takes_self = code.co_argcount > 0 and code.co_varnames[0] == "self"
-    facts = Code(file, module, (takes_self and bool(file)) or code is internals.MODULE_CALL)
+    is_method = (takes_self and bool(file)) or code is internals.MODULE_CALL
+    facts = Code(file, module, is_method, code.co_name if file and _is_helper(code) else "")
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[id(code)] = (code, facts)
     return facts
+
+
+def _is_helper(code: CodeType) -> bool:
+    passes_all_on = code.co_flags & inspect.CO_VARARGS and code.co_flags & inspect.CO_VARKEYWORDS
+    is_decorator = passes_all_on and code.co_freevars
+    return not (is_decorator or code.co_name == "forward" or code.co_name.startswith(("<", "__")))
 
 
 def _portable(filename: str, module: str) -> str:

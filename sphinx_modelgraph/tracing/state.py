@@ -1,5 +1,6 @@
 """Leaving the process and a caller's objects as they were found."""
 
+import gc
 import random
 import sys
 import warnings
@@ -47,6 +48,18 @@ def isolated() -> Iterator[None]:
             stack.callback(numpy.random.set_state, numpy.random.get_state())
             numpy.random.seed(0)
         yield
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Hold the cycle collector. With torch loaded, one full pass outlasts most traces."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _reset(read: Any, write: Any, value: Any) -> None:
@@ -156,8 +169,14 @@ def _copy(data: Tensor, copies: dict[int, Any]) -> Tensor:
     storage = data.untyped_storage()
     if id(storage) not in copies:
         copies[id(storage)] = storage.clone() if data.is_cpu else storage.cpu()
-    blank = torch.empty(0, dtype=data.dtype, device=CPU)
-    return blank.set_(copies[id(storage)], data.storage_offset(), data.shape, data.stride())
+    return alias_of(data, copies[id(storage)])
+
+
+def alias_of(data: Tensor, storage: Any = None) -> Tensor:
+    """A plain new tensor that lies in `storage` as `data` does in its own, which is the default."""
+    storage = data.untyped_storage() if storage is None else storage
+    blank = torch.empty(0, dtype=data.dtype, device=storage.device)
+    return blank.set_(storage, data.storage_offset(), data.shape, data.stride())
 
 
 def _detach(tensor: Tensor) -> None:

@@ -1,0 +1,41 @@
+"""Named axes are inferred from runs at other sizes."""
+
+import pytest
+import torch
+from torch import nn
+
+from tests.tracing.graphs import Layers, labels, traced
+
+
+@pytest.mark.parametrize(
+    ("forward", "text", "wanted"),
+    [
+        (lambda m, x: m.a(x), "B,T,4", "B×T×4"),
+        (lambda m, x: x.flatten(0, 1), "B,T,4", "B·T×4"),
+        (lambda m, x: x.flatten(1), "B,T,4", "B×4·T"),
+        (lambda m, x: x @ x.mT, "B,T,4", "B×T×T"),
+        (lambda m, x: (x @ x.mT).flatten(1), "B,T,4", "B×T·T"),
+        (lambda m, x: x[..., ::2, ::4], "B,3,H,W", "B×3×H/2×W/4"),
+        (lambda m, x: x.new_zeros(2, 16), "B,T", "2×16"),
+        (lambda m, x, y: x @ y.T, "S,4; T,4", "S×T"),
+        (lambda m, x: x[:, 1:], "B,T", "B×15"),
+        (lambda m, x: x[:, :16], "B,T", "B×16"),
+        (lambda m, x: x[:, :20], "B,T", "B×16"),
+        (lambda m, x, y: torch.cat([x, y]), "S,4; T,4", "32×4"),
+        (lambda m, x, y: x.new_zeros(max(len(x), len(y))), "S,4; T,4", "16"),
+        (lambda m, x: m.a(x.view(-1, 4, 4).view(len(x), 4, 4)), "B,T", "B×4×4"),
+        (lambda m, x: torch.stack([m.a(step) for step in x]), "T,B,4", "T×B×4"),
+    ],
+)
+def test_a_size_is_labelled_only_where_it_follows_the_axes(forward, text, wanted):
+    assert labels(traced(Layers(forward), input=text)) == [wanted]
+
+
+def test_dims_set_the_sizes_that_run():
+    graph = traced(nn.Linear(4, 7), input="B,T,4", dims="B=7, T=1")
+    assert (graph.dims, graph.nodes[-1].outputs[0].shape) == ({"B": 7, "T": 1}, (7, 1, 7))
+    assert labels(graph) == ["B×T×7"]
+
+
+def test_a_model_that_takes_one_size_shows_the_number():
+    assert labels(traced(nn.Sequential(nn.Linear(16, 16)), input="B,T")) == ["B×16"]

@@ -1,0 +1,71 @@
+"""FLOPs, and the shortcuts that stand in for torch's meta kernels."""
+
+import random
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from sphinx_modelgraph.errors import TraceError
+from tests.tracing.graphs import Layers, OnCpu, flops, only, results, rows, traced
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "multiply_adds"),
+    [
+        (nn.Linear(4, 6), "3,5,4", 15 * 4 * 6),
+        (nn.Conv2d(4, 6, 3, groups=2), "1,4,8,8", 36 * 6 * 2 * 9),
+        (nn.ConvTranspose1d(4, 6, 3), "1,4,8", 8 * 4 * 6 * 3),
+        (nn.LSTM(4, 6), "7,1,4", 7 * 4 * 6 * (4 + 6)),
+        (nn.GRU(4, 6), "7,1,4", 7 * 3 * 6 * (4 + 6)),
+        (nn.MultiheadAttention(8, 2), "5,1,8; 5,1,8; 5,1,8", 4 * 5 * 64 + 2 * 25 * 8),
+        (Layers(lambda m, q: F.scaled_dot_product_attention(q, q, q)), "1,2,5,8", 2 * 2 * 25 * 8),
+        (Layers(lambda m, x: torch.einsum("ij,kj->ik", x, x)), "3,4", 36),
+        (Layers(lambda m, x: torch.vmap(m.a)(x)), "3,4", 48),
+        (nn.Sequential(nn.LayerNorm(4), nn.GELU(), nn.Softmax(1)), "3,4", 0),
+    ],
+)
+def test_a_multiply_add_counts_as_two_with_and_without_weights(model, text, multiply_adds):
+    assert flops(traced(model, input=text)) == 2 * multiply_adds
+    assert flops(traced(OnCpu(model), input=text)) == 2 * multiply_adds
+
+
+def test_arithmetic_that_torch_cannot_count_is_unknown():
+    graph = traced(Layers(lambda m, x: torch.fft.fft(x)), rows())
+    assert only(graph, kind="op").flops is None
+
+
+def random_layer(choose):
+    rank, groups = choose.choice((1, 2, 2, 3)), choose.choice((1, 2))
+    sizes = {name: choose.randint(1, 3) for name in ("kernel_size", "stride", "dilation")}
+    layers = (
+        getattr(nn, f"Conv{rank}d")(4, 6, **sizes, padding=choose.randint(0, 2), groups=groups),
+        getattr(nn, f"BatchNorm{rank}d")(choose.choice((4, 4, 4, 5))),
+        Layers(lambda m, x: x * torch.ones(choose_size, dtype=torch.float64)),
+        Layers(lambda m, x: x.long() / 2 + x[:1].relu()),
+    )
+    choose_size = choose.choice(((), (1,), (5,)))
+    x = torch.rand(2, 4, *(choose.randint(2, 6) for _ in range(rank)))
+    if choose.random() < 0.2:
+        x = x.double()
+    if rank == 2 and choose.random() < 0.5:
+        x = x.to(memory_format=torch.channels_last)
+    return choose.choice((layers[0], *layers)).eval(), x
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_weightless_result_or_refusal_is_that_of_the_cpu(seed):
+    layer, x = random_layer(random.Random(seed))
+    hollow = torch.empty_like(x, device="meta")
+    try:
+        real = layer(x)
+    except RuntimeError:
+        with pytest.raises(TraceError):
+            traced(layer, hollow)
+        return
+    graph = traced(layer, hollow)
+    (result,) = results(graph)
+    assert (graph.device, result.shape) == ("meta", real.shape)
+    assert f"torch.{result.dtype}" == str(real.dtype)
+    assert (result.memory_format == "contiguous") == real.is_contiguous()
