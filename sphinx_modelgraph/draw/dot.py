@@ -10,7 +10,7 @@ import graphviz
 from sphinx_modelgraph.draw.engine import Digraph
 from sphinx_modelgraph.draw.palette import FILLS, FONT, STROKES, TITLE_MARKER
 from sphinx_modelgraph.draw.tables import table_label, text_label
-from sphinx_modelgraph.view import Box, Cluster, Figure, Panel
+from sphinx_modelgraph.view import MAX_PASSES, Box, Cluster, Figure, Panel
 from sphinx_modelgraph.view.cards import Card, Span, span, width_of
 from sphinx_modelgraph.view.extent import (
     BOX_GAP,
@@ -20,6 +20,7 @@ from sphinx_modelgraph.view.extent import (
     buses,
     cards_of,
     main_path,
+    passes,
     rank_gap,
 )
 from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, SHRINK
@@ -33,6 +34,8 @@ _TAP = {"shape": "point", "width": "0.05", "height": "0.05", "color": STROKES["e
 # Past this many boxes, Graphviz's searches for the best order and position take minutes.
 _LARGE = 500
 _HASTY = {"nslimit": "0.3", "nslimit1": "2", "mclimit": "0.2", "searchsize": "10"}
+# Only `model_graph` and `make_dot` give graphs past the view's limits, and these need it.
+_RUSHED = {"nslimit": "0.01", "nslimit1": "0.1", "mclimit": "0.01", "splines": "line"}
 
 
 def panel_digraph(panel: Panel, cards: Sequence[Card]) -> Digraph:
@@ -96,6 +99,8 @@ def _empty(panels: Sequence[Panel]) -> Digraph:
         graph.attr(newrank="true")
     if any(len(panel.boxes) > _LARGE for panel in panels):
         graph.attr(**_HASTY)
+    if any(passes(panel) > MAX_PASSES for panel in panels):
+        graph.attr(**_RUSHED)
     graph.attr("node", shape="plain", fontname=FONT, margin="0", width="0", height="0")
     graph.attr("edge", color=STROKES["edge"], arrowsize="0.65", penwidth="1.1")
     return graph
@@ -135,12 +140,15 @@ def _add_panel(
 
 def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: str) -> None:
     """A tap on a trunk is named for its source and target, as an edge is by its two ends."""
-    steps, trunks = set(pairwise(path)), buses(panel)
+    steps, trunks, above = set(pairwise(path)), buses(panel), _weight_ranks(panel)
     for source, target, kind in panel.arrows:
         if kind != "implied" and target not in trunks.get(source, ()):
             attributes = dict(_ARROWS[kind])
             if (source, target) in steps:
                 attributes["weight"] = "8"
+                # Or a cluster's weights would sit beside the one before, and push it aside.
+                if panel.boxes[source].cluster != panel.boxes[target].cluster and above[target]:
+                    attributes["minlen"] = str(1 + above[target])
             if kind == "loop":
                 source, target, attributes["dir"] = target, source, "back"
             graph.edge(f"{prefix}n{source}", f"{prefix}n{target}", **attributes)
@@ -152,6 +160,17 @@ def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: 
             graph.edge(tail, tap, arrowhead="none")
             graph.edge(tap, f"{prefix}n{target}", weight="2")
             tail = tap
+
+
+def _weight_ranks(panel: Panel) -> list[int]:
+    """For each box, how many ranks its weights and saved tensors take above it."""
+    ranks = [0] * len(panel.boxes)
+    is_fed = [box.family == "input" for box in panel.boxes]
+    for source, target, _ in sorted(panel.arrows, key=lambda arrow: arrow.target):
+        is_fed[target] |= is_fed[source]
+        if not is_fed[source] and panel.boxes[source].form == "entry":
+            ranks[target] = max(ranks[target], ranks[source] + 1)
+    return ranks
 
 
 def _node_attributes(box: Box, card: Card, blank: bool) -> dict[str, str]:

@@ -11,7 +11,7 @@ from sphinx_modelgraph.view.complete import complete_panel
 from sphinx_modelgraph.view.costs import Costs
 from sphinx_modelgraph.view.depth import Fitter
 from sphinx_modelgraph.view.differences import typical
-from sphinx_modelgraph.view.extent import Extent, Ruler, notes_height
+from sphinx_modelgraph.view.extent import Extent, Ruler, notes_height, passes
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item
@@ -25,6 +25,8 @@ from sphinx_modelgraph.view.text import shortened
 
 #: The most boxes in one panel. Graphviz needs seconds for these, and minutes for a few times more.
 MAX_BOXES = 2000
+#: The most times that edges may pass a row of boxes in one panel, for the same reason.
+MAX_PASSES = 6000
 _MOST_PANELS = 150
 _MOST_NOTES = 3
 
@@ -46,12 +48,9 @@ def build_figure(
     if view.depth == "all" or (view.depth is None and graph.tracer != "eager"):
         labeller = make_labeller(flow, view, hide_plumbing="plumbing" in view.hide)
         panel = complete_panel(scope, labeller, view.direction)
-        if view.depth == "all" or len(panel.boxes) <= MAX_BOXES:
+        if view.depth == "all" or not (excess := _excess(panel)):
             return _figure(graph, [panel], 1, notes, warnings)
-        notes.append(
-            f"The complete graph has {len(panel.boxes):,} nodes, past the limit of "
-            f"{MAX_BOXES:,}, so this is the overview."
-        )
+        notes.append(f"The complete graph has {excess}, so this is the overview.")
     labeller = make_labeller(flow, view, hide_plumbing="plumbing" not in view.show)
     fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler(measure))
     if isinstance(view.depth, int):
@@ -89,11 +88,20 @@ def _figure(
 
 
 def _check_size(panel: Panel) -> None:
-    if len(panel.boxes) > MAX_BOXES:
+    if excess := _excess(panel):
         raise ViewError(
-            f"This view has {len(panel.boxes):,} boxes, and the limit is {MAX_BOXES:,}. Draw less: "
-            "use depth auto or a small number, focus on one submodule, or collapse some."
+            f"This view has {excess}. Draw less: use depth auto or a small number, focus on one "
+            "submodule, or collapse some."
         )
+
+
+def _excess(panel: Panel) -> str:
+    """What makes a panel too large to lay out; "" if nothing does."""
+    if len(panel.boxes) > MAX_BOXES:
+        return f"{len(panel.boxes):,} nodes, past the limit of {MAX_BOXES:,}"
+    if (count := passes(panel)) > MAX_PASSES:
+        return f"long edges that pass {count:,} rows of nodes, past the limit of {MAX_PASSES:,}"
+    return ""
 
 
 def _graph_notes(flow: Flow, scope: Scope) -> list[str]:

@@ -125,8 +125,10 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
             lines[number], remarks = lines[number]._replace(left=inline), []
             break
     lines += (Line(row, (), _ROW - 2) for row in _wrapped(remarks, widest))
-    lines += (Line((span(text, "plain"),), (), _ROW, fill) for text, fill in box.details)
-    return lines
+    details = [Line(_spans(text, "plain"), (), _ROW, fill) for text, fill in box.details]
+    if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
+        details = [details[0]._replace(right=details[1].left)]
+    return lines + details
 
 
 def _spans(text: str, role: str) -> tuple[Span, ...]:

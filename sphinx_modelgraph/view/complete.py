@@ -9,7 +9,14 @@ from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller, module_text
 from sphinx_modelgraph.view.panel import hidden_note, model_heading
 from sphinx_modelgraph.view.scopes import Scope
-from sphinx_modelgraph.view.text import count_text, flops_text, result_text, short_path, shortened
+from sphinx_modelgraph.view.text import (
+    flops_text,
+    parameters_text,
+    plural,
+    result_text,
+    short_path,
+    shortened,
+)
 
 _MOST_RESULTS = 6
 _SPELLINGS = {"function": "{}()", "method": ".{}()", "attribute": ".{}"}
@@ -47,17 +54,20 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
     border = _attach(links, cluster_of, shut, flow.nodes, is_model=root.call.parent is None)
     hidden = {node for node in cluster_of if node in reasons and node not in shut}
     boxes: list[Box] = []
-    box_of: dict[int | Scope, int] = {}
+    box_of: dict[int, int] = {}
+    stacks = _stacks(links, flow.nodes)
+    together: dict[object, list[int]] = {}
     for index in sorted(cluster_of.keys() - hidden):
-        key = shut.get(index, index)
-        if key not in box_of:
-            box_of[key] = len(boxes)
-            if isinstance(key, Scope):
-                box = _shut_box(key, labeller, [node for node in shut if shut[node] is key])
-            else:
-                box = _node_box(index, head_of.get(index), labeller, border.get(index, ""))
-            boxes.append(replace(box, cluster=cluster_of[index]))
-        box_of[index] = box_of[key]
+        together.setdefault(shut.get(index) or stacks.get(index, index), []).append(index)
+    for key, (first, *rest) in together.items():
+        if isinstance(key, Scope):
+            box = _shut_box(key, labeller, [first, *rest])
+        elif rest:
+            box = _stack_box([flow.nodes[index] for index in (first, *rest)], labeller)
+        else:
+            box = _node_box(first, head_of.get(first), labeller, border.get(first, ""))
+        box_of.update(dict.fromkeys([first, *rest], len(boxes)))
+        boxes.append(replace(box, cluster=cluster_of[first]))
     hidden_ops = [node for node in sorted(hidden) if flow.nodes[node].kind == "op"]
     return Panel(
         *model_heading(Item("block", [], [], [], scope=root), labeller),
@@ -101,8 +111,18 @@ def _attach(
     return border
 
 
+def _stacks(links: list[tuple[int, int, str]], nodes: tuple[Node, ...]) -> dict[int, object]:
+    """The saved tensors of one operation share a table, as do its buffers. Each has a row."""
+    partners: dict[int, set[int]] = {}
+    for source, target, _ in links:
+        for one, other in ((source, target), (target, source)):
+            if nodes[one].kind in ("saved", "buffer"):
+                partners.setdefault(one, set()).add(other)
+    return {node: (nodes[node].kind, frozenset(ops)) for node, ops in partners.items()}
+
+
 def _arrows(
-    links: list[tuple[int, int, str]], box_of: dict[int | Scope, int], hidden: set[int]
+    links: list[tuple[int, int, str]], box_of: dict[int, int], hidden: set[int]
 ) -> tuple[Arrow, ...]:
     arrows: dict[tuple[int, int], Arrow] = {}
     bridged: dict[int, dict[int, None]] = {node: {} for node in hidden}
@@ -147,14 +167,15 @@ def _node_box(index: int, scope: Scope | None, labeller: Labeller, role: str) ->
         else:
             title = Name(_SPELLINGS.get(node.form, "{}").format(node.op), node.symbol)
             if not node.opcode and node.arguments:
-                details.append((node.arguments, ""))
+                title = title._replace(text=title.text.removesuffix("()"))
+                settings = f"({node.arguments})"
     count = sum(weight.size for weight in flow.weights_used(index))
     if "params" in labeller.details and count:
-        details.append((f"{count_text(count)} parameters", ""))
+        details.append((parameters_text(count), ""))
     if "flops" in labeller.details and node.flops != 0:
         details.append((f"FLOPs: {flops_text(node.flops or 0, node.flops is None)}", ""))
     tooltip = [title.text + settings, node.module, *_results(node, ("shapes", "dtype"))]
-    tooltip += [f"{count:,} parameters"] * bool(count)
+    tooltip += [plural(count, "parameter")] * bool(count)
     box = Box(
         "entry",
         family,
@@ -177,6 +198,15 @@ def _results(node: Node, details: Collection[str]) -> tuple[str, ...]:
     if len(texts) > _MOST_RESULTS:
         texts[_MOST_RESULTS - 1 :] = [f"and {len(texts) - _MOST_RESULTS + 1} more"]
     return tuple(texts)
+
+
+def _stack_box(nodes: list[Node], labeller: Labeller) -> Box:
+    kind = nodes[0].kind
+    rows = tuple(" ".join([node.name, *_results(node, labeller.details)]) for node in nodes)
+    title = Name("saved" if kind == "saved" else "buffers")
+    return Box(
+        "entry", kind, (title,), results=rows, tooltip=rows, nodes=tuple(n.id for n in nodes)
+    )
 
 
 def _shut_box(scope: Scope, labeller: Labeller, nodes: list[int]) -> Box:

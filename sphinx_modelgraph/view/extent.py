@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 from sphinx_modelgraph.view.cards import Card, card_of
-from sphinx_modelgraph.view.figure import Panel
+from sphinx_modelgraph.view.figure import Arrow, Panel
 from sphinx_modelgraph.view.metrics import text_width
 
 BOX_GAP = 12
@@ -84,6 +84,18 @@ def buses(panel: Panel) -> dict[int, list[int]]:
     return {source: targets for source, targets in taps.items() if len(targets) >= _LEAST_TAPS}
 
 
+def passes(panel: Panel) -> int:
+    """How often an edge passes a row of boxes, which is what makes a layout slow."""
+    ranks = _ranks(panel)
+    return sum(max(0, abs(ranks[a.target] - ranks[a.source]) - 1) for a in _lanes(panel))
+
+
+def _lanes(panel: Panel) -> list[Arrow]:
+    """The arrows that take room of their own. A trunk takes that of its longest."""
+    tapped = {(source, tap) for source, taps in buses(panel).items() for tap in taps[:-1]}
+    return [a for a in panel.arrows if a.kind != "implied" and a[:2] not in tapped]
+
+
 def cards_of(panel: Panel) -> list[Card]:
     """The card of each box. Those on the main path have one width, so that they line up."""
     cards = [card_of(box, panel.style) for box in panel.boxes]
@@ -127,8 +139,6 @@ def _forecast(panel: Panel) -> tuple[Extent, bool]:
     sizes = [(card.width, card.height) for card in cards_of(panel)]
     if panel.direction == "LR":
         sizes = [(height, width) for width, height in sizes]
-    tapped = {(source, tap) for source, taps in buses(panel).items() for tap in taps[:-1]}
-    arrows = [a for a in panel.arrows if a.kind != "implied" and a[:2] not in tapped]
     ranks = _ranks(panel)
     count = max(ranks) + 1
     main = set(main_path(panel))
@@ -140,7 +150,7 @@ def _forecast(panel: Panel) -> tuple[Extent, bool]:
             middle[rank] = width
         else:
             beside[rank] += width + BOX_GAP
-    for arrow in arrows:
+    for arrow in _lanes(panel):
         low, high = sorted((ranks[arrow.source], ranks[arrow.target]))
         for rank in range(low + 1, high):
             beside[rank] += _LANE

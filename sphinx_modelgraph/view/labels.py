@@ -14,9 +14,9 @@ from sphinx_modelgraph.view.fuse import is_loose
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Content, Plumbing
 from sphinx_modelgraph.view.text import (
-    count_text,
     flops_text,
     listed,
+    parameters_text,
     plural,
     result_text,
     settings_text,
@@ -208,8 +208,8 @@ class Labeller:
             main = next((p for p in stacks if len(p.ops) * 2 > len(item.ops)), None)
             if main:
                 return (f"{len(main.parts)} × {typical(main).type}",)
-            parts = (self._counted(part)[0].text for part in item.parts if item.is_container)
-            return (f"of {listed(parts, 3)}",) * item.is_container
+            names = (name.text for part in item.parts for name in self._counted(part))
+            return (f"of {listed(names, 3)}",) if item.is_container else ()
         if item.kind != "fold":
             return ()
         first, last = (self.costs.weights(item.parts[i]).keys() for i in (0, -1))
@@ -226,7 +226,7 @@ class Labeller:
         rows = []
         is_autograd = self.flow.graph.tracer == "autograd"
         if (is_autograd or "params" in self.details) and (count := self.costs.parameters(item)):
-            rows.append((f"{count_text(count)} parameters", "parameter" if is_autograd else ""))
+            rows.append((parameters_text(count), "parameter" if is_autograd else ""))
         if is_autograd:
             stored = {index for op in item.ops for index in self.flow.stored[op]}
             if saved := sum(self.flow.nodes[index].kind == "saved" for index in stored):

@@ -12,7 +12,7 @@ from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel, Styl
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller
 from sphinx_modelgraph.view.plumbing import reads_data
-from sphinx_modelgraph.view.text import count_text, listed, plural, short_path
+from sphinx_modelgraph.view.text import listed, parameters_text, plural, short_path
 
 # Fan-in is dense when this many boxes each take this many results that reach them anyway.
 _DENSE_BOXES, _DENSE_ARROWS = 3, 3
@@ -114,7 +114,7 @@ def model_heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
         count = graph.parameters
         title = graph.model or module.type
         facts = [f"{graph.method}()"] * (graph.method not in ("", "forward"))
-    facts.append(f"{count_text(count)} parameter{'s' * (count != 1)}")
+    facts.append(parameters_text(count))
     facts += ["training mode"] * (graph.mode == "train")
     return Name(title, module.symbol), " · ".join(facts)
 

@@ -14,6 +14,11 @@ def count_text(count: int, units: str = "kMBT") -> str:
     return f"{count / 1000**power:.3g}{units[power - 1]}" if power else str(count)
 
 
+def parameters_text(count: int) -> str:
+    """ "25.6M parameters"."""
+    return f"{count_text(count)} parameter{'s' * (count != 1)}"
+
+
 def flops_text(flops: int, unknown: bool = False) -> str:
     """A cost: "8.18 G", "8.18 G + ?" where a part of it is not known, or "?"."""
     text = count_text(flops, "kMGTPE")
