@@ -106,7 +106,9 @@ class Site:
     def command(self, *flags, builder="html", out=None):
         """The command line of a build. Output and doctrees go beside the source folder."""
         out = self.root.parent / (out or builder)
-        options = ["-b", builder, "-d", self.root.parent / "doctrees", "--no-color", "-v"]
+        # Sphinx refuses to share an environment between gettext and the other builders.
+        doctrees = self.root.parent / ("gettext-doctrees" if builder == "gettext" else "doctrees")
+        options = ["-b", builder, "-d", doctrees, "--no-color", "-v"]
         return [sys.executable, "-m", "sphinx", *map(str, [*options, *flags, self.root, out])]
 
     def build(self, *flags, builder="html", out=None, env=None):

@@ -63,6 +63,8 @@ def compare_with_peers(names: Sequence[str]) -> list[Target]:
         done = f"{len(seconds)} of {len(chosen)}"
         rows.append((function, done, f"{mean:.0f}", f"{ratio:.1f}", f"{cost.memory:.0f}"))
         if goal:
-            targets.append(Target(f"{goal}× faster than {function}", f"{ratio:.1f}×", ratio >= goal))
+            targets.append(
+                Target(f"{goal}× faster than {function}", f"{ratio:.1f}×", ratio >= goal)
+            )
     print_table("From constructor to SVG (geometric means)", rows)
     return targets

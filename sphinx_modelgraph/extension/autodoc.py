@@ -44,12 +44,20 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
         order = Problem.of(error)
     options = {key: value for layer in context.layers(name, {}) for key, value in layer.items()}
     figure = nodes.figure()
-    figure.source, figure.line = signature.source, signature.line
+    figure.source, figure.line = _place(app, signature, content)
     fill_holder(figure, app.env, order, options)
     if caption := options.get("caption"):
         add_caption(figure, caption, [nodes.Text(caption)])
     members = content.first_child_matching_class((addnodes.index, addnodes.desc, nodes.rubric))
     content.insert(len(content) if members is None else members, numbered(figure))
+
+
+def _place(app: Sphinx, *parts: nodes.Element) -> tuple[str, int | None]:
+    """Where a warning points: at the docstring, or at the page if there is none."""
+    for node in (node for part in parts for node in part.findall(nodes.Element)):
+        if node.source and "docstring of" in node.source:
+            return node.source, node.line
+    return str(app.env.doc2path(app.env.docname)), None
 
 
 def _has_figure(node: nodes.Element) -> bool:

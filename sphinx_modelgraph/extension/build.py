@@ -74,7 +74,9 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     runner = _make_runner(app)
     filled = runner.fill(set(orders.values())) if orders else {}
     results = {
-        use: Result(problems=(use.order,)) if isinstance(use.order, Problem) else filled[orders[use]]
+        use: Result(problems=(use.order,))
+        if isinstance(use.order, Problem)
+        else filled[orders[use]]
         for use in uses
     }
     _tidy(runner.traces)

@@ -7,9 +7,10 @@ from sphinx import addnodes
 
 from sphinx_modelgraph.view import Table
 
-# Sphinx shrinks a picture to the height of the whole page, which leaves no room for its caption.
-_MEASURE = r"\setbox0=\hbox{"
-_SHRINK = r"}\ifdim\ht0>.86\textheight\resizebox{!}{.86\textheight}{\box0}\else\leavevmode\box0\fi"
+# Sphinx shrinks a picture to the line and to the whole page. At this scale after that, its text is
+# the size of the body's, and the page has room for the caption.
+_SCALE = 0.8
+_ALIGNMENTS = {"left": "flushleft", "right": "flushright"}
 _WIDEST_COLUMN = 28
 
 
@@ -18,12 +19,17 @@ def _raw(text: str) -> nodes.raw:
 
 
 def fit_to_page(image: nodes.image) -> None:
-    """Bound the height of `image`, the first child of a figure."""
+    """Size and place `image`, the first child of a figure."""
     figure = image.parent
-    figure[:1] = [_raw(_MEASURE), image, _raw(_SHRINK)]
-    if len(figure) == 3 and not figure["ids"] and figure.get("align", "center") == "center":
+    if length := re.fullmatch(r"([\d.]+)([a-z]+)", image.get("width", "")):
+        image["width"] = f"{float(length[1]) / _SCALE:g}{length[2]}"
+    # Text does not flow around it: a wrapfigure as tall as a model runs off the page.
+    place = _ALIGNMENTS.get(figure.attributes.pop("align", ""), "center")
+    opening = rf"\begin{{{place}}}\scalebox{{{_SCALE}}}{{\linewidth={1 / _SCALE}\linewidth\relax%"
+    figure[:1] = [_raw(opening), image, _raw(rf"\unskip}}\end{{{place}}}")]
+    if len(figure) == 3 and not figure["ids"]:
         # With no caption to find it by, it must not float away from its text.
-        figure.replace_self([_raw(r"\begin{center}"), *figure.children, _raw(r"\end{center}")])
+        figure.replace_self(figure.children)
 
 
 def breakable(text: str) -> list[nodes.Node]:

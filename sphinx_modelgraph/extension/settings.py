@@ -66,7 +66,9 @@ def _seconds(value: object) -> float:
     except ValueError:
         seconds = 0
     if not 0 < seconds <= _LONGEST_TIMEOUT:
-        raise RequestError(f"Expected seconds, above 0 and up to {_LONGEST_TIMEOUT}, not {value!r}.")
+        raise RequestError(
+            f"Expected seconds, above 0 and up to {_LONGEST_TIMEOUT}, not {value!r}."
+        )
     return seconds
 
 
@@ -78,7 +80,9 @@ def _parsed_by(parse: Callable[[object], object], rebuild: str = "") -> dict[str
 class Settings:
     """Each field is a value of conf.py, under `PREFIX`. Folders are relative to conf.py."""
 
-    defaults: Options = field(default_factory=dict, metadata=_parsed_by(parse_shared_options, "env"))
+    defaults: Options = field(
+        default_factory=dict, metadata=_parsed_by(parse_shared_options, "env")
+    )
     autodoc: tuple[Pattern, ...] = field(default=(), metadata=_parsed_by(_patterns, "env"))
     traces: str = field(default="", metadata=_parsed_by(_path))
     traces_mode: str = field(default="update", metadata=_parsed_by(_mode))

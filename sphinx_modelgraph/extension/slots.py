@@ -1,10 +1,13 @@
 """Puts each result where its directive stood, in the form that the builder can write."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
+from sphinx.transforms.post_transforms import SphinxPostTransform
 
 from sphinx_modelgraph.extension.build import build_of, figure_form
 from sphinx_modelgraph.extension.html import ERROR_CLASS, viewer_node
@@ -44,6 +47,9 @@ def _fill_figure(app: Sphinx, slot: modelgraph_slot, rendered: Rendered, linker:
         if app.builder.format == "latex":
             fit_to_page(image)
     elif app.builder.format == "html":
+        if use.width.endswith("%") and slot.parent.get("align") in ("left", "right"):
+            # A share of the column, and not of a float that is only as wide as its content.
+            slot.parent["width"], use = use.width, replace(use, width="100%")
         slot.replace_self(viewer_node(rendered.drawing, use, linker))
     else:
         slot.replace_self(nodes.paragraph("", use.alt or rendered.drawing.description))
@@ -68,5 +74,11 @@ def _notice(app: Sphinx, result: Result) -> nodes.paragraph:
 
 
 def setup_slots(app: Sphinx) -> None:
-    # Early, so that other extensions see ordinary nodes.
-    app.connect("doctree-resolved", _fill_slots, priority=100)
+    class FillSlots(SphinxPostTransform):
+        # First, so that the builder's own transforms see ordinary figures and tables.
+        default_priority = 5
+
+        def run(self, **options: Any) -> None:
+            _fill_slots(app, self.document, self.env.docname)
+
+    app.add_post_transform(FillSlots)

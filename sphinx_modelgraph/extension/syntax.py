@@ -16,7 +16,7 @@ from sphinx_modelgraph.request import split_line
 _FIELD = re.compile(r"\s*:([\w-]+):(?:\s+|$)(.*)")
 _YAML_KEY = re.compile(r"([\w-]+)\s*:(?:\s+|$)(.*)")
 _YAML_RULE = re.compile(r"-{3,}\s*")
-_QUOTED = re.compile(r'''"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)\'''', re.DOTALL)
+_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)\'""", re.DOTALL)
 _TARGETS = re.compile(r"\s*\w+[.:][\w*?[]")
 _PROSE = ("caption", "alt")
 

@@ -49,6 +49,11 @@ def fill_table(slot: modelgraph_slot, table: Table, linker: Linker, format: str)
         node.parent.insert(node.parent.index(node) + 1, notes)
     if format == "latex":
         fit_table(node, table)
+    elif format == "html":
+        # Not every theme lets a table that is wider than the column scroll.
+        frame = nodes.container(classes=[f"{TABLE_CLASS}-frame"])
+        node.parent.replace(node, frame)
+        frame += node
 
 
 def one_cell(content: nodes.paragraph) -> nodes.tgroup:

@@ -86,7 +86,9 @@ class Runner:
             elif not problems[order] and not order.optional:
                 problems[order] = (_NO_MODEL,)
         rendered = self._render(set(renders.values()), self.traces.cache)
-        results = {order: rendered[renders[order]] if order in renders else Result() for order in orders}
+        results = {
+            order: rendered[renders[order]] if order in renders else Result() for order in orders
+        }
         return {o: Result(r.rendered, problems[o] + r.problems, r.key) for o, r in results.items()}
 
     def _render(self, jobs: Collection[RenderJob], cache: Cache) -> dict[Job, Result]:

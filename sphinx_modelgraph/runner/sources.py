@@ -140,7 +140,9 @@ class Sources:
         for place in self._places(top) if top else ():
             if path.is_relative_to(place):
                 return "module:" + "/".join([top, *path.relative_to(place).parts])
-        shared = next((folder for folder in path.parents if self._root.is_relative_to(folder)), None)
+        shared = next(
+            (folder for folder in path.parents if self._root.is_relative_to(folder)), None
+        )
         # A file that shares no more than the home folder with the checkout does not move with it.
         if shared is None or Path(os.path.expanduser("~")).is_relative_to(shared):  # noqa: PTH111
             return f"path:{path}"

@@ -76,7 +76,9 @@ class Store:
     def unused(self) -> list[str]:
         """Names of the stored traces that this build has not asked for."""
         names = (path.name for path in self.folder.glob("*"))
-        return sorted(name for name in names if _OUR_FILE.fullmatch(name) and name not in self._used)
+        return sorted(
+            name for name in names if _OUR_FILE.fullmatch(name) and name not in self._used
+        )
 
 
 def _asked(request: TraceRequest) -> dict[str, Any]:

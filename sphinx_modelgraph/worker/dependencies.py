@@ -64,7 +64,9 @@ class Dependencies:
             if module in self._loads.modules:
                 yield from self._outline(module).used | self._loads.imports[module]
                 # Whether an optional import is there can decide what a model is built from.
-                yield from (_module_only(n.partition(".")[0]) for n in self._outline(module).imported)
+                yield from (
+                    _module_only(n.partition(".")[0]) for n in self._outline(module).imported
+                )
             return
         module, _, rest = name.partition(".")
         while True:

@@ -65,7 +65,9 @@ class Models:
     def answer(self, job: TraceJob | MatchJob) -> Found | Failed:
         try:
             if isinstance(job, MatchJob):
-                return self._found(job, "".join(f"{t}\n" for t in find_targets(job.pattern, job.scope)))
+                return self._found(
+                    job, "".join(f"{t}\n" for t in find_targets(job.pattern, job.scope))
+                )
             if job.optional and not _is_worth_trying(job):
                 return self._found(job, "")
             traced = trace_request(job.request, self.max_memory)

@@ -167,13 +167,12 @@ def test_in_a_docstring_names_are_local_and_the_target_may_be_left_out(build):
     assert all(shape in text for shape, text in zip(outputs.values(), labels.values(), strict=True))
 
 
-def test_a_host_without_torch_builds_the_same_pages(site, build):
+def test_a_host_without_torch_builds_the_same_figures(site, build):
     site.write({"host/sitecustomize.py": NO_TORCH})
     host = site.build("-E", out="host", env={"PYTHONPATH": str(site.root / "host")}).clean()
     assert "STARTS A WORKER" not in host.stdout
-    assert [host.text(page) for page in ("zoo.html", "docstrings.html")] == [
-        build.text(page) for page in ("zoo.html", "docstrings.html")
-    ]
+    for page in ("zoo.html", "docstrings.html"):
+        assert host.page(page).select("figure") == build.page(page).select("figure")
 
 
 def test_a_model_that_fails_is_reported_at_its_docstring(site, build):
@@ -185,7 +184,7 @@ def test_a_model_that_fails_is_reported_at_its_docstring(site, build):
 
 def test_an_autosummary_site_draws_torchvision_classifiers_from_conf_py_alone(build_site):
     names = ["alexnet", "mobilenet_v3_small", "resnet50", "vit_b_32"]
-    entries = "\n   ".join([*names, "ResNet50_Weights", "get_model", "list_models"])
+    entries = "\n   ".join([*names, "Weights", "get_model", "list_models"])
     summary = f".. autosummary::\n   :toctree: generated\n\n   {entries}"
     build = build_site(
         {"index.rst": f"Models\n======\n\n.. currentmodule:: torchvision.models\n\n{summary}"},

@@ -123,7 +123,7 @@ def test_it_is_an_ordinary_figure(build):
     figure = page.select_one("figure#whole")
     assert {"align-right", "wide", "extra"} <= set(figure["class"])
     caption = figure.select_one(".caption-text")
-    assert caption.text.split() == "The whole Net, as Bob’s team drew it".split()
+    assert caption.text.split() == ["The", "whole", "Net,", "as", "Bob’s", "team", "drew", "it"]
     assert caption.em.text == "whole"
     assert [link.text for link in page.select(".std-numref")] == ["Fig. 1", "Fig. 2"]
     drawing = figure.select_one(".modelgraph")
@@ -140,7 +140,7 @@ def test_a_caption_in_myst_is_markdown_and_is_not_cut(build):
 def test_names_and_settings_stay_text(build):
     (figure,) = build.figures("odd.html")
     assert not figure.select("script, svg b")
-    assert '<b>&"名\'{}' in figure.text and '<script>alert("x")</script> &' in figure.text
+    assert "<b>&\"名'{}" in figure.text and '<script>alert("x")</script> &' in figure.text
 
 
 def test_only_pages_with_a_figure_load_the_style_and_the_script(build):

@@ -12,7 +12,7 @@ from tests.sites import with_index
 
 TORCH = "https://torch.example/docs/"
 INVENTORY = b"# Sphinx inventory version 2\n# Project: T\n# Version: 1\n# zlib\n" + zlib.compress(
-    b"torch.nn.Conv2d py:class 1 Conv2d.html#$ -\ntorch.mean py:function 1 mean.html#$ -\n"
+    b"torch.nn.Conv2d py:class 1 Conv2d.html#$ -\ntorch.Tensor.mean py:method 1 mean.html#$ -\n"
 )
 FIGURE = ".. modelgraph:: pkg.Net :input: 1,3,8,8"
 FILES = with_index(
@@ -70,7 +70,7 @@ def test_a_class_links_to_its_page_in_the_site(builds, builder):
 def test_layers_and_functions_link_through_intersphinx(builds, builder):
     found = links(builds[builder], NESTED[builder])
     assert found["Conv2d"] == f"{TORCH}Conv2d.html#torch.nn.Conv2d"
-    assert found["mean"] == f"{TORCH}mean.html#torch.mean"
+    assert found["mean"] == f"{TORCH}mean.html#torch.Tensor.mean"
 
 
 @pytest.mark.parametrize("builder", ["html", "dirhtml"])

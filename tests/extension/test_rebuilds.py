@@ -35,7 +35,9 @@ PAGES = {
 
 @pytest.fixture(scope="module")
 def first(make_site):
-    site = make_site(with_index(PAGES) | CODE, code=WATCH, modelgraph_cache="kept", modelgraph_jobs=1)
+    site = make_site(
+        with_index(PAGES) | CODE, code=WATCH, modelgraph_cache="kept", modelgraph_jobs=1
+    )
     return site, site.build().clean()
 
 
@@ -60,7 +62,12 @@ def is_idle(build):
 
 def test_the_first_build_traces_each_model_once(first):
     _, build = first
-    assert build.traced == ["pkg.Layered", "pkg.Plain", "pkg.plain.doubles", "torch.nn.Linear(4, 9)"]
+    assert build.traced == [
+        "pkg.Layered",
+        "pkg.Plain",
+        "pkg.plain.doubles",
+        "torch.nn.Linear(4, 9)",
+    ]
     assert not is_idle(build)
 
 

@@ -18,9 +18,9 @@ PAGES = {
         .. modelgraph-table:: nets.Net
            :input: 1,3,8,8
            :caption: The *layers*
-           :name: layers
+           :name: net-layers
 
-        See :numref:`layers`.
+        See :numref:`net-layers`.
     """,
     "body.md": """
         ```{modelgraph-table}
@@ -75,7 +75,7 @@ def test_a_table_shares_the_trace_of_a_figure(build):
 
 def test_it_is_an_ordinary_table(build):
     page = build.page("layers.html")
-    assert page.select_one("table#layers caption em").text == "layers"
+    assert page.select_one("table#net-layers caption em").text == "layers"
     assert page.select_one(".std-numref").text == "Table 1"
 
 

@@ -10,7 +10,7 @@ THEMES = {
     "sphinx_rtd_theme": [],
     "furo": ["button.theme-toggle:visible"],
     "pydata_sphinx_theme": ["button.theme-switch-button:visible", "[data-mode=dark]:visible"],
-    "shibuya": ["button.js-theme:visible"],
+    "shibuya": ["button.js-theme:visible"] * 2,
 }
 PAGE = """
     Models
@@ -23,6 +23,8 @@ PAGE = """
     .. modelgraph:: nets.Net :input: B,3,8,8 :direction: LR :align: center
 
     .. modelgraph:: nets.Block(2) :input: B,2,8,8 :align: right
+
+    .. modelgraph:: nets.Block(2) :input: B,2,8,8 :align: left :width: 90%
 
     .. modelgraph-table:: nets.Net :input: B,3,8,8
 

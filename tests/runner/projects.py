@@ -47,7 +47,9 @@ class Project(Site):
             return iter(())
 
         with self._importable():
-            traces = Traces(Cache(self.root / "cache"), Sources(self.root), None, DEFAULT_MAX_MEMORY)
+            traces = Traces(
+                Cache(self.root / "cache"), Sources(self.root), None, DEFAULT_MAX_MEMORY
+            )
             traces.answer([TraceJob(one.requests[0]) for one in orders], run)
         return asked
 
