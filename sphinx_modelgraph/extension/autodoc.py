@@ -4,6 +4,8 @@ The figure joins the finished description and not the docstring, where napoleon 
 and autosummary could take it for the first sentence.
 """
 
+from typing import cast
+
 from docutils import nodes
 from msgspec.structs import replace
 from sphinx import addnodes
@@ -17,12 +19,15 @@ from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.uses import modelgraph_slot
 from sphinx_modelgraph.runner import Order, Problem
 
-_SEEN = "modelgraph_documented"
+
+def _documented(app: Sphinx) -> set[str]:
+    """The classes and functions that autodoc has met in the current document."""
+    return cast(set[str], app.env.temp_data.setdefault("modelgraph_documented", set()))
 
 
 def _note_documented(app: Sphinx, what: str, name: str, *rest: object) -> None:
     if what in ("class", "function"):
-        app.env.temp_data.setdefault(_SEEN, set()).add(name)
+        _documented(app).add(name)
 
 
 def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_content) -> None:
@@ -31,7 +36,7 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
         return
     name = f"{signature.get('module')}.{signature.get('fullname')}"
     settings = settings_of(app.config)
-    if name not in app.env.temp_data.get(_SEEN, ()):
+    if name not in _documented(app):
         return
     if not match_patterns(settings.autodoc, name).wanted or _has_figure(content):
         return

@@ -1,6 +1,5 @@
 """`modelgraph` and `modelgraph-table`. They only take an order; `build` fills it."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar
@@ -16,7 +15,7 @@ from sphinx_modelgraph.extension.orders import Context, check_one_source
 from sphinx_modelgraph.extension.patterns import Options
 from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.syntax import Typed, read_directive
-from sphinx_modelgraph.extension.uses import Use, modelgraph_slot, uses_of
+from sphinx_modelgraph.extension.uses import Use, modelgraph_slot
 from sphinx_modelgraph.request import is_pattern, parse_options, parse_target, split_targets
 from sphinx_modelgraph.runner import Form, Order, Problem, digest
 
@@ -67,10 +66,10 @@ class _ModelDirective(SphinxDirective):
     def _documented_name(self) -> str:
         """The class or function in whose description the directive stands."""
         module, owner = (self.env.ref_context.get(key) for key in ("py:module", "py:class"))
-        if owner:
-            return f"{module}.{owner}" if module else owner
-        docstring = re.search(r"docstring of ([\w.]+)$", self.get_source_info()[0] or "")
-        return docstring[1] if docstring and docstring[1] != module else ""
+        name = owner or self.env.temp_data.get("object") or ""
+        if isinstance(name, tuple):  # Sphinx before 8.2 keeps the name with its prefix.
+            name = name[0]
+        return f"{module}.{name}" if module and name else name
 
 
 class FigureDirective(_ModelDirective):
@@ -101,17 +100,15 @@ class TableDirective(_ModelDirective):
 def fill_holder(
     holder: nodes.Element, env: BuildEnvironment, order: Order | Problem, options: Options
 ) -> None:
-    """Give a figure or table the slot for `order`, and note the use."""
-    uses = uses_of(env).setdefault(env.docname, [])
+    """Give a figure or table the slot for `order`."""
     use = Use(
         docname=env.docname,
         location=f"{holder.source}:{holder.line or ''}",
-        id=f"modelgraph-{digest(env.docname.encode())[:6]}-{len(uses)}",
+        id=f"modelgraph-{digest(env.docname.encode())[:6]}-{env.new_serialno('modelgraph')}",
         order=order,
         alt=options.get("alt", ""),
         width=options.get("width", ""),
     )
-    uses.append(use)
     holder += modelgraph_slot(use=use)
     holder["classes"] += filter(None, map(nodes.make_id, options.get("class", ())))
     if "align" in options:
@@ -135,7 +132,7 @@ def numbered(holder: nodes.Element) -> nodes.Element:
 
 def _readable_options(typed: Typed) -> Options:
     """The options that parse, so that a placeholder keeps its caption and its label."""
-    options = {}
+    options: Options = {}
     for name, value in typed.options.items():
         with suppress(RequestError):
             options |= parse_options({name: value})

@@ -47,9 +47,9 @@ class Linker:
         return nodes.reference("", "", refuri=url, internal=False) if url else None
 
     def _in_this_site(self, name: str) -> nodes.Element | None:
-        env = self.app.env
+        env, label = self.app.env, nodes.inline("", name)
         return env.get_domain("py").resolve_xref(
-            env, self.docname, self.app.builder, "obj", name, self._xref(name), nodes.Text(name)
+            env, self.docname, self.app.builder, "obj", name, self._xref(name), label
         )
 
     def _elsewhere(self, name: str) -> nodes.Element | None:

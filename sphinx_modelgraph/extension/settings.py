@@ -144,6 +144,6 @@ def setup_settings(app: Sphinx) -> None:
         # Sphinx reads -D by the type of the default: a dict takes single keys, None any text.
         rebuild = setting.metadata["rebuild"]
         default: object = {} if rebuild else None
-        app.add_config_value(PREFIX + setting.name, default, rebuild, types=Any)  # type: ignore[arg-type]
+        app.add_config_value(PREFIX + setting.name, default, rebuild, types=Any)
     app.connect("builder-inited", _read_settings)
     app.connect("builder-inited", _check_names)

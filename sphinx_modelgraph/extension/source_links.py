@@ -67,7 +67,8 @@ def _definitions(sources: Sources, module: str) -> dict[str, tuple[str, int, int
 
 def _linked_sources(app: Sphinx) -> dict[str, dict[str, str]]:
     """For each module, the names whose source a page may link to, each with such a page."""
-    build, linked = build_of(app), {}  # type: ignore[var-annotated]
+    build = build_of(app)
+    linked: dict[str, dict[str, str]] = {}
     if build is None or not _has_viewcode(app):
         return linked
     documented = app.env.domaindata["py"]["objects"]

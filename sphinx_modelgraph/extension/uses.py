@@ -32,6 +32,12 @@ def uses_of(env: BuildEnvironment) -> dict[str, list[Use]]:
     return vars(env).setdefault("modelgraph_uses", {})
 
 
+def _collect(app: Sphinx, doctree: nodes.document) -> None:
+    """From the finished document: some extensions parse a docstring only to throw it away."""
+    if uses := [slot["use"] for slot in doctree.findall(modelgraph_slot)]:
+        uses_of(app.env)[app.env.docname] = uses
+
+
 def _purge(app: Sphinx, env: BuildEnvironment, docname: str) -> None:
     uses_of(env).pop(docname, None)
 
@@ -44,5 +50,6 @@ def _merge(
 
 def setup_uses(app: Sphinx) -> None:
     app.add_node(modelgraph_slot)
+    app.connect("doctree-read", _collect, priority=900)
     app.connect("env-purge-doc", _purge)
     app.connect("env-merge-info", _merge)

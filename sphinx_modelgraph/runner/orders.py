@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sphinx_modelgraph.request import TraceRequest, ViewOptions, is_pattern
-from sphinx_modelgraph.runner.cache import Cache, cache_key
+from sphinx_modelgraph.runner.cache import cache_key
 from sphinx_modelgraph.runner.jobs import (
     Failed,
     Form,
@@ -55,6 +56,12 @@ class Result:
     key: str = ""
 
 
+class _Traced(NamedTuple):
+    #: The name and the JSON of each model of an order.
+    traces: tuple[tuple[str, str], ...]
+    problems: tuple[Problem, ...]
+
+
 @dataclass(frozen=True)
 class Runner:
     """Fills orders. It starts a worker only for what neither the cache nor the store has."""
@@ -66,33 +73,44 @@ class Runner:
     jobs: int | None = None
 
     def fill(self, orders: Collection[Order]) -> dict[Order, Result]:
-        requests = [request for order in orders for request in order.requests]
+        traced = self._trace(orders)
+        renders = {
+            order: RenderJob(traces, order.view, order.form)
+            for order, (traces, _) in traced.items()
+            if traces
+        }
+        rendered = self._render(set(renders.values()))
+        results = {}
+        for order, (traces, problems) in traced.items():
+            result = rendered[renders[order]] if traces else Result()
+            if not (traces or problems or order.optional):
+                problems = (_NO_MODEL,)
+            results[order] = Result(result.rendered, problems + result.problems, result.key)
+        return results
+
+    def _trace(self, orders: Collection[Order]) -> dict[Order, _Traced]:
+        requests = {request for order in orders for request in order.requests}
         globs = {_match_job(request) for request in requests if is_pattern(request.target)}
-        with self._pool(len(set(requests)) + _JOBS_PER_WORKER * len(globs)) as pool:
+        with self._pool(len(requests) + _JOBS_PER_WORKER * len(globs)) as pool:
             answers = self.traces.answer(globs, partial(self._run, pool, "matching"))
             wanted = {order: _trace_jobs(order, answers) for order in orders}
             # Equal requests are traced once, as required if any order requires it.
             every = sorted((j for jobs in wanted.values() for j in jobs), key=lambda j: -j.optional)
             shared = {job.request: job for job in every}
             answers |= self.traces.answer(shared.values(), partial(self._run, pool, "tracing"))
-
-        renders, problems = {}, {}
+        traced = {}
         for order, jobs in wanted.items():
-            traced = [(str(job), answers[shared[job.request]]) for job in jobs]
             matched = [answers[_match_job(r)] for r in order.requests if is_pattern(r.target)]
-            problems[order] = tuple(p for a in matched + [a for _, a in traced] for p in a.problems)
-            if texts := tuple((name, answer.text) for name, answer in traced if answer.text):
-                renders[order] = RenderJob(texts, order.view, order.form)
-            elif not problems[order] and not order.optional:
-                problems[order] = (_NO_MODEL,)
-        rendered = self._render(set(renders.values()), self.traces.cache)
-        results = {
-            order: rendered[renders[order]] if order in renders else Result() for order in orders
-        }
-        return {o: Result(r.rendered, problems[o] + r.problems, r.key) for o, r in results.items()}
+            found = [answers[shared[job.request]] for job in jobs]
+            traced[order] = _Traced(
+                tuple((str(job), a.text) for job, a in zip(jobs, found, strict=True) if a.text),
+                tuple(problem for answer in matched + found for problem in answer.problems),
+            )
+        return traced
 
-    def _render(self, jobs: Collection[RenderJob], cache: Cache) -> dict[Job, Result]:
-        sources, dot = self.traces.sources, self.settings.dot or os.environ.get("MODELGRAPH_DOT")
+    def _render(self, jobs: Collection[RenderJob]) -> dict[Job, Result]:
+        cache, sources = self.traces.cache, self.traces.sources
+        dot = self.settings.dot or os.environ.get("MODELGRAPH_DOT")
         tools = [sources.digest("library:graphviz"), sources.digest("library:pygraphviz")]
         if dot or not sources.provides("pygraphviz"):
             tools.append(digest_program(dot or "dot"))

@@ -14,6 +14,7 @@ import msgspec
 
 from sphinx_modelgraph.runner.deaths import explain_death
 from sphinx_modelgraph.runner.jobs import Died, Job, Outcome, Reply, Spent, WorkerSettings
+from sphinx_modelgraph.runner.sources import search_path
 
 _START = (
     "import sys, json; sys.path[:] = json.loads(sys.argv.pop(1));"
@@ -46,9 +47,9 @@ class Worker:
         self._stopping = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._log_read = 0
-        search_path = json.dumps([str(entry) for entry in sys.path])
+        folders = json.dumps(search_path(Path(settings.root)))
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, search_path, msgspec.json.encode(settings).decode()],
+            [sys.executable, "-c", _START, folders, msgspec.json.encode(settings).decode()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

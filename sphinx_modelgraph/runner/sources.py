@@ -23,11 +23,11 @@ def digest(data: bytes) -> str:
 
 
 def digest_path(path: Path) -> str:
-    """The digest of a file's content or of the modules in a folder; "" if it cannot be read."""
+    """The digest of a file's content or of the names of a folder's modules, or else ""."""
     try:
         if path.is_dir():
-            modules = [*path.rglob("*.py")]
-            return digest(repr(sorted(m.relative_to(path).parts for m in modules)).encode())
+            modules = [*path.glob("*.py"), *path.glob("*/__init__.py")]
+            return digest(ascii(sorted(m.relative_to(path).parts for m in modules)).encode())
         if not path.is_file():
             return ""
         size = path.stat().st_size
@@ -42,6 +42,11 @@ def digest_path(path: Path) -> str:
         return ""
 
 
+def absolute(path: str) -> Path:
+    """Not `resolve`: through a symbolic link, a file would no longer lie in its package."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def digest_program(name: str) -> str:
     """The digest of a program on PATH."""
     path = shutil.which(name)
@@ -53,6 +58,12 @@ def own_digest() -> str:
     """Changes with this package's code and with Python's version."""
     files = sorted(_PACKAGE.rglob("*.py"))
     return digest(repr([sys.version_info[:2], *map(digest_path, files)]).encode())
+
+
+def search_path(root: Path) -> list[str]:
+    """`sys.path` for a worker. A relative entry that conf.py added was meant from its `root`."""
+    places = (Path(start, entry) for entry in sys.path for start in (Path.cwd(), root))
+    return list(dict.fromkeys(map(os.path.normpath, places)))
 
 
 def is_library(path: Path) -> bool:
@@ -110,10 +121,13 @@ class Sources:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._search_path = list(sys.path)
+        self._search_path = search_path(root)
         self._specs: dict[str, ModuleSpec | None] = {}
         self._digests: dict[str, str] = {}
+        # An earlier build in this process may have seen other files.
         invalidate_caches()
+        for remembered in (_distribution, _installed_in, _digest_distribution):
+            remembered.cache_clear()
 
     def unchanged(self, digests: Mapping[str, str]) -> bool:
         return all(self.digest(locator) == known for locator, known in digests.items())
@@ -164,8 +178,8 @@ class Sources:
         spec = self._spec(top)
         if spec is None:
             return []
-        places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-        return [Path(os.path.abspath(place)) for place in places if place]  # noqa: PTH100
+        file = [spec.origin] if spec.origin and spec.has_location else []
+        return list(map(absolute, spec.submodule_search_locations or file))
 
     def _spec(self, top: str) -> ModuleSpec | None:
         if top not in self._specs:

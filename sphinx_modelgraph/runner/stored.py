@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from sphinx_modelgraph.errors import FormatError, RequestError
-from sphinx_modelgraph.graph import Symbol, from_json, read_graph, to_json
+from sphinx_modelgraph.graph import from_json, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import write_whole
@@ -56,15 +56,16 @@ class Store:
         differ, so that the file does not churn and every machine builds the same site.
         """
         path, stored = self.path(job), self.read(job)
+        if stored == fresh:
+            return fresh
         if stored is None:
             complaint = f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}"
-        elif stored == fresh:
-            return stored
-        elif changes := _changes(job, stored, fresh):
+        else:
+            changes = _changes(job, stored, fresh)
+            if not changes and (self.checking or not _has_moved(job, stored, fresh)):
+                return stored
             complaint = f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}"
-            complaint += "\n" + changes.rstrip()
-        elif self.checking or isinstance(job, MatchJob) or _symbols(stored) == _symbols(fresh):
-            return stored
+            complaint += f"\n{changes}"
         if self.checking:
             raise FormatError(complaint)
         try:
@@ -95,9 +96,9 @@ def _changes(job: TraceJob | MatchJob, stored: str, fresh: str) -> str:
     return "\n".join(removed + [f"+ {target}" for target in new if target not in old])
 
 
-def _symbols(trace: str) -> dict[str, Symbol]:
+def _has_moved(job: TraceJob | MatchJob, stored: str, fresh: str) -> bool:
     """A class that has moved makes no trace stale, but its links need the new place."""
-    return from_json(trace).symbols
+    return isinstance(job, TraceJob) and from_json(stored).symbols != from_json(fresh).symbols
 
 
 def _read_targets(path: Path) -> str:

@@ -53,7 +53,7 @@ def main() -> None:
 
 
 def _take_streams() -> tuple[BinaryIO, BinaryIO, BinaryIO]:
-    """Keep the three standard streams for ourselves; a model reads nothing and prints to nowhere."""
+    """Keep the standard streams for ourselves; a model reads nothing and prints to nowhere."""
     streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(2), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in range(3):

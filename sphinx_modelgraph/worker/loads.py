@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from sphinx_modelgraph.runner.sources import digest_path, is_library
+from sphinx_modelgraph.runner.sources import absolute, digest_path, is_library
 
 #: Stands for the running job among the names of modules.
 JOB = ""
 _OURS = "sphinx_modelgraph."
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir"})
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -44,7 +45,7 @@ class Loads:
         library_code, plain_import = SourceFileLoader.get_code, importlib.import_module
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-            path = _absolute(loader.path)
+            path = absolute(loader.path)
             if is_library(path):
                 return library_code(loader, name)
             # Bytecode is never used: it is trusted by size and time, and a backdated edit has both.
@@ -53,7 +54,7 @@ class Loads:
                 self.modules[name] = Source(path, loader.get_data(loader.path))
             finally:
                 self._busy = False
-            if not sys._getframe(2).f_code.co_filename.startswith("<frozen importlib"):
+            if not _is_importlib(sys._getframe(2)):
                 self._note_import(name)
             return loader.source_to_code(self.modules[name].text, loader.path)
 
@@ -81,20 +82,26 @@ class Loads:
             self.imports[module].add(name)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or self._busy or isinstance(arguments[0], int):
+        if event not in _EVENTS or self._busy or isinstance(arguments[0], int | None):
             return
         self._busy = True
         try:
-            self._note_open(_absolute(os.fsdecode(arguments[0])), arguments[2])
+            path = absolute(os.fsdecode(arguments[0]))
+            if event != "open":
+                # A package that imports whatever it finds in a folder depends on what is there.
+                if (path / "__init__.py").is_file() and not _is_importlib(sys._getframe(1)):
+                    self._note_read(path)
+            elif arguments[2] & _WRITING:
+                self._written.add(path)
+            else:
+                self._note_read(path)
         except (OSError, ValueError):
-            pass  # The open itself is about to fail with a better message.
+            pass  # The call itself is about to fail with a better message.
         finally:
             self._busy = False
 
-    def _note_open(self, path: Path, flags: int) -> None:
-        if flags & _WRITING:
-            self._written.add(path)
-        elif path.suffix != ".pyc" and not str(path).startswith(_SYSTEM) and not is_library(path):
+    def _note_read(self, path: Path) -> None:
+        if path.suffix != ".pyc" and not str(path).startswith(_SYSTEM) and not is_library(path):
             if path not in self._digests:
                 self._digests[path] = digest_path(path)
             for module in self._callers():
@@ -114,6 +121,5 @@ class Loads:
         return callers | {JOB}
 
 
-def _absolute(path: str) -> Path:
-    # Not resolve(): through a symbolic link, a file would no longer lie in its package.
-    return Path(os.path.abspath(path))  # noqa: PTH100
+def _is_importlib(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith("<frozen importlib")

@@ -11,7 +11,7 @@ _DEEPEST = 4
 
 
 class StateWatch:
-    """Remembers what the project's modules and torch.nn hold, down to their classes and settings."""
+    """Remembers what the project's modules and torch.nn hold, down to classes and settings."""
 
     def __init__(self, modules: Iterable[str]) -> None:
         self._modules = [*modules, *_TORCH]

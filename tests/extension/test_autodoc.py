@@ -108,7 +108,13 @@ PATTERNS = {
 PAGES = {
     "zoo.rst": ".. automodule:: zoo\n   :members:\n   :undoc-members:",
     "docstrings.rst": ".. automodule:: docstrings\n   :members:",
-    "manual.rst": ".. py:class:: zoo.ByHand\n\n.. modelgraph:: zoo.Tagger",
+    "manual.rst": """
+        .. modelgraph:: zoo.Tagger
+
+        .. py:function:: nets.small
+
+           .. modelgraph:: :input: 9,3,8,8
+    """,
 }
 FILES = with_index(PAGES) | {"nets.py": NETS, "zoo.py": ZOO, "docstrings.py": DOCSTRINGS}
 
@@ -158,6 +164,10 @@ def test_the_figure_stands_between_the_docstring_and_the_members(build):
 
 def test_a_directive_takes_its_input_from_a_matching_pattern(build):
     assert "B×T×6" in build.labels("manual.html")[0]
+
+
+def test_in_a_description_written_by_hand_the_target_may_be_left_out(build):
+    assert "9×7" in build.labels("manual.html")[1]
 
 
 def test_in_a_docstring_names_are_local_and_the_target_may_be_left_out(build):

@@ -7,14 +7,15 @@ import pytest
 from tests.extension.models import NETS, WATCH
 from tests.sites import with_index
 
+BODY = "from nets import Net as model"
 #: All of these ask for the same figure.
 SPELLINGS = {
     "line.rst": ".. modelgraph:: nets.Net :input: 1,3,8,8 :depth: 1",
     "block.rst": ".. modelgraph:: nets.Net\n   :input: 1x3x8x8\n   :depth: 1",
     "mixed.rst": ".. modelgraph:: nets:Net() :depth: 1\n   :input: (1, 3,\n      8, 8)",
     "below.rst": ".. modelgraph::\n   nets.Net\n   :input: float[1,3,8,8]\n   :depth: 1",
-    "body.rst": ".. modelgraph::\n   :input: 1,3,8,8\n   :depth: 1\n\n   from nets import Net as model",
-    "body_line.rst": ".. modelgraph:: :input: 1,3,8,8 :depth: 1\n\n   from nets import Net as model",
+    "body.rst": f".. modelgraph::\n   :input: 1,3,8,8\n   :depth: 1\n\n   {BODY}",
+    "body_line.rst": f".. modelgraph:: :input: 1,3,8,8 :depth: 1\n\n   {BODY}",
     "body_args.rst": """
         .. modelgraph:: :depth: 1
 
@@ -28,8 +29,8 @@ SPELLINGS = {
     "md_block.md": "```{modelgraph} nets.Net\n:input: [1,3,8,8]\n:depth: 1\n```",
     "md_yaml.md": "```{modelgraph} nets.Net\n---\ninput: '1,3,8,8'\ndepth: 1\n---\n```",
     "md_colons.md": ":::{modelgraph} nets.Net\n:input: 1×3×8×8\n:depth: 1\n:::",
-    "md_body.md": "```{modelgraph}\n:input: 1,3,8,8\n:depth: 1\n\nfrom nets import Net as model\n```",
-    "md_body_line.md": "```{modelgraph} :input: 1,3,8,8 :depth: 1\nfrom nets import Net as model\n```",
+    "md_body.md": f"```{{modelgraph}}\n:input: 1,3,8,8\n:depth: 1\n\n{BODY}\n```",
+    "md_body_line.md": f"```{{modelgraph}} :input: 1,3,8,8 :depth: 1\n{BODY}\n```",
     "md_rst.md": "```{eval-rst}\n.. modelgraph:: nets.Net :input: 1,3,8,8 :depth: 1\n```",
 }
 PAGES = {

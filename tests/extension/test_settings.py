@@ -39,7 +39,12 @@ def test_checking_with_no_folder_of_traces_fails(make_site):
 
 def test_defaults_apply_unless_the_directive_or_the_command_line_overrides_them(make_site):
     page = ".. modelgraph:: nets.Net\n.. modelgraph:: nets.Net :input: 4,3,8,8"
-    site = make_site({"index.rst": page, "nets.py": NETS}, modelgraph_defaults={"input": "B,3,8,8"})
+    site = make_site(
+        {"index.rst": page, "source/nets.py": NETS},
+        modelgraph_defaults={"input": "B,3,8,8"},
+        # Relative to conf.py, which is not where the build runs.
+        code="sys.path.insert(0, 'source')",
+    )
     flags = "-D", "modelgraph_timeout=99.5", "-D", "modelgraph_max_memory=1GB"
     more = "-D", "modelgraph_jobs=1", "-D", "modelgraph_defaults.show=dtype"
     inherited, own = site.build(*flags, *more).clean().labels()

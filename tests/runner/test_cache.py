@@ -24,8 +24,7 @@ WAYS = {
     "lazy": model("def width():\n    from .parts.lazy import W\n    return W", "width()"),
     "dynamic": model("import importlib", "importlib.import_module('zoo.parts.' + 'dynamic').W"),
     "data": model(
-        "import json, pathlib\nW = json.loads(pathlib.Path(__file__).with_name('w.json').read_text())",
-        "W",
+        "import pathlib\nW = int(pathlib.Path(__file__).with_name('w.json').read_text())", "W"
     ),
     "library": model("import tinylib", "tinylib.W"),
     "base": "from .parts.base import Base\nclass net(Base): pass",
@@ -102,6 +101,20 @@ def test_a_module_that_fills_a_registry_counts_without_being_named(project):
     assert total_parameters(project.fill(orders)[0]) == 8
     project.edit("reg/sizes.py", "2", "3")
     assert project.outdated(orders) == ["reg.net"]
+
+
+def test_a_new_module_counts_for_a_package_that_imports_all_it_finds(project):
+    finder = """
+        import importlib, pkgutil, torch
+        PARTS = [importlib.import_module(f"found.{m.name}") for m in pkgutil.iter_modules(__path__)]
+        def net(): return torch.nn.Linear(4, len(PARTS))
+    """
+    project.write({"found/__init__.py": finder, "found/one.py": "", "other/__init__.py": ""})
+    project.write({"other/net.py": model("", "2")})
+    orders = [order("found.net"), order("other.net.net")]
+    project.fill(orders)
+    project.write({"found/two.py": "", "other/two.py": ""})
+    assert project.outdated(orders) == ["found.net"]
 
 
 def test_a_new_view_is_drawn_without_a_trace_or_torch(moved, monkeypatch):
