@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 _PLAIN = frozenset(
     {int, str, type(None), type(...), torch.dtype, torch.device, torch.memory_format, torch.layout}
 )
+_SEQUENCES = (tuple, list)
 
 
 class Signature:
@@ -36,11 +37,12 @@ class Signature:
                 parts.append((kind, value))
             elif isinstance(value, Tensor):
                 self.operands.append(value)
-                if value.layout is torch.strided and not (value.is_nested or is_lazy(value)):
+                dense = value.layout is torch.strided and not value.is_nested
+                if dense and (kind is Tensor or kind is nn.Parameter or not is_lazy(value)):
                     parts.append((value.dtype, value.shape, value.stride()))
                 else:
                     self.reusable = False
-            elif isinstance(value, tuple | list):
+            elif isinstance(value, _SEQUENCES):
                 parts.append((kind, self._freeze(value)))
             elif kind is slice:
                 parts.append((kind, self._freeze((value.start, value.stop, value.step))))
@@ -55,7 +57,9 @@ def substituted(value: Any, replace: Callable[[Any], Any], kind: Any = Tensor) -
     """`value` with `replace(item)` for each item of `kind`, in the order of `Signature`."""
     if isinstance(value, kind):
         return replace(value)
-    if isinstance(value, tuple | list) and not isinstance(value, torch.Size):
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, _SEQUENCES) and not isinstance(value, torch.Size):
         items = [substituted(item, replace, kind) for item in value]
         return getattr(type(value), "_make", type(value))(items)
     if type(value) is slice:
@@ -78,6 +82,6 @@ def tensors_in(value: Any) -> list[Tensor]:
     """The tensors in a tensor, or in nested lists and tuples."""
     if isinstance(value, Tensor):
         return [value]
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         return [tensor for item in value for tensor in tensors_in(item)]
     return []

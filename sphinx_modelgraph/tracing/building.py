@@ -39,9 +39,11 @@ class Build:
 
     def run(self, make: Callable[[], Any]) -> Any:
         """Call `make`. Raises NeedsValues if it loads or computes with weights that are missing."""
-        weightless = _Weightless(self.executor, sys._getframe())
-        mode = weightless if self._weightless else _Limited(self)
-        with register_module_parameter_registration_hook(self._registered), mode:
+        # No variable holds the mode, which holds this frame.
+        with (
+            register_module_parameter_registration_hook(self._registered),
+            _Weightless(self.executor, sys._getframe()) if self._weightless else _Limited(self),
+        ):
             made = make()
         if self.executor.refusal is not None:
             raise self.executor.refusal
@@ -108,6 +110,8 @@ class _Weightless(OnCpu):
             return func(*args, **kwargs)
         if len(sys.modules) != self._module_count and self._is_importing():
             return super().__torch_function__(func, types, args, kwargs)
+        if role is Role.IMPORT and args and type(args[0]) in (int, float):
+            return super().__torch_function__(func, types, args, kwargs)
         if name in _SIZED and (size := _size(args)) is not None:
             is_weight = name == "empty" and (kwargs.get("dtype") or torch.float).is_floating_point
             if size > (1 if is_weight else _MAX_REAL_SIZE):
@@ -118,6 +122,12 @@ class _Weightless(OnCpu):
             if isinstance(target, Tensor) and not is_lazy(target):
                 if name in _INITIALISERS and self._skips(target, name):
                     return target
+                if (
+                    name in FILLS
+                    and all(type(arg) in (int, float) for arg in args[1:])
+                    and not kwargs
+                ):
+                    return func(*args)
                 if name == "copy_" and self._executor.is_hollow(target):
                     _refuse_checkpoint(self._executor)
         if any(isinstance(arg, Tensor) and is_lazy(arg) for arg in args):

@@ -124,6 +124,8 @@ class CallStack:
         try:
             yield
         finally:
+            # These lead back to their owner, and a cycle would keep the model for the collector.
+            self._ports = self._crossed = None
             for attributes, forward in saved:
                 attributes.pop("forward", None)
                 if forward is not None:
@@ -190,8 +192,11 @@ class CallStack:
         entries = getattr(self._local, "entries", None)
         if not entries:
             return forward(*args, **kwargs)
-        frame = sys._getframe()
-        call, source, _ = self.locate(frame.f_back)
+        caller: Any = sys._getframe(2)
+        if caller.f_code is internals.MODULE_CALL:
+            # The module has no hooks, so its call is no more than this `forward`.
+            caller = caller.f_back
+        call, source, _ = self.locate(caller)
         depth = len(entries)
         if self._crossed:
             self._crossed(call, source)
@@ -201,7 +206,7 @@ class CallStack:
         ports = None if len(args) == 1 and not kwargs and is_layer(module) else self._ports
         if ports and not call.inputs:
             call.inputs = ports(named_leaves(forward, args, kwargs))
-        entries.append(_Entry(call, frame, source, True))
+        entries.append(_Entry(call, sys._getframe(), source, True))
         try:
             result = forward(*args, **kwargs)
         except BaseException as error:

@@ -139,7 +139,7 @@ class _Recorder(Observer):
     ) -> None:
         result, operands, effect = outcome
         draft, call = self._draft, place.call
-        found = leaves(result) if isinstance(result, Tensor | tuple | list) else []
+        found = leaves(result) if isinstance(result, (Tensor, tuple, list)) else []
         made = [leaf.tensor for leaf in found]
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
         for number, _ in effect.writes:

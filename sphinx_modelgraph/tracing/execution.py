@@ -54,13 +54,12 @@ class Outcome(NamedTuple):
 
 def storage_of(tensor: Tensor) -> Any:
     """An object that all views of the same memory share. It lives as long as they do."""
-    tensor = internals.unwrapped(tensor)
-    if tensor.layout is not torch.strided:
-        return tensor
+    if tensor.layout is torch.jagged:
+        return internals.unwrapped(tensor)
     try:
         return tensor.untyped_storage()
-    except RuntimeError:
-        return tensor
+    except RuntimeError:  # It is sparse, say, or is a wrapper.
+        return storage_of(internals.unwrapped(tensor)) if internals.is_wrapped(tensor) else tensor
 
 
 class Executor:

@@ -97,7 +97,7 @@ class _Tracer(fx.Tracer):
         return [Port(key, proxy.node.name) for key, proxy in proxies]
 
     def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
-        node, frame = super().create_node(*args, **kwargs), sys._getframe()
+        node, frame = super().create_node(*args, **kwargs), sys._getframe(1)
         call, source, _ = self.stack.locate(frame)
         self.origins[node] = _Origin(call, source, model_lines(frame))
         return node

@@ -115,13 +115,17 @@ class _Functions(TorchFunctionMode):
     def __init__(self, interceptor: Interceptor) -> None:
         super().__init__()
         self._interceptor = interceptor
-        self._kernels = _Kernels(self)
+        self._kernels: Any = None
         self.busy = False
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        with self, self._kernels:
-            yield
+        self._kernels = _Kernels(self)
+        try:
+            with self, self._kernels:
+                yield
+        finally:
+            self._kernels = None  # A cycle would keep the whole model for the collector.
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

@@ -13,6 +13,8 @@ FILLS = frozenset(
     """fill_ zero_ normal_ uniform_ bernoulli_ random_ exponential_ geometric_ cauchy_
     log_normal_""".split()
 )
+#: Pointwise, though not all of their forms have the tag.
+_ACTIVATIONS = frozenset({"hardswish", "hardsigmoid", "hardtanh", "leaky_relu", "elu", "gelu"})
 #: Real arithmetic for which torch's counter has no formula. It counts other kernels as free.
 _UNCOUNTED = re.compile(
     r"(mm|mv|dot|addr)_?$|conv|linear$|_fft_|linalg_(?!vector_norm|cross)|dist(_forward)?$"
@@ -51,7 +53,7 @@ def kernel_facts(kernel: Any) -> Kernel:
         moves_no_data=kernel.is_view or torch.Tag.inplace_view in tags,
         borrows_shape=builtin and borrows_shape(name),
         random=torch.Tag.nondeterministic_seeded in tags,
-        pointwise=builtin and torch.Tag.pointwise in tags,
+        pointwise=builtin and (torch.Tag.pointwise in tags or name.rstrip("_") in _ACTIVATIONS),
         needs_values=torch.Tag.dynamic_output_shape in tags
         or torch.Tag.data_dependent_output in tags,
     )

@@ -120,13 +120,14 @@ class Ledger:
 
     def add(self, tensor: Tensor, source: Source, stands_for: Sequence[Source] = ()) -> None:
         """Note a new tensor. A view stands for the given writes, or for the memory's first."""
-        tensor = internals.unwrapped(tensor)
-        if memory := self._memory(tensor):
+        storage = storage_of(tensor)
+        memory = self._memories.get(id(storage))
+        if memory is not None and memory.storage() is storage:
+            tensor = internals.unwrapped(tensor)
             writes = frozenset(stands_for or (memory.first,))
             view = _View(weakref.ref(tensor), memory, source, writes, memory.writes[-1])
             self._views[id(tensor)] = view
         else:
-            storage = storage_of(tensor)
             self._memories[id(storage)] = _Memory(storage, source)
 
     def equate(self, tensor: Tensor, original: Tensor) -> None:

@@ -22,7 +22,7 @@ from sphinx_modelgraph.tracing.recipes import (
     object_recipe,
     target_recipe,
 )
-from sphinx_modelgraph.tracing.state import collection_paused, isolated
+from sphinx_modelgraph.tracing.state import cycles_collected, isolated
 
 #: A trace borrows state of the whole process, such as the random generators.
 _ONE_AT_A_TIME = threading.RLock()
@@ -66,7 +66,7 @@ class _Job:
 
     def run(self) -> Traced:
         try:
-            with gpu_calls_ignored():
+            with gpu_calls_ignored(), cycles_collected(False):
                 return self._by_any_way()
         except RunFailed as failure:
             raise TraceError(str(failure)) from failure.__cause__
@@ -78,11 +78,10 @@ class _Job:
     def _by_any_way(self) -> Traced:
         attempt = None
         try:
-            with collection_paused():
-                attempt = self._built(Way.WEIGHTLESS)
-                # Autograd's nodes differ by device, and users know those of the CPU.
-                if self._request.tracer != "autograd" or not self._fits():
-                    return self._traced(attempt)
+            attempt = self._built(Way.WEIGHTLESS)
+            # Autograd's nodes differ by device, and users know those of the CPU.
+            if self._request.tracer != "autograd" or not self._fits():
+                return self._traced(attempt)
             setback: BaseException = NeedsValues("the autograd tracer runs on the CPU")
         except RunFailed as failure:
             if failure.certain or not self._fits():
@@ -93,7 +92,8 @@ class _Job:
         if self._fits():
             del attempt
             try:
-                return self._traced(self._built(Way.CPU))
+                with cycles_collected(True):
+                    return self._traced(self._built(Way.CPU))
             except TooLarge:
                 pass
         elif attempt is not None:

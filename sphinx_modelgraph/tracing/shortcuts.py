@@ -1,12 +1,17 @@
-"""Results of meta kernels without running them, where that is safe: they are slow Python."""
+"""Results of the commonest kernels on the meta device, as the CPU would lay them out.
 
+torch's meta kernels are slow Python, and the first one imports the compiler. A rule here returns
+None for anything unusual or wrong, which leaves the call to torch.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing.arguments import Signature
-from sphinx_modelgraph.tracing.devices import META
+from sphinx_modelgraph.tracing.devices import CPU, META
 from sphinx_modelgraph.tracing.kernels import Kernel
 
 _MAX_REMEMBERED = 10_000
@@ -20,96 +25,186 @@ def run_on_meta(
     operands = signature.operands
     if not (kernel.builtin and operands and all(operand.is_meta for operand in operands)):
         return func(*args, **kwargs)
-    if (
-        kernel.pointwise
-        and (result := _pointwise(func, kernel, args, kwargs, operands)) is not None
-    ):
-        return result
-    if kernel.name == "convolution" and (result := _convolution(*args)) is not None:
-        return result
-    if kernel.name == "native_batch_norm" and _is_plain_batch_norm(*args[:5]):
-        statistics = _new(args[0].shape[1:2], args[0].dtype)
-        return _new(args[0].shape, args[0].dtype), statistics, statistics
-    if kernel.name == "_grouped_mm" and _is_plain_grouped_product(*args[:2]):
-        # The meta kernel has the limits of a GPU, and refuses float32.
-        return _new((args[0].shape[0], args[1].shape[2]), args[0].dtype)
-    if kernel.writes or not signature.reusable:
-        return func(*args, **kwargs)
-    # A recurrent layer runs the same few kernels at every step.
-    key = (func, signature.key, torch.get_default_dtype())
-    if known := _remembered.get(key):
-        return torch.empty_strided(known[0], known[1], dtype=known[2], device=META)
-    result = func(*args, **kwargs)
-    if isinstance(result, Tensor) and result.is_meta and result.layout is torch.strided:
+    key = None
+    if signature.reusable and not kernel.writes:
+        # A recurrent layer runs the same few kernels at every step.
+        key = (func, signature.key, torch.get_default_dtype())
+        if known := _remembered.get(key):
+            return torch.empty_strided(known[0], known[1], dtype=known[2], device=META)
+    result = None
+    if not any(isinstance(value, Tensor) for value in kwargs.values()):
+        if kernel.pointwise and not kernel.random:
+            result = _pointwise(func, args, kwargs, operands, in_place=bool(kernel.writes))
+        elif not kwargs and (rule := _RULES.get(kernel.name)):
+            result = rule(*args)
+    if result is None:
+        result = func(*args, **kwargs)
+    if key and isinstance(result, Tensor) and result.is_meta and result.layout is torch.strided:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
         _remembered[key] = (result.shape, result.stride(), result.dtype)
     return result
 
 
-def _new(shape: Any, dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=META)
-
-
-def _pointwise(
-    func: Any, kernel: Kernel, args: Any, kwargs: dict[str, Any], operands: list[Tensor]
-) -> Tensor | None:
-    """For contiguous operands, one element on the CPU tells the dtype, and sizes broadcast."""
-    if kwargs or kernel.random or not all(operand.is_contiguous() for operand in operands):
-        return None
-    samples = [
-        torch.ones((1,) * arg.dim(), dtype=arg.dtype, device="cpu")
-        if isinstance(arg, Tensor)
-        else arg
-        for arg in args
-    ]
-    try:
-        sample = func(*samples)
-        shape = torch.broadcast_tensors(*operands)[0].shape if operands[1:] else operands[0].shape
-    except RuntimeError:
-        return None
-    if kernel.writes:
-        return args[0] if sample is samples[0] and shape == args[0].shape else None
-    return _new(shape, sample.dtype) if isinstance(sample, Tensor) else None
-
-
-def _convolution(batch: Tensor, weight: Tensor, bias: Tensor | None, *more: Any) -> Tensor | None:
-    """With the memory format of the CPU's result, which the meta kernel does not follow."""
-    *settings, transposed, _, groups = more
-    if weight.dtype != batch.dtype and not torch.is_autocast_enabled("cpu"):
-        raise RuntimeError(f"The input is {batch.dtype}, but the weight is {weight.dtype}")
-    rank, (filters, width, *window) = batch.dim() - 2, weight.shape
-    if transposed or len(window) != rank or batch.shape[1] != width * groups or filters % groups:
-        return None
-    if not (bias is None or bias.shape == (filters,)):
-        return None
-    settings = [values * rank if len(values) == 1 else values for values in settings]
-    sizes = [
-        (size + 2 * pad - spread * (span - 1) - 1) // step + 1
-        for size, span, step, pad, spread in zip(batch.shape[2:], window, *settings, strict=True)
-    ]
-    if min(sizes) < 1:
-        return None
-    result = _new((batch.shape[0], filters, *sizes), batch.dtype)
-    if rank == 2 and (_is_channels_last(batch) or _is_channels_last(weight)):
-        return torch.empty_like(result, memory_format=torch.channels_last)
-    return result
+def _new(shape: Sequence[int], dtype: torch.dtype, channels_last: bool = False) -> Tensor:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return torch.empty(shape, dtype=dtype, device=META, memory_format=layout)
 
 
 def _is_channels_last(tensor: Tensor) -> bool:
     return not tensor.is_contiguous() and tensor.is_contiguous(memory_format=torch.channels_last)
 
 
-def _is_vector(tensor: Tensor, size: int, dtype: torch.dtype) -> bool:
-    return tensor.shape == (size,) and tensor.dtype == dtype
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.is_contiguous() or _is_channels_last(tensor)
 
 
-def _is_plain_grouped_product(rows: Tensor, matrices: Tensor) -> bool:
-    fits = rows.dim() == 2 and matrices.dim() == 3 and rows.shape[1] == matrices.shape[1]
-    return fits and rows.dtype == matrices.dtype
+def _fit(weights: Sequence[Tensor | None], shape: Sequence[int], dtype: torch.dtype) -> bool:
+    return all(w is None or (w.shape == tuple(shape) and w.dtype == dtype) for w in weights)
 
 
-def _is_plain_batch_norm(batch: Tensor, *per_channel: Tensor | None) -> bool:
-    return batch.is_contiguous() and all(
-        tensor is None or _is_vector(tensor, batch.shape[1], batch.dtype) for tensor in per_channel
+def _pointwise(
+    func: Any, args: Any, kwargs: dict[str, Any], operands: list[Tensor], in_place: bool
+) -> Tensor | None:
+    """A miniature on the CPU tells the dtype and the order of the axes, and sizes broadcast."""
+    ordered = in_place or all(operand.is_contiguous() for operand in operands)
+    samples = [_miniature(arg, ordered) if isinstance(arg, Tensor) else arg for arg in args]
+    try:
+        sample = func(*samples, **kwargs)
+        shape = torch.broadcast_tensors(*operands)[0].shape if operands[1:] else operands[0].shape
+    except RuntimeError:
+        return None
+    if in_place:
+        return args[0] if sample is samples[0] and shape == args[0].shape else None
+    if not isinstance(sample, Tensor):
+        return None
+    if ordered:
+        return _new(shape, sample.dtype)
+    return torch.empty_permuted(shape, _axis_order(sample), dtype=sample.dtype, device=META)
+
+
+def _miniature(tensor: Tensor, single: bool) -> Tensor:
+    """Ones, with at most two along each axis, and the axes in the same order in memory."""
+    if single:
+        return torch.ones((1,) * tensor.dim(), dtype=tensor.dtype, device=CPU)
+    sizes = [min(size, 2) for size in tensor.shape]
+    stored = [size if step else 1 for size, step in zip(sizes, tensor.stride(), strict=True)]
+    blank = torch.empty_permuted(stored, _axis_order(tensor), dtype=tensor.dtype, device=CPU)
+    return blank.fill_(1).expand(sizes)
+
+
+def _axis_order(tensor: Tensor) -> list[int]:
+    steps, sizes = tensor.stride(), tensor.shape
+    return sorted(range(len(steps)), key=lambda axis: (-steps[axis], sizes[axis] == 1))
+
+
+def _convolution(batch: Tensor, weight: Tensor, bias: Tensor | None, *more: Any) -> Tensor | None:
+    *settings, transposed, _, groups = more
+    if weight.dtype != batch.dtype and not torch.is_autocast_enabled("cpu"):
+        # The meta kernel would let this pass.
+        raise RuntimeError(f"The input is {batch.dtype}, but the weight is {weight.dtype}")
+    rank, (filters, width, *window) = batch.dim() - 2, weight.shape
+    if transposed or len(window) != rank or batch.shape[1] != width * groups or filters % groups:
+        return None
+    sizes = _slid(batch.shape[2:], window, *settings)
+    if sizes is None or not _fit([bias], [filters], weight.dtype):
+        return None
+    channels_last = _is_channels_last(batch) or _is_channels_last(weight)
+    return _new((batch.shape[0], filters, *sizes), batch.dtype, channels_last)
+
+
+def _max_pool(batch: Tensor, window: list[int], *more: Any) -> Any:
+    stride, padding, dilation, round_up = (*more, *([], [0], [1], False)[len(more) :])
+    settings = (window, stride or window, padding, dilation)
+    sizes = _slid(batch.shape[2:], *settings) if batch.dim() == 4 and not round_up else None
+    if sizes is None or 2 * max(padding) > min(window):
+        return None
+    shape, channels_last = (*batch.shape[:2], *sizes), _is_channels_last(batch)
+    return _new(shape, batch.dtype, channels_last), _new(shape, torch.int64, channels_last)
+
+
+def _slid(sizes: Sequence[int], *settings: list[int]) -> list[int] | None:
+    """The sizes after a window has slid, given its size, stride, padding and dilation."""
+    per_axis = [values * len(sizes) if len(values) == 1 else values for values in settings]
+    after = [
+        (size + 2 * pad - spread * (span - 1) - 1) // step + 1
+        for size, span, step, pad, spread in zip(sizes, *per_axis, strict=True)
+    ]
+    return after if min(after) > 0 else None
+
+
+def _batch_norm(batch: Tensor, *more: Any) -> Any:
+    channels = batch.shape[1:2]
+    if not (_is_plain(batch) and _fit(more[:4], channels, batch.dtype)):
+        return None
+    statistics = _new(channels, batch.dtype)
+    return _new(batch.shape, batch.dtype, _is_channels_last(batch)), statistics, statistics
+
+
+def _layer_norm(batch: Tensor, sizes: list[int], *more: Any) -> Any:
+    kept = batch.dim() - len(sizes)
+    if not (_fit(more[:2], sizes, batch.dtype) and batch.shape[kept:] == tuple(sizes)):
+        return None
+    statistics = _new((*batch.shape[:kept], *(1,) * len(sizes)), batch.dtype)
+    return _new(batch.shape, batch.dtype), statistics, statistics
+
+
+def _softmax(scores: Tensor, axis: int, other_dtype: Any = None) -> Tensor | None:
+    valid = scores.is_floating_point() and -scores.dim() <= axis < scores.dim()
+    return _new(scores.shape, scores.dtype) if valid and not other_dtype else None
+
+
+def _product(left: Tensor, right: Tensor, *unusual: Any) -> Tensor | None:
+    fits = left.dim() == right.dim() == 2 and left.shape[1] == right.shape[0]
+    if unusual or not (fits and left.dtype == right.dtype):
+        return None
+    return _new((left.shape[0], right.shape[1]), left.dtype)
+
+
+def _biased_product(bias: Tensor, left: Tensor, right: Tensor, *unusual: Any) -> Tensor | None:
+    return _product(left, right, *unusual) if _fit([bias], right.shape[1:], left.dtype) else None
+
+
+def _grouped_product(rows: Tensor, matrices: Tensor, *_: Any) -> Tensor | None:
+    """The meta kernel has the limits of a GPU, and refuses float32."""
+    return _product(rows, matrices[0]) if matrices.dim() == 3 else None
+
+
+def _cat(parts: list[Tensor], axis: int = 0) -> Tensor | None:
+    first = parts[0]
+    if not -first.dim() <= axis < first.dim():
+        return None
+    axis, layouts = axis % first.dim(), set(map(_is_channels_last, parts))
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    for part in parts:
+        if part.dim() != first.dim() or part.dtype != first.dtype or not _is_plain(part):
+            return None
+        if part.shape[:axis] != before or part.shape[axis + 1 :] != after:
+            return None
+    size = sum(part.shape[axis] for part in parts)
+    return _new((*before, size, *after), first.dtype, layouts == {True})
+
+
+def _mean(values: Tensor, axes: list[int] | None = None, keep: bool = False) -> Tensor | None:
+    rank = values.dim()
+    reduced = {axis % rank for axis in axes or () if -rank <= axis < rank}
+    if not (axes and len(reduced) == len(axes) and values.is_floating_point()):
+        return None
+    sizes = enumerate(values.shape)
+    return _new(
+        [1 if n in reduced else s for n, s in sizes if keep or n not in reduced], values.dtype
     )
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "convolution": _convolution,
+    "max_pool2d_with_indices": _max_pool,
+    "native_batch_norm": _batch_norm,
+    "native_layer_norm": _layer_norm,
+    **dict.fromkeys(("_softmax", "_log_softmax", "_safe_softmax"), _softmax),
+    "mm": _product,
+    "addmm": _biased_product,
+    "_grouped_mm": _grouped_product,
+    "cat": _cat,
+    "mean": _mean,
+}

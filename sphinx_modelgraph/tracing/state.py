@@ -20,6 +20,8 @@ from sphinx_modelgraph.tracing.devices import CPU
 
 #: A container with more items than this is data, such as a vocabulary, and is not searched.
 _MAX_SEARCHED = 10_000
+_USUALLY_EMPTY = frozenset({dict, OrderedDict, set})
+_COLLECTIONS = (list, tuple, set, deque)
 _SETTINGS: tuple[tuple[Any, Any], ...] = (
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_grad_enabled, torch.set_grad_enabled),
@@ -51,15 +53,14 @@ def isolated() -> Iterator[None]:
 
 
 @contextmanager
-def collection_paused() -> Iterator[None]:
-    """Hold the cycle collector. With torch loaded, one full pass outlasts most traces."""
+def cycles_collected(enabled: bool) -> Iterator[None]:
+    """Turn the cycle collector on or off. With torch loaded, one full pass outlasts most traces."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    gc.enable() if enabled else gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable() if was_enabled else gc.disable()
 
 
 def _reset(read: Any, write: Any, value: Any) -> None:
@@ -85,6 +86,8 @@ class Snapshot:
     def __init__(self, modules: dict[str, nn.Module], *others: object) -> None:
         self._seen: set[int] = set()
         self._contents: list[tuple[Any, Any]] = []
+        #: Each module has a dozen of these, for its hooks.
+        self._empty: list[Any] = []
         self._classes = [(module, type(module)) for module in modules.values()]
         self._generators: list[tuple[torch.Generator, Tensor]] = []
         self._saved: list[_Saved] = []
@@ -109,8 +112,9 @@ class Snapshot:
         elif isinstance(value, dict):
             self._contents.append((value, dict(value)))
             items = value.items() if len(value) <= _MAX_SEARCHED else ()
-        elif isinstance(value, list | tuple | set | deque):
-            self._contents.append((value, list(value)))
+        elif isinstance(value, _COLLECTIONS):
+            if not isinstance(value, tuple):
+                self._contents.append((value, list(value)))
             items = enumerate(value) if len(value) <= _MAX_SEARCHED else ()
         elif isinstance(value, torch.Generator):
             self._generators.append((value, value.get_state()))
@@ -119,8 +123,8 @@ class Snapshot:
         for key, item in items:
             kind = type(item)
             if kind in _USUALLY_EMPTY and not item:
-                self._contents.append((item, ()))
-            elif kind not in SCALARS:
+                self._empty.append(item)
+            elif not (kind in SCALARS or (kind is tuple and SCALARS.issuperset(map(type, item)))):
                 name = key if type(key) in (str, int) else "item"
                 self._visit(item, f"{path}.{name}" if path else str(name), depth)
 
@@ -143,9 +147,10 @@ class Snapshot:
         for module, kind in self._classes:
             if type(module) is not kind:
                 module.__class__ = kind
+        for container in filter(None, self._empty):
+            container.clear()
         for container, contents in self._contents:
-            if (container or contents) and not isinstance(container, tuple):
-                _refill(container, contents)
+            _refill(container, contents)
         for generator, state in self._generators:
             generator.set_state(state)
         for tensor, data, requires_grad, grad, version in self._saved:
@@ -157,9 +162,6 @@ class Snapshot:
                 tensor.grad = grad
             if internals.version(tensor) != version:
                 internals.set_version(tensor, version)
-
-
-_USUALLY_EMPTY = frozenset({dict, OrderedDict, set})
 
 
 def _copy(data: Tensor, copies: dict[int, Any]) -> Tensor:
@@ -189,13 +191,16 @@ def _detach(tensor: Tensor) -> None:
 def _refill(container: Any, contents: Any) -> None:
     """Touch only what changed: a subclass may refuse writes, or do more on each."""
     if isinstance(container, dict):
-        before = contents or {}
-        if list(container) == list(before) and all(map(is_, container.values(), before.values())):
+        same_keys = len(container) == len(contents) and all(map(is_, container, contents))
+        if same_keys and all(map(is_, container.values(), contents.values())):
             return
         base: Any = OrderedDict if isinstance(container, OrderedDict) else dict
         base.clear(container)
-        for key, value in before.items():
-            base.__setitem__(container, key, value)
+        if base is dict:
+            dict.update(container, contents)
+        else:
+            for key, value in contents.items():
+                OrderedDict.__setitem__(container, key, value)
     elif len(container) != len(contents) or not all(map(is_, container, contents)):
         container.clear()
         (container.update if isinstance(container, set) else container.extend)(contents)

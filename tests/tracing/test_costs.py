@@ -42,25 +42,37 @@ def random_layer(choose):
     layers = (
         getattr(nn, f"Conv{rank}d")(4, 6, **sizes, padding=choose.randint(0, 2), groups=groups),
         getattr(nn, f"BatchNorm{rank}d")(choose.choice((4, 4, 4, 5))),
-        Layers(lambda m, x: x * torch.ones(choose_size, dtype=torch.float64)),
-        Layers(lambda m, x: x.long() / 2 + x[:1].relu()),
     )
-    choose_size = choose.choice(((), (1,), (5,)))
+    size, axis = choose.choice(((), (1,), (5,))), choose.randint(-4, 3)
+    functions = (
+        lambda m, x: x * torch.ones(size, dtype=torch.float64),
+        lambda m, x: x[:1].relu() + x.long() / 2,
+        lambda m, x: x[..., :1].expand_as(x).exp() + F.hardswish(x),
+        lambda m, x: F.layer_norm(x, size or x.shape[-2:]),
+        lambda m, x: x.softmax(axis),
+        lambda m, x: F.max_pool2d(x, **sizes, padding=len(size)),
+        lambda m, x: x.mean((axis, -1), keepdim=bool(size)),
+        lambda m, x: torch.cat([x, x[:, :2] * 2], axis),
+        lambda m, x: m.a(x.float()),
+    )
     x = torch.rand(2, 4, *(choose.randint(2, 6) for _ in range(rank)))
-    if choose.random() < 0.2:
+    layer = choose.choice((layers[0], *layers, *map(Layers, functions))).eval()
+    if layer is not layers[1] and choose.random() < 0.2:
         x = x.double()
     if rank == 2 and choose.random() < 0.5:
         x = x.to(memory_format=torch.channels_last)
-    return choose.choice((layers[0], *layers)).eval(), x
+    elif layer not in layers[:2] and choose.random() < 0.5:
+        x = x.transpose(choose.randrange(3), -1)
+    return layer, x
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(300))
 def test_a_weightless_result_or_refusal_is_that_of_the_cpu(seed):
     layer, x = random_layer(random.Random(seed))
     hollow = torch.empty_like(x, device="meta")
     try:
         real = layer(x)
-    except RuntimeError:
+    except (RuntimeError, IndexError):
         with pytest.raises(TraceError):
             traced(layer, hollow)
         return
