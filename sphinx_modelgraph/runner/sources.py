@@ -62,8 +62,9 @@ def own_digest() -> str:
 
 def search_path(root: Path) -> list[str]:
     """`sys.path` for a worker. A relative entry that conf.py added was meant from its `root`."""
-    places = (Path(start, entry) for entry in sys.path for start in (Path.cwd(), root))
-    return list(dict.fromkeys(map(os.path.normpath, places)))
+    entries = [str(entry) for entry in sys.path]
+    relative = [entry for entry in entries if entry and not Path(entry).is_absolute()]
+    return entries + [os.path.normpath(root / entry) for entry in relative]
 
 
 def is_library(path: Path) -> bool:
