@@ -150,8 +150,10 @@ def _layer_norm(batch: Tensor, sizes: list[int], *more: Any) -> Any:
 
 
 def _softmax(scores: Tensor, axis: int, other_dtype: Any = None) -> Tensor | None:
-    valid = scores.is_floating_point() and -scores.dim() <= axis < scores.dim()
-    return _new(scores.shape, scores.dtype) if valid and not other_dtype else None
+    if scores.dim():
+        scores.size(axis)  # Raises for a wrong axis, which the meta kernel lets pass.
+    usual = scores.is_floating_point() and not other_dtype
+    return _new(scores.shape, scores.dtype) if usual else None
 
 
 def _product(left: Tensor, right: Tensor, *unusual: Any) -> Tensor | None:

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import sys
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -88,6 +89,9 @@ class Resolver:
         found = getattr(owner, word, _MISSING)
         if found is _MISSING and hasattr(owner, "__path__"):
             found = _import(f"{owner.__name__}.{word}") or _MISSING
+        if found is _MISSING and path in sys.modules:
+            # A package may hide its module `net` behind the function `net` that is defined there.
+            found = getattr(sys.modules[path], word, _MISSING)
         if found is _MISSING:
             raise _no_member(owner, path, word)
         return found

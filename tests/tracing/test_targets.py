@@ -82,6 +82,11 @@ def test_a_target_is_a_class_a_factory_or_an_instance(target, width):
     assert shapes(traced(target, input="1,4")) == [(1, width)]
 
 
+def test_a_module_is_found_behind_a_function_of_its_name(tmp_path):
+    (tmp_path / "shop" / "__init__.py").write_text("from shop.nets import net9 as nets")
+    assert shapes(traced("shop.nets.net10", input="1,4")) == [(1, 10)]
+
+
 def test_a_trace_names_its_code_and_holds_no_local_path(tmp_path):
     request = make_request(parse_options({"input": "1,4"}), target="Net", scope="shop.nets")
     found = trace_request(request)
