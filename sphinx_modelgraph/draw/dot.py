@@ -94,8 +94,9 @@ def _empty(panels: Sequence[Panel]) -> Digraph:
         fontname=FONT,
         pad=_inches(3),
     )
-    if any(panel.clusters for panel in panels):
-        # Graphviz 2.43 fails to rank some clustered graphs without it.
+    if len(panels) == 1 and panels[0].clusters:
+        # Graphviz 2.43 fails to rank some clustered graphs without it. Where several panels are
+        # packed, every release drops all clusters with it.
         graph.attr(newrank="true")
     if any(len(panel.boxes) > _LARGE for panel in panels):
         graph.attr(**_HASTY)

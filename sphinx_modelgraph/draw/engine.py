@@ -1,6 +1,7 @@
 """Runs Graphviz: the copy in pygraphviz's wheel, or a system `dot`."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +20,7 @@ from sphinx_modelgraph.errors import ViewError
 # The library has global state, and its messages go to the process's own stderr.
 _LOCK = threading.Lock()
 _DATE = "SOURCE_DATE_EPOCH"
+_PDF_DATE = re.compile(rb"/CreationDate \(D:[^)]*\)")
 
 
 def lay_out(source: str, format: str, program: str = "", engine: str = "dot") -> bytes:
@@ -32,7 +34,8 @@ def lay_out(source: str, format: str, program: str = "", engine: str = "dot") ->
     if not output or "in label of" in messages:
         lines = [line for line in messages.splitlines() if "Fontconfig" not in line]
         raise ViewError(f"Graphviz could not draw the figure: {' '.join(lines)[:500]}")
-    return output
+    # Older Cairo ignores the variable. Blanks keep the offsets in the PDF's index right.
+    return _PDF_DATE.sub(lambda date: b" " * len(date[0]), output) if "pdf" in format else output
 
 
 def _run_program(source: str, format: str, program: str, engine: str) -> tuple[bytes, str]:
@@ -137,7 +140,7 @@ class Digraph(graphviz.Digraph):
             format = format or outfile.suffix[1:].lower()
             filename = filename or outfile.absolute().with_suffix(".gv")
         data = self.pipe(format, **options)
-        source = self.save(filename, directory)
+        source = self.save(filename, directory=directory)
         target = Path(outfile or f"{source}.{format or self.format}")
         if raise_if_result_exists and target.exists():
             raise graphviz.FileExistsError(f"output file exists: {str(target)!r}")

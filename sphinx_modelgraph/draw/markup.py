@@ -62,7 +62,8 @@ def page_html(drawing: Drawing) -> str:
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta name="color-scheme" content="light dark"><title>{title}</title></head>'
-        '<body data-theme="auto" style="max-width:1100px;margin:1em auto;padding:0 8px">'
+        '<body data-theme="auto" '
+        'style="max-width:1100px;margin:1em auto;padding:0 8px;background:Canvas">'
         f'<main><h1 style="font:bold 1.2em Arial,sans-serif">{title}</h1>'
         f"{viewer_html(drawing, 'model')}</main></body></html>\n"
     )

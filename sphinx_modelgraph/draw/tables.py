@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from html import escape
+from math import ceil
 
 from sphinx_modelgraph.draw.palette import FILLS, INKS
-from sphinx_modelgraph.view.cards import FONTS, PADDING, Card, Line, Span
+from sphinx_modelgraph.view.cards import FONTS, PADDING, Card, Line, Span, width_of
 
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 
@@ -18,7 +19,7 @@ def table_label(card: Card, border: str, blank: bool) -> str:
     rows = []
     for line in card.lines:
         fill = f' BGCOLOR="{FILLS[line.fill]}"' if line.fill else ""
-        content = "" if blank else _cells(line)
+        content = "" if blank else _cells(line, card.width)
         rows.append(
             f'<TR><TD WIDTH="{card.width}" HEIGHT="{line.height}"{fill}>{content}</TD></TR>'
         )
@@ -32,14 +33,19 @@ def text_label(lines: Sequence[Sequence[Span]]) -> str:
     return f'<<TABLE BORDER="0" {_TIGHT}>{rows}</TABLE>>'
 
 
-def _cells(line: Line) -> str:
-    margin = f'<TD WIDTH="{PADDING - 2}" HEIGHT="1" FIXEDSIZE="TRUE"></TD>'
-    if line.right is None:
-        cells = f"<TD>{_text(line.left)}</TD>"
+def _cells(line: Line, width: int) -> str:
+    """Graphviz spreads spare width over all cells, so each is given its share outright."""
+    margin = f'<TD WIDTH="{PADDING}"></TD>'
+    room = width - 2 * PADDING
+    if not line.right:
+        align = "CENTER" if line.right is None else "LEFT"
+        cells = f'<TD ALIGN="{align}" WIDTH="{room}">{_text(line.left)}</TD>'
     else:
-        cells = f'<TD ALIGN="LEFT">{_text(line.left)}</TD>'
-        if line.right:
-            cells += f'{margin}<TD ALIGN="RIGHT">{_text(line.right)}</TD>'
+        right = ceil(width_of(line.right))
+        cells = (
+            f'<TD ALIGN="LEFT" WIDTH="{room - right - PADDING}">{_text(line.left)}</TD>{margin}'
+            f'<TD ALIGN="RIGHT" WIDTH="{right}">{_text(line.right)}</TD>'
+        )
     return f'<TABLE BORDER="0" {_TIGHT}><TR>{margin}{cells}{margin}</TR></TABLE>'
 
 

@@ -11,6 +11,7 @@ from sphinx_modelgraph.graph.model import Graph, Node
 from sphinx_modelgraph.graph.parts import Part, parts_of
 
 _MOST_LINES = 25
+_MOST_ALIKE = 3
 #: A sign, a path, and what happened there.
 Change = tuple[str, str, str]
 Pair = tuple[Part | None, Part | None]
@@ -40,7 +41,7 @@ def diff_graphs(old: Graph, new: Graph) -> str:
         for (name, before), after in zip(_totals(old).items(), _totals(new).values(), strict=True)
         if before != after
     ]
-    lines = lines + totals or [_smallest_change(old, new)]
+    lines = [*lines, *_end_changes(old, new), *totals] or [_smallest_change(old, new)]
     return "\n".join(" ".join(line.split())[:300] for line in lines)
 
 
@@ -57,18 +58,30 @@ def _comparable(graph: Graph) -> Graph:
     )
 
 
-def _totals(graph: Graph) -> dict[str, str]:
-    def ends(kind: str) -> str:
-        texts = [f"{n.name} {_results(n)}".strip() for n in graph.nodes if n.kind == kind]
-        return ", ".join(texts[:5] + [f"{len(texts) - 5} more"] * (len(texts) > 5)) or "none"
+def _end_changes(old: Graph, new: Graph) -> Iterator[str]:
+    """The inputs and the outputs that are not on both sides."""
 
+    def some(texts: list[str], others: list[str]) -> str:
+        extra = list((Counter(texts) - Counter(others)).elements())
+        return ", ".join(extra[:2] + [f"{len(extra) - 2} more"] * (len(extra) > 2)) or "none"
+
+    for kind in ("input", "output"):
+        before, after = (
+            [f"{node.name} {_results(node)}".strip() for node in graph.nodes if node.kind == kind]
+            for graph in (old, new)
+        )
+        if sorted(before) != sorted(after):
+            yield f"{kind}s: {some(before, after)} → {some(after, before)}"
+        elif before != after:
+            yield f"{kind}s: the order changed"
+
+
+def _totals(graph: Graph) -> dict[str, str]:
     weights = {weight.name: weight for module in graph.modules for weight in module.weights}
     return {
         "tracer": graph.tracer,
         "mode": graph.mode,
         "method": graph.method or "forward",
-        "inputs": ends("input"),
-        "outputs": ends("output"),
         "axes": ", ".join(f"{name}={size}" for name, size in graph.dims.items()) or "none",
         "notes": ", ".join(sorted(note.kind for note in graph.notes)) or "none",
         "parameters": f"{graph.parameters:,}",
@@ -92,7 +105,7 @@ def _changes(old: Part, new: Part) -> Iterator[Change]:
     if old.content == new.content:
         return
     if old.label != new.label:
-        yield "~", new.path, f"{old.label} → {new.label}"
+        yield "~", new.path, _relabelled(old.label, new.label)
     elif old.weights != new.weights:
         yield "~", new.path, f"{_weights(old)} → {_weights(new)}"
     is_layer = all(len(p.children) == 1 and not p.children[0].is_module for p in (old, new))
@@ -113,11 +126,31 @@ def _changes(old: Part, new: Part) -> Iterator[Change]:
         yield "~", new.path, "the same layers are connected differently"
 
 
+def _relabelled(old: str, new: str) -> str:
+    """Two labels as one, with only the settings that differ: "Linear(out_features=10 → 20, …)"."""
+    (kind, _, before), (new_kind, _, after) = old.partition("("), new.partition("(")
+    if kind != new_kind or not (before and after):
+        return f"{old} → {new}"
+    was, now = _settings(before[:-1]), _settings(after[:-1])
+    changes = [
+        f"{name if isinstance(name, str) else ''}{was.get(name, 'unset')} → {now.get(name, 'unset')}"
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
+    rest = ["…"] * (len(changes) < len(was | now))
+    return f"{kind}({', '.join(changes + rest)})"
+
+
+def _settings(text: str) -> dict[str | int, str]:
+    """The values in an argument list, by "name=" or else by position."""
+    values = re.findall(r"(\w+=)?((?:\([^()]*\)|\[[^][]*\]|[^,])+)(?:, |$)", text)
+    return {name or position: value for position, (name, value) in enumerate(values)}
+
+
 def _weights(part: Part) -> str:
     frozen = sum(size for size, trainable in part.weights if not trainable)
-    return f"{sum(size for size, _ in part.weights):,} parameters" + f", {frozen:,} frozen" * bool(
-        frozen
-    )
+    total = f"{sum(size for size, _ in part.weights):,} parameters"
+    return f"{total}, {frozen:,} frozen" if frozen else total
 
 
 def _paired(
@@ -176,17 +209,31 @@ def _idle_changes(old: Graph, new: Graph) -> Iterator[Change]:
 
 
 def _summarised(changes: list[Change]) -> list[str]:
-    """One line for the same change in many numbered places."""
-    places: dict[Change, list[str]] = {}
+    """One line for the same change in many numbered places, and one for many that are alike."""
+    alike: dict[Change, dict[str, list[str]]] = {}
     for sign, path, text in changes:
-        general = re.sub(r"(?<![^.])\d+(?![^.])", "*", path)
-        places.setdefault((sign, general, text), []).append(path)
+        key = sign, re.sub(r"\d+", "*", path), re.sub(r"\d+", "", text)
+        # Each repeat count is worth its own line.
+        key = (sign, path, text) if " → ×" in text else key
+        alike.setdefault(key, {}).setdefault(text, []).append(path)
     lines = []
-    for (sign, general, text), paths in places.items():
-        path = paths[0] if len(set(paths)) == 1 else general
-        count = f" ({len(paths)} times)" if len(paths) > 1 else ""
-        lines.append(f"{sign} {path or '(top)'}: {text}{count}")
+    for (sign, _, _), places in alike.items():
+        if len(places) > _MOST_ALIKE:
+            (text, paths), count = next(iter(places.items())), sum(map(len, places.values()))
+            lines.append(f"{sign} {paths[0] or '(top)'}: {text}, and {count - 1} more like it")
+            continue
+        for text, paths in places.items():
+            if len(paths) > _MOST_ALIKE or len(set(paths)) < len(paths):
+                lines.append(f"{sign} {_pattern(paths) or '(top)'}: {text} ({len(paths)} times)")
+            else:
+                lines.append(f"{sign} {', '.join(paths) or '(top)'}: {text}")
     return lines
+
+
+def _pattern(paths: list[str]) -> str:
+    """Paths that differ only in their numbers, with "*" for those that vary."""
+    columns = zip(*(re.split(r"(\d+)", path) for path in paths), strict=False)
+    return "".join(pieces[0] if len(set(pieces)) == 1 else "*" for pieces in columns)
 
 
 def _smallest_change(old: Graph, new: Graph) -> str:

@@ -70,11 +70,16 @@ def parts_of(graph: Graph) -> Part:
         while part.parent and part.parent not in around_source:
             entries = outside[part.parent]
             entry = entries.setdefault((edge.source, edge.output), -1 - len(entries))
-            part.parent.wiring.add((entry, 0, position[part], edge.input))
+            part.parent.wiring.add((entry, 0, position[part], edge.input * (not part.is_module)))
             part = part.parent
         if part.parent:
-            source = position[around_source[part.parent]]
-            part.parent.wiring.add((source, edge.output, position[part], edge.input))
+            # Result and operand numbers belong to operations, not to the modules around them.
+            source = around_source[part.parent]
+            output, operand = (
+                edge.output * (not source.is_module),
+                edge.input * (not part.is_module),
+            )
+            part.parent.wiring.add((position[source], output, position[part], operand))
     for part in reversed([root, *position]):
         inside = ((child.name, child.content) for child in part.children)
         part.content = hash((part.label, part.weights, frozenset(part.wiring), *inside))

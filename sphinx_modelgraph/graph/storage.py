@@ -86,6 +86,8 @@ def _check(graph: Graph) -> None:
     for edge in graph.edges:
         check_result(edge.source, edge.output)
         check_result(edge.target, 0)
+        if position[edge.source] >= position[edge.target]:
+            raise ValueError(f"node {edge.target!r} comes before {edge.source!r}, which feeds it")
     begun: set[str | None] = set()
     for call in graph.calls:
         parent_began = call.parent in begun if begun else (call.id, call.parent) == ("", None)

@@ -57,6 +57,7 @@ def _chain(region: Region | None) -> list[Region]:
 
 def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Arrangement:
     """Put the parts of each open item in its place."""
+    subject = subject.first or subject
     regions: dict[Item, Region | None] = {}
 
     def place(twins: Sequence[Item], region: Region | None, fold: Item | None = None) -> None:
@@ -66,7 +67,7 @@ def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> A
             if len(twins) > 1:
                 ops = [op for twin in twins for op in twin.ops]
                 entering = [outlet for twin in twins for outlet in twin.entering]
-                item = replace(item, ops=ops, entering=entering, copies=len(twins))
+                item = replace(item, ops=ops, entering=entering, copies=len(twins), first=item)
             regions[item] = region
         elif item.kind == "fold":
             region = Region(item, region, fold) if fold else region

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sphinx_modelgraph.graph import Node
+from sphinx_modelgraph.graph import Graph, Node
 from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller, module_text
@@ -52,10 +52,10 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
         for edge in flow.graph.edges
     ]
     border = _attach(links, cluster_of, shut, flow.nodes, is_model=root.call.parent is None)
-    hidden = {node for node in cluster_of if node in reasons and node not in shut}
+    hidden = (cluster_of.keys() & reasons.keys()) - shut.keys() - border.keys()
     boxes: list[Box] = []
     box_of: dict[int, int] = {}
-    stacks = _stacks(links, flow.nodes)
+    stacks = _stacks(links, flow.graph)
     together: dict[object, list[int]] = {}
     for index in sorted(cluster_of.keys() - hidden):
         together.setdefault(shut.get(index) or stacks.get(index, index), []).append(index)
@@ -93,8 +93,6 @@ def _attach(
     for source, target, _ in links:
         if target in ops and source not in ops:
             users.setdefault(source, []).append(target)
-        elif source in ops and nodes[target].kind == "saved":
-            users.setdefault(target, []).append(source)
     border = {}
     for node, ops_around in users.items():
         places = {cluster_of[op] for op in ops_around}
@@ -111,14 +109,17 @@ def _attach(
     return border
 
 
-def _stacks(links: list[tuple[int, int, str]], nodes: tuple[Node, ...]) -> dict[int, object]:
-    """The saved tensors of one operation share a table, as do its buffers. Each has a row."""
-    partners: dict[int, set[int]] = {}
+def _stacks(links: list[tuple[int, int, str]], graph: Graph) -> dict[int, object]:
+    """What one operation saves shares a table, as do its weights. Each tensor has a row."""
+    # To autograd a parameter is a node like any other: its gradient is accumulated there.
+    kinds = ("saved", "buffer") if graph.tracer == "autograd" else ("parameter", "buffer")
+    users: dict[int, set[int]] = {}
     for source, target, _ in links:
-        for one, other in ((source, target), (target, source)):
-            if nodes[one].kind in ("saved", "buffer"):
-                partners.setdefault(one, set()).add(other)
-    return {node: (nodes[node].kind, frozenset(ops)) for node, ops in partners.items()}
+        if graph.nodes[source].kind in kinds and not graph.nodes[source].opcode:
+            users.setdefault(source, set()).add(target)
+    return {
+        node: (graph.nodes[node].kind == "saved", frozenset(ops)) for node, ops in users.items()
+    }
 
 
 def _arrows(
@@ -201,11 +202,15 @@ def _results(node: Node, details: Collection[str]) -> tuple[str, ...]:
 
 
 def _stack_box(nodes: list[Node], labeller: Labeller) -> Box:
-    kind = nodes[0].kind
-    rows = tuple(" ".join([node.name, *_results(node, labeller.details)]) for node in nodes)
-    title = Name("saved" if kind == "saved" else "buffers")
+    kind = nodes[0].kind if len({node.kind for node in nodes}) == 1 else "parameter"
+    rows = tuple((" ".join([n.name, *_results(n, labeller.details)]), n.kind) for n in nodes)
     return Box(
-        "entry", kind, (title,), results=rows, tooltip=rows, nodes=tuple(n.id for n in nodes)
+        "entry",
+        kind,
+        (Name("saved" if kind == "saved" else "weights"),),
+        details=rows,
+        tooltip=tuple(f"{kind} {text}" for text, kind in rows),
+        nodes=tuple(node.id for node in nodes),
     )
 
 

@@ -121,7 +121,7 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
             if name == "add":
                 kinds = [costs.plumbing.content[source] for source, _ in part.entering]
                 is_skip = kinds.count(Content.DATA) > 1
-                name = "a skip connection" if is_skip else "an added mask or bias"
+                name = "a skip connection" if is_skip else "a mask or bias"
             names[_CONCAT if JUNCTIONS.get(name) == "concat" else name] += 1
         elif part is not item and part.kind in ("layer", "block", "row") and part.path:
             name = part.path.removeprefix(f"{item.path}.")

@@ -43,9 +43,7 @@ class Flow:
         self.users: list[list[Outlet]] = [[] for _ in nodes]
         for edge in graph.edges:
             source, target = position[edge.source], position[edge.target]
-            if nodes[target].kind == "saved":
-                self.stored[source].append(target)
-            elif nodes[source].kind in _STORED and source not in steps:
+            if nodes[source].kind in _STORED and source not in steps:
                 if edge.kind == "tensor":
                     self.stored[target].append(source)
             elif edge.kind == "value":

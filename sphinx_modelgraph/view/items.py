@@ -40,6 +40,8 @@ class Item:
     order: Order = "series"
     #: How many members of opened folds it stands for.
     copies: int = 1
+    #: Where it stands for several, the one in the first member.
+    first: "Item | None" = None
     #: The container that a row or fold fills, and stands for.
     whole: "Item | None" = None
 

@@ -83,6 +83,7 @@ class Labeller:
 
     def _function(self, group: Item) -> tuple[Name, ...]:
         """The function of the model's code that a group of loose operations comes from, if any."""
+        group = group.first or group
         via = self.flow.shared_via(group.ops) if is_loose(group) else ()
         # A group that is only a part of a function must not claim its name.
         whole = self.flow.ops_via(group.ops[0], via) if via else ()
@@ -141,9 +142,9 @@ class Labeller:
             settings=self._settings(member),
             repeat=len(item.parts) if item.kind == "fold" else 1,
             remarks=self._remarks(item),
-            path=item.path or self._stand_in_path(member),
+            path=item.path or self._stand_in_path(member.first or member),
             results=(self.results_text(item.results),),
-            details=self._rows(item),
+            details=self._rows(item.first or item),
             has_inside=member.kind != "row" and bool(member.parts),
         )
 
@@ -237,6 +238,7 @@ class Labeller:
 
     def tooltip(self, item: Item) -> tuple[str, ...]:
         """Everything about an item that its box has no room for."""
+        item = item.first or item
         member = typical(item)
         lines = [
             self._full_name(part) for part in (member.parts if member.kind == "row" else [member])

@@ -95,7 +95,7 @@ def _boxes(scope: Scope, labeller: Labeller, view: ViewOptions) -> list[_Layer]:
         kind = " ".join(filter(None, [box.heading, box.settings, f"×{repeat}" * (repeat > 1)]))
         kind += f" ({', '.join(box.remarks)})" if box.remarks else ""
         result, symbol = labeller.results_text(item.results), box.title[0].symbol
-        name = box.path or box.settings or box.heading
+        name = box.path or labeller.flow.nodes[item.ops[0]].module or "(top)"
         layers.append(_Layer(name, kind, result, item.ops, weights, symbol))
     return layers
 

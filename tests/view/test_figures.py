@@ -1,0 +1,241 @@
+"""What the default figure says, and what each option changes."""
+
+import pytest
+import torch
+import torchvision
+from torch import nn
+
+from benchmarks.zoo.local import LoopedCell, UNet
+from sphinx_modelgraph import ModelGraphError, ModelGraphWarning, trace
+from sphinx_modelgraph.draw import make_figure
+from sphinx_modelgraph.request import make_view, parse_options
+from tests.models import Function, Residual, Stages, Tied
+
+IMAGE = "B,3,16,16"
+
+
+def figure(model, input=IMAGE, tracer="eager", **view):
+    return make_figure(
+        trace(model, input=input, tracer=tracer).graph, make_view(parse_options(view))
+    )
+
+
+def titles(panel):
+    return [box.heading + f" ×{box.repeat}" * (box.repeat > 1) for box in panel.boxes]
+
+
+def box(panel, path):
+    (found,) = (box for box in panel.boxes if box.path == path)
+    return found
+
+
+def arrows(panel):
+    names = [box.path or box.heading for box in panel.boxes]
+    return {(names[a.source], names[a.target]) for a in panel.arrows}
+
+
+def test_resnet_50_is_its_stages_beside_one_opened_block():
+    drawn = figure(torchvision.models.resnet50, "B,3,224,224")
+    overview, block, first_block = drawn.panels
+    assert titles(overview) == [
+        *("x", "Conv2d · BatchNorm2d · ReLU", "MaxPool2d"),
+        *("Bottleneck ×3", "Bottleneck ×4", "Bottleneck ×6", "Bottleneck ×3"),
+        *("AdaptiveAvgPool2d", "Linear", "output"),
+    ]
+    assert (box(overview, "conv1").settings, box(overview, "fc").settings) == (
+        "7×7 /2",
+        "2048→1000",
+    )
+    assert box(overview, "layer2").results == ("B×512×28×28",)
+    assert box(overview, "layer2").remarks == ("first downsamples",)
+    assert overview.notes[0] == "In each stack, the first adds downsample."
+    assert drawn.shown == 2
+    assert (box(overview, "layer3").tag, block.tag) == ("A", "A")
+    assert ("x", "+") in arrows(block)
+    assert ("downsample", "+") in arrows(first_block)
+
+
+def test_a_small_model_is_drawn_whole():
+    drawn = figure(nn.Sequential(Residual(3), nn.Flatten(), nn.Linear(768, 2)))
+    assert len(drawn.panels) == 1
+    assert titles(drawn.panels[0])[1:-1] == ["Conv2d · BatchNorm2d · relu", "Conv2d", "+", "Linear"]
+    assert drawn.panels[0].notes[-1].startswith("Hidden: reshapes")
+
+
+def test_inputs_carry_their_argument_and_outputs_their_key():
+    first, *_, last = figure(Stages).panels[0].boxes
+    assert (first.heading, first.results) == ("image", ("B×3×16×16",))
+    assert (last.heading, last.results) == ("logits", ("B×10",))
+
+
+def test_an_input_that_reaches_no_layer_says_so():
+    drawn = figure(Function(lambda m, x, unused: x.relu()), "2,4; 2,4")
+    assert [b.settings for b in drawn.panels[0].boxes[:2]] == ["", "feeds no layer"]
+
+
+def test_a_cell_called_in_a_loop_is_one_box_with_the_same_weights():
+    (fold,) = (b for b in figure(LoopedCell, "B,100,32").panels[0].boxes if b.repeat > 1)
+    assert fold.repeat in (99, 100)
+    assert "same weights" in fold.remarks
+
+
+def test_alternating_pairs_fold():
+    pairs = [layer for _ in range(4) for layer in (Residual(3), nn.GroupNorm(1, 3))]
+    assert titles(figure(nn.Sequential(*pairs)).panels[0])[1] == "Residual · GroupNorm ×4"
+
+
+def test_parallel_twins_fold():
+    heads = [nn.Linear(4, 2) for _ in range(6)]
+    model = Function(lambda m, x: torch.cat([head(x) for head in m.heads], 1), heads=heads)
+    fold = box(figure(model, "2,4").panels[0], "heads")
+    assert (fold.repeat, fold.remarks) == (6, ("in parallel",))
+
+
+def test_a_fold_says_when_its_members_have_other_settings():
+    blocks = [Residual(3) for _ in range(4)]
+    blocks[-1].conv.padding, blocks[-1].conv.dilation = (2, 2), (2, 2)
+    assert figure(nn.Sequential(*blocks)).panels[0].boxes[1].remarks == ("last differs",)
+
+
+def test_a_fold_says_when_its_members_differ_only_in_hidden_reshapes():
+    def block(flip):
+        def run(m, x):
+            return x + m.b(m.a(x.transpose(1, 2) if flip else x))
+
+        return Function(run, a=nn.Linear(4, 4), b=nn.LayerNorm(4))
+
+    model = nn.Sequential(*(block(number % 2) for number in range(4)))
+    assert figure(model, "2,4,4").panels[0].boxes[1].remarks == ("two kinds in turn",)
+
+
+def test_cells_that_each_take_two_earlier_ones_are_all_counted():
+    def run(m, x):
+        results = [x, x.relu()]
+        for cell in m.cells:
+            results.append(cell(*results[-2:]))
+        return results[-1]
+
+    def cell():
+        return Function(lambda m, a, b: m.a(a) + m.b(b), a=nn.Linear(4, 4), b=nn.Linear(4, 4))
+
+    panel = figure(Function(run, cells=[cell() for _ in range(9)]), "2,4", depth=1).panels[0]
+    assert sum(b.repeat for b in panel.boxes if b.heading == "Function") == 9
+
+
+def test_shared_weights_are_marked():
+    panel = figure(Tied, "int64[B,T]").panels[0]
+    assert box(panel, "embed").remarks == box(panel, "head").remarks == ("shared weights",)
+    assert "embed and head share weights." in panel.notes
+
+
+def test_u_net_keeps_every_skip():
+    panel = figure(UNet, "B,3,64,64").panels[0]
+    joined = [panel.boxes[a.source].path for a in panel.arrows if a.target - a.source > 1]
+    assert sorted(joined) == ["down.0", "down.1", "down.2", "down.3"]
+
+
+def test_dense_net_is_no_hairball():
+    overview = figure(torchvision.models.densenet121, "B,3,224,224").panels[0]
+    folds = [b for b in overview.boxes if b.repeat > 1]
+    assert [b.repeat for b in folds] == [6, 12, 24, 16]
+    assert {b.remarks for b in folds} == {("densely connected", "widths grow")}
+    assert len(overview.arrows) < len(overview.boxes) + 5
+
+
+def test_a_block_keeps_its_name_when_all_that_it_holds_is_a_sequential():
+    overview = figure(torchvision.models.efficientnet_b0, "B,3,224,224").panels[0]
+    assert [b.repeat for b in overview.boxes if b.heading == "MBConv"] == [1, 2, 2, 3, 3, 4, 1]
+
+
+def test_lost_flow_is_marked_on_its_box():
+    model = Function(lambda m, x: torch.from_numpy(x.detach().numpy() * 2).relu())
+    with pytest.warns(ModelGraphWarning):
+        drawn = figure(model, "2,4")
+    assert drawn.notes
+    assert any(b.is_alarming for b in drawn.panels[0].boxes)
+
+
+def test_depth_one_shows_the_direct_children():
+    paths = [b.path for b in figure(Stages, depth=1).panels[0].boxes if b.path]
+    assert paths == ["stem", "early", "late", "head"]
+
+
+def test_an_opened_repeat_is_one_frame_with_a_loop():
+    panel = figure(Stages, expand="early.*").panels[0]
+    assert "Residual ×3" in [cluster.title for cluster in panel.clusters]
+    assert "loop" in {arrow.kind for arrow in panel.arrows}
+
+
+def test_collapse_wins_over_expand():
+    drawn = figure(Stages, expand="Residual", collapse="late")
+    assert (box(drawn.panels[0], "late").heading, box(drawn.panels[0], "late").opens) == (
+        "Sequential",
+        None,
+    )
+
+
+def test_focus_draws_one_submodule_with_its_real_shapes():
+    panel = figure(Stages, focus="late.0").panels[0]
+    assert panel.title.text == "Residual"
+    assert (panel.boxes[0].results, panel.boxes[-1].results) == (("B×8×16×16",), ("B×16×8×8",))
+
+
+def test_fold_off_draws_each_member():
+    assert titles(figure(Stages, fold="off").panels[0]).count("Residual") == 7
+
+
+def test_show_and_hide_change_the_labels():
+    head = box(figure(Stages, show="params, flops, dtype", hide="shapes").panels[0], "head")
+    assert head.results == ("float32",)
+    assert [text for text, _ in head.details] == ["170 parameters", "FLOPs: 640"]
+    assert "view" in titles(figure(Stages, show="plumbing").panels[0])
+
+
+def test_a_pattern_that_matches_nothing_warns_with_near_names():
+    (warning,) = figure(Stages, expand="Residul").warnings
+    assert "'Residul'" in warning
+    assert "Did you mean 'Residual'" in warning
+
+
+def test_a_wrong_focus_suggests_a_path():
+    with pytest.raises(ModelGraphError, match=r"such as 'early\.0'"):
+        figure(Stages, focus="Residual")
+
+
+@pytest.mark.parametrize("tracer", ["eager", "fx", "autograd"])
+def test_depth_all_holds_every_node_in_clusters(tracer):
+    graph = trace(Stages, input="1,3,16,16", tracer=tracer).graph
+    (panel,) = make_figure(graph, make_view({"depth": "all"})).panels
+    assert sorted(n for b in panel.boxes for n in b.nodes) == sorted(n.id for n in graph.nodes)
+    assert ("Residual", "late.3") in [cluster[:2] for cluster in panel.clusters]
+
+
+@pytest.mark.parametrize("tracer", ["fx", "autograd"])
+def test_fx_and_autograd_default_to_everything_and_can_be_folded(tracer):
+    assert {b.form for b in figure(Stages, tracer=tracer).panels[0].boxes} == {"entry"}
+    assert "Residual ×4" in titles(figure(Stages, tracer=tracer, depth="auto").panels[0])
+
+
+def test_autograd_keeps_its_colours_in_the_overview():
+    stem = box(figure(Stages, tracer="autograd", depth="auto").panels[0], "stem")
+    assert [fill for _, fill in stem.details] == ["parameter", "saved"]
+
+
+def test_past_the_node_limit_depth_all_is_refused_and_the_default_is_the_overview():
+    graph = trace(nn.Sequential(*[nn.Tanh()] * 2100), input="2,4", tracer="fx").graph
+    with pytest.raises(ModelGraphError, match="past the limit of 2,000. Draw less"):
+        make_figure(graph, make_view({"depth": "all"}))
+    drawn = make_figure(graph, make_view())
+    assert titles(drawn.panels[0])[1] == "Tanh ×2100"
+    assert "so this is the overview" in drawn.notes[0]
+
+
+def test_a_graph_whose_long_edges_would_take_minutes_is_refused():
+    def dense(m, x):
+        results = [x]
+        for _ in range(150):
+            results.append(torch.stack(results).sum(0))
+        return results[-1]
+
+    with pytest.raises(ModelGraphError, match="long edges"):
+        figure(Function(dense), "2,4", depth="all")
