@@ -66,9 +66,13 @@ class _ModelDirective(SphinxDirective):
     def _documented_name(self) -> str:
         """The class or function in whose description the directive stands."""
         module, owner = (self.env.ref_context.get(key) for key in ("py:module", "py:class"))
-        name = owner or self.env.temp_data.get("object") or ""
+        name = self.env.temp_data.get("object") or owner or ""
         if isinstance(name, tuple):  # Sphinx before 8.2 keeps the name with its prefix.
             name = name[0]
+        # A method stands for its class. For Sphinx, the "pkg" of "pkg.function" is a class too.
+        classes = self.env.ref_context.get("py:classes", ())
+        if owner and (owner in classes or owner.rpartition(".")[2][:1].isupper()):
+            name = owner
         return f"{module}.{name}" if module and name else name
 
 

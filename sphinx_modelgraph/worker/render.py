@@ -1,10 +1,14 @@
 """Traces as drawings, pictures and tables. This needs no torch."""
 
+from collections.abc import Sequence
+
 from sphinx_modelgraph.draw import draw_figure, make_figure, picture
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import from_json
 from sphinx_modelgraph.runner.jobs import Failed, Problem, Rendered, RenderJob
 from sphinx_modelgraph.view import layer_table, variants_table
+
+_MOST_LINES = 6
 
 
 def render(job: RenderJob, dot: str) -> Rendered | Failed:
@@ -22,7 +26,7 @@ def _render(job: RenderJob, dot: str) -> Rendered:
         table = variants_table(graphs)
         return Rendered(table=table, problems=_problems("view", table.warnings))
     graph = graphs[0][1]
-    flow = _problems("flow", tuple(note.message for note in graph.notes if note.warns))
+    flow = _problems("flow", [note.message for note in graph.notes if note.warns])
     if job.form == "layers":
         table = layer_table(graph, job.view)
         return Rendered(table=table, problems=flow + _problems("view", table.warnings))
@@ -35,5 +39,9 @@ def _render(job: RenderJob, dot: str) -> Rendered:
     return Rendered(picture=data, description=drawing.description, problems=problems)
 
 
-def _problems(subtype: str, messages: tuple[str, ...]) -> tuple[Problem, ...]:
-    return tuple(Problem(subtype, message) for message in messages)
+def _problems(subtype: str, messages: Sequence[str]) -> tuple[Problem, ...]:
+    """One warning for them all, since they often share a cause."""
+    lines = list(dict.fromkeys(messages))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"There are {len(lines) - _MOST_LINES + 1} more like these."]
+    return (Problem(subtype, "\n".join(lines)),) if lines else ()
