@@ -1,6 +1,7 @@
 """Building a model without allocating or initialising its weights, or on the CPU within a limit."""
 
 import math
+import operator
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -159,6 +160,9 @@ class _Weightless(OnCpu):
 
 
 def _size(args: tuple[Any, ...]) -> int | None:
-    """The number of elements that a factory's positional arguments ask for, if they are plain."""
+    """The number of elements that a factory's positional arguments ask for, if that is known."""
     sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
-    return math.prod(sizes) if args and all(type(size) is int for size in sizes) else None
+    try:
+        return math.prod(map(operator.index, sizes)) if args else None
+    except (TypeError, RuntimeError):
+        return None

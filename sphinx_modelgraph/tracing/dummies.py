@@ -13,11 +13,12 @@ from sphinx_modelgraph.errors import RequestError
 from sphinx_modelgraph.request import Inputs, TensorSpec, format_bytes
 from sphinx_modelgraph.tracing.calls import positional_names
 from sphinx_modelgraph.tracing.devices import CPU, META
-from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE
 from sphinx_modelgraph.tracing.inventory import type_name
 from sphinx_modelgraph.tracing.runs import signed_method, unwrapped_model
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+#: In a weightless run, an input with more elements than this gets no values.
+_MAX_FILLED = 2**20
 _EXAMPLES = ("example_input_array", "example_inputs", "dummy_inputs")
 #: Masks that hide where they are set, as those of torch.nn do. Others hide where they are not.
 _HIDING_MASK = re.compile(r"pad\w*mask|mask\w*pad|masked|^(src|tgt|memory|attn)_mask$|ignore")
@@ -37,10 +38,11 @@ class Dummies:
         self._index = index
         self._generator = torch.Generator().manual_seed(0)
         self._made: list[Tensor] = []
+        self._torch_masks = False
 
     def make(self, inputs: Inputs, function: Any) -> Arguments:
         """Arguments for `function`."""
-        self._torch_masks = getattr(function, "__module__", "").startswith("torch.nn.")
+        self._torch_masks = str(getattr(function, "__module__", "")).startswith("torch.nn.")
         names = positional_names(function, len(inputs.args))
         args = tuple(map(self._value, names, inputs.args))
         return args, {name: self._value(name, value) for name, value in inputs.kwargs.items()}
@@ -64,7 +66,7 @@ class Dummies:
                 f"The input {spec!r} would take {format_bytes(size)}, which is past the memory "
                 "limit. Use smaller sizes."
             )
-        if self._max_memory is None and math.prod(shape) > MAX_REAL_SIZE:
+        if self._max_memory is None and math.prod(shape) > _MAX_FILLED:
             return torch.empty(shape, dtype=dtype, device=META)
         tensor = torch.empty(shape, dtype=dtype, device=CPU)
         continuous = dtype.is_floating_point or dtype.is_complex

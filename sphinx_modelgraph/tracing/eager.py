@@ -46,8 +46,9 @@ class _Recorder(Observer):
         self.stack = CallStack(run.inventory.modules, self._ports)
         #: Weights that have no node yet.
         self._unused = dict(run.inventory.holdings)
-        #: Nodes whose data depends on an input, a parameter or chance.
+        #: Nodes whose data depends on an input or a parameter, and those where it is down to chance.
         self._variable: set[str] = set()
+        self._random: set[str] = set()
         self._backward: str | None = None
         for leaf in run.inputs():
             node = self._draft.add_input(leaf)
@@ -90,7 +91,7 @@ class _Recorder(Observer):
                     place = place._replace(call=self._scripted_call(call, operands))
                 outcome = Outcome(result, operands, effect)
                 self._record(op, args, kwargs, outcome, place, unchanged)
-        return result
+        return self._escapes.watched(result) if op.name == "item" else result
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
         if isinstance(answer, Tensor) and self._backward and not self._ledger.knows(answer):
@@ -163,12 +164,14 @@ class _Recorder(Observer):
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))
             links += [((maker, 0), len(operands) + n, "value") for n, maker in enumerate(used)]
             self._variable.update([node] if used else ())
-        variable = effect.random
+        if effect.random:
+            self._random.add(node)
         for (maker, output), number, kind in links:
             draft.edges.append(Edge(maker, output, node, number, kind))
-            variable = variable or (kind == "tensor" and maker in self._variable)
-        if variable:
-            self._variable.add(node)
+            if kind == "tensor" and maker in self._variable:
+                self._variable.add(node)
+            elif kind == "tensor" and maker in self._random:
+                self._random.add(node)
         self._book(node, outcome, made, viewed)
         if effect.by_values or op.role in (Role.EXPORT, Role.GRADIENT):
             self._remark(op, args, outcome, node, call, links)
@@ -215,9 +218,12 @@ class _Recorder(Observer):
                 self._escapes.left(op.name, node, place, call, operands[0], result)
             else:
                 self._escapes.lent(op.name, node, place, call, operands[0])
+                if node in self._random:
+                    self._draft.remark("branch", place, node)
         elif decides_sizes(op, args, effect):
             deciding = effect.known or range(len(operands))
-            if any(maker in self._variable and n in deciding for (maker, _), n, _ in links):
+            makers = {maker for (maker, _), number, _ in links if number in deciding}
+            if makers & self._variable or makers & self._random:
                 self._draft.remark("shape", place, node)
 
     def close(self, result: Any) -> Draft:

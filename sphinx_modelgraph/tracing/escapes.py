@@ -1,8 +1,10 @@
 """Data that leaves torch: whether it only steers the run, or comes back where no edge shows it."""
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -27,6 +29,29 @@ class _Escape(NamedTuple):
     floating: bool
 
 
+class _Number(float):
+    """What `item` returns, so that we learn whether it only decides a branch."""
+
+    node: str
+    compared: set[str]
+    __hash__ = float.__hash__
+
+    def __reduce__(self) -> Any:
+        return float, (float(self),)
+
+
+def _comparison(name: str) -> Callable[[_Number, Any], Any]:
+    def compare(number: _Number, other: Any) -> Any:
+        number.compared.add(number.node)
+        return getattr(float, name)(number, other)
+
+    return compare
+
+
+for _name in ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
+    setattr(_Number, _name, _comparison(_name))
+
+
 class Escapes:
     """Turns the reads of dummy values in one run into notes."""
 
@@ -34,10 +59,12 @@ class Escapes:
         self._draft = draft
         self._escapes: list[_Escape] = []
         self._last_bulk: _Escape | None = None
-        self._last_in_call: dict[str, _Escape] = {}
+        self._in_call: dict[str, list[_Escape]] = {}
         self._lost: set[str] = set()
         #: Floats that `item` returned, by `id`, with their nodes.
         self._numbers: dict[int, tuple[float, str]] = {}
+        self._watched: WeakValueDictionary[str, _Number] = WeakValueDictionary()
+        self._compared: set[str] = set()
         self._shared: list[tuple[_Escape, Tensor, Tensor, int]] = []
 
     def __bool__(self) -> bool:
@@ -52,13 +79,37 @@ class Escapes:
         self._escapes.append(escape)
         if isinstance(result, bool):
             return
-        self._last_in_call[call.id] = escape
+        self._in_call.setdefault(call.id, []).append(escape)
         if bulk and (escape.floating or name in _SHARING):
             self._last_bulk = escape
         if type(result) is float:
             self._numbers[id(result)] = (result, node)
         if name in _SHARING:
             self._shares(escape, data)
+
+    def watched(self, result: Any) -> Any:
+        """What the model gets in place of the result of `item`."""
+        if id(result) not in self._numbers:
+            return result
+        number = _Number(result)
+        number.node, number.compared = self._numbers.pop(id(result))[1], self._compared
+        self._watched[number.node] = number
+        return number
+
+    def _last_in(self, call: ModuleCall) -> _Escape | None:
+        """The last escape in `call`, but for numbers that were compared and then dropped."""
+        found = self._in_call.get(call.id, [])
+        while found and found[-1].node in self._compared and found[-1].node not in self._watched:
+            found.pop()
+        return found[-1] if found else None
+
+    def _maker(self, number: float) -> str:
+        """The node that returned this very number, if one did."""
+        return (
+            number.node
+            if isinstance(number, _Number)
+            else self._numbers.get(id(number), (0, ""))[1]
+        )
 
     def _shares(self, escape: _Escape, data: Tensor) -> None:
         """Keep a copy of memory that outside code can now write, to tell whether it did."""
@@ -72,7 +123,7 @@ class Escapes:
 
     def entered(self, node: str, call: ModuleCall) -> None:
         """Note a tensor that nothing in torch made, or an array that an operation was given."""
-        escape = self._last_in_call.get(call.id)
+        escape = self._last_in(call)
         if escape := (escape if escape and (escape.bulk or escape.floating) else self._last_bulk):
             self._lose(escape, node)
 
@@ -82,7 +133,7 @@ class Escapes:
             self.entered(node, call)
         numbers = _numbers(arguments)
         floats = [number for number in numbers if isinstance(number, float)]
-        escape = self._last_in_call.get(call.id)
+        escape = self._last_in(call)
         # Whole numbers are taken for sizes, unless they become a tensor or index one.
         suspects = floats if escape and escape.floating else []
         if op.imports and (escape := escape or self._last_bulk):
@@ -93,7 +144,7 @@ class Escapes:
             suspects = suspects + _numbers([index for index in indices if type(index) is list])
         if escape and any(self._is_computed(number, call) for number in suspects):
             self._lose(escape, node)
-        return [self._numbers[id(number)][1] for number in floats if id(number) in self._numbers]
+        return list(filter(None, map(self._maker, floats)))
 
     def returned(self, result: Any) -> None:
         """Note the model's result, of which an array that left torch may be a part."""
@@ -118,7 +169,7 @@ class Escapes:
 
     def _is_computed(self, number: Any, call: ModuleCall) -> bool:
         """False for a number that has its edge, is written in the code, or is a setting."""
-        if id(number) in self._numbers or any(number is v for v in vars(call.module).values()):
+        if self._maker(number) or any(number is v for v in vars(call.module).values()):
             return False
         frame: FrameType | None = sys._getframe()
         while frame is not None and not code_of(frame).file:

@@ -27,8 +27,9 @@ from sphinx_modelgraph.tracing.rehearsal import (
     rehearse_with,
 )
 
-#: In a weightless run, a result with more elements than this is not computed.
-MAX_REAL_SIZE = 2**20
+#: In a weightless run, a result with more elements than this is not computed. A mask of 4096×4096
+#: is, as the model may look at it, or keep it in a global cache.
+MAX_REAL_SIZE = 2**24
 _MAX_REAL_FLOPS = 10**8
 #: The most elements that are allocated to try a single operation on the CPU.
 _MAX_TRIAL_SIZE = 2**26

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-
 from sphinx_modelgraph.errors import suggest
 from sphinx_modelgraph.request import Inputs, TensorSpec
 from sphinx_modelgraph.tracing.arguments import substituted
@@ -32,18 +31,19 @@ def explain(error: BaseException, outer: Sequence[Line] = ()) -> str:
 
 
 def user_line(error: BaseException, outer: Sequence[Line] = ()) -> str:
-    """Where `error` left the user's code, preferring their own to an installed library's."""
+    """Where `error` left the user's own code, and then an installed library's other than torch."""
     if isinstance(error, SyntaxError) and error.filename:
         return (
             f"\n  at {PurePath(error.filename).name}:{error.lineno}: {(error.text or '').strip()}"
         )
     found = [*outer, *lines_in(traceback.walk_tb(error.__traceback__))]
     own = [line for line in found if "-packages" not in line.filename]
-    if not found:
-        return ""
-    file, filename, line = (own or found)[-1]
-    text = linecache.getline(filename, line).strip()
-    return f"\n  at {file}:{line}{': ' if text else ''}{portable(text, 200)}"
+    return "".join(map(_quoted, dict.fromkeys(own[-1:] + found[-1:])))
+
+
+def _quoted(line: Line) -> str:
+    text = linecache.getline(line.filename, line.number).strip()
+    return f"\n  at {line.file}:{line.number}{': ' if text else ''}{portable(text, 200)}"
 
 
 def explain_run(error: BaseException, run: Run, inputs: Inputs | None) -> str:

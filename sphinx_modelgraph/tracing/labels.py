@@ -117,4 +117,6 @@ def _spell(value: Any, tensor: Callable[[Tensor], str]) -> str:
         return str(value)
     if getattr(value, "shape", None) == ():  # A NumPy scalar.
         return str(value)
+    if isinstance(value, float):  # It was read from a tensor, so it differs between machines.
+        return "·"
     return str(getattr(value, "__name__", f"<{type(value).__name__}>"))

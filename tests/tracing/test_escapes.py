@@ -45,6 +45,9 @@ TRIPS = {
     "list": lambda h: torch.tensor(h.tolist()),
     "new_tensor": lambda h: torch.ones(1).new_tensor(h.tolist()),
     "arithmetic on an item": lambda h: torch.ones(4) * math.exp(h.sum().item()),
+    "item that is also compared": lambda h: (
+        h.new_ones(4) * (math.exp(v) if (v := h.abs().sum().item()) > 0 else 1)
+    ),
     "items one by one": rebuilt_by_item,
     "pickle": lambda h: pickle.loads(pickle.dumps(h)),
     "save": saved_and_loaded,
@@ -94,6 +97,8 @@ def test_an_output_that_no_input_reaches_is_named():
     [
         (lambda m, x: m.a(x) if x.sum() > 0 else m.b(x), "branch"),
         (lambda m, x: m.b(x) * 0.5 if m.a(x).max().item() > 0 else m.c(x) * 0.5, "branch"),
+        (lambda m, x: m.a(x) / math.sqrt(len(x)) if x.max().item() > 0 else x, "branch"),
+        (lambda m, x: m.a(x) * math.sqrt(torch.rand(()).item()), "branch"),
         (lambda m, x: (m.a, m.b)[x[0, :2].argmax()](x), "branch"),
         (lambda m, x: m.a(x) if torch.equal(x, x * 2) else m.b(x), "branch"),
         (lambda m, x: m.a(x)[: int(x.sum()) % 3 + 1], "branch"),

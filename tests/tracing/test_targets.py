@@ -95,6 +95,12 @@ def test_a_trace_names_its_code_and_holds_no_local_path(tmp_path):
     assert str(tmp_path) not in to_json(found.graph)
 
 
+def test_a_class_that_belongs_to_no_python_module_is_traced():
+    names = {}
+    exec(NETS, names)
+    assert shapes(traced(names["Net"], input="1,4")) == [(1, 2)]
+
+
 def test_a_body_sets_the_model_and_its_arguments():
     body = "import torch\nfrom shop.nets import Wide\nmodel = Wide(3)\n"
     assert shapes(traced_body(body, input="1,4")) == [(1, 3)]

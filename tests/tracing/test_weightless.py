@@ -61,6 +61,7 @@ def test_terabytes_of_weights_are_traced(tracer):
         lambda: torch.zeros(size=(HUGE, HUGE)),
         lambda: torch.full((HUGE, HUGE), 0.5),
         lambda: torch.eye(HUGE),
+        lambda: torch.empty(torch.tensor(HUGE), HUGE),
         lambda: torch.normal(0.0, 1.0, (HUGE, HUGE)),
         lambda: torch.ones(HUGE).outer(torch.ones(HUGE)),
         lambda: torch.ones(1, 1).repeat(HUGE, HUGE),
