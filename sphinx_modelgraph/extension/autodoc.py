@@ -4,19 +4,22 @@ The figure joins the finished description and not the docstring, where napoleon 
 and autosummary could take it for the first sentence.
 """
 
+from fnmatch import fnmatchcase
 from typing import cast
 
 from docutils import nodes
 from msgspec.structs import replace
 from sphinx import addnodes
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
 
-from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.extension.directives import add_caption, fill_holder, numbered
 from sphinx_modelgraph.extension.orders import Context
 from sphinx_modelgraph.extension.patterns import match_patterns
 from sphinx_modelgraph.extension.settings import settings_of
-from sphinx_modelgraph.extension.uses import modelgraph_slot
+from sphinx_modelgraph.extension.uses import modelgraph_slot, uses_of
+from sphinx_modelgraph.extension.warn import logger
 from sphinx_modelgraph.runner import Order, Problem
 
 
@@ -38,13 +41,15 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
     settings = settings_of(app.config)
     if name not in _documented(app):
         return
-    if not match_patterns(settings.autodoc, name).wanted or _has_figure(content):
+    match = match_patterns(settings.autodoc, name)
+    if not match.wanted or _has_figure(content):
         return
 
     context = Context(settings)
     order: Order | Problem
     try:
-        order = replace(context.order([context.documented(name)], "", {}, "drawing"), optional=True)
+        order = context.order([context.documented(name)], "", {}, "drawing")
+        order = replace(order, optional=not match.named)
     except RequestError as error:
         order = Problem.of(error)
     options = {key: value for layer in context.layers(name, {}) for key, value in layer.items()}
@@ -61,7 +66,7 @@ def _place(app: Sphinx, *parts: nodes.Element) -> tuple[str, int | None]:
     """Where a warning points: at the docstring, or at the page if there is none."""
     for node in (node for part in parts for node in part.findall(nodes.Element)):
         if node.source and "docstring of" in node.source:
-            return node.source, node.line
+            return node.source, node.line or 1
     return str(app.env.doc2path(app.env.docname)), None
 
 
@@ -73,6 +78,18 @@ def _has_figure(node: nodes.Element) -> bool:
     return any(_has_figure(child) for child in children if not isinstance(child, addnodes.desc))
 
 
+def _remark_on_idle_patterns(app: Sphinx, env: BuildEnvironment) -> None:
+    """Not a warning, since a project may build only a part of its docs."""
+    uses = (use for in_page in uses_of(env).values() for use in in_page)
+    orders = (use.order for use in uses if isinstance(use.order, Order))
+    names = {request.target.partition("(")[0] for order in orders for request in order.requests}
+    names.update(env.domaindata["py"]["objects"])
+    for pattern in settings_of(app.config).autodoc:
+        if not any(fnmatchcase(name, pattern.glob) for name in names):
+            hint = suggest(pattern.glob, names)
+            logger.info("modelgraph: nothing documented matches %r.%s", pattern.glob, hint)
+
+
 def _connect(app: Sphinx) -> None:
     # The event exists only once autodoc is loaded, which may be after us.
     if settings_of(app.config).autodoc and "sphinx.ext.autodoc" in app.extensions:
@@ -82,3 +99,4 @@ def _connect(app: Sphinx) -> None:
 
 def setup_autodoc(app: Sphinx) -> None:
     app.connect("builder-inited", _connect)
+    app.connect("env-updated", _remark_on_idle_patterns)

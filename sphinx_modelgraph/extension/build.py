@@ -79,7 +79,8 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
         else filled[orders[use]]
         for use in uses
     }
-    _tidy(runner.traces)
+    runner.traces.cache.prune()
+    _remark(runner.traces)
     for use, result in results.items():
         for problem in result.problems:
             warn(problem, use.location)
@@ -108,10 +109,13 @@ def _make_runner(app: Sphinx) -> Runner:
     )
 
 
-def _tidy(traces: Traces) -> None:
-    traces.cache.prune()
+def _remark(traces: Traces) -> None:
+    """Say what is worth knowing and is no reason to fail a build."""
     if error := traces.cache.error:
         logger.info("modelgraph: cannot write the cache %s: %s", traces.cache.folder, error)
+    if traces.passed_over:
+        names = ", ".join(sorted(traces.passed_over))
+        logger.info("modelgraph: passed over, because they need other arguments: %s", names)
     if traces.store and (unused := traces.store.unused()):
         logger.info(
             "modelgraph: this build did not use these files in %s: %s",

@@ -31,6 +31,8 @@ class Match:
     """What the patterns that match one name say together."""
 
     wanted: bool = False
+    #: A pattern spells the name out, so it is an error if that is no model.
+    named: bool = False
     #: From the most general pattern to the most specific.
     layers: tuple[Options, ...] = ()
     arguments: str = ""
@@ -65,6 +67,7 @@ def match_patterns(patterns: tuple[Pattern, ...], *names: str) -> Match:
     arguments = [pattern.arguments for pattern in matching if pattern.arguments is not None]
     return Match(
         wanted=bool(matching) and matching[-1].options is not None,
+        named=any(pattern.glob in names for pattern in matching),
         layers=tuple(pattern.options for pattern in matching if pattern.options),
         arguments=arguments[-1] if arguments else "",
     )

@@ -77,6 +77,8 @@ class Found(Struct, frozen=True, tag=True):
     text: str
     #: The digest of everything that the text depends on, by locator; see `Sources`.
     sources: dict[str, str]
+    #: Why an optional target that may well be a model has no text.
+    needs_arguments: bool = False
 
 
 class Rendered(Struct, frozen=True, tag=True, omit_defaults=True):

@@ -135,7 +135,9 @@ class Runner:
             yield from self.progress(pool.run(jobs), verb, len(jobs))
 
 
-_NO_MODEL = Problem("request", "Nothing that matches is a model that can be built as it is.")
+_NO_MODEL = Problem(
+    "request", "Nothing that matches is a model that can be built with these arguments."
+)
 
 
 def _match_job(request: TraceRequest) -> MatchJob:

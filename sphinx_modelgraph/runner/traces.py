@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sphinx_modelgraph.errors import FormatError, missing_torch
 from sphinx_modelgraph.runner.cache import Cache, cache_key
@@ -30,6 +30,8 @@ class Traces:
     sources: Sources
     store: Store | None
     max_memory: int
+    #: The targets that a pattern chose and that could not be built for want of arguments.
+    passed_over: set[str] = field(default_factory=set)
 
     def answer(self, jobs: Iterable[Question], run: Run) -> dict[Question, Answer]:
         outcomes = {job: self._without_worker(job) for job in jobs}
@@ -39,6 +41,9 @@ class Traces:
             outcomes[job] = outcome
             if isinstance(outcome, Found):
                 self.cache.write(self._key(job), outcome)
+        self.passed_over.update(
+            str(job) for job, o in outcomes.items() if isinstance(o, Found) and o.needs_arguments
+        )
         return {job: self._settle(job, outcome) for job, outcome in outcomes.items() if outcome}
 
     def _key(self, job: Question) -> str:

@@ -4,8 +4,11 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError
+from msgspec.structs import replace
+
+from sphinx_modelgraph.errors import ModelGraphError, NotAModelError
 from sphinx_modelgraph.graph import to_json
 from sphinx_modelgraph.request import CallOf, Name, TraceRequest, parse_target
 from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, Problem, TraceJob
@@ -16,8 +19,8 @@ from sphinx_modelgraph.worker.dependencies import Dependencies
 from sphinx_modelgraph.worker.outline import Outline
 
 _CHOSEN_BY_PATTERN = (
-    "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc map the name to None or "
-    "give it 'arguments'."
+    "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
+    "of its own, or None."
 )
 
 
@@ -70,13 +73,15 @@ class Models:
                 )
             if job.optional and not _is_worth_trying(job):
                 return self._found(job, "")
+            if job.optional and _needs_other_arguments(job):
+                return replace(self._found(job, ""), needs_arguments=True)
             traced = trace_request(job.request, self.max_memory)
             return self._found(job, to_json(traced.graph), traced.modules)
         except ModelGraphError as error:
             optional = isinstance(job, TraceJob) and job.optional
             if optional and isinstance(error, NotAModelError):
                 return self._found(job, "")
-            advice = _CHOSEN_BY_PATTERN if optional and isinstance(error, RequestError) else ""
+            advice = _CHOSEN_BY_PATTERN if optional else ""
             return Failed(Problem(error.subtype, f"{error}{advice}"), self._missing(job, error))
 
     def _found(self, job: TraceJob | MatchJob, text: str, modules: Iterable[str] = ()) -> Found:
@@ -101,20 +106,33 @@ class Models:
         return next(absent, "").partition(".")[0]
 
 
-def _is_worth_trying(job: TraceJob) -> bool:
-    """False for what is no model, for a base class, and for a function that is not a factory."""
-    if not is_model(job.request.target, job.request.scope):
-        return False
+def _look_up(job: TraceJob) -> tuple[Any, CallOf]:
+    """What the job's target names, and the call that would build it."""
     target = parse_target(job.request.target)
     call = target if isinstance(target, CallOf) else CallOf(target, (), {})
-    found = Resolver(job.request.scope).resolve(call.function)
-    if isinstance(found, type):
-        # Every module inherits one `forward`, which only raises.
-        defined = sum((job.request.method or "forward") in vars(base) for base in found.__mro__)
-        return defined > (not job.request.method) and not inspect.isabstract(found)
-    if inspect.isroutine(found):
+    return Resolver(job.request.scope).resolve(call.function), call
+
+
+def _is_worth_trying(job: TraceJob) -> bool:
+    """False for what is no model, and for a base class."""
+    if not is_model(job.request.target, job.request.scope):
+        return False
+    found, _ = _look_up(job)
+    if not isinstance(found, type):
+        return True
+    # Every module inherits one `forward`, which only raises.
+    defined = sum((job.request.method or "forward") in vars(base) for base in found.__mro__)
+    return defined > (not job.request.method) and not inspect.isabstract(found)
+
+
+def _needs_other_arguments(job: TraceJob) -> bool:
+    """True for a building block or a helper, which the job's call cannot build."""
+    found, call = _look_up(job)
+    if isinstance(found, type) or inspect.isroutine(found):
         try:
             inspect.signature(found).bind(*call.args, **call.kwargs)
         except TypeError:
-            return False
-    return True
+            return True
+        except ValueError:
+            pass  # It has no signature to ask.
+    return False

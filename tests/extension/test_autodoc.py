@@ -1,5 +1,7 @@
 """Figures for what autodoc and autosummary document."""
 
+import re
+
 import pytest
 
 from tests.extension.models import NETS, NO_TORCH, WATCH
@@ -37,6 +39,9 @@ ZOO = '''
 
     class Sized(nets.Block):
         """Needs an argument."""
+
+    class Part(nets.Block):
+        """Needs an argument, and gets none."""
 
     class Secret(nets.Net):
         """Opts out."""
@@ -104,6 +109,7 @@ PATTERNS = {
     "zoo.Secret": None,
     "zoo.*": {"input": "B,3,8,8", "show": "dtype"},
     "docstrings.*": {"input": "1,4"},
+    "zooo.*": {},
 }
 PAGES = {
     "zoo.rst": ".. automodule:: zoo\n   :members:\n   :undoc-members:",
@@ -150,6 +156,11 @@ def test_each_matching_model_gets_a_figure_and_nothing_else_does(build):
     assert len(build.page("zoo.html").select("figure")) == len(drawn)
 
 
+def test_the_build_names_what_it_passed_over_and_the_patterns_that_match_nothing(build):
+    assert "need other arguments: zoo.Part, zoo.by_name\n" in build.stdout
+    assert re.findall(r"nothing documented matches '(.*?)'", build.stdout) == ["zooo.*"]
+
+
 def test_a_specific_pattern_overrides_a_general_one_and_inherits_the_rest(build):
     labels = labels_by_object(build, "zoo.html")
     assert "B×T×6" in labels["zoo.Tagger"] and "float32" in labels["zoo.Tagger"]
@@ -185,16 +196,16 @@ def test_a_host_without_torch_builds_the_same_figures(site, build):
         assert host.page(page).select("figure") == build.page(page).select("figure")
 
 
-def test_a_model_that_fails_is_reported_at_its_docstring(site, build):
+def test_a_model_that_is_named_and_cannot_be_built_is_reported_at_its_docstring(site, build):
     site.edit("conf.py", "'arguments': 'width=3'", "")
     (warning,) = site.build(out="failing").warnings
     assert "zoo.py:docstring of zoo.Sized" in warning.partition("WARNING")[0]
-    assert "width" in warning and "'arguments'" in warning
+    assert "needs the argument width" in warning
 
 
 def test_an_autosummary_site_draws_torchvision_classifiers_from_conf_py_alone(build_site):
     names = ["alexnet", "mobilenet_v3_small", "resnet50", "vit_b_32"]
-    entries = "\n   ".join([*names, "Weights", "get_model", "list_models"])
+    entries = "\n   ".join([*names, "ResNet", "Weights", "get_model", "list_models"])
     summary = f".. autosummary::\n   :toctree: generated\n\n   {entries}"
     build = build_site(
         {"index.rst": f"Models\n======\n\n.. currentmodule:: torchvision.models\n\n{summary}"},
@@ -202,7 +213,7 @@ def test_an_autosummary_site_draws_torchvision_classifiers_from_conf_py_alone(bu
         modelgraph_autodoc={"torchvision.models.*": {"input": "B,3,224,224"}},
     )
     pages = {path.stem.rpartition(".")[2]: path for path in build.out.glob("generated/*.html")}
-    assert len(pages) == 7 and not build.figures()
+    assert len(pages) == 8 and not build.figures()
     assert sorted(name for name, path in pages.items() if build.figures(path)) == names
     assert all("B×1000" in build.labels(pages[name])[0] for name in names)
 
