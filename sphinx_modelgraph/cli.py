@@ -139,7 +139,8 @@ def _draw(arguments: argparse.Namespace) -> int:
 
 
 def _table(arguments: argparse.Namespace) -> int:
-    view, targets = _given(arguments, "view"), []
+    view = _given(arguments, "view")
+    targets: list[str] = []
     for target in arguments.targets:
         is_glob = is_pattern(target) and not _is_stored(target)
         targets += tracing().find_targets(target) if is_glob else [target]

@@ -46,7 +46,8 @@ def run(capsys, tmp_path, monkeypatch):
 def test_each_format_has_the_same_bytes_on_every_run(tmp_path):
     code = (
         "import sys; from sphinx_modelgraph.cli import main\n"
-        f"for suffix in {list(SUFFIXES)}: main(['draw', *{MODEL}, '-o', f'{{sys.argv[1]}}.{{suffix}}'])"
+        f"for suffix in {list(SUFFIXES)}:\n"
+        f"    main(['draw', *{MODEL}, '-o', f'{{sys.argv[1]}}.{{suffix}}'])"
     )
     for seed in "12":
         command = [sys.executable, "-c", code, tmp_path / seed]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from string import digits
 
 from msgspec.structs import replace
 
@@ -133,7 +134,7 @@ def _relabelled(old: str, new: str) -> str:
         return f"{old} → {new}"
     was, now = _settings(before[:-1]), _settings(after[:-1])
     changes = [
-        f"{name if isinstance(name, str) else ''}{was.get(name, 'unset')} → {now.get(name, 'unset')}"
+        f"{name.lstrip(digits)}{was.get(name, 'unset')} → {now.get(name, 'unset')}"
         for name in was | now
         if was.get(name) != now.get(name)
     ]
@@ -141,10 +142,10 @@ def _relabelled(old: str, new: str) -> str:
     return f"{kind}({', '.join(changes + rest)})"
 
 
-def _settings(text: str) -> dict[str | int, str]:
+def _settings(text: str) -> dict[str, str]:
     """The values in an argument list, by "name=" or else by position."""
     values = re.findall(r"(\w+=)?((?:\([^()]*\)|\[[^][]*\]|[^,])+)(?:, |$)", text)
-    return {name or position: value for position, (name, value) in enumerate(values)}
+    return {name or str(position): value for position, (name, value) in enumerate(values)}
 
 
 def _weights(part: Part) -> str:

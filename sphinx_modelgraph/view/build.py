@@ -151,7 +151,7 @@ def _linked(drafts: list[Draft], shown: int, labeller: Labeller) -> list[Panel]:
     at_hand = {_opens(item) for draft in drafts[:shown] for item in draft.items}
     # No box on show opens to these panels, so the boxes that hold them further down say so.
     deeper = {structure: tag for structure, tag in tags.items() if structure not in at_hand}
-    panels = []
+    panels: list[Panel] = []
     for draft in drafts:
         boxes = []
         for item, box in zip(draft.items, draft.panel.boxes, strict=True):

@@ -18,6 +18,8 @@ from sphinx_modelgraph.view.text import (
     shortened,
 )
 
+#: An edge between the positions of two nodes, and its kind.
+_Link = tuple[int, int, str]
 _MOST_RESULTS = 6
 _SPELLINGS = {"function": "{}()", "method": ".{}()", "attribute": ".{}"}
 
@@ -47,7 +49,7 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
                 cluster_of[member] = cluster
 
     visit(root, None)
-    links = [
+    links: list[_Link] = [
         (flow.position[edge.source], flow.position[edge.target], edge.kind)
         for edge in flow.graph.edges
     ]
@@ -81,7 +83,7 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
 
 
 def _attach(
-    links: list[tuple[int, int, str]],
+    links: list[_Link],
     cluster_of: dict[int, int | None],
     shut: dict[int, Scope],
     nodes: tuple[Node, ...],
@@ -109,7 +111,7 @@ def _attach(
     return border
 
 
-def _stacks(links: list[tuple[int, int, str]], graph: Graph) -> dict[int, object]:
+def _stacks(links: list[_Link], graph: Graph) -> dict[int, object]:
     """What one operation saves shares a table, as do its weights. Each tensor has a row."""
     # To autograd a parameter is a node like any other: its gradient is accumulated there.
     kinds = ("saved", "buffer") if graph.tracer == "autograd" else ("parameter", "buffer")
@@ -122,9 +124,7 @@ def _stacks(links: list[tuple[int, int, str]], graph: Graph) -> dict[int, object
     }
 
 
-def _arrows(
-    links: list[tuple[int, int, str]], box_of: dict[int, int], hidden: set[int]
-) -> tuple[Arrow, ...]:
+def _arrows(links: list[_Link], box_of: dict[int, int], hidden: set[int]) -> tuple[Arrow, ...]:
     arrows: dict[tuple[int, int], Arrow] = {}
     bridged: dict[int, dict[int, None]] = {node: {} for node in hidden}
     for source, target, kind in sorted(links, key=lambda link: link[1]):

@@ -86,7 +86,8 @@ class _Page:
 
     def _compromise(self, overview: Draft, block: Draft) -> list[Draft]:
         """A page on which the overview or its main block gives up as little detail as it can."""
-        fitter, pages = self.fitter, []
+        fitter = self.fitter
+        pages: list[list[Draft]] = []
         styles: tuple[Style, ...] = ("tight", "narrow", "flat")
         for style in styles:
             first, second = overview.styled(style), block.styled(style)

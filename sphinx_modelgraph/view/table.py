@@ -139,7 +139,7 @@ def _costed(
     is_shown = {
         "Layer": True,
         "Type": True,
-        "Output shape": bool(labeller.details - {"params", "flops", "plumbing"}),
+        "Output shape": bool(set(labeller.details) - {"params", "flops", "plumbing"}),
         "Parameters": "params" not in view.hide,
         "Trainable": "params" not in view.hide and sums[2] > 0,
         "Frozen": "params" not in view.hide and sums[2] > 0,
@@ -184,7 +184,8 @@ def _fx_table(flow: Flow, scope: Scope, view: ViewOptions, warnings: list[str]) 
 
 def variants_table(models: Sequence[tuple[str, Graph]]) -> Table:
     """One row for each named model."""
-    rows, symbols = [], {}
+    rows = []
+    symbols: dict[str, Symbol] = {}
     for name, graph in models:
         costs = [node.flops for node in graph.nodes]
         outputs = [shape_text(r) for n in graph.nodes if n.kind == "output" for r in n.outputs]

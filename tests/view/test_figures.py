@@ -223,7 +223,7 @@ def test_autograd_keeps_its_colours_in_the_overview():
 
 def test_past_the_node_limit_depth_all_is_refused_and_the_default_is_the_overview():
     graph = trace(nn.Sequential(*[nn.Tanh()] * 2100), input="2,4", tracer="fx").graph
-    with pytest.raises(ModelGraphError, match="past the limit of 2,000. Draw less"):
+    with pytest.raises(ModelGraphError, match=r"past the limit of 2,000\. Draw less"):
         make_figure(graph, make_view({"depth": "all"}))
     drawn = make_figure(graph, make_view())
     assert titles(drawn.panels[0])[1] == "Tanh ×2100"
