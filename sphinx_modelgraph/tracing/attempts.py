@@ -195,7 +195,8 @@ def _replace_unusable(inventory: Inventory, needs_data: bool) -> list[Tensor]:
     replacements: dict[int, Tensor] = {}
     for key, (tensor, kind, _, _) in inventory.holdings.items():
         if is_lazy(tensor):
-            replacements[key] = type(tensor)(tensor.requires_grad, CPU, tensor.dtype)
+            lazy: Any = type(tensor)
+            replacements[key] = lazy(tensor.requires_grad, CPU, tensor.dtype)
         elif (needs_data and tensor.is_meta) or tensor.is_inference():
             data = _made_up(tensor) if needs_data and tensor.is_meta else alias_of(tensor)
             replacements[key] = (

@@ -1,4 +1,4 @@
-"""Finding which sizes follow a named axis, from runs at other sizes. Equal numbers prove nothing."""
+"""Finding which sizes follow a named axis, by runs at other sizes. Equal numbers prove nothing."""
 
 import math
 from collections import Counter

@@ -43,7 +43,7 @@ def _collect(value: Any, key: str, depth: int, open_ids: set[int], found: list[L
         return
     items = _items(value)
     if items is None:
-        if depth >= MAX_OBJECT_DEPTH or isinstance(value, nn.Module) or not is_record(type(value)):
+        if depth >= MAX_OBJECT_DEPTH or isinstance(value, nn.Module) or not is_record(value):
             return
         items, depth = _attributes(value), depth + 1
     open_ids.add(id(value))
@@ -90,9 +90,14 @@ def _attributes(value: object) -> Iterable[tuple[str, object]]:
     return found.items()
 
 
+def is_record(value: object) -> bool:
+    """Whether `value` holds a user's data, unlike a function, a lock or a logger."""
+    kind: type = type(value)
+    return _holds_data(kind)
+
+
 @lru_cache(maxsize=1024)
-def is_record(kind: type) -> bool:
-    """Whether instances of `kind` hold a user's data, unlike a function, a lock or a logger."""
+def _holds_data(kind: type) -> bool:
     if kind is SimpleNamespace or kind.__module__ in ("argparse", "collections"):
         return True
     package = str(kind.__module__).partition(".")[0]

@@ -95,7 +95,7 @@ class Draft:
             return tuple(chain.from_iterable(map(resolve, found)) if resolve else found)
 
         self.calls = [
-            Call(c.id, c.path, c.parent and c.parent.id, ports(c.inputs), ports(c.outputs))
+            Call(c.id, c.path, c.parent.id if c.parent else None, ports(c.inputs), ports(c.outputs))
             for c in calls
         ]
 

@@ -46,7 +46,7 @@ class _Recorder(Observer):
         self.stack = CallStack(run.inventory.modules, self._ports)
         #: Weights that have no node yet.
         self._unused = dict(run.inventory.holdings)
-        #: Nodes whose data depends on an input or a parameter, and those where it is down to chance.
+        #: Nodes whose data depends on an input or a parameter, and those left to chance.
         self._variable: set[str] = set()
         self._random: set[str] = set()
         self._backward: str | None = None

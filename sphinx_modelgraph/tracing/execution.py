@@ -26,6 +26,7 @@ from sphinx_modelgraph.tracing.rehearsal import (
     rehearse,
     rehearse_with,
 )
+from sphinx_modelgraph.tracing.shortcuts import Shortcuts
 
 #: In a weightless run, a result with more elements than this is not computed. A mask of 4096×4096
 #: is, as the model may look at it, or keep it in a global cache.
@@ -77,7 +78,7 @@ class Executor:
         self.weightless = weightless
         #: Make up the choices of a router, as there is no room for a run with weights.
         self._improvise = improvise
-        #: Give results their autograd nodes, which takes the slow meta kernels.
+        #: Give results their autograd nodes, which takes a second run of each operation.
         self._keep_history = keep_history
         self._max_size, self._max_memory = max_size, max_memory
         self._discarded: WeakSet[Any] = WeakSet()
@@ -304,7 +305,8 @@ def _with_history(
     moved = [t if n in effect.known else to_meta(t) for n, t in enumerate(operands)]
     if not (effect.writes or any(operand.requires_grad for operand in operands)):
         return _blank_result(effect, operands)
-    result = call_with(op.function, args, kwargs, moved)
+    with Shortcuts():
+        result = call_with(op.function, args, kwargs, moved)
     for number in {number for number, _ in effect.writes}:
         write_back(operands[number], moved[number])
     return operands[0] if result is moved[0] else result

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
+from torch.fx.immutable_collections import immutable_list
 
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.arguments import substituted
 from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, positional_names
 from sphinx_modelgraph.tracing.containers import Leaf, leaves, map_items
 from sphinx_modelgraph.tracing.draft import Draft
@@ -93,7 +95,7 @@ class _Tracer(fx.Tracer):
 
     def _ports(self, found: list[Leaf]) -> list[Port]:
         # Asking `x.shape` for its node would add one to the program.
-        proxies = [(key, proxy) for key, proxy, _ in found if type(proxy) is fx.Proxy]
+        proxies: Any = [(key, proxy) for key, proxy, _ in found if type(proxy) is fx.Proxy]
         return [Port(key, proxy.node.name) for key, proxy in proxies]
 
     def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
@@ -146,6 +148,14 @@ class _Interpreter(fx.Interpreter, Observer):
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
         self._outcomes.append(outcome)
         return outcome.result
+
+    def fetch_args_kwargs_from_env(self, n: fx.Node) -> Any:
+        # A function that fx does not look into may change a list that it is given.
+        def thawed(items: Any) -> list[Any]:
+            return [substituted(item, thawed, immutable_list) for item in items]
+
+        args, kwargs = super().fetch_args_kwargs_from_env(n)
+        return substituted((args, dict(kwargs)), thawed, immutable_list)
 
     def run_node(self, n: fx.Node) -> Any:
         origin = self._tracer.origins[n]

@@ -146,7 +146,8 @@ def forward_results(function: Any) -> list[tuple[tuple[int, ...], torch.dtype] |
 
 def saved_tensors(function: Any) -> Iterator[tuple[str, list[Any]]]:
     """What an autograd node keeps, by name. Unpacking it would run a checkpoint's model again."""
-    for attribute in _saved_attributes(type(function)):
+    kind: type = type(function)
+    for attribute in _saved_attributes(kind):
         try:
             raw = getattr(function, attribute)
         except RuntimeError:  # A backward pass has freed them.

@@ -14,7 +14,9 @@ from sphinx_modelgraph.tracing.labels import portable
 from sphinx_modelgraph.tracing.symbols import class_of, class_symbol
 
 _FACTS = frozenset(
-    ["kernel_size", "stride", "dilation", "groups", "in_channels", "out_channels", "in_features", "out_features", "num_embeddings", "embedding_dim", "input_size", "hidden_size", "num_layers", "bidirectional", "p", "output_size", "scale_factor"]
+    {"kernel_size", "stride", "dilation", "groups", "in_channels", "out_channels"}
+    | {"in_features", "out_features", "num_embeddings", "embedding_dim", "input_size"}
+    | {"hidden_size", "num_layers", "bidirectional", "p", "output_size", "scale_factor"}
 )
 _HEADS = ("num_heads", "n_heads", "num_attention_heads", "n_head", "nhead", "heads", "num_head")
 _WANTED = _FACTS.union(_HEADS)
@@ -72,7 +74,7 @@ class Inventory:
 
     def python_modules(self) -> set[str]:
         """Where the classes of the modules and of their configs are defined, ancestors included."""
-        kinds = {type(module) for module in self.modules.values()}
+        kinds: set[type] = {type(module) for module in self.modules.values()}
         kinds |= {type(vars(module).get("config")) for module in self.modules.values()}
         return {base.__module__ for kind in kinds for base in kind.__mro__} - {"builtins"}
 

@@ -10,7 +10,8 @@ from sphinx_modelgraph.tracing import internals
 
 #: Kernels that set every element of their first argument without looking at it.
 FILLS = frozenset(
-    ["fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_", "geometric_", "cauchy_", "log_normal_"]
+    {"fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_"}
+    | {"geometric_", "cauchy_", "log_normal_"}
 )
 #: Pointwise, though not all of their forms have the tag.
 _ACTIVATIONS = frozenset({"hardswish", "hardsigmoid", "hardtanh", "leaky_relu", "elu", "gelu"})

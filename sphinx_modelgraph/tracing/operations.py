@@ -50,7 +50,8 @@ _NAMES = {
         linspace logspace normal tril_indices triu_indices""",
     Role.IMPORT: "tensor as_tensor asarray from_numpy frombuffer scalar_tensor lift_fresh",
     Role.EXPORT: """item tolist numpy array dlpack data_ptr reduce_ex untyped_storage storage
-        to_bool to_int to_float to_complex to_index is_nonzero equal allclose contains _local_scalar_dense""",
+        to_bool to_int to_float to_complex to_index is_nonzero equal allclose contains
+        _local_scalar_dense""",
     Role.REBIND: "set_",
     Role.GRADIENT: "grad backward",
 }

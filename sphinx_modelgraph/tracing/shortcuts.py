@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import Signature
 from sphinx_modelgraph.tracing.devices import CPU, META
-from sphinx_modelgraph.tracing.kernels import Kernel
+from sphinx_modelgraph.tracing.kernels import Kernel, kernel_facts
 
 _MAX_REMEMBERED = 10_000
 _remembered: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
@@ -44,6 +45,16 @@ def run_on_meta(
             _remembered.clear()
         _remembered[key] = (result.shape, result.stride(), result.dtype)
     return result
+
+
+class Shortcuts(internals.DispatchMode):
+    """Takes these ways for the kernels that run under it."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kernel, kwargs = kernel_facts(func), kwargs or {}
+        if kernel.moves_no_data:
+            return func(*args, **kwargs)
+        return run_on_meta(func, kernel, args, kwargs, Signature(args, kwargs))
 
 
 def _new(shape: Sequence[int], dtype: torch.dtype, channels_last: bool = False) -> Tensor:
@@ -113,8 +124,14 @@ def _convolution(batch: Tensor, weight: Tensor, bias: Tensor | None, *more: Any)
     return _new((batch.shape[0], filters, *sizes), batch.dtype, channels_last)
 
 
-def _max_pool(batch: Tensor, window: list[int], *more: Any) -> Any:
-    stride, padding, dilation, round_up = (*more, *([], [0], [1], False)[len(more) :])
+def _max_pool(
+    batch: Tensor,
+    window: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    round_up: bool = False,
+) -> Any:
     settings = (window, stride or window, padding, dilation)
     sizes = _slid(batch.shape[2:], *settings) if batch.dim() == 4 and not round_up else None
     if sizes is None or 2 * max(padding) > min(window):
@@ -123,9 +140,9 @@ def _max_pool(batch: Tensor, window: list[int], *more: Any) -> Any:
     return _new(shape, batch.dtype, channels_last), _new(shape, torch.int64, channels_last)
 
 
-def _slid(sizes: Sequence[int], *settings: list[int]) -> list[int] | None:
+def _slid(sizes: Sequence[int], *settings: Sequence[int]) -> list[int] | None:
     """The sizes after a window has slid, given its size, stride, padding and dilation."""
-    per_axis = [values * len(sizes) if len(values) == 1 else values for values in settings]
+    per_axis = [[*values] * len(sizes) if len(values) == 1 else values for values in settings]
     after = [
         (size + 2 * pad - spread * (span - 1) - 1) // step + 1
         for size, span, step, pad, spread in zip(sizes, *per_axis, strict=True)

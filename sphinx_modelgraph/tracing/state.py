@@ -118,7 +118,7 @@ class Snapshot:
             items = enumerate(value) if len(value) <= _MAX_SEARCHED else ()
         elif isinstance(value, torch.Generator):
             self._generators.append((value, value.get_state()))
-        elif depth < MAX_OBJECT_DEPTH and is_record(type(value)) and hasattr(value, "__dict__"):
+        elif depth < MAX_OBJECT_DEPTH and is_record(value) and hasattr(value, "__dict__"):
             self._visit(vars(value), path, depth + 1)
         for key, item in items:
             kind = type(item)

@@ -40,9 +40,9 @@ def function_symbol(function: Any, name: str, form: str) -> tuple[str, Symbol] |
     if homes:
         return f"{homes[-1]}:{short}", Symbol(tuple(f"{home}.{short}" for home in homes[::-1]))
     module, qualname = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
-    if module and getattr(sys.modules.get(module), qualname, None) is function:
-        if not module.startswith(("_", "torch._")):
-            return f"{module}:{qualname}", Symbol(_aliases(function))
+    is_public = module and not module.startswith(("_", "torch._"))
+    if is_public and getattr(sys.modules.get(module), qualname, None) is function:
+        return f"{module}:{qualname}", Symbol(_aliases(function))
     return None
 
 

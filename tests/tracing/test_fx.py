@@ -43,7 +43,7 @@ def graph():
 
 
 def test_the_nodes_are_those_of_symbolic_trace(graph):
-    plain = [node for node in torch.fx.symbolic_trace(Net()).graph.nodes]
+    plain = list(torch.fx.symbolic_trace(Net()).graph.nodes)
     assert [node.opcode for node in graph.nodes] == [node.op for node in plain]
     named = [node.name for node in plain if node.op.startswith("call")]
     assert [node.name for node in graph.nodes if node.kind == "op"] == named
@@ -113,6 +113,22 @@ def test_a_write_in_place_reaches_later_readers_of_that_part():
 
     graph = traced(Layers(forward), rows(), tracer="fx")
     assert flows(graph, "b", "c")
+    assert not flows(graph, "b", "d")
+
+
+@torch.fx.wrap
+def pooled(x, sizes):
+    sizes.append(-1)
+    return x.view(sizes) if x.shape[0] > 1 else x
+
+
+def test_a_wrapped_function_is_one_node_and_may_change_its_arguments():
+    class Wrapping(nn.Module):
+        def forward(self, x):
+            return pooled(x, [2])
+
+    graph = traced(Wrapping(), rows(), tracer="fx")
+    assert only(graph, op="pooled").outputs[0].shape == (2, 6)
 
 
 def test_one_of_torchs_own_modules_can_be_the_model():

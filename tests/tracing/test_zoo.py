@@ -37,6 +37,13 @@ def test_each_tracer_counts_resnet_as_torchvision_does(tracer):
     assert flows(graph, "layer1.0.conv1", "layer4.1.bn2")
 
 
+def test_autograd_follows_a_mixture_of_experts_without_weights():
+    target = "transformers.MixtralModel(transformers.MixtralConfig(num_hidden_layers=2))"
+    graph = traced(target, input="int64[1,8]", tracer="autograd")
+    assert graph.device == "meta"
+    assert flows(graph, "layers.0.mlp.experts", "layers.1.mlp.gate")
+
+
 def test_training_mode_shows_auxiliary_heads():
     graph = traced("torchvision.models.googlenet", input="B,3,224,224", mode="train")
     assert labels(graph) == ["B×1000"] * 3
