@@ -58,6 +58,8 @@ class _ModelDirective(SphinxDirective):
         return [numbered(holder)]
 
     def read_targets(self, typed: Typed) -> tuple[list[str], str]:
+        if not typed.target and _is_target(typed.body):
+            return [typed.body], ""
         return [typed.target] if typed.target else [], typed.body
 
     def form(self, targets: list[str]) -> Form:

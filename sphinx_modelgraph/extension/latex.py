@@ -45,7 +45,7 @@ def fit_table(node: nodes.Element, table: Table) -> None:
     rows = [*table.rows, *filter(None, [table.total])]
     widths = []
     for index, column in enumerate(table.columns):
-        cells = (len(row.cells[index]) + (0 if index else 2 * row.indent) for row in rows)
+        cells = (len(row.cells[index]) for row in rows)
         widths.append(3 + min(_WIDEST_COLUMN, max(*map(len, column.title.split()), *cells, 1)))
     columns = (
         rf">{{\small\ragged{'left' if column.numeric else 'right'}\arraybackslash}}"

@@ -18,6 +18,7 @@ _YAML_KEY = re.compile(r"([\w-]+)\s*:(?:\s+|$)(.*)")
 _YAML_RULE = re.compile(r"-{3,}\s*")
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)\'""", re.DOTALL)
 _TARGETS = re.compile(r"\s*\w+[.:][\w*?[]")
+_PYTHON = re.compile(r"^(import \w|from [\w.]+ import |model = )", re.MULTILINE)
 _PROSE = ("caption", "alt")
 
 
@@ -51,7 +52,9 @@ def read_directive(argument: str, content: Sequence[str], markdown: bool) -> Typ
 
 
 def _add(typed: Typed, name: str, text: str, markdown: bool) -> None:
-    if markdown and name and (quoted := _QUOTED.fullmatch(text)):
+    if name not in _PROSE and _PYTHON.search(text):
+        raise RequestError("Put a blank line before the Python body, after any options.")
+    if name and (markdown or name not in _PROSE) and (quoted := _QUOTED.fullmatch(text)):
         double, single = quoted.groups()
         value = single.replace("''", "'") if double is None else re.sub(r'\\(["\\])', r"\1", double)
         more: dict[str, str] = {}
@@ -93,10 +96,21 @@ def _take_yaml(lines: list[str], entries: list[tuple[str, str]]) -> list[str]:
     for line in lines[:end]:
         name, text = entries[-1]
         if match := _YAML_KEY.match(line):
-            entries.append((match[1], re.sub(r"^[|>][+-]?\s*$", "", match[2])))
+            entries.append((match[1], _yaml_value(match[1], match[2].strip())))
         elif name not in _PROSE and line.lstrip().startswith("- "):
-            separator = ("; " if name == "input" else ", ") if text else ""
-            entries[-1] = name, text + separator + line.lstrip()[2:].strip("'\" ")
+            item = line.lstrip()[2:].strip("'\" ")
+            # A list of sizes is one shape, and a list of shapes is several tensors.
+            separator = "; " if name == "input" and not re.fullmatch(r"[^\Wx]+", item) else ", "
+            entries[-1] = name, f"{text}{separator}{item}" if text else item
         elif not line.lstrip().startswith("#"):
             entries[-1] = name, f"{text}\n{line.strip()}"
     return lines[end + 1 :]
+
+
+def _yaml_value(name: str, text: str) -> str:
+    """The value on a key's own line, without YAML's marks of a block, a list or a comment."""
+    if name not in _PROSE:
+        text = re.sub(r"\s+#[^'\"]*$", "", text)
+    if name not in (*_PROSE, "input") and re.fullmatch(r"\[.*\]|\{.*\}", text):
+        return re.sub(r"['\"]", "", text[1:-1]).replace(":", "=")
+    return "" if re.fullmatch(r"[|>][+-]?", text) else text

@@ -10,7 +10,6 @@ from sphinx_modelgraph.extension.uses import modelgraph_slot
 from sphinx_modelgraph.view import Row, Table
 
 TABLE_CLASS = "modelgraph-table"
-_INDENT = "\N{NO-BREAK SPACE}" * 3
 
 
 def fill_table(slot: modelgraph_slot, table: Table, linker: Linker, format: str) -> None:
@@ -30,7 +29,7 @@ def fill_table(slot: modelgraph_slot, table: Table, linker: Linker, format: str)
         label = text(line.cells[0])
         if line.symbol in table.symbols:
             label = linker.linked(line.symbol, table.symbols[line.symbol], label)
-        return [nodes.Text(_INDENT * line.indent), *label] if line.indent else label
+        return label
 
     body = [row([first_cell(line), *map(text, line.cells[1:])]) for line in table.rows]
     if table.total:

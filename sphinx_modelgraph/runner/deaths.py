@@ -40,7 +40,10 @@ def _status_name(status: int) -> str:
 
 def _place(log: str) -> str:
     """The innermost line of the project's own code in a dumped stack."""
-    for file, line, function in _FRAME.findall(log):
+    # The thread that crashed, or else the main one, which comes last.
+    _, crashed, stack = log.rpartition("Current thread 0x")
+    stack = stack.partition("\n\n")[0] if crashed else log.rpartition("Thread 0x")[2]
+    for file, line, function in _FRAME.findall(stack):
         if not file.startswith("<") and not is_library(Path(file)):
             return f", at {'/'.join(Path(file).parts[-2:])}:{line} in {function}"
     return ""

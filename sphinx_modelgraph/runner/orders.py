@@ -1,7 +1,6 @@
 """A build's orders, filled together: match globs, trace, then render."""
 
 import os
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -126,7 +125,8 @@ class Runner:
         return {job: _result(outcome, keys[job]) for job, outcome in outcomes.items()}
 
     def _pool(self, work: int) -> Pool:
-        usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        affinity = getattr(os, "sched_getaffinity", None)
+        usable = len(affinity(0)) if affinity else os.cpu_count() or 1
         worth_starting = 1 + work // _JOBS_PER_WORKER
         return Pool(self.settings, self.jobs or min(usable, _MOST_WORKERS, worth_starting))
 
@@ -135,9 +135,7 @@ class Runner:
             yield from self.progress(pool.run(jobs), verb, len(jobs))
 
 
-_NO_MODEL = Problem(
-    "request", "Nothing that matches is a model that can be built with these arguments."
-)
+_NO_MODEL = Problem("request", "No model that matches can be built with these arguments.")
 
 
 def _match_job(request: TraceRequest) -> MatchJob:

@@ -1,7 +1,7 @@
 """Runs the project's code so that no job can tell which jobs came before it.
 
 Imports happen once, here. Each job then runs in a fork, which takes its changes with it. Where an
-import changes other modules, or there is no fork and a job does, the worker declares itself spent.
+import changes other modules, or a job that cannot have a fork does, the worker is spent.
 """
 
 import sys
@@ -21,7 +21,7 @@ from sphinx_modelgraph.runner.jobs import (
 )
 from sphinx_modelgraph.runner.sources import Sources, is_library
 from sphinx_modelgraph.worker.dependencies import Dependencies
-from sphinx_modelgraph.worker.limits import CAN_FORK, Limits, in_a_copy
+from sphinx_modelgraph.worker.limits import CAN_FORK, Limits, count_threads, in_a_copy
 from sphinx_modelgraph.worker.loads import Loads
 from sphinx_modelgraph.worker.models import Models, names_to_import, preload, warm_up
 from sphinx_modelgraph.worker.state import StateWatch
@@ -47,6 +47,7 @@ class Host:
         #: The project's modules that were loaded on behalf of each name.
         self._loaded_for: dict[str, set[str]] = {}
         warm_up()
+        self._threads = count_threads()
         self._loads.install()
 
     def run(self, job: TraceJob | MatchJob) -> Found | Failed | Died | Spent:
@@ -62,8 +63,11 @@ class Host:
                 return Spent()
             # Done here so that the sources are parsed once, and not in every fork.
             self._dependencies.digests(names)
+            # A fork would wait forever for a thread that an import started, as OpenMP does.
+            # The one more that is allowed is the clock of the time limit.
+            can_fork = CAN_FORK and count_threads() <= self._threads + 1
         self._fresh = False
-        return self._in_a_fork(job) if CAN_FORK else self._in_place(job)
+        return self._in_a_fork(job) if can_fork else self._in_place(job)
 
     def _import(self, names: list[str]) -> None:
         for name in names:

@@ -39,9 +39,9 @@ class Limits:
 def _limit_memory(more: int) -> None:
     """Make allocations fail once this process has grown by `more` bytes, where the system can."""
     if sys.platform == "linux":
-        import resource
+        with suppress(ImportError, OSError, ValueError, OverflowError):
+            import resource
 
-        with suppress(OSError, ValueError, OverflowError):
             data_pages = int(Path("/proc/self/statm").read_text().split()[5])
             limit = data_pages * resource.getpagesize() + more
             hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
@@ -49,6 +49,11 @@ def _limit_memory(more: int) -> None:
         with suppress(OSError):
             # On a machine with less than that, the kernel should kill us and not the build.
             Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def count_threads() -> int:
+    """The threads of this process, those of compiled libraries too; 0 where that is unknown."""
+    return len(list(Path("/proc/self/task").glob("*")))
 
 
 def in_a_copy(work: Callable[[], bytes]) -> bytes | int:

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
@@ -15,7 +16,8 @@ from sphinx_modelgraph.runner.sources import absolute, digest_path, is_library
 
 #: Stands for the running job among the names of modules.
 JOB = ""
-_OURS = "sphinx_modelgraph."
+_TRACER = "sphinx_modelgraph.tracing"
+_BOOKKEEPERS = ("sphinx_modelgraph.runner", "sphinx_modelgraph.worker")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir"})
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -39,7 +41,6 @@ class Loads:
         self._reads: defaultdict[str, set[Path]] = defaultdict(set)
         self._digests: dict[Path, str] = {}
         self._written: set[Path] = set()
-        self._busy = False
 
     def install(self) -> None:
         library_code, plain_import = SourceFileLoader.get_code, importlib.import_module
@@ -49,11 +50,7 @@ class Loads:
             if is_library(path):
                 return library_code(loader, name)
             # Bytecode is never used: it is trusted by size and time, and a backdated edit has both.
-            self._busy = True
-            try:
-                self.modules[name] = Source(path, loader.get_data(loader.path))
-            finally:
-                self._busy = False
+            self.modules[name] = Source(path, loader.get_data(loader.path))
             if not _is_importlib(sys._getframe(2)):
                 self._note_import(name)
             return loader.source_to_code(self.modules[name].text, loader.path)
@@ -61,7 +58,7 @@ class Loads:
         def import_module(name: str, package: str | None = None) -> ModuleType:
             module = plain_import(name, package)
             # The tracer's own imports only lead to a name, which says better what is used.
-            if not sys._getframe(1).f_globals.get("__name__", "").startswith(_OURS):
+            if not _asker(sys._getframe(1)).startswith(_TRACER):
                 self._note_import(resolve_name(name, package))
             return module
 
@@ -82,10 +79,12 @@ class Loads:
             self.imports[module].add(name)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or self._busy or isinstance(arguments[0], int | None):
+        if event not in _EVENTS or isinstance(arguments[0], int | None):
             return
-        self._busy = True
-        try:
+        if _asker(sys._getframe(1)).startswith(_BOOKKEEPERS):
+            return
+        # On an error, the call itself is about to fail with a better message.
+        with suppress(OSError, ValueError):
             path = absolute(os.fsdecode(arguments[0]))
             if event != "open":
                 # A package that imports whatever it finds in a folder depends on what is there.
@@ -95,10 +94,6 @@ class Loads:
                 self._written.add(path)
             else:
                 self._note_read(path)
-        except (OSError, ValueError):
-            pass  # The call itself is about to fail with a better message.
-        finally:
-            self._busy = False
 
     def _note_read(self, path: Path) -> None:
         if path.suffix != ".pyc" and not str(path).startswith(_SYSTEM) and not is_library(path):
@@ -119,6 +114,16 @@ class Loads:
                 return callers
             frame = frame.f_back
         return callers | {JOB}
+
+
+def _asker(frame: FrameType | None) -> str:
+    """The module for which the standard library is at work in `frame`."""
+    while frame:
+        name = str(frame.f_globals.get("__name__"))
+        if name.partition(".")[0] not in sys.stdlib_module_names:
+            return name
+        frame = frame.f_back
+    return ""
 
 
 def _is_importlib(frame: FrameType) -> bool:

@@ -28,6 +28,7 @@ SPELLINGS = {
     "md_line.md": "```{modelgraph} nets.Net :input: 1,3,8,8 :depth: 1\n```",
     "md_block.md": "```{modelgraph} nets.Net\n:input: [1,3,8,8]\n:depth: 1\n```",
     "md_yaml.md": "```{modelgraph} nets.Net\n---\ninput: '1,3,8,8'\ndepth: 1\n---\n```",
+    "md_below.md": "```{modelgraph}\nnets.Net\n:input: 1,3,8,8\n:depth: 1\n```",
     "md_colons.md": ":::{modelgraph} nets.Net\n:input: 1×3×8×8\n:depth: 1\n:::",
     "md_body.md": f"```{{modelgraph}}\n:input: 1,3,8,8\n:depth: 1\n\n{BODY}\n```",
     "md_body_line.md": f"```{{modelgraph}} :input: 1,3,8,8 :depth: 1\n{BODY}\n```",

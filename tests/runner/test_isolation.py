@@ -75,6 +75,19 @@ def test_state_that_a_model_changes_does_not_reach_the_next(project):
     assert list(map(output, graphs)) == [((1, 2), "float64"), ((), "float32"), ((1, 2), "float32")]
 
 
+@pytest.mark.parametrize("project", ["fork"], indirect=True)
+def test_a_model_can_use_a_thread_that_its_import_started(project):
+    threaded = """
+        from concurrent.futures import ThreadPoolExecutor
+        from pkg.plain import Net
+        threads = ThreadPoolExecutor(1)
+        threads.submit(int).result()
+        def net(): return Net(threads.submit(int, "4").result(timeout=60))
+    """
+    (graph,) = project.write({"pkg/threaded.py": threaded}).graphs([order("pkg.threaded.net")])
+    assert output(graph)[0] == (1, 6)
+
+
 def test_state_that_an_import_changes_reaches_only_the_models_that_import_it(project):
     targets = ["pkg.doubles.Net", "pkg.widens.Net", "pkg.plain.Net"]
     graphs = project.graphs(list(map(order, targets)))
