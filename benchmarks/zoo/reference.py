@@ -27,7 +27,8 @@ class Reference(NamedTuple):
 
 def _evaluate(part: Any) -> Any:
     if isinstance(part, Name):
-        return pkgutil.resolve_name(part.dotted)
+        owner, _, name = part.dotted.rpartition(".")
+        return getattr(pkgutil.resolve_name(owner), name)
     if isinstance(part, CallOf):
         args, kwargs = tree_map(_evaluate, (part.args, part.kwargs))
         return _evaluate(part.function)(*args, **kwargs)

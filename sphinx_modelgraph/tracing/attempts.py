@@ -16,6 +16,7 @@ from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import substituted
 from sphinx_modelgraph.tracing.autograd import trace_autograd
+from sphinx_modelgraph.tracing.calls import CallStack
 from sphinx_modelgraph.tracing.devices import CPU, OnCpu
 from sphinx_modelgraph.tracing.draft import Draft
 from sphinx_modelgraph.tracing.dummies import Arguments, Dummies, example_arguments
@@ -23,10 +24,11 @@ from sphinx_modelgraph.tracing.eager import trace_eager
 from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE, Executor, NeedsValues
 from sphinx_modelgraph.tracing.failures import explain_run
 from sphinx_modelgraph.tracing.fx import trace_fx
+from sphinx_modelgraph.tracing.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.inventory import Inventory
 from sphinx_modelgraph.tracing.recipes import Subject
 from sphinx_modelgraph.tracing.runs import Run, signed_method
-from sphinx_modelgraph.tracing.state import Snapshot, alias_of, isolated
+from sphinx_modelgraph.tracing.state import Snapshot, alias_of, generator_states, isolated
 
 TRACERS: dict[str, Callable[[Run], Draft]] = {
     "eager": trace_eager,
@@ -134,9 +136,11 @@ class Attempt:
             else:
                 copied.append(tensor)
         snapshot.protect([tensor for tensor in tensors if not tensor.is_meta], copied)
+        # `train` may write weights, as it does to merge an adapter, so the executor runs it.
+        interceptor = Interceptor(executor, Observer(), CallStack({"": inventory.model}))
         # An exported program refuses: its mode was fixed when it was made.
         with suppress(NotImplementedError):
-            self.subject.model.train(self.request.mode == "train")
+            interceptor.call(inventory.model.train, (self.request.mode == "train",), {})
         return inventory
 
     def _withhold(self, inventory: Inventory, executor: Executor) -> set[int]:
@@ -158,13 +162,18 @@ class Attempt:
     ) -> Draft:
         args, kwargs = self._arguments(inventory, executor, sizes)
         run = Run(inventory, self.request.method, args, kwargs, executor, names)
+        generators = generator_states()
         try:
-            return TRACERS[tracer](run)
+            draft = TRACERS[tracer](run)
         except (ModelGraphError, KeyboardInterrupt, NeedsValues):
             raise
         except BaseException as error:
             certain = error is executor.certain_error or not isinstance(error, Exception)
             raise RunFailed(explain_run(error, run, self.inputs), certain) from error
+        for name, state in generator_states().items():
+            if generators.get(name, state) != state:
+                draft.remark("chance", name)
+        return draft
 
     def _arguments(self, inventory: Inventory, executor: Executor, sizes: Any) -> Arguments:
         model, method = self.subject.model, self.request.method

@@ -1,11 +1,12 @@
 """Finding the tensors in a value, whatever holds them."""
 
 import dataclasses
+import inspect
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
-from types import SimpleNamespace
+from functools import lru_cache, partial
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from torch import Tensor, fx, nn
@@ -13,6 +14,7 @@ from torch import Tensor, fx, nn
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 #: How many plain objects deep to look. Past that lie datasets, loggers and whole programs.
 MAX_OBJECT_DEPTH = 4
+_MAX_CLOSURE_DEPTH = 6
 #: While torch.fx traces, a proxy stands where a tensor would.
 _TENSORS: Any = (Tensor, fx.Proxy)
 
@@ -50,6 +52,20 @@ def _collect(value: Any, key: str, depth: int, open_ids: set[int], found: list[L
     for name, item in items:
         _collect(item, f"{key}.{name}" if key else str(name), depth, open_ids, found)
     open_ids.discard(id(value))
+
+
+def captures_tensors(value: Any, depth: int = _MAX_CLOSURE_DEPTH) -> bool:
+    """Whether `value` is or holds a function that has a tensor or a module in reach."""
+    if isinstance(value, partial):
+        held = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, MethodType):
+        held = [value.__self__]
+    elif isinstance(value, FunctionType):
+        held = list(inspect.getclosurevars(value).nonlocals.values())
+    else:
+        inner = value if isinstance(value, tuple | list) and depth else ()
+        return isinstance(value, nn.Module) or any(captures_tensors(v, depth - 1) for v in inner)
+    return bool(leaves(held)) or (depth > 0 and captures_tensors(held, depth))
 
 
 def map_items(value: Any, key: str, function: Callable[[str, Any], Any]) -> Any:

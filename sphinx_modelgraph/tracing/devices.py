@@ -78,6 +78,11 @@ class _Stream:
     synchronize = wait = wait_stream = wait_event = record = _wait
 
 
+def _load_on_cpu(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    place = map_location if str(map_location) == "meta" else CPU
+    return torch.serialization.load(f, place, *args, **kwargs)
+
+
 @contextmanager
 def gpu_calls_ignored() -> Iterator[None]:
     """On a machine without CUDA, stand in for the calls that a function mode cannot see."""
@@ -96,4 +101,5 @@ def gpu_calls_ignored() -> Iterator[None]:
         if not torch.cuda.is_available():
             for name, stand_in in stand_ins.items():
                 stack.enter_context(patched(torch.cuda, name, stand_in))
+            stack.enter_context(patched(torch, "load", _load_on_cpu))
         yield

@@ -13,15 +13,26 @@ from sphinx_modelgraph.tracing.containers import Leaf
 from sphinx_modelgraph.tracing.inventory import Holding, Inventory
 from sphinx_modelgraph.tracing.labels import result_of
 
-Topic = Literal["lost", "unreached", "no gradient", "no output", "branch", "shape"]
+Topic = Literal[
+    "lost", "hidden", "unreached", "no gradient", "no output", "branch", "chance", "shape"
+]
 _MAX_LISTED = 3
 _SENTENCES: dict[Topic, str] = {
     "lost": "Data leaves torch and comes back, so an edge may be missing: {}.",
+    "hidden": "An operator runs the model's code out of sight, so an edge may be missing: {}.",
     "unreached": "No input reaches {}.",
     "no gradient": "There is no gradient path to {}, so autograd shows nothing behind it.",
     "no output": "{} returns no tensor, so the graph has no output.",
     "branch": "Python code reads the dummy values, so other inputs may take another path: {}.",
+    "chance": "The model draws numbers from {}, so another run may take another path.",
     "shape": "Some sizes depend on the dummy values: {}.",
+}
+#: The kind of note for the topics that are not kinds themselves.
+_KINDS: dict[str, Any] = {
+    "hidden": "lost",
+    "no gradient": "unreached",
+    "no output": "unreached",
+    "chance": "branch",
 }
 
 
@@ -128,8 +139,7 @@ class Draft:
         if len(places) > _MAX_LISTED:
             listed += f"; and {len(places) - _MAX_LISTED} more"
         nodes = dict.fromkeys(node for found in places.values() for node in found)
-        kind = "unreached" if topic in ("no gradient", "no output") else topic
-        return Note(kind, _SENTENCES[topic].format(listed), tuple(nodes))
+        return Note(_KINDS.get(topic, topic), _SENTENCES[topic].format(listed), tuple(nodes))
 
     def _remark_unreached(self) -> None:
         reached = {node.id for node in self.nodes if node.kind == "input"}

@@ -11,7 +11,7 @@ from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.arguments import tensors_in
 from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, Place, is_layer
-from sphinx_modelgraph.tracing.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.containers import Leaf, captures_tensors, leaves
 from sphinx_modelgraph.tracing.draft import Draft
 from sphinx_modelgraph.tracing.escapes import Escapes
 from sphinx_modelgraph.tracing.execution import Outcome, storage_of
@@ -173,6 +173,8 @@ class _Recorder(Observer):
             elif kind == "tensor" and maker in self._random:
                 self._random.add(node)
         self._book(node, outcome, made, viewed)
+        if isinstance(op.function, internals.HigherOrderOperator) and captures_tensors(args):
+            draft.remark("hidden", call.place_of(op.name), node)
         if effect.by_values or op.role in (Role.EXPORT, Role.GRADIENT):
             self._remark(op, args, outcome, node, call, links)
 

@@ -17,6 +17,7 @@ from sphinx_modelgraph.tracing.sources import code_of
 
 #: These share the tensor's memory with code that we cannot see.
 _SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr", "untyped_storage", "storage"})
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "pow", "floor_divide", "remainder", "fill"})
 _MAX_SEARCHED = 256
 
 
@@ -27,6 +28,8 @@ class _Escape(NamedTuple):
     #: It handed over many values, not one number.
     bulk: bool
     floating: bool
+    #: The number, if it is a whole one.
+    whole: int | None = None
 
 
 class _Number(float):
@@ -75,7 +78,8 @@ class Escapes:
     ) -> None:
         """Note that the operation `name` handed `data`, which depends on the dummies, to Python."""
         bulk = name in _SHARING or name == "reduce_ex" or isinstance(result, list)
-        escape = _Escape(node, place, call, bulk, data.is_floating_point())
+        whole = result if type(result) is int else None
+        escape = _Escape(node, place, call, bulk, data.is_floating_point(), whole)
         self._escapes.append(escape)
         if isinstance(result, bool):
             return
@@ -144,7 +148,13 @@ class Escapes:
             suspects = suspects + _numbers([index for index in indices if type(index) is list])
         if escape and any(self._is_computed(number, call) for number in suspects):
             self._lose(escape, node)
-        return list(filter(None, map(self._maker, floats)))
+        makers = list(filter(None, map(self._maker, floats)))
+        if op.name.rstrip("_") in _ARITHMETIC:
+            # Equal whole numbers are one object, so here only the value can tell.
+            counts = {found.whole: found.node for found in self._in_call.get(call.id, ())}
+            whole = (n for n in numbers if type(n) is int and n in counts)
+            makers += [counts[number] for number in whole if self._is_computed(number, call)]
+        return makers
 
     def returned(self, result: Any) -> None:
         """Note the model's result, of which an array that left torch may be a part."""

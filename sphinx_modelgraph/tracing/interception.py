@@ -137,6 +137,8 @@ class _Functions(TorchFunctionMode):
             # An fx proxy or another tensor-like object takes the call, and we see what it runs.
             return NotImplemented
         op = operation(func)
+        if op.name == "detach_" and internals.view_base(args[0]) is not args[0]:
+            return args[0]  # Torch refuses a view, and we may have put one in the tensor's place.
         if op.role is Role.QUERY:
             answer = func(*args, **kwargs)
             if op.name == "grad":

@@ -52,6 +52,15 @@ def isolated() -> Iterator[None]:
         yield
 
 
+def generator_states() -> dict[str, object]:
+    """The state of the random generators outside torch, by the name of their module."""
+    states: dict[str, object] = {"random": random.getstate()}
+    if numpy := sys.modules.get("numpy"):
+        _, keys, *position = numpy.random.get_state()
+        states["numpy.random"] = (keys.tobytes(), position)
+    return states
+
+
 @contextmanager
 def cycles_collected(enabled: bool) -> Iterator[None]:
     """Turn the cycle collector on or off. With torch loaded, one full pass outlasts most traces."""

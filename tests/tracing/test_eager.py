@@ -83,6 +83,7 @@ def through_grad(m, x):
 FLOWS = {
     "deep copy": (lambda m, x: m.b(copy.deepcopy(m.a(x).detach())), "ab"),
     "shallow copy": (lambda m, x: m.b(copy.copy(m.a(x).detach())), "ab"),
+    "detach_": (lambda m, x: m.b(m.a(x).to("cpu").detach_()), "ab"),
     "as a parameter": (lambda m, x: m.b(nn.Parameter(m.a(x))), "ab"),
     "legacy constructor": (lambda m, x: m.b(torch.Tensor(m.a(x))), "ab"),
     "legacy variable": (lambda m, x: m.b(torch.autograd.Variable(m.a(x).data)), "ab"),

@@ -3,10 +3,12 @@
 import io
 import math
 import pickle
+import random
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention.flex_attention import flex_attention
 
 from tests.tracing.graphs import Layers, notes, only, rows, traced
 
@@ -64,6 +66,19 @@ def test_data_that_leaves_torch_and_comes_back_is_marked(trip):
     assert set(note.nodes) <= {node.id for node in graph.nodes}
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_an_operator_that_hides_the_models_code_is_marked_if_that_code_holds_tensors():
+    def attend(x, **how):
+        return flex_attention(*[x.repeat(1, 4)[None, None]] * 3, **how)
+
+    def biased(m, x):
+        bias = m.b(x)
+        return attend(m.a(x), score_mod=lambda score, b, h, row, column: score + bias[row, 0])
+
+    assert notes(traced(Layers(biased), rows())) == ["lost"]
+    assert notes(traced(Layers(lambda m, x: attend(m.a(x))), rows())) == []
+
+
 def test_a_write_by_numpy_is_marked():
     assert "lost" in notes(traced(Layers(written_by_numpy), rows()))
 
@@ -78,8 +93,9 @@ def test_a_model_that_returns_no_tensor_is_marked():
     assert "no tensor" in note.message
 
 
-def test_an_item_used_as_it_is_keeps_an_edge():
-    graph = traced(Layers(lambda m, x: m.b(x) * m.a(x).sum().item()), rows())
+@pytest.mark.parametrize("measure", [torch.sum, torch.count_nonzero])
+def test_an_item_used_as_it_is_keeps_an_edge(measure):
+    graph = traced(Layers(lambda m, x: m.b(x) * measure(m.a(x)).item()), rows())
     ends = (only(graph, op="item").id, only(graph, op="mul").id, "value")
     assert ends in [(edge.source, edge.target, edge.kind) for edge in graph.edges]
     assert "lost" not in notes(graph)
@@ -99,6 +115,8 @@ def test_an_output_that_no_input_reaches_is_named():
         (lambda m, x: m.b(x) * 0.5 if m.a(x).max().item() > 0 else m.c(x) * 0.5, "branch"),
         (lambda m, x: m.a(x) / math.sqrt(len(x)) if x.max().item() > 0 else x, "branch"),
         (lambda m, x: m.a(x) * math.sqrt(torch.rand(()).item()), "branch"),
+        (lambda m, x: random.choice((m.a, m.b))(x), "branch"),
+        (lambda m, x: x if np.random.rand() < 0.5 else m.a(x), "branch"),
         (lambda m, x: (m.a, m.b)[x[0, :2].argmax()](x), "branch"),
         (lambda m, x: m.a(x) if torch.equal(x, x * 2) else m.b(x), "branch"),
         (lambda m, x: m.a(x)[: int(x.sum()) % 3 + 1], "branch"),

@@ -113,6 +113,23 @@ def test_a_model_made_in_inference_mode_is_traced_and_left_alone(tracer):
     assert state_of(model, x) == before
 
 
+class Adapter(nn.Linear):
+    """Merges an update into its weight whenever it is switched to evaluation."""
+
+    def train(self, mode=True):
+        if not mode:
+            self.weight.data += self.bias.outer(self.bias)
+        return super().train(mode)
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_what_a_change_of_mode_writes_does_not_reach_the_weights(tracer):
+    model, x = Adapter(4, 4), rows()
+    before = state_of(model, x)
+    traced(model, x, tracer=tracer)
+    assert state_of(model, x) == before
+
+
 def test_global_settings_that_a_model_changes_are_put_back():
     def make():
         torch.set_default_dtype(torch.float64)

@@ -129,6 +129,17 @@ def test_a_model_that_needs_weights_falls_back_to_the_cpu(make):
     assert (graph.device, feeding(graph)) == ("cpu", "a")
 
 
+def test_a_checkpoint_meant_for_a_gpu_is_loaded_without_one(tmp_path):
+    torch.save(nn.Linear(4, 2).state_dict(), tmp_path / "weights.pt")
+
+    def make():
+        model = nn.Linear(4, 2)
+        model.load_state_dict(torch.load(tmp_path / "weights.pt", map_location="cuda"))
+        return model
+
+    assert shapes(traced(make, rows())) == [(3, 2)]
+
+
 def test_an_instance_on_the_meta_device_gets_values_when_it_needs_them():
     model = needing_values().to("meta")
     assert traced(model, rows().to("meta")).device == "cpu"
