@@ -14,21 +14,21 @@ from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import substituted
-from sphinx_modelgraph.tracing.autograd import trace_autograd
-from sphinx_modelgraph.tracing.calls import CallStack
-from sphinx_modelgraph.tracing.devices import CPU, OnCpu
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.dummies import Arguments, Dummies, example_arguments
-from sphinx_modelgraph.tracing.eager import trace_eager
-from sphinx_modelgraph.tracing.execution import MAX_REAL_SIZE, Executor, NeedsValues
-from sphinx_modelgraph.tracing.failures import explain_run
-from sphinx_modelgraph.tracing.fx import trace_fx
-from sphinx_modelgraph.tracing.interception import Interceptor, Observer
-from sphinx_modelgraph.tracing.inventory import Inventory
-from sphinx_modelgraph.tracing.recipes import Subject
-from sphinx_modelgraph.tracing.runs import Run, signed_method
-from sphinx_modelgraph.tracing.state import Snapshot, alias_of, generator_states, isolated
+from sphinx_modelgraph.tracing.recording.calls import CallStack
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.failures import explain_run
+from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
+from sphinx_modelgraph.tracing.recording.inventory import Inventory
+from sphinx_modelgraph.tracing.recording.runs import Run, signed_method
+from sphinx_modelgraph.tracing.running.arguments import substituted
+from sphinx_modelgraph.tracing.running.devices import CPU, OnCpu
+from sphinx_modelgraph.tracing.running.execution import MAX_REAL_SIZE, Executor, NeedsValues
+from sphinx_modelgraph.tracing.subjects.dummies import Arguments, Dummies, example_arguments
+from sphinx_modelgraph.tracing.subjects.recipes import Subject
+from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
+from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
+from sphinx_modelgraph.tracing.tracers.eager import trace_eager
+from sphinx_modelgraph.tracing.tracers.fx import trace_fx
 
 TRACERS: dict[str, Callable[[Run], Draft]] = {
     "eager": trace_eager,

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch._C import _functorch
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import flop_registry
 
 __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_registry"]
@@ -70,11 +69,6 @@ def unwrapped(tensor: Tensor) -> Tensor:
 def in_transform() -> bool:
     """Whether a `torch.func` transform is running."""
     return _functorch.peek_interpreter_stack() is not None
-
-
-def map_tensors(function: Any, value: Any) -> Any:
-    """A copy of the containers that torch knows in `value`, with `function` of each tensor."""
-    return tree_map_only(Tensor, function, value)
 
 
 def written_arguments(kernel: OpOverload) -> tuple[tuple[int, str, bool], ...]:

@@ -10,19 +10,19 @@ from sphinx_modelgraph.graph import Graph, Node
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, format_bytes, parse_inputs
 from sphinx_modelgraph.tracing.attempts import Attempt, RunFailed, Way
 from sphinx_modelgraph.tracing.axes import with_axes
-from sphinx_modelgraph.tracing.building import Build, TooLarge
-from sphinx_modelgraph.tracing.devices import gpu_calls_ignored
-from sphinx_modelgraph.tracing.execution import NeedsValues
-from sphinx_modelgraph.tracing.failures import explain, user_line
-from sphinx_modelgraph.tracing.inventory import Inventory
-from sphinx_modelgraph.tracing.recipes import (
+from sphinx_modelgraph.tracing.recording.failures import explain, user_line
+from sphinx_modelgraph.tracing.recording.inventory import Inventory
+from sphinx_modelgraph.tracing.running.devices import gpu_calls_ignored
+from sphinx_modelgraph.tracing.running.execution import NeedsValues
+from sphinx_modelgraph.tracing.subjects.building import Build, TooLarge
+from sphinx_modelgraph.tracing.subjects.recipes import (
     Recipe,
     as_arguments,
     body_recipe,
     object_recipe,
     target_recipe,
 )
-from sphinx_modelgraph.tracing.state import cycles_collected, isolated
+from sphinx_modelgraph.tracing.subjects.state import cycles_collected, isolated
 
 #: A trace borrows state of the whole process, such as the random generators.
 _ONE_AT_A_TIME = threading.RLock()

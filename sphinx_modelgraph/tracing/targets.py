@@ -23,9 +23,9 @@ from sphinx_modelgraph.errors import (
     suggest,
 )
 from sphinx_modelgraph.request import CallOf, Name, parse_target
-from sphinx_modelgraph.tracing.devices import OnCpu, gpu_calls_ignored
-from sphinx_modelgraph.tracing.failures import explain
-from sphinx_modelgraph.tracing.state import isolated
+from sphinx_modelgraph.tracing.recording.failures import explain
+from sphinx_modelgraph.tracing.running.devices import OnCpu, gpu_calls_ignored
+from sphinx_modelgraph.tracing.subjects.state import isolated
 
 _MISSING = object()
 

@@ -9,12 +9,12 @@ from pathlib import PurePath
 
 from sphinx_modelgraph.errors import suggest
 from sphinx_modelgraph.request import Inputs, TensorSpec
-from sphinx_modelgraph.tracing.arguments import substituted
-from sphinx_modelgraph.tracing.containers import Leaf
-from sphinx_modelgraph.tracing.inventory import settings, type_name
-from sphinx_modelgraph.tracing.labels import portable, shape_of, tensor_text
-from sphinx_modelgraph.tracing.runs import Run, signed_method
-from sphinx_modelgraph.tracing.sources import Line, lines_in
+from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.inventory import settings, type_name
+from sphinx_modelgraph.tracing.recording.labels import portable, shape_of, tensor_text
+from sphinx_modelgraph.tracing.recording.runs import Run, signed_method
+from sphinx_modelgraph.tracing.recording.sources import Line, lines_in
+from sphinx_modelgraph.tracing.running.arguments import substituted
 
 _MAX_MESSAGE = 600
 _MAX_TENSORS = 4

@@ -13,10 +13,10 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.devices import META, OnCpu, without_devices
-from sphinx_modelgraph.tracing.execution import Executor, NeedsValues
-from sphinx_modelgraph.tracing.kernels import FILLS
-from sphinx_modelgraph.tracing.operations import Role, operation
+from sphinx_modelgraph.tracing.running.devices import META, OnCpu, without_devices
+from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues
+from sphinx_modelgraph.tracing.running.kernels import FILLS
+from sphinx_modelgraph.tracing.running.operations import Role, operation
 
 #: Tensors up to this size stay real, so that `linspace(...).item()` in a constructor works.
 _MAX_REAL_SIZE = 2**16

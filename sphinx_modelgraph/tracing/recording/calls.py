@@ -19,8 +19,8 @@ from torch import nn
 
 from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.containers import Leaf, leaves
-from sphinx_modelgraph.tracing.sources import code_of
+from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.recording.sources import code_of
 
 _MAX_VIA = 3
 

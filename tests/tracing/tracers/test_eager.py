@@ -201,7 +201,7 @@ class Helped(nn.Module):
 def test_an_operation_knows_its_line_and_the_helpers_that_led_to_it():
     graph = traced(Helped(), rows())
     line = halved.__code__.co_firstlineno + 1
-    assert only(graph, op="div").source.endswith(f"tracing/test_eager.py:{line}")
+    assert only(graph, op="div").source.endswith(f"tracers/test_eager.py:{line}")
     assert (only(graph, op="div").via, only(graph, op="add").via) == (("squash", "halved"), ())
 
 

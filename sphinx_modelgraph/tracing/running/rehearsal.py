@@ -13,17 +13,22 @@ import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
-from sphinx_modelgraph.tracing.devices import META
-from sphinx_modelgraph.tracing.kernels import (
+from sphinx_modelgraph.tracing.running.arguments import (
+    Signature,
+    call_with,
+    substituted,
+    tensors_in,
+)
+from sphinx_modelgraph.tracing.running.devices import META
+from sphinx_modelgraph.tracing.running.kernels import (
     Kernel,
     borrows_shape,
     is_free,
     kernel_facts,
     kernel_flops,
 )
-from sphinx_modelgraph.tracing.operations import Operation, Role
-from sphinx_modelgraph.tracing.shortcuts import run_on_meta
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
+from sphinx_modelgraph.tracing.running.shortcuts import run_on_meta
 
 _MAX_REMEMBERED = 50_000
 

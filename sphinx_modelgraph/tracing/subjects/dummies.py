@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from sphinx_modelgraph.errors import RequestError
 from sphinx_modelgraph.request import Inputs, TensorSpec, format_bytes
-from sphinx_modelgraph.tracing.calls import positional_names
-from sphinx_modelgraph.tracing.devices import CPU, META
-from sphinx_modelgraph.tracing.inventory import type_name
-from sphinx_modelgraph.tracing.runs import signed_method, unwrapped_model
+from sphinx_modelgraph.tracing.recording.calls import positional_names
+from sphinx_modelgraph.tracing.recording.inventory import type_name
+from sphinx_modelgraph.tracing.recording.runs import signed_method, unwrapped_model
+from sphinx_modelgraph.tracing.running.devices import CPU, META
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 #: In a weightless run, an input with more elements than this gets no values.

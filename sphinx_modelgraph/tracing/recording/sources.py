@@ -10,6 +10,8 @@ from typing import NamedTuple
 from sphinx_modelgraph.tracing import internals
 
 _MACHINERY = frozenset({"torch", "sphinx_modelgraph"})
+#: Frames beyond this module's are the caller's, and not the model's.
+_RUNNER = "sphinx_modelgraph.tracing.attempts"
 _MAX_REMEMBERED = 20_000
 
 
@@ -83,7 +85,7 @@ def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[Line]:
 def model_lines(frame: FrameType | None) -> list[Line]:
     """The lines of the model that led to `frame`, outermost first."""
     frames = []
-    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.attempts":
+    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
         frames.append((frame, frame.f_lineno))
         frame = frame.f_back
     return lines_in(reversed(frames))

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from sphinx_modelgraph.tracing.operations import Operation, operation
-from sphinx_modelgraph.tracing.patching import patched
+from sphinx_modelgraph.tracing.running.operations import Operation, operation
+from sphinx_modelgraph.tracing.running.patching import patched
 
 CPU = torch.device("cpu")
 META = torch.device("meta")
+#: What a running model is told about the place of any tensor.
+PLACES = {"device": CPU, "is_meta": False, "is_cpu": True}
 _MOVES = frozenset({"cuda", "cpu", "xpu", "mtia", "pin_memory"})
 _LEGACY_TYPES = {
     "FloatTensor": torch.float32,

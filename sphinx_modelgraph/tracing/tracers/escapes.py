@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.calls import ModuleCall
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.operations import Operation
-from sphinx_modelgraph.tracing.sources import code_of
+from sphinx_modelgraph.tracing.recording.calls import ModuleCall
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.sources import code_of
+from sphinx_modelgraph.tracing.running.operations import Operation
 
 #: These share the tensor's memory with code that we cannot see.
 _SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr", "untyped_storage", "storage"})
@@ -190,7 +190,7 @@ class Escapes:
 
 
 def _is_written_in(frame: FrameType, number: Any) -> bool:
-    if frame.f_globals.get("__package__") == __package__:
+    if str(frame.f_globals.get("__name__")).startswith("sphinx_modelgraph."):
         return False
     function = frame.f_globals.get(frame.f_code.co_name)
     written = [frame.f_code.co_consts, getattr(function, "__defaults__", ())]

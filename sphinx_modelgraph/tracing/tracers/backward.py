@@ -12,13 +12,13 @@ from torch.autograd.graph import get_gradient_edge
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.graph import Edge, Result
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.calls import ModuleCall
-from sphinx_modelgraph.tracing.containers import Leaf
-from sphinx_modelgraph.tracing.crossing import is_crossing
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.inventory import Holding
-from sphinx_modelgraph.tracing.labels import dtype_name, result_of
-from sphinx_modelgraph.tracing.ledger import Source
+from sphinx_modelgraph.tracing.recording.calls import ModuleCall
+from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.inventory import Holding
+from sphinx_modelgraph.tracing.recording.labels import dtype_name, result_of
+from sphinx_modelgraph.tracing.running.crossing import is_crossing
+from sphinx_modelgraph.tracing.tracers.ledger import Source
 
 _SUFFIX = re.compile(r"(?<=.)Backward\d*$")
 

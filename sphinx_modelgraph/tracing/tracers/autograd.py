@@ -14,18 +14,24 @@ from torch import Tensor, nn
 from sphinx_modelgraph.errors import RequestError
 from sphinx_modelgraph.graph import Graph, Module, Port, Weight
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import substituted, tensors_in
-from sphinx_modelgraph.tracing.backward import Backward, Origin, Outlet, operation_name, outlet_of
-from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall
-from sphinx_modelgraph.tracing.containers import Leaf, leaves
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.execution import Outcome, storage_of
-from sphinx_modelgraph.tracing.interception import Interceptor, Observer
-from sphinx_modelgraph.tracing.inventory import Holding
-from sphinx_modelgraph.tracing.kernels import is_free
-from sphinx_modelgraph.tracing.operations import Operation, Role
-from sphinx_modelgraph.tracing.rehearsal import decides_sizes
-from sphinx_modelgraph.tracing.runs import Run
+from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall
+from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
+from sphinx_modelgraph.tracing.recording.inventory import Holding
+from sphinx_modelgraph.tracing.recording.runs import Run
+from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
+from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.kernels import is_free
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
+from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
+from sphinx_modelgraph.tracing.tracers.backward import (
+    Backward,
+    Origin,
+    Outlet,
+    operation_name,
+    outlet_of,
+)
 
 
 def trace_autograd(run: Run) -> Draft:

@@ -15,18 +15,23 @@ from torch import Tensor, nn
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, format_bytes
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import Signature, call_with, substituted, tensors_in
-from sphinx_modelgraph.tracing.crossing import to_meta, write_back
-from sphinx_modelgraph.tracing.devices import CPU, META
-from sphinx_modelgraph.tracing.operations import Operation, Role
-from sphinx_modelgraph.tracing.rehearsal import (
+from sphinx_modelgraph.tracing.running.arguments import (
+    Signature,
+    call_with,
+    substituted,
+    tensors_in,
+)
+from sphinx_modelgraph.tracing.running.blanks import blank_result, with_history
+from sphinx_modelgraph.tracing.running.devices import CPU, META
+from sphinx_modelgraph.tracing.running.improvising import improvised
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
+from sphinx_modelgraph.tracing.running.rehearsal import (
     Blank,
     Effect,
     Obstacle,
     rehearse,
     rehearse_with,
 )
-from sphinx_modelgraph.tracing.shortcuts import Shortcuts
 
 #: In a weightless run, a result with more elements than this is not computed. A mask of 4096×4096
 #: is, as the model may look at it, or keep it in a global cache.
@@ -34,10 +39,6 @@ MAX_REAL_SIZE = 2**24
 _MAX_REAL_FLOPS = 10**8
 #: The most elements that are allocated to try a single operation on the CPU.
 _MAX_TRIAL_SIZE = 2**26
-_ROUTING = frozenset({"topk", "argmax", "argmin", "max", "sort", "argsort", "multinomial"})
-#: What a check for overflow finds in a model that works.
-_HEALTHY = {"isnan": False, "isinf": False, "isfinite": True}
-_PLACES = {"device": CPU, "is_meta": False, "is_cpu": True}
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
 
@@ -98,10 +99,6 @@ class Executor:
             return True
         storage = storage_of(tensor)
         return not isinstance(storage, Tensor) and storage in self._discarded
-
-    def place(self, op: Operation) -> Any:
-        """The answer to a question about a tensor's device."""
-        return _PLACES[op.name]
 
     def run(
         self, op: Operation, args: Any, kwargs: dict[str, Any], below_autograd: bool = False
@@ -206,10 +203,13 @@ class Executor:
             return id(storage_of(operands[0])) + operands[0].storage_offset()
         if torch.jit.is_tracing() or torch.compiler.is_compiling():
             raise self._refuse(op, "the model records a program of its own")
-        if self._improvise and op.name in _ROUTING and _chooses(effect):
-            return self._route(op, args, kwargs, operands, hollow)
-        if self._improvise and op.name in _HEALTHY:
-            return torch.tensor(_HEALTHY[op.name], device=CPU).expand(operands[0].shape)
+        if self._improvise:
+            made_up = improvised(op, args, kwargs, operands, effect, hollow)
+            for tensor in tensors_in(made_up):
+                if tensor.is_floating_point():
+                    self.discard(tensor)
+            if made_up is not None:
+                return made_up
         if effect.obstacle is Obstacle.ERROR:
             effect = self._tried_on_cpu(op, args, kwargs, planned, hollow)
         if effect.obstacle:
@@ -219,13 +219,13 @@ class Executor:
         for number, _ in effect.writes:
             self.discard(operands[number])
         if self._keep_history and not internals.in_transform():
-            return _with_history(op, args, kwargs, operands, effect)
+            return with_history(op, args, kwargs, operands, effect)
         if internals.in_transform() or any(type(t) not in (Tensor, nn.Parameter) for t in operands):
             # Only the operation itself gives its result the right wrapper or subclass.
             moved = [operand.to(META) for operand in operands]
             result = call_with(op.function, args, kwargs, moved)
             return operands[0] if moved and result is moved[0] else result
-        return _blank_result(effect, operands)
+        return blank_result(effect, operands)
 
     def _tried_on_cpu(
         self, op: Operation, args: Any, kwargs: Any, planned: Outcome, hollow: set[int]
@@ -250,27 +250,6 @@ class Executor:
         blanks = substituted(result, Blank.of)
         return dataclasses.replace(effect, result=blanks, obstacle=None)
 
-    def _route(
-        self, op: Operation, args: Any, kwargs: Any, operands: list[Tensor], hollow: set[int]
-    ) -> Any:
-        """Choose among made-up scores, the same each time so that equal layers stay equal."""
-        if any(operand.numel() > _MAX_TRIAL_SIZE for operand in operands):
-            raise self._refuse(op, "")
-        scores = list(operands)
-        for number in hollow:
-            if not operands[number].is_floating_point():
-                raise self._refuse(op, "")
-            generator = torch.Generator().manual_seed(0)
-            made_up = torch.rand(operands[number].shape, generator=generator, device=CPU)
-            scores[number] = made_up.to(operands[number].dtype)
-            if self._keep_history:
-                write_back(scores[number], operands[number])
-        result = call_with(op.function, args, kwargs, scores)
-        for tensor in tensors_in(result):
-            if tensor.is_floating_point():
-                self.discard(tensor.requires_grad_(operands[0].requires_grad))
-        return result
-
     def _refuse(self, op: Operation, reason: str) -> NeedsValues:
         detail = f" ({reason.splitlines()[0][:120]})" if reason else ""
         self.refusal = NeedsValues(f"{op.name} needs real values{detail}")
@@ -286,57 +265,8 @@ def _is_index(tensor: Tensor) -> bool:
     return integral and _is_dense(tensor) and not internals.is_wrapped(tensor)
 
 
-def _chooses(effect: Effect) -> bool:
-    blanks = effect.result if isinstance(effect.result, tuple) else (effect.result,)
-    return any(isinstance(blank, Blank) and blank.dtype == torch.int64 for blank in blanks)
-
-
 def _cpu_like(tensor: Tensor) -> Tensor:
     """Memory that is never touched costs nothing, but a huge request may still be refused."""
     if tensor.numel() > 16 * _MAX_TRIAL_SIZE:
         return torch.empty((), dtype=tensor.dtype, device=CPU).expand(tensor.shape)
     return torch.empty_like(tensor, device=CPU)
-
-
-def _with_history(
-    op: Operation, args: Any, kwargs: Any, operands: list[Tensor], effect: Effect
-) -> Any:
-    """Run the operation itself, on the meta device."""
-    moved = [t if n in effect.known else to_meta(t) for n, t in enumerate(operands)]
-    if not (effect.writes or any(operand.requires_grad for operand in operands)):
-        return _blank_result(effect, operands)
-    with Shortcuts():
-        result = call_with(op.function, args, kwargs, moved)
-    for number in {number for number, _ in effect.writes}:
-        write_back(operands[number], moved[number])
-    return operands[0] if result is moved[0] else result
-
-
-def _blank_result(effect: Effect, operands: list[Tensor]) -> Any:
-    """What the rehearsed operation returns for these operands."""
-    tracked = torch.is_grad_enabled() and any(operands[n].requires_grad for n in effect.reads)
-    for number, (shape, stride, _) in effect.reshapes:
-        with torch.no_grad():
-            target = operands[number]
-            if target.numel() != torch.Size(shape).numel():
-                target.resize_(shape)
-            target.as_strided_(shape, stride)
-    for number, _ in effect.writes if tracked else ():
-        for tensor in (operands[number], internals.view_base(operands[number])):
-            if tensor.is_floating_point() and not tensor.requires_grad:
-                tensor.requires_grad_()
-
-    def make(blank: Blank) -> Tensor:
-        (shape, stride, offset), dtype = blank.region, blank.dtype
-        if blank.operand is not None:
-            source = operands[blank.operand]
-            if blank.same:
-                return source
-            if source.dtype == dtype:
-                return source.as_strided(shape, stride, source.storage_offset() + offset)
-        differentiable = tracked and (dtype.is_floating_point or dtype.is_complex)
-        return torch.empty_strided(
-            shape, stride, dtype=dtype, device=META, requires_grad=differentiable
-        )
-
-    return substituted(effect.result, make, Blank)

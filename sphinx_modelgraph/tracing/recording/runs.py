@@ -9,11 +9,16 @@ from torch import Tensor, nn
 
 from sphinx_modelgraph.errors import RequestError, TraceError, suggest
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, WrappedForward, named_leaves
-from sphinx_modelgraph.tracing.containers import Leaf
-from sphinx_modelgraph.tracing.execution import Executor
-from sphinx_modelgraph.tracing.inventory import Inventory, type_name
-from sphinx_modelgraph.tracing.sources import Line
+from sphinx_modelgraph.tracing.recording.calls import (
+    CallStack,
+    ModuleCall,
+    WrappedForward,
+    named_leaves,
+)
+from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.inventory import Inventory, type_name
+from sphinx_modelgraph.tracing.recording.sources import Line
+from sphinx_modelgraph.tracing.running.execution import Executor
 
 _MAX_YIELDED = 1000
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.calls import CallStack
-from sphinx_modelgraph.tracing.devices import without_devices
-from sphinx_modelgraph.tracing.execution import Executor, NeedsValues, Outcome
-from sphinx_modelgraph.tracing.operations import Operation, Role, operation
-from sphinx_modelgraph.tracing.patching import patched
+from sphinx_modelgraph.tracing.recording.calls import CallStack
+from sphinx_modelgraph.tracing.running.devices import PLACES, without_devices
+from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues, Outcome
+from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
+from sphinx_modelgraph.tracing.running.patching import patched
 
 #: Seconds for which a new thread runs alone. That keeps the order of nodes the same on every
 #: run, and a thread that waits for its parent holds it up no longer than this.
@@ -145,7 +145,7 @@ class _Functions(TorchFunctionMode):
                 self._interceptor.observer.asked(op, args, answer)
             return answer
         if op.role is Role.PLACE:
-            return self._interceptor.executor.place(op)
+            return PLACES[op.name]
         if op.name == "type" and len(args) == 1 and not kwargs:
             return func(*args).replace(".meta.", ".")
         if isinstance(func, internals.HigherOrderOperator) and op.name in _CONTROL_FLOW:

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.containers import MAX_OBJECT_DEPTH, SCALARS, is_record
-from sphinx_modelgraph.tracing.devices import CPU
+from sphinx_modelgraph.tracing.recording.containers import MAX_OBJECT_DEPTH, SCALARS, is_record
+from sphinx_modelgraph.tracing.running.devices import CPU
 
 #: A container with more items than this is data, such as a vocabulary, and is not searched.
 _MAX_SEARCHED = 10_000

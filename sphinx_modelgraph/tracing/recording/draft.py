@@ -8,10 +8,10 @@ from typing import Any, Literal
 import torch
 
 from sphinx_modelgraph.graph import FORMAT, Call, Edge, Graph, Node, Note, Port, Result, Symbol
-from sphinx_modelgraph.tracing.calls import ModuleCall, Names
-from sphinx_modelgraph.tracing.containers import Leaf
-from sphinx_modelgraph.tracing.inventory import Holding, Inventory
-from sphinx_modelgraph.tracing.labels import result_of
+from sphinx_modelgraph.tracing.recording.calls import ModuleCall, Names
+from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.inventory import Holding, Inventory
+from sphinx_modelgraph.tracing.recording.labels import result_of
 
 Topic = Literal[
     "lost", "hidden", "unreached", "no gradient", "no output", "branch", "chance", "shape"

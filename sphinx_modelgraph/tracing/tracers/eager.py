@@ -9,19 +9,19 @@ from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import tensors_in
-from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, Place, is_layer
-from sphinx_modelgraph.tracing.containers import Leaf, captures_tensors, leaves
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.escapes import Escapes
-from sphinx_modelgraph.tracing.execution import Outcome, storage_of
-from sphinx_modelgraph.tracing.interception import Interceptor, Observer
-from sphinx_modelgraph.tracing.labels import arguments_text, result_of
-from sphinx_modelgraph.tracing.ledger import Ledger, Source
-from sphinx_modelgraph.tracing.operations import Operation, Role
-from sphinx_modelgraph.tracing.rehearsal import decides_sizes
-from sphinx_modelgraph.tracing.runs import Run
-from sphinx_modelgraph.tracing.symbols import function_symbol
+from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
+from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, leaves
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
+from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
+from sphinx_modelgraph.tracing.recording.runs import Run
+from sphinx_modelgraph.tracing.recording.symbols import function_symbol
+from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
+from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
+from sphinx_modelgraph.tracing.tracers.escapes import Escapes
+from sphinx_modelgraph.tracing.tracers.ledger import Ledger, Source
 
 #: An edge without its target: source, operand number and kind.
 _Link = tuple[Source, int, Any]

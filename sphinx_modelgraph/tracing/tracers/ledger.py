@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.execution import storage_of
-from sphinx_modelgraph.tracing.rehearsal import Region
+from sphinx_modelgraph.tracing.running.execution import storage_of
+from sphinx_modelgraph.tracing.running.rehearsal import Region
 
 #: A node's id and the number of one of its results.
 Source = tuple[str, int]

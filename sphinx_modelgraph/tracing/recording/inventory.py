@@ -10,8 +10,8 @@ from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.graph import Fact, Module, Symbol, Weight
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.labels import portable
-from sphinx_modelgraph.tracing.symbols import class_of, class_symbol
+from sphinx_modelgraph.tracing.recording.labels import portable
+from sphinx_modelgraph.tracing.recording.symbols import class_of, class_symbol
 
 _FACTS = frozenset(
     {"kernel_size", "stride", "dilation", "groups", "in_channels", "out_channels"}

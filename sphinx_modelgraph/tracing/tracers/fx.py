@@ -1,129 +1,37 @@
 """The fx tracer: torch.fx's symbolic program, run node by node for its results."""
 
 import operator
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, fx
 from torch.fx.immutable_collections import immutable_list
 
-from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import substituted
-from sphinx_modelgraph.tracing.calls import CallStack, ModuleCall, positional_names
-from sphinx_modelgraph.tracing.containers import Leaf, leaves, map_items
-from sphinx_modelgraph.tracing.draft import Draft
-from sphinx_modelgraph.tracing.execution import Outcome, storage_of
-from sphinx_modelgraph.tracing.failures import explain, signature_mismatch
-from sphinx_modelgraph.tracing.interception import Interceptor, Observer
-from sphinx_modelgraph.tracing.inventory import type_name
-from sphinx_modelgraph.tracing.labels import result_of, value_text
-from sphinx_modelgraph.tracing.operations import Operation
-from sphinx_modelgraph.tracing.runs import Run, Step, signed_method, unwrapped_model
-from sphinx_modelgraph.tracing.sources import Line, model_lines
-from sphinx_modelgraph.tracing.symbols import function_symbol
+from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall
+from sphinx_modelgraph.tracing.recording.containers import leaves
+from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
+from sphinx_modelgraph.tracing.recording.inventory import type_name
+from sphinx_modelgraph.tracing.recording.labels import result_of, value_text
+from sphinx_modelgraph.tracing.recording.runs import Run, Step
+from sphinx_modelgraph.tracing.recording.symbols import function_symbol
+from sphinx_modelgraph.tracing.running.arguments import substituted
+from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.operations import Operation
+from sphinx_modelgraph.tracing.tracers.symbolic import NodeOrigin, SymbolicTracer
 
 
 def trace_fx(run: Run) -> Draft:
     """Trace the model symbolically, then run the program and record each result."""
-    tracer = _Tracer(run)
+    tracer = SymbolicTracer(run)
     graph = tracer.program()
     interpreter = _Interpreter(run, tracer, graph)
     calls = CallStack(run.inventory.modules)
     Interceptor(run.executor, interpreter, calls).call(interpreter.run, tracer.inputs, {})
     return interpreter.close()
-
-
-class _Origin(NamedTuple):
-    """Where the model's code made a node."""
-
-    call: ModuleCall
-    source: str
-    lines: list[Line]
-
-
-class _Tracer(fx.Tracer):
-    """`symbolic_trace` for the arguments given: only tensors are symbolic, and defaults hold."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-        self._known = set(map(id, run.inventory.modules.values()))
-        self.stack = CallStack(run.inventory.modules, self._ports)
-        self.origins: dict[fx.Node, _Origin] = {}
-        #: The value of each placeholder.
-        self.inputs: list[Any] = []
-        #: The way to each result in what the model returns.
-        self.output_keys: list[str] = []
-
-    def program(self) -> fx.Graph:
-        run, model = self._run, self._run.inventory.model
-        if isinstance(model, torch.jit.ScriptModule):
-            raise _refusal(model, "it is TorchScript.")
-        try:
-            with self.stack.watching():
-                interceptor = Interceptor(run.executor, Observer(), self.stack)
-                return interceptor.call(self.trace, (model,), {})
-        except Exception as error:
-            if signature_mismatch(run):
-                raise
-            raise _refusal(model, explain(error)) from error
-
-    def create_args_for_root(self, *_: Any, **__: Any) -> tuple[Any, list[Any]]:
-        run = self._run
-        names = positional_names(signed_method(run.inventory.model, run.method), len(run.args))
-        args = list(map(self._symbolic, names, run.args))
-        kwargs = {name: self._symbolic(name, value) for name, value in run.kwargs.items()}
-
-        def call() -> list[Any]:
-            results = leaves(run.call(*args, **kwargs))
-            self.output_keys = [leaf.key for leaf in results]
-            return [leaf.tensor for leaf in results]
-
-        return call, []
-
-    def _symbolic(self, key: str, value: Any) -> Any:
-        if not leaves(value):
-            return value
-        if (mapped := map_items(value, key, self._symbolic)) is not None:
-            return mapped
-        self.inputs.append(value)
-        return self.create_proxy("placeholder", key, (), {})
-
-    def _ports(self, found: list[Leaf]) -> list[Port]:
-        # Asking `x.shape` for its node would add one to the program.
-        proxies: Any = [(key, proxy) for key, proxy, _ in found if type(proxy) is fx.Proxy]
-        return [Port(key, proxy.node.name) for key, proxy in proxies]
-
-    def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
-        node, frame = super().create_node(*args, **kwargs), sys._getframe(1)
-        call, source, _ = self.stack.locate(frame)
-        self.origins[node] = _Origin(call, source, model_lines(frame))
-        return node
-
-    def call_module(self, m: nn.Module, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if (inner := unwrapped_model(m)) is not m:
-            return inner(*args, **kwargs)
-        if m is self.root or id(m) not in self._known:
-            return forward(*args, **kwargs)
-        path = self.path_of_module(m)
-        if not (self.is_leaf_module(m, path) or isinstance(m, torch.jit.ScriptModule)):
-            return forward(*args, **kwargs)
-
-        def opaque(*args: Any, **kwargs: Any) -> fx.Proxy:
-            return self.create_proxy("call_module", path, args, kwargs)
-
-        return self.stack.forward(m, opaque, args, kwargs)
-
-
-def _refusal(model: nn.Module, reason: str) -> TraceError:
-    return TraceError(
-        f"torch.fx cannot trace {type_name(model)}: {reason}\nThe default tracer, eager, follows "
-        "any model that runs. Leave out ':tracer: fx' (--tracer on the command line)."
-    )
 
 
 class _Write(NamedTuple):
@@ -135,7 +43,7 @@ class _Write(NamedTuple):
 class _Interpreter(fx.Interpreter, Observer):
     """Runs the program, and watches each node's operations for its cost, reads and writes."""
 
-    def __init__(self, run: Run, tracer: _Tracer, graph: fx.Graph) -> None:
+    def __init__(self, run: Run, tracer: SymbolicTracer, graph: fx.Graph) -> None:
         super().__init__(run.inventory.model, graph=graph)
         self.extra_traceback = False
         self._run, self._tracer = run, tracer
@@ -172,7 +80,7 @@ class _Interpreter(fx.Interpreter, Observer):
                 self._link(n, node, value)
         return value
 
-    def _add(self, n: fx.Node, value: Any, origin: _Origin) -> str:
+    def _add(self, n: fx.Node, value: Any, origin: NodeOrigin) -> str:
         draft, target = self._draft, _target_text(n.target)
         results = [result_of(leaf.tensor, leaf.key) for leaf in leaves(value)]
         results = results or [Result(value=value_text(value))]

@@ -13,9 +13,9 @@ from torch import nn
 
 from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError, suggest
 from sphinx_modelgraph.request import CallOf, Name, parse_target
-from sphinx_modelgraph.tracing.arguments import substituted
-from sphinx_modelgraph.tracing.dummies import Arguments
-from sphinx_modelgraph.tracing.inventory import type_name
+from sphinx_modelgraph.tracing.recording.inventory import type_name
+from sphinx_modelgraph.tracing.running.arguments import substituted
+from sphinx_modelgraph.tracing.subjects.dummies import Arguments
 from sphinx_modelgraph.tracing.targets import Resolver, importing
 
 _BODY_FILE = "<body>"

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.arguments import Signature
-from sphinx_modelgraph.tracing.devices import CPU, META
-from sphinx_modelgraph.tracing.kernels import Kernel, kernel_facts
+from sphinx_modelgraph.tracing.running.arguments import Signature
+from sphinx_modelgraph.tracing.running.devices import CPU, META
+from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts
 
 _MAX_REMEMBERED = 10_000
 _remembered: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}

@@ -1,0 +1,1 @@
+"""What all tracers share: watching a run, and writing down its facts."""

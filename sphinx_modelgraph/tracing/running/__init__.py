@@ -1,0 +1,1 @@
+"""Running one operation, with or without its data."""

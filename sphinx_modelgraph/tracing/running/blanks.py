@@ -1,0 +1,61 @@
+"""Results that have sizes and no data, for operations that are not computed."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.running.arguments import call_with, substituted
+from sphinx_modelgraph.tracing.running.crossing import to_meta, write_back
+from sphinx_modelgraph.tracing.running.devices import META
+from sphinx_modelgraph.tracing.running.operations import Operation
+from sphinx_modelgraph.tracing.running.rehearsal import (
+    Blank,
+    Effect,
+)
+from sphinx_modelgraph.tracing.running.shortcuts import Shortcuts
+
+
+def with_history(
+    op: Operation, args: Any, kwargs: Any, operands: list[Tensor], effect: Effect
+) -> Any:
+    """Run the operation itself, on the meta device."""
+    moved = [t if n in effect.known else to_meta(t) for n, t in enumerate(operands)]
+    if not (effect.writes or any(operand.requires_grad for operand in operands)):
+        return blank_result(effect, operands)
+    with Shortcuts():
+        result = call_with(op.function, args, kwargs, moved)
+    for number in {number for number, _ in effect.writes}:
+        write_back(operands[number], moved[number])
+    return operands[0] if result is moved[0] else result
+
+
+def blank_result(effect: Effect, operands: list[Tensor]) -> Any:
+    """What the rehearsed operation returns for these operands."""
+    tracked = torch.is_grad_enabled() and any(operands[n].requires_grad for n in effect.reads)
+    for number, (shape, stride, _) in effect.reshapes:
+        with torch.no_grad():
+            target = operands[number]
+            if target.numel() != torch.Size(shape).numel():
+                target.resize_(shape)
+            target.as_strided_(shape, stride)
+    for number, _ in effect.writes if tracked else ():
+        for tensor in (operands[number], internals.view_base(operands[number])):
+            if tensor.is_floating_point() and not tensor.requires_grad:
+                tensor.requires_grad_()
+
+    def make(blank: Blank) -> Tensor:
+        (shape, stride, offset), dtype = blank.region, blank.dtype
+        if blank.operand is not None:
+            source = operands[blank.operand]
+            if blank.same:
+                return source
+            if source.dtype == dtype:
+                return source.as_strided(shape, stride, source.storage_offset() + offset)
+        differentiable = tracked and (dtype.is_floating_point or dtype.is_complex)
+        return torch.empty_strided(
+            shape, stride, dtype=dtype, device=META, requires_grad=differentiable
+        )
+
+    return substituted(effect.result, make, Blank)

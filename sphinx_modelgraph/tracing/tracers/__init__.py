@@ -1,0 +1,1 @@
+"""The three tracers. Each turns a run into a draft."""
