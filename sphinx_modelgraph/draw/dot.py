@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from html import escape
 from itertools import pairwise
 from math import ceil
 
@@ -19,11 +20,12 @@ from sphinx_modelgraph.view.extent import (
     Ruler,
     buses,
     cards_of,
-    main_path,
+    columns,
     passes,
     rank_gap,
 )
 from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, SHRINK
+from sphinx_modelgraph.view.text import printable, shortened
 
 _ARROWS = {
     "tensor": {},
@@ -51,10 +53,10 @@ def figure_digraph(figure: Figure, dot: str = "") -> Digraph:
     graph = _empty(panels)
     graph.program = dot
     widths = [Ruler().size(panel, OPENED_ROOM).width for panel in panels]
-    columns = 1
+    across = 1
     if len(panels) > 1:
-        columns = 2 if widths[0] + max(widths[1:]) <= COLUMN / SHRINK else 1
-        graph.attr(pack="16", packmode=f"array_ti{columns}")
+        across = 2 if widths[0] + max(widths[1:]) <= COLUMN / SHRINK else 1
+        graph.attr(pack="16", packmode=f"array_ti{across}")
     for number, panel in enumerate(panels):
         with graph.subgraph(name=f"cluster_panel{number}") as frame:
             label = text_label([heading_spans(panel)])
@@ -62,7 +64,7 @@ def figure_digraph(figure: Figure, dot: str = "") -> Digraph:
             frame.attr(label=label, labelloc="t", style="rounded", color=border, margin="8")
             _add_panel(frame, panel, cards_of(panel), prefix=f"p{number}", blank=False)
     notes = [f"{p.tag}: {note}" if p.tag else note for p in panels for note in p.notes]
-    width = min(COLUMN, sum(widths) if columns > 1 else max(widths))
+    width = min(COLUMN, sum(widths) if across > 1 else max(widths))
     if lines := note_lines([*notes, *figure.notes], width):
         graph.attr(label=text_label(lines), labelloc="b")
     return graph
@@ -110,8 +112,8 @@ def _empty(panels: Sequence[Panel]) -> Digraph:
 def _add_panel(
     graph: graphviz.Digraph, panel: Panel, cards: Sequence[Card], prefix: str, blank: bool
 ) -> None:
-    path = main_path(panel)
-    straight = set(path)
+    path, *_ = straight = columns(panel)
+    column_of = {box: number for number, column in enumerate(straight) for box in column}
     clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.clusters))]
     for cluster, frame in zip(clusters, panel.clusters, strict=True):
         title = cluster_spans(frame)
@@ -130,8 +132,10 @@ def _add_panel(
         )
     for number, (box, card) in enumerate(zip(panel.boxes, cards, strict=True)):
         attributes = _node_attributes(box, card, blank)
-        if number in straight:
-            attributes["group"] = f"{prefix}main"
+        if box.tooltip and not blank:
+            attributes["tooltip"] = _tooltip(box)
+        if number in column_of:
+            attributes["group"] = f"{prefix}column{column_of[number]}"
         holder = graph if box.cluster is None else clusters[box.cluster]
         holder.node(f"{prefix}n{number}", **attributes)
     for cluster, frame in reversed(list(zip(clusters, panel.clusters, strict=True))):
@@ -184,6 +188,12 @@ def _node_attributes(box: Box, card: Card, blank: bool) -> dict[str, str]:
         size = {"width": _inches(card.width), "fixedsize": "shape" if label else "true"}
         return {**look, **size, "label": label, "shape": "circle", "style": "filled"}
     return {**look, "label": table_label(card, "", blank), "shape": "box"}
+
+
+def _tooltip(box: Box) -> str:
+    # Graphviz reads entities and backslashes in it, and refuses a very long string.
+    lines = (escape(shortened(printable(line), 400), quote=False) for line in box.tooltip[:8])
+    return graphviz.nohtml("\\n".join(map(graphviz.escape, lines)))
 
 
 def _inches(points: float) -> str:

@@ -81,7 +81,9 @@ def _panel(panel: DrawnPanel, number: int, name: str, links: Mapping[str, str]) 
 
     title = escape(panel.title)
     tag = f'<span class="mg-badge">{panel.tag}</span> ' if panel.tag else ""
-    subtitle = f" · <span>{escape(panel.subtitle)}</span>" if panel.subtitle else ""
+    subtitle = (
+        f"{' ' if number else ' · '}<span>{escape(panel.subtitle)}</span>" if panel.subtitle else ""
+    )
     kind = " mg-tied" if panel.tag else " mg-block" if number else ""
     kind += " mg-wide" if panel.width > WIDEST else ""
     return (

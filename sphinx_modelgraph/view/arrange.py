@@ -39,20 +39,21 @@ class Arrangement:
         owner = {op: region for item, region in self.regions.items() for op in item.ops[:1]}
         regions = {}
         for item in level.inner:
-            first, *rest = (_chain(r) for r in {owner[op] for op in item.ops if op in owner})
-            regions[item] = next((r for r in first if all(r in chain for chain in rest)), None)
+            first, *rest = (chain(r) for r in {owner[op] for op in item.ops if op in owner})
+            regions[item] = next((r for r in first if all(r in other for other in rest)), None)
         return Arrangement(self.subject, level, regions)
 
     def borders(self) -> dict[Item, Region | None]:
         """For each item, the innermost region that no box may straddle. Plain containers may."""
         return {
-            item: next((r for r in _chain(region) if not r.is_plain), None)
+            item: next((r for r in chain(region) if not r.is_plain), None)
             for item, region in self.regions.items()
         }
 
 
-def _chain(region: Region | None) -> list[Region]:
-    return [region, *_chain(region.parent)] if region else []
+def chain(region: Region | None) -> list[Region]:
+    """A region and those around it, from the inside out."""
+    return [region, *chain(region.parent)] if region else []
 
 
 def arrange(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Arrangement:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.view.flow import Flow, Outlet
@@ -12,6 +13,7 @@ from sphinx_modelgraph.view.scopes import Scope
 # A list of more tensors than this is one pill.
 _MOST_APART = 3
 _INDEX = re.compile(r"(^|\.)\d+(?=\.|$)|\[\d+\]")
+_ONLY_ENTRY = re.compile(r"^(0\.)+(?=\D)")
 Border = tuple[list[Item], list[Item]]
 
 
@@ -58,7 +60,11 @@ def item_border(plumbing: Plumbing, item: Item) -> Border:
     ops = ops_inside(plumbing, item)
     taken, given = entering(flow, ops), leaving(plumbing, ops, scope)
     taken = [o for o in taken if plumbing.content[o[0]] > Content.MASK] or taken
-    arguments = _names(flow, scope.call.inputs) if scope else {}
+    arguments = (
+        _names(flow, scope.call.inputs)
+        if scope
+        else {o: _origin(flow, o, item.ops[0]) for o in taken}
+    )
     keys = _names(flow, scope.call.outputs) if scope else {}
     taken = list(dict.fromkeys([*(o for o in arguments if o in taken), *taken]))
     if len(given) == 1 and keys.get(given[0], "").isdigit():
@@ -75,16 +81,29 @@ def ops_inside(plumbing: Plumbing, subject: Item) -> list[int]:
     if subject.scope:
         return subject.scope.ops
     flow, hidden = plumbing.flow, plumbing.reasons
-    inside = set(subject.ops)
-    span = range(min(inside), max(inside) + 1)
-    fed = set(inside)
-    for op in span:
-        if op in hidden and any(source in fed for source, _ in flow.operands[op]):
-            fed.add(op)
-    for op in reversed(span):
-        if op in fed and any(user in inside for user, _ in flow.users[op]):
-            inside.add(op)
+    inside, first = set(subject.ops), min(subject.ops)
+    calls = {flow.nodes[op].call_id for op in inside}
+    # With the plumbing that leads up to it, a group's inputs are the same as those of its box.
+    todo = list(inside)
+    while todo:
+        for source, _ in flow.operands[todo.pop()]:
+            is_near = flow.nodes[source].call_id in calls or source > first
+            if source in hidden and is_near and source not in inside:
+                inside.add(source)
+                todo.append(source)
     return sorted(inside)
+
+
+def _origin(flow: Flow, outlet: Outlet, first_op: int) -> str:
+    """A name for what a group takes: that of the input or the layer that it comes from."""
+    node = flow.nodes[outlet[0]]
+    if node.kind == "input":
+        return node.name
+    theirs, ours = node.module.split("."), flow.nodes[first_op].module.split(".")
+    while theirs and theirs[:1] == ours[:1] and not "".join(theirs[1:2]).isdigit():
+        theirs, ours = theirs[1:], ours[1:]
+    name = ".".join([*theirs[:1], *takewhile(str.isdigit, theirs[1:])])
+    return name and f"from {name}"
 
 
 def _names(flow: Flow, ports: Sequence[Port]) -> dict[Outlet, str]:
@@ -95,9 +114,9 @@ def _names(flow: Flow, ports: Sequence[Port]) -> dict[Outlet, str]:
 
 
 def _pills(named: list[tuple[str, Outlet]], kind: str) -> list[Item]:
-    if all(re.match(r"0\.\D", name) for name, _ in named):
+    if all(_ONLY_ENTRY.match(name) for name, _ in named):
         # The only entry of a list, such as a detector's result for its one image.
-        named = [(name[2:], outlet) for name, outlet in named]
+        named = [(_ONLY_ENTRY.sub("", name), outlet) for name, outlet in named]
     lists: dict[str, list[tuple[str, Outlet]]] = {}
     for name, outlet in named:
         lists.setdefault(_INDEX.sub("", name).lstrip("."), []).append((name, outlet))

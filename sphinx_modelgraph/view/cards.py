@@ -24,7 +24,7 @@ FONTS = {
 PADDING = 8
 _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
-_WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 380}
+_WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
 # What the styles other than "roomy" take off the height of a line.
 _TRIM = 3
 
@@ -120,7 +120,8 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         elif path or result:
             lines.append(Line(path, result, _ROW))
     for number in (0, len(lines) - 1) if len(rows) == 1 and remarks else ():
-        inline = _spaced(lines[number].left, _spans(", ".join(box.remarks), "muted"))
+        after_path = "· " * (lines[number].left == path != ())
+        inline = _spaced(lines[number].left, _spans(after_path + ", ".join(box.remarks), "muted"))
         if fits(inline, lines[number].right or ()):
             lines[number], remarks = lines[number]._replace(left=inline), []
             break

@@ -194,7 +194,7 @@ def _whole(subject: Item) -> set[Item] | None:
     todo = list(subject.parts)
     while todo and boxes <= _SMALL:
         item = todo.pop()
-        if _can_open(item):
+        if _can_open(item) or item.kind == "group":
             opened.add(item)
             todo += item.parts
         else:
@@ -233,4 +233,6 @@ def _is_tangled(candidate: Arrangement, before: Arrangement) -> bool:
         return sum(map(len, sources.values())) - len(sources)
 
     boxes = len(candidate.level.sources)
-    return surplus(candidate) > max(surplus(before), 8 + boxes // 3) and boxes <= _HOPELESS
+    more, new_boxes = surplus(candidate) - surplus(before), boxes - len(before.level.sources)
+    is_crowded = more > 0 and surplus(candidate) > 8 + boxes // 3
+    return (is_crowded or more > 2 * new_boxes + 2) and boxes <= _HOPELESS

@@ -39,6 +39,7 @@ def difference(fold: Item, costs: Costs) -> Difference | None:
     exacts = [member.exact for member in members]
     if len(set(exacts)) == 1:
         return None
+    is_parallel = fold.order == "parallel"
     if len(set(exacts[1:])) == 1:
         return _exception("first", members[0], members[1], costs)
     if len(set(exacts[:-1])) == 1:
@@ -50,7 +51,7 @@ def difference(fold: Item, costs: Costs) -> Difference | None:
     odd = [member for member in members if member.structure != usual.structure]
     trend = _trend([member for member in members if member.structure == usual.structure], costs)
     if not odd:
-        return Difference(trend)
+        return Difference(trend.replace("widths grow", "sizes differ") if is_parallel else trend)
     contrasts = {_contrast(member, usual, costs) for member in odd}
     how = contrasts.pop() if len(contrasts) == 1 else "is built differently"
     if odd == [members[0]] and fold.order == "dense" and how == f"lacks {_CONCAT}":
@@ -130,6 +131,7 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
 
 
 def _outermost(names: list[str]) -> list[str]:
-    modules = [name for name in names if not any(name.startswith(f"{n}.") for n in names)]
+    prefixes = tuple(f"{name}." for name in names)
+    modules = [name for name in names if not name.startswith(prefixes)]
     # Layers that only have a class name are the inside of one that has a path.
     return [name for name in modules if not name[:1].isupper()] or modules

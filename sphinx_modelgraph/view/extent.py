@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 
 from sphinx_modelgraph.view.cards import Card, card_of
@@ -96,14 +96,28 @@ def _lanes(panel: Panel) -> list[Arrow]:
     return [a for a in panel.arrows if a.kind != "implied" and a[:2] not in tapped]
 
 
+def columns(panel: Panel) -> list[list[int]]:
+    """The main path, then the chains of boxes beside it. Each is drawn straight."""
+    path = main_path(panel)
+    main = set(path)
+    ending_at: dict[int, list[int]] = {}
+    for source, target, kind in sorted(panel.arrows, key=lambda arrow: arrow.target):
+        is_beside = source not in main and target not in main and target not in ending_at
+        if kind == "tensor" and is_beside and panel.boxes[source].form != "entry":
+            if (chain := ending_at.get(source, [source]))[-1] == source:
+                chain.append(target)
+                ending_at[source] = ending_at[target] = chain
+    return [path, *{chain[0]: chain for chain in ending_at.values()}.values()]
+
+
 def cards_of(panel: Panel) -> list[Card]:
-    """The card of each box. Those on the main path have one width, so that they line up."""
+    """The card of each box. Those of one column have one width, so that they line up."""
     cards = [card_of(box, panel.style) for box in panel.boxes]
-    if panel.direction == "TB":
-        column = [index for index in main_path(panel) if panel.boxes[index].form == "card"]
-        width = max((cards[index].width for index in column), default=0)
-        for index in column:
-            cards[index] = replace(cards[index], width=width)
+    for column in columns(panel) if panel.direction == "TB" else ():
+        indices = [index for index in column if panel.boxes[index].form == "card"]
+        width = max((cards[index].width for index in indices), default=0)
+        for index in indices:
+            cards[index] = Card(cards[index].lines, width, cards[index].height)
     return cards
 
 

@@ -22,7 +22,7 @@ _FAMILIES = {
         r"|(log_)?softmax|softplus|softsign",
         r"activation|act|(leaky |p|r)?re ?lu|[gsc]?elu|si ?lu|swish|mish|sigmoid|tanh|softmax",
     ),
-    "linear": (r"(bi)?linear|addmm", r"linear|mlp|ffn|feed ?forward|ff"),
+    "linear": (r"(bi)?linear|addmm|grouped_mm", r"linear|mlp|ffn|feed ?forward|ff"),
     "dropout": (r".*dropout.*|stochastic_depth", r"dropout|drop path|stochastic depth"),
 }
 _OPS = {family: re.compile(ops) for family, (ops, _) in _FAMILIES.items()}

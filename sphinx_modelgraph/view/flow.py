@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 
 from sphinx_modelgraph.graph import Graph, Module, Node, Note, Result, Weight
@@ -63,7 +63,7 @@ class Flow:
 
     def shared_via(self, ops: Iterable[int]) -> tuple[str, ...]:
         """The functions, outermost first, through which all of `ops` were reached."""
-        chains = zip(*{self.nodes[op].via for op in ops}, strict=False)
+        chains = zip(*{_helpers(self.nodes[op].via) for op in ops}, strict=False)
         return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, chains))
 
     def ops_via(self, op: int, via: tuple[str, ...]) -> list[int]:
@@ -71,7 +71,7 @@ class Flow:
 
         def belongs(other: int) -> bool:
             node = self.nodes[other]
-            return node.via[: len(via)] == via and node.call_id == self.nodes[op].call_id
+            return _helpers(node.via)[: len(via)] == via and node.call_id == self.nodes[op].call_id
 
         at = bisect_left(self.steps, op)
         before = takewhile(belongs, (self.steps[i] for i in range(at - 1, -1, -1)))
@@ -110,3 +110,9 @@ class Flow:
                 return family_of_op(subject.op)
             subject = self.modules[subject.module]
         return family_of_class(subject.type, *self.bases(subject))
+
+
+@cache
+def _helpers(via: tuple[str, ...]) -> tuple[str, ...]:
+    """`via` without "_forward_impl" and the like, which only carry on for `forward`."""
+    return tuple(name for name in via if not name.lstrip("_").startswith("forward"))

@@ -31,7 +31,8 @@ def fold_repeats(
     regions: Mapping[Item, object] | None = None,
 ) -> Level:
     """Fold single items first, then longer patterns. No fold crosses between `regions`."""
-    for longest in (1, _LONGEST_PERIOD):
+    # A long pattern that need not even keep its skips would be no pattern to a reader.
+    for longest in (1, 2 if tolerance == Tolerance.ANY else _LONGEST_PERIOD):
         if len(level.sources) < 4:
             break
         folder = _Folder(level, flow, tolerance, regions or {})
@@ -97,6 +98,8 @@ class _Folder:
         count = 1
         while self._repeats(start, period, count):
             count += 1
+        if count == 1:
+            return 1
         while count > 1 and not self._ends_alike(start, period, count):
             count = min(count - 1, _LONGEST_PERIOD // 4)
         unit = self.items[start : start + period]
@@ -107,6 +110,10 @@ class _Folder:
     def _repeats(self, start: int, period: int, number: int) -> bool:
         """Whether the pattern comes once more, wired and fed as before."""
         here = start + period * number
+        last = self.keys[here + period - 1 : here + period]
+        # The last key alone rules out most periods.
+        if last != [self.keys[start + period - 1]]:
+            return False
         if self.keys[here : here + period] != self.keys[start : start + period]:
             return False
         unit = self.items[start : start + period]
@@ -136,7 +143,7 @@ class _Folder:
 
     def _are_twins(self, one: list[Item], other: list[Item]) -> bool:
         """Whether two parallel branches are copies, like heads, and not merely similar."""
-        is_lax = self.tolerance == Tolerance.ANY
+        is_lax = self.tolerance > Tolerance.NONE
         return all(
             a.path == b.path or ((is_lax or a.exact == b.exact) and _stem(a.path) == _stem(b.path))
             for a, b in zip(one, other, strict=True)
@@ -154,7 +161,7 @@ class _Folder:
         if item.kind != "block" or before.structure == item.structure:
             return True
         layers = [{p.type for p in each.walk() if p.kind == "layer"} for each in (before, item)]
-        names = [{_own_name(part, each) for part in _unwrapped(each)} for each in (before, item)]
+        names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))
 
     def _ends_alike(self, start: int, period: int, count: int) -> bool:
@@ -203,11 +210,6 @@ class _Folder:
 def _stem(path: str) -> str:
     """A path without its numbering: "layer1.0" and "layer2.3" are siblings, as are 4a and 4b."""
     return re.sub(r"\d+(?:[a-z]\b)?(?:–\d+)?", "#", path)
-
-
-def _unwrapped(block: Item) -> list[Item]:
-    """A block's parts, with those of its containers in their place."""
-    return [p for part in block.parts for p in (_unwrapped(part) if part.is_container else [part])]
 
 
 def _own_name(part: Item, block: Item) -> str:

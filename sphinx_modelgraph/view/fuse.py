@@ -21,6 +21,8 @@ _ROWS = (
     ("norm", "activation"),
 )
 _SMALLEST_GROUP = 3
+# In operations.
+_LONG_FUNCTION = 20
 
 
 def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Level:
@@ -96,19 +98,27 @@ def _is_arithmetic(item: Item) -> bool:
     return item.kind == "op" and item.family in ("", "junction")
 
 
-def group_loose_ops(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Level:
+def group_loose_ops(
+    level: Level, flow: Flow, regions: Mapping[Item, object], only_long_functions: bool = False
+) -> Level:
     """Each run of operations between two modules becomes a group, or one for each function."""
     merges = []
     inner = level.inner
-    # A function that holds the whole level, as forward's only helper does, tells nothing apart.
-    depth = len(flow.shared_via([i.ops[0] for i in inner if is_loose(i)]))
+    # A function that holds the whole level tells nothing apart.
+    is_all_loose = all(map(is_loose, inner))
+    depth = len(flow.shared_via(op for item in inner for op in item.ops)) if is_all_loose else 0
 
-    def place(item: Item) -> tuple[bool, object, object]:
-        return is_loose(item), regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
+    def place(item: Item) -> tuple[object, tuple[str, ...]] | None:
+        if not is_loose(item):
+            return None
+        return regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
 
-    for (loose, _, function), group in groupby(inner, place):
+    for key, group in groupby(inner, place):
         run = list(group)
-        if loose and (2 if function else _SMALLEST_GROUP) <= len(run) < len(inner):
+        if key is None or not 1 < len(run) < len(inner):
+            continue
+        is_long = sum(len(item.ops) for item in run) >= _LONG_FUNCTION and not is_all_loose
+        if (key[1] and is_long) if only_long_functions else (key[1] or len(run) >= _SMALLEST_GROUP):
             merges.append((run, combined("group", run)))
     return level.merged(merges)
 

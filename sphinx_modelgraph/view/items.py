@@ -55,6 +55,12 @@ class Item:
         """Whether it is a block whose class says nothing about it."""
         return self.kind == "block" and self.type in _CONTAINERS
 
+    def unwrapped(self) -> list["Item"]:
+        """Its parts, with those of a container in the container's place."""
+        return [
+            p for part in self.parts for p in (part.unwrapped() if part.is_container else [part])
+        ]
+
     def walk(self) -> Iterator["Item"]:
         """This item and all inside it."""
         yield self

@@ -78,7 +78,7 @@ class Labeller:
     def _counted(self, item: Item) -> tuple[Name, ...]:
         """The names of an item inside another's box, where a fold must bring its own count."""
         *names, last = self.title(item)
-        count = f" ×{len(item.parts)}" if item.kind == "fold" else ""
+        count = f" ×{len(item.parts)}" if item.kind == "fold" and last.text != "…" else ""
         return (*names, last._replace(text=last.text + count))
 
     def _function(self, group: Item) -> tuple[Name, ...]:
@@ -139,7 +139,7 @@ class Labeller:
             "card",
             family or "op",
             self.title(item),
-            settings=self._settings(member),
+            settings=self._shared_settings(item),
             repeat=len(item.parts) if item.kind == "fold" else 1,
             remarks=self._remarks(item),
             path=item.path or self._stand_in_path(member.first or member),
@@ -168,12 +168,19 @@ class Labeller:
     def _stored_names(self, item: Item) -> list[str]:
         """The weights that loose operations read, named from the module that runs them."""
         nodes = self.flow.nodes
-        return [
-            shortened(nodes[index].name.removeprefix(f"{nodes[op].module}."), 32)
-            for op in item.ops
-            for index in self.plumbing.stored[op]
-            if nodes[index].kind in ("parameter", "buffer") and nodes[index].name
-        ]
+        names: dict[str, list[str]] = {"parameter": [], "buffer": []}
+        for op in item.ops:
+            for index in self.plumbing.stored[op]:
+                node, here = nodes[index], nodes[op].module
+                # Rotary positions, say, go by the name of the module that made them.
+                is_made = node.kind == "buffer" and node.module != here
+                name = (
+                    node.module.rpartition(".")[2]
+                    if is_made
+                    else node.name.removeprefix(f"{here}.")
+                )
+                names.get(node.kind, []).append(shortened(name or node.name, 32))
+        return list(filter(None, names["parameter"] or names["buffer"]))
 
     def _stand_in_path(self, item: Item) -> str:
         if item.kind == "group":
@@ -183,12 +190,22 @@ class Labeller:
             return plural(self.costs.work(item), "operation")
         return "".join(self._stored_names(item)[:1])
 
+    def _shared_settings(self, item: Item) -> str:
+        """A fold shows settings only if all of its members have them."""
+        if item.kind != "fold":
+            return self._settings(item)
+        texts = {self._shared_settings(m) for m in {m.exact: m for m in item.parts}.values()}
+        return texts.pop() if len(texts) == 1 else ""
+
     def _settings(self, item: Item) -> str:
         if item.kind == "row":
             return next(filter(None, map(self._settings, item.parts)), "")
         if item.kind == "op":
             node = self.flow.nodes[item.ops[0]]
             arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
+            stored = (self.flow.nodes[index] for index in self.plumbing.stored[item.ops[0]])
+            if weight := next((node for node in stored if node.kind == "parameter"), None):
+                return " ".join(["weight", *map(shape_text, weight.outputs)])
             return arguments if len(arguments) <= 20 else ""
         if item.scope is None:
             return ""

@@ -10,6 +10,8 @@ from sphinx_modelgraph.view.panel import Draft
 
 # The least share of the model that the first block's class has, and that of any further one.
 _FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
+# A block that is little more than this one part has not been shown until the part is.
+_NEARLY_ALL = 0.8
 
 
 def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
@@ -29,7 +31,8 @@ def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
                 if is_overview:
                     share = costs.share(found, root)
                 else:
-                    share = costs.share(found, draft.subject) / 2 * (found.kind == "fold")
+                    share = costs.share(found, draft.subject)
+                    share *= 0.5 if found.kind == "fold" or share >= _NEARLY_ALL else 0
                 # A repeated block is the better example of its class.
                 shares[block.structure] += share * (1.5 if found.kind == "fold" else 1)
                 of_class[block.type] += share
@@ -64,7 +67,7 @@ def _says_the_same(block: Item, other: Item) -> bool:
     if block.structure == other.structure:
         return True
     kinds = [
-        {part.type for part in each.walk() if part.kind == "block" and not part.is_container}
+        {typical(part).type for part in each.unwrapped() if typical(part).kind == "block"}
         for each in (block, other)
     ]
     return block.type == other.type and kinds[0] == kinds[1]

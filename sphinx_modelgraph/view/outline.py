@@ -6,7 +6,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.borders import Border, entering, item_border, leaving, model_border
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
-from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas, is_loose
+from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas, group_loose_ops, is_loose
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.scopes import Scope
@@ -125,6 +125,8 @@ class Outline:
             simple = fold_repeats(simple, flow)
             if len(simple.inner) > _CROWD:
                 simple = fold_repeats(simple, flow, Tolerance.ONE_AXIS)
+        if len(scope.ops) > _CROWD and not scope.expanded:
+            simple = group_loose_ops(simple, flow, {}, only_long_functions=True)
         if scope.expanded and len(simple.inner) == 1 and not simple.inner[0].opened:
             # Opening it must show more than the one box that would stand for it anyway.
             simple = unfolded if len(unfolded.inner) > 1 else plain

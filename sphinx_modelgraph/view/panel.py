@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from sphinx_modelgraph.view.arrange import Arrangement, Region
+from sphinx_modelgraph.view.arrange import Arrangement, Region, chain
 from sphinx_modelgraph.view.borders import ops_inside
 from sphinx_modelgraph.view.differences import difference, typical
 from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel, Style
@@ -123,26 +123,22 @@ def _frames(arrangement: Arrangement, framed: bool) -> list[Region]:
     """The regions that are worth a border, outer ones first."""
     sizes: Counter[Region] = Counter()
     for region in arrangement.regions.values():
-        chain = []
-        while region:
-            chain.append(region)
-            region = region.parent
-        sizes.update(reversed(chain))
+        sizes.update(reversed(chain(region)))
     frames: list[Region] = []
     for region, size in sizes.items():
         block = region.block
         is_named = block.scope is not None and block.scope.expanded
         is_part = 1 < size < 0.75 * len(arrangement.regions) and not block.is_container
         is_outer = block.opened or not _frame_around(region.parent, frames)
+        # In a recursive model, no one level of the recursion deserves a border.
+        is_part = is_part and not any(r.block.type == block.type for r in chain(region.parent))
         if region.fold or is_named or (framed and is_part and is_outer and block.scope):
             frames.append(region)
     return frames
 
 
 def _frame_around(region: Region | None, frames: list[Region]) -> Region | None:
-    while region and region not in frames:
-        region = region.parent
-    return region
+    return next((outer for outer in chain(region) if outer in frames), None)
 
 
 def _relative(path: str, outer: str) -> str:

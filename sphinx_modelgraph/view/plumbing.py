@@ -24,6 +24,8 @@ _BY_NAME = {
     for name in names.split()
 }
 _CACHE = re.compile(r"cache|past_key|presents?\b", re.IGNORECASE)
+# Noise is made from no input, but is no constant either.
+_NOISE = re.compile(r"rand|normal_?$|uniform|bernoulli|multinomial|poisson|exponential")
 _LAYERS = ("embedding", "linear", "conv", "attention", "recurrent")
 
 
@@ -56,7 +58,7 @@ class Plumbing:
         for index, node in enumerate(flow.nodes):
             if node.kind == "input":
                 content[index] = _input_content(node)
-            elif node.kind == "op" and not flow.alarms(index):
+            elif node.kind == "op" and not (flow.alarms(index) or _NOISE.match(node.op)):
                 made_from = max(
                     (content[source] for source, _ in flow.operands[index]),
                     default=Content.CONSTANT,
@@ -90,7 +92,7 @@ class Plumbing:
             node = nodes[index]
             if index in self.reasons:
                 needed[index] = False
-            elif not outputs or flow.alarms(index) or flow.weights_used(index):
+            elif not outputs or flow.alarms(index) or self._runs_a_layer(index):
                 needed[index] = True
             serving = serves_data[index] or (
                 node.kind == "op" and self.content[index] == Content.DATA
@@ -112,6 +114,10 @@ class Plumbing:
                 continue
             if reason := self._reason(index, serves_data[index], index in fills_cache):
                 self.reasons[index] = reason
+
+    def _runs_a_layer(self, index: int) -> bool:
+        """Such an operation is drawn even if nothing uses its result."""
+        return self.content[index] == Content.DATA and bool(self.flow.weights_used(index))
 
     def _reason(self, index: int, serves_data: bool, fills_cache: bool) -> str:
         flow, node = self.flow, self.flow.nodes[index]

@@ -102,7 +102,8 @@ def settings_text(facts: Mapping[str, Fact], has_children: bool = False) -> str:
 
 
 def _kernel_text(facts: Mapping[str, Fact]) -> str:
-    words = [_sizes(facts["kernel_size"])]
+    kernel = _sizes(facts["kernel_size"])
+    words = [kernel if "×" in kernel else f"kernel {kernel}"]
     for name, mark in (("stride", "/"), ("dilation", "dilation ")):
         if (sizes := _sizes(facts.get(name, 1), once=True)) != "1":
             words.append(mark + sizes)

@@ -239,3 +239,15 @@ def test_a_graph_whose_long_edges_would_take_minutes_is_refused():
 
     with pytest.raises(ModelGraphError, match="long edges"):
         figure(Function(dense), "2,4", depth="all")
+
+
+def test_noise_is_drawn_and_not_hidden_as_a_constant():
+    model = Function(lambda m, x: x + torch.randn_like(x))
+    assert titles(figure(model, "2,4").panels[0])[1:-1] == ["randn_like", "+"]
+
+
+def test_a_fold_shows_no_setting_that_only_some_members_have():
+    tables = [nn.Embedding(10 + number, 4) for number in range(20)]
+    model = Function(lambda m, ids: torch.stack([t(ids) for t in m.tables]), tables=tables)
+    fold = box(figure(model, "int64[2]").panels[0], "tables")
+    assert (fold.repeat, fold.settings, fold.remarks) == (20, "", ("in parallel", "sizes differ"))
