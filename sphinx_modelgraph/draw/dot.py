@@ -18,13 +18,11 @@ from sphinx_modelgraph.view.extent import (
     CLUSTER_MARGIN,
     CLUSTER_TITLE,
     Ruler,
-    buses,
     cards_of,
-    columns,
-    passes,
     rank_gap,
 )
 from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, SHRINK
+from sphinx_modelgraph.view.skeleton import buses, columns, passes
 from sphinx_modelgraph.view.text import printable, shortened
 
 _ARROWS = {

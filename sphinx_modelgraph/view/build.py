@@ -11,7 +11,7 @@ from sphinx_modelgraph.view.complete import complete_panel
 from sphinx_modelgraph.view.costs import Costs
 from sphinx_modelgraph.view.depth import Fitter
 from sphinx_modelgraph.view.differences import typical
-from sphinx_modelgraph.view.extent import Extent, Ruler, notes_height, passes
+from sphinx_modelgraph.view.extent import Extent, Ruler, notes_height
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item
@@ -21,7 +21,9 @@ from sphinx_modelgraph.view.page import COLUMN, first_panels, opened_panel
 from sphinx_modelgraph.view.panel import Draft, model_heading
 from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.scopes import Scope, select_scope
+from sphinx_modelgraph.view.skeleton import passes
 from sphinx_modelgraph.view.text import shortened
+from sphinx_modelgraph.view.tooltips import tooltip_of
 
 #: The most boxes in one panel. Graphviz needs seconds for these, and minutes for a few times more.
 MAX_BOXES = 2000
@@ -160,7 +162,7 @@ def _linked(drafts: list[Draft], shown: int, labeller: Labeller) -> list[Panel]:
             held = {deeper.get(part.structure, "") for part in item.walk()} if deeper else set()
             if not tag and (held := held - {""}):
                 tag = f"has {', '.join(sorted(held))}"
-            tooltip = labeller.tooltip(item)
+            tooltip = tooltip_of(item, labeller.costs)
             boxes.append(
                 replace(
                     box,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sphinx_modelgraph.graph import Graph, Node
 from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel
 from sphinx_modelgraph.view.items import Item
-from sphinx_modelgraph.view.labels import Labeller, module_text
+from sphinx_modelgraph.view.labels import Labeller
 from sphinx_modelgraph.view.panel import hidden_note, model_heading
 from sphinx_modelgraph.view.scopes import Scope
 from sphinx_modelgraph.view.text import (
@@ -17,6 +17,7 @@ from sphinx_modelgraph.view.text import (
     short_path,
     shortened,
 )
+from sphinx_modelgraph.view.tooltips import module_text
 
 #: An edge between the positions of two nodes, and its kind.
 _Link = tuple[int, int, str]

@@ -1,13 +1,13 @@
 """A panel's sizes before layout: those of its boxes, and a forecast of the whole."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 
 from sphinx_modelgraph.view.cards import Card, card_of
-from sphinx_modelgraph.view.figure import Arrow, Panel
+from sphinx_modelgraph.view.figure import Panel
 from sphinx_modelgraph.view.metrics import text_width
+from sphinx_modelgraph.view.skeleton import columns, lanes, main_path, ranks_of
 
 BOX_GAP = 12
 CLUSTER_MARGIN = 7
@@ -17,7 +17,6 @@ _NOTE_LINE = 17
 _TITLE = 30
 # Graphviz keeps a passing edge this far from its neighbours.
 _LANE = 2 * BOX_GAP + 2
-_LEAST_TAPS = 3
 # How far off a forecast can be, as its ratio to the room.
 _SURELY_FITS, _SURELY_NOT = 0.6, 1.4
 
@@ -48,66 +47,6 @@ def _title_width(panel: Panel) -> int:
     return (
         ceil(text_width(panel.title.text, 13, True) + text_width(f" · {panel.subtitle}", 13)) + 32
     )
-
-
-def main_path(panel: Panel) -> list[int]:
-    """The longest chain of boxes, which is drawn straight."""
-    length = [0.0] * len(panel.boxes)
-    before: dict[int, int] = {}
-    for arrow in sorted(panel.arrows, key=lambda arrow: arrow.target):
-        if arrow.kind == "tensor" and arrow.source < arrow.target:
-            source = panel.boxes[arrow.source]
-            # The model's data comes before its weights, and the first input before others.
-            weight = {"input": 1.5, "parameter": 0.1, "buffer": 0.1}.get(source.family, 1)
-            weight += 2 * (arrow.source == 0 and source.family == "input")
-            if length[arrow.source] + weight > length[arrow.target]:
-                length[arrow.target] = length[arrow.source] + weight
-                before[arrow.target] = arrow.source
-    if not before:
-        return []
-    path = [max(before, key=lambda i: (length[i], panel.boxes[i].family == "output", -i))]
-    while path[-1] in before:
-        path.append(before[path[-1]])
-    return path[::-1]
-
-
-def buses(panel: Panel) -> dict[int, list[int]]:
-    """Boxes that feed many far-apart boxes of the main path, and so do it through one trunk."""
-    fans = Counter(arrow.source for arrow in panel.arrows if arrow.kind == "tensor")
-    if max(fans.values(), default=0) < _LEAST_TAPS:
-        return {}
-    ranks, main = _ranks(panel), set(main_path(panel))
-    taps = defaultdict(list)
-    for source, target, kind in sorted(panel.arrows):
-        if kind == "tensor" and target in main and ranks[target] > ranks[source] + 1:
-            taps[source].append(target)
-    return {source: targets for source, targets in taps.items() if len(targets) >= _LEAST_TAPS}
-
-
-def passes(panel: Panel) -> int:
-    """How often an edge passes a row of boxes, which is what makes a layout slow."""
-    ranks = _ranks(panel)
-    return sum(max(0, abs(ranks[a.target] - ranks[a.source]) - 1) for a in _lanes(panel))
-
-
-def _lanes(panel: Panel) -> list[Arrow]:
-    """The arrows that take room of their own. A trunk takes that of its longest."""
-    tapped = {(source, tap) for source, taps in buses(panel).items() for tap in taps[:-1]}
-    return [a for a in panel.arrows if a.kind != "implied" and a[:2] not in tapped]
-
-
-def columns(panel: Panel) -> list[list[int]]:
-    """The main path, then the chains of boxes beside it. Each is drawn straight."""
-    path = main_path(panel)
-    main = set(path)
-    ending_at: dict[int, list[int]] = {}
-    for source, target, kind in sorted(panel.arrows, key=lambda arrow: arrow.target):
-        is_beside = source not in main and target not in main and target not in ending_at
-        if kind == "tensor" and is_beside and panel.boxes[source].form != "entry":
-            if (chain := ending_at.get(source, [source]))[-1] == source:
-                chain.append(target)
-                ending_at[source] = ending_at[target] = chain
-    return [path, *{chain[0]: chain for chain in ending_at.values()}.values()]
 
 
 def cards_of(panel: Panel) -> list[Card]:
@@ -153,7 +92,7 @@ def _forecast(panel: Panel) -> tuple[Extent, bool]:
     sizes = [(card.width, card.height) for card in cards_of(panel)]
     if panel.direction == "LR":
         sizes = [(height, width) for width, height in sizes]
-    ranks = _ranks(panel)
+    ranks = ranks_of(panel)
     count = max(ranks) + 1
     main = set(main_path(panel))
     tallest, middle, beside = [0.0] * count, [0.0] * count, [0.0] * count
@@ -164,7 +103,7 @@ def _forecast(panel: Panel) -> tuple[Extent, bool]:
             middle[rank] = width
         else:
             beside[rank] += width + BOX_GAP
-    for arrow in _lanes(panel):
+    for arrow in lanes(panel):
         low, high = sorted((ranks[arrow.source], ranks[arrow.target]))
         for rank in range(low + 1, high):
             beside[rank] += _LANE
@@ -180,22 +119,3 @@ def _forecast(panel: Panel) -> tuple[Extent, bool]:
 def notes_height(notes: tuple[str, ...], width: float) -> float:
     """The height of notes that wrap at `width`."""
     return sum(_NOTE_LINE * ceil(text_width(n, NOTE_SIZE) * 1.15 / width) + 4 for n in notes)
-
-
-def _ranks(panel: Panel) -> list[int]:
-    """Longest paths from the top; then a box that more leaves than enters sinks to its users."""
-    count = len(panel.boxes)
-    edges = [a[:2] for a in panel.arrows if a.kind != "implied" and a.source < a.target]
-    ranks = [0] * count
-    targets: list[list[int]] = [[] for _ in range(count)]
-    for source, target in sorted(edges, key=lambda edge: edge[1]):
-        ranks[target] = max(ranks[target], ranks[source] + 1)
-        targets[source].append(target)
-    fed_from_main = [False] * count
-    for index in range(count):
-        for target in targets[index]:
-            fed_from_main[target] |= fed_from_main[index] or len(targets[index]) > 1
-    for index in reversed(range(count)):
-        if targets[index] and not fed_from_main[index]:
-            ranks[index] = min(ranks[target] for target in targets[index]) - 1
-    return ranks

@@ -72,10 +72,23 @@ class _Folder:
                 if found > 1 and found * (again - start) > period * count:
                     period, count = again - start, found
             if count > 1:
+                start = self._best_start(start, period, count)
                 run = self.items[start : start + period * count]
                 merges.append((run, self._fold(run, period)))
             start += period * count
         return merges
+
+    def _best_start(self, start: int, period: int, count: int) -> int:
+        """Of the places at which the same pattern could begin, that which cuts the fewest edges."""
+
+        def cut(at: int) -> int:
+            second = self.items[at + period : at + 2 * period]
+            return sum(len(self._within(item, at, period)) for item in second)
+
+        starts = [start]
+        while len(starts) < period and self._count(starts[-1] + 1, period) == count:
+            starts.append(starts[-1] + 1)
+        return min(starts, key=cut)
 
     def _key(self, item: Item) -> Hashable:
         """What must be equal in the members of a fold."""
@@ -110,9 +123,8 @@ class _Folder:
     def _repeats(self, start: int, period: int, number: int) -> bool:
         """Whether the pattern comes once more, wired and fed as before."""
         here = start + period * number
-        last = self.keys[here + period - 1 : here + period]
         # The last key alone rules out most periods.
-        if last != [self.keys[start + period - 1]]:
+        if here + period > len(self.keys) or self.keys[here + period - 1] != self.keys[here - 1]:
             return False
         if self.keys[here : here + period] != self.keys[start : start + period]:
             return False
@@ -160,6 +172,8 @@ class _Folder:
             return item.kind == "block" and before.exact == item.exact
         if item.kind != "block" or before.structure == item.structure:
             return True
+        if len({any(p.family == "attention" for p in each.walk()) for each in (before, item)}) > 1:
+            return False
         layers = [{p.type for p in each.walk() if p.kind == "layer"} for each in (before, item)]
         names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))

@@ -4,13 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from sphinx_modelgraph.graph import Module, Node
+from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.costs import Costs
 from sphinx_modelgraph.view.differences import difference, typical
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.flow import Outlet
-from sphinx_modelgraph.view.fuse import is_loose
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Content, Plumbing
 from sphinx_modelgraph.view.text import (
@@ -23,6 +22,7 @@ from sphinx_modelgraph.view.text import (
     shape_text,
     shortened,
 )
+from sphinx_modelgraph.view.titles import counted_title, title_of
 
 _ALERTS = {
     "lost": "flow lost",
@@ -31,7 +31,6 @@ _ALERTS = {
     "shape": "size depends on values",
 }
 _ORDERS = {"series": (), "parallel": ("in parallel",), "dense": ("densely connected",)}
-_MOST_NAMES = 3
 
 
 class Labeller:
@@ -57,57 +56,6 @@ class Labeller:
             return box
         note = min(found, key=lambda note: list(_ALERTS).index(note.kind))
         return replace(box, alert=_ALERTS[note.kind], is_alarming=note.warns)
-
-    def title(self, item: Item) -> tuple[Name, ...]:
-        """The names that head an item's box."""
-        if item.kind == "op":
-            node = self.flow.nodes[item.ops[0]]
-            is_backward = node.form == "backward"
-            return (Name(node.op if is_backward else node.op.strip("_"), node.symbol),)
-        if item.kind == "fold":
-            member = typical(item)
-            if item.parts[0].kind == "fold":
-                return self._counted(item.parts[-1])
-            return self._summary(member) if member.is_container else self.title(member)
-        if item.kind == "row":
-            return tuple(name for part in item.parts for name in self.title(part))
-        if item.scope:
-            return (Name(item.type, item.scope.module.symbol),)
-        return self._function(item) or self._summary(item)
-
-    def _counted(self, item: Item) -> tuple[Name, ...]:
-        """The names of an item inside another's box, where a fold must bring its own count."""
-        *names, last = self.title(item)
-        count = f" ×{len(item.parts)}" if item.kind == "fold" and last.text != "…" else ""
-        return (*names, last._replace(text=last.text + count))
-
-    def _function(self, group: Item) -> tuple[Name, ...]:
-        """The function of the model's code that a group of loose operations comes from, if any."""
-        group = group.first or group
-        via = self.flow.shared_via(group.ops) if is_loose(group) else ()
-        # A group that is only a part of a function must not claim its name.
-        whole = self.flow.ops_via(group.ops[0], via) if via else ()
-        work = sum(op not in self.plumbing.reasons for op in whole)
-        return (Name(f"{via[-1]}()"),) if via and len(group.ops) * 2 >= work else ()
-
-    def _summary(self, item: Item) -> tuple[Name, ...]:
-        """The most telling names among an item's parts, in their order."""
-
-        def rank(part: Item) -> int:
-            if part.scope or part.kind in ("fold", "row"):
-                return 0 if typical(part).kind == "block" else 1
-            return 3 if part.family == "junction" else 2 if part.family else 3
-
-        ranked: dict[Name, int] = {}
-        for part in item.parts:
-            for name in self._counted(part):
-                ranked.setdefault(name, rank(part))
-        ranked.pop(Name("…"), None)
-        kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]
-        while len(kept) > 1 and sum(len(name.text) for name in kept) > 40:
-            kept.pop()
-        names = [name for name in ranked if name in kept]
-        return (*names, Name("…")) if len(names) < len(ranked) else tuple(names)
 
     def _pill(self, item: Item) -> Box:
         results = [self.flow.result(outlet) for outlet in item.results]
@@ -138,7 +86,7 @@ class Labeller:
         return Box(
             "card",
             family or "op",
-            self.title(item),
+            title_of(item, self.plumbing),
             settings=self._shared_settings(item),
             repeat=len(item.parts) if item.kind == "fold" else 1,
             remarks=self._remarks(item),
@@ -226,7 +174,9 @@ class Labeller:
             main = next((p for p in stacks if len(p.ops) * 2 > len(item.ops)), None)
             if main:
                 return (f"{len(main.parts)} × {typical(main).type}",)
-            names = (name.text for part in item.parts for name in self._counted(part))
+            names = (
+                name.text for part in item.parts for name in counted_title(part, self.plumbing)
+            )
             return (f"of {listed(names, 3)}",) if item.is_container else ()
         if item.kind != "fold":
             return ()
@@ -252,44 +202,6 @@ class Labeller:
         if "flops" in self.details and any(flops := self.costs.flops(item.ops)):
             rows.append((f"FLOPs: {flops_text(*flops)}", ""))
         return tuple(rows)
-
-    def tooltip(self, item: Item) -> tuple[str, ...]:
-        """Everything about an item that its box has no room for."""
-        item = item.first or item
-        member = typical(item)
-        lines = [
-            self._full_name(part) for part in (member.parts if member.kind == "row" else [member])
-        ]
-        if item.kind not in ("input", "output"):
-            lines.append(item.path)
-            lines.append(self._tensors("in", item.entering))
-        lines.append(self._tensors("out" if item.kind != "input" else "in", item.results))
-        weights = self.costs.weights(item).values()
-        if count := sum(weight.size for weight in weights):
-            frozen = sum(weight.size for weight in weights if not weight.trainable)
-            lines.append(plural(count, "parameter") + (f", {frozen:,} frozen" if frozen else ""))
-        if any(flops := self.costs.flops(item.ops)):
-            lines.append(f"FLOPs: {flops_text(*flops)}")
-        return tuple(filter(None, lines))
-
-    def _full_name(self, item: Item) -> str:
-        if item.scope:
-            return module_text(item.scope.module)
-        if item.kind == "op":
-            node = self.flow.nodes[item.ops[0]]
-            return f"{node.op}({shortened(node.arguments, 200)})"
-        return item.path if item.kind != "group" else plural(self.costs.work(item), "operation")
-
-    def _tensors(self, label: str, outlets: Sequence[Outlet]) -> str:
-        results = [self.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
-        texts = [f"{shape_text(r)} {r.dtype or ''}".strip() for r in results[:4]]
-        more = f" and {len(results) - 4} more" if len(results) > 4 else ""
-        return f"{label}: {', '.join(texts)}{more}" if texts else ""
-
-
-def module_text(module: Module) -> str:
-    """A module as it prints itself, without its children."""
-    return f"{module.type}({shortened(module.settings, 400)})" if module.settings else module.type
 
 
 def _number(node: Node) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from sphinx_modelgraph.view.costs import Costs
 from sphinx_modelgraph.view.depth import Fitter, is_stage
 from sphinx_modelgraph.view.differences import typical
 from sphinx_modelgraph.view.items import Item
@@ -12,6 +13,7 @@ from sphinx_modelgraph.view.panel import Draft
 _FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
 # A block that is little more than this one part has not been shown until the part is.
 _NEARLY_ALL = 0.8
+_MOST = 0.7
 
 
 def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
@@ -24,7 +26,7 @@ def main_blocks(fitter: Fitter, drafts: Sequence[Draft]) -> list[Item]:
     for draft in drafts:
         is_overview = draft is drafts[0]
         for item in draft.items:
-            for found in _building_blocks(item):
+            for found in _building_blocks(item, costs):
                 block = typical(found)
                 if any(_says_the_same(block, other) for other in shown):
                     continue
@@ -49,17 +51,23 @@ def inner_blocks(fitter: Fitter, block: Item) -> list[Item]:
     return [typical(fold) for fold in folds]
 
 
-def _building_blocks(item: Item) -> Iterator[Item]:
+def _building_blocks(item: Item, costs: Costs) -> Iterator[Item]:
     """`item` if it has an inside; for a mere stack of blocks, those."""
     block = typical(item)
     if block.kind not in ("block", "group") or (block.scope and block.scope.collapsed):
         return
+    if block.kind == "group":
+        # The body of a loop is often one block and some bookkeeping.
+        core = max(block.parts, key=lambda part: costs.share(part, block))
+        if core.kind == "block" and costs.share(core, block) >= _MOST:
+            yield from _building_blocks(core, costs)
+            return
     is_residual = any(part.family == "junction" for part in block.parts[-2:])
     if item.kind == "fold" or is_residual or not is_stage(block):
         yield item
         return
     for part in block.parts:
-        yield from _building_blocks(part)
+        yield from _building_blocks(part, costs)
 
 
 def _says_the_same(block: Item, other: Item) -> bool:

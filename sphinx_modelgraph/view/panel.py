@@ -3,19 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from sphinx_modelgraph.view.arrange import Arrangement, Region, chain
+from sphinx_modelgraph.view.arrows import arrows_of
 from sphinx_modelgraph.view.borders import ops_inside
 from sphinx_modelgraph.view.differences import difference, typical
-from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel, Style
+from sphinx_modelgraph.view.figure import Box, Cluster, Name, Panel, Style
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.labels import Labeller
-from sphinx_modelgraph.view.plumbing import reads_data
 from sphinx_modelgraph.view.text import listed, parameters_text, plural, short_path
+from sphinx_modelgraph.view.titles import title_of
 
-# Fan-in is dense when this many boxes each take this many results that reach them anyway.
-_DENSE_BOXES, _DENSE_ARROWS = 3, 3
 _NOTES_OF_A_KIND = 3
 
 
@@ -41,7 +39,7 @@ def compose(
     subject, items = arrangement.subject, list(arrangement.level.sources)
     frames = _frames(arrangement, framed)
     shared = _shared_weights(items, labeller)
-    arrows = _thinned(_arrows(arrangement, items, labeller))
+    arrows = arrows_of(arrangement.level, labeller.plumbing)
     earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
     feeding = {arrow.source for arrow in arrows}
     boxes = []
@@ -97,7 +95,7 @@ def _heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
     if subject.scope:
         module = subject.scope.module
         return Name(module.type, module.symbol), f"as in {short_path(subject.path, 30)}"
-    title = " · ".join(name.text for name in labeller.title(subject))
+    title = " · ".join(name.text for name in title_of(subject, labeller.plumbing))
     inner = next((part.path for part in subject.parts if part.path), "")
     where = inner or labeller.flow.nodes[subject.ops[0]].module
     return Name(title), f"as {'at' if inner else 'in'} {short_path(where, 40)}" if where else ""
@@ -150,52 +148,6 @@ def _frame_title(frame: Region, labeller: Labeller) -> str:
     box = labeller.box(frame.fold or frame.block)
     kind = "" if frame.block.kind == "group" else box.heading
     return f"{kind} ×{box.repeat} {', '.join(box.remarks)}".strip() if frame.fold else kind
-
-
-def _arrows(arrangement: Arrangement, items: list[Item], labeller: Labeller) -> list[Arrow]:
-    index = {item: number for number, item in enumerate(items)}
-    arrows = {}
-    for item, sources in arrangement.level.sources.items():
-        for source in sources:
-            ends = index[source], index[item]
-            arrows[ends] = Arrow(*ends, "tensor" if ends[0] < ends[1] else "loop")
-    flow, plumbing = labeller.flow, labeller.plumbing
-    owner = {op: index[item] for item in items for op in item.ops}
-    for op, target in owner.items():
-        for node, _ in flow.values[op]:
-            # Sizes are plumbing, but a number read out of a tensor is data.
-            is_data = reads_data(flow.nodes[op]) or reads_data(flow.nodes[node])
-            is_shown = not plumbing.hides or (
-                is_data and plumbing.reasons.keys().isdisjoint((node, op))
-            )
-            if is_shown and owner.get(node, target) != target:
-                arrows.setdefault((owner[node], target), Arrow(owner[node], target, "value"))
-    return list(arrows.values())
-
-
-def _thinned(arrows: list[Arrow]) -> list[Arrow]:
-    """Where many boxes each take many earlier results, mark the arrows that a path implies."""
-    sources: dict[int, list[int]] = defaultdict(list)
-    for arrow in arrows:
-        if arrow.kind == "tensor":
-            sources[arrow.target].append(arrow.source)
-    ancestors: dict[int, int] = defaultdict(int)
-    implied: dict[int, set[int]] = {}
-    for target in sorted(sources):
-        for source in sources[target]:
-            ancestors[target] |= ancestors[source]
-        implied[target] = {source for source in sources[target] if ancestors[target] >> source & 1}
-        ancestors[target] |= sum(1 << source for source in sources[target])
-    # In a dense block each box repeats all of the previous one's extra inputs, and adds one.
-    crowded = [extra for extra in implied.values() if len(extra) >= _DENSE_ARROWS]
-    if sum(a < b for a, b in pairwise(crowded)) < _DENSE_BOXES - 1:
-        return arrows
-    return [
-        arrow._replace(kind="implied")
-        if arrow.kind == "tensor" and arrow.source in implied[arrow.target]
-        else arrow
-        for arrow in arrows
-    ]
 
 
 def _shared_weights(items: list[Item], labeller: Labeller) -> dict[Item, Item]:

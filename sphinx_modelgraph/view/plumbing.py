@@ -23,6 +23,7 @@ _BY_NAME = {
     }.items()
     for name in names.split()
 }
+_NEUTRAL = {"add": "0", "mul": "1", "div": "1", "truediv": "1"}
 _CACHE = re.compile(r"cache|past_key|presents?\b", re.IGNORECASE)
 # Noise is made from no input, but is no constant either.
 _NOISE = re.compile(r"rand|normal_?$|uniform|bernoulli|multinomial|poisson|exponential")
@@ -135,7 +136,7 @@ class Plumbing:
         data = [o for o in flow.operands[index] if self.content[o[0]] == Content.DATA]
         if node.inert and flow.family(node) == "dropout":
             return "inactive dropout"
-        if JUNCTIONS.get(name) in ("×", "÷") and node.arguments in ("1", "1.0"):
+        if node.arguments.removesuffix(".0") == _NEUTRAL.get(name):
             return "copies"
         if name in _BY_NAME and (len(data) <= 1 or name.endswith("_as")):
             return _BY_NAME[name]
