@@ -60,15 +60,15 @@ def measure_scaling() -> list[Target]:
 
 
 def _layers(factory: Callable[[int], nn.Module], count: int) -> tuple[float, float]:
-    """From constructor to page, with no imports in either figure: the best time of three, and
+    """From constructor to page, with no imports in either figure: the least processor time of three, and
     the peak of Python's own allocations."""
     with tempfile.TemporaryDirectory() as folder:
 
         def seconds() -> float:
             gc.collect()
-            start = time.perf_counter()
+            start = time.process_time()
             trace(partial(factory, count), input="1,16,64").save(Path(folder, "model.html"))
-            return time.perf_counter() - start
+            return time.process_time() - start
 
         best = min(seconds() for _ in range(3))
         tracemalloc.start()

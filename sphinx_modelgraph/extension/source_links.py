@@ -18,11 +18,12 @@ Page = tuple[str, dict[str, Any], str]
 def source_url(app: Sphinx, sources: Sources, docname: str, key: str) -> str:
     """Where to read the source of the symbol `key`, or ""."""
     module, _, name = key.partition(":")
-    if app.builder.format != "html" or not _is_the_projects(app, sources, module):
+    has_linkcode = "sphinx.ext.linkcode" in app.extensions and app.builder.format == "html"
+    if not (has_linkcode or _has_viewcode(app)) or not _is_the_projects(app, sources, module):
         return ""
     if _has_viewcode(app) and name in _definitions(sources, module):
         return f"{app.builder.get_relative_uri(docname, _page_name(module))}#{name}"
-    if "sphinx.ext.linkcode" in app.extensions and app.config.linkcode_resolve:
+    if has_linkcode and app.config.linkcode_resolve:
         try:
             return app.config.linkcode_resolve("py", {"module": module, "fullname": name}) or ""
         except Exception:
