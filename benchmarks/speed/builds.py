@@ -7,29 +7,16 @@ from statistics import median
 
 from benchmarks.speed.commands import Cost, run_python
 from benchmarks.speed.report import Target, print_table
+from tests.extension.models import WATCH, is_idle
+from tests.sites import Site, with_index
 
 _REPEATS = 3
-_CONF = """\
-import os, sys
-sys.path.insert(0, os.path.dirname(__file__))
-extensions = ["sphinx_modelgraph"]
-
-def report(event, arguments):
-    if event == "import" and arguments[0] == "torch":
-        print("BUILD IMPORTS TORCH")
-    if event == "subprocess.Popen" and "sphinx_modelgraph.worker" in str(arguments[1]):
-        print("BUILD STARTS A WORKER")
-
-sys.addaudithook(report)
-"""
 
 
 def write_site(folder: Path, directives: Mapping[str, str]) -> None:
     """A site with a page for each directive."""
-    (folder / "conf.py").write_text(_CONF)
-    (folder / "index.rst").write_text("Models\n======\n\n.. toctree::\n   :glob:\n\n   *\n")
-    for name, directive in directives.items():
-        (folder / f"{name}.rst").write_text(f"{name}\n{'=' * len(name)}\n\n{directive}\n")
+    pages = {f"{name}.rst": f"{directive}\n" for name, directive in directives.items()}
+    Site(folder).write(with_index(pages)).configure(code=WATCH)
 
 
 def build(folder: Path, *flags: str, watch_memory: bool = False) -> Cost:
@@ -50,7 +37,7 @@ def time_builds(names: Sequence[str]) -> list[Target]:
     print_table(f"sphinx-build of {len(names)} pages", [("", "Seconds", "Times the import"), *rows])
 
     def busy(step: str) -> bool:
-        return any("BUILD " in each[step].output for each in rounds)
+        return not all(is_idle(each[step].output) for each in rounds)
 
     assert busy("Cold"), "conf.py no longer notices a worker"
     cold = ratios["Cold"]

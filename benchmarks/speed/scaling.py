@@ -60,7 +60,7 @@ def measure_scaling() -> list[Target]:
 
 
 def _layers(factory: Callable[[int], nn.Module], count: int) -> tuple[float, float]:
-    """From constructor to page, with no imports in either figure: the least processor time of three, and
+    """From constructor to page, without imports: the least processor time of three runs, and
     the peak of Python's own allocations."""
     with tempfile.TemporaryDirectory() as folder:
 

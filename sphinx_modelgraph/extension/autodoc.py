@@ -1,11 +1,10 @@
-"""A figure for each class and function that autodoc documents and `modelgraph_autodoc` matches.
+"""A figure for each class and function that is documented and that `modelgraph_autodoc` matches.
 
 The figure joins the finished description and not the docstring, where napoleon would reformat it
 and autosummary could take it for the first sentence.
 """
 
 from fnmatch import fnmatchcase
-from typing import cast
 
 from docutils import nodes
 from msgspec.structs import replace
@@ -23,24 +22,12 @@ from sphinx_modelgraph.extension.warn import logger
 from sphinx_modelgraph.runner import Order, Problem
 
 
-def _documented(app: Sphinx) -> set[str]:
-    """The classes and functions that autodoc has met in the current document."""
-    return cast(set[str], app.env.temp_data.setdefault("modelgraph_documented", set()))
-
-
-def _note_documented(app: Sphinx, what: str, name: str, *rest: object) -> None:
-    if what in ("class", "function"):
-        _documented(app).add(name)
-
-
 def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_content) -> None:
     signature = content.parent.next_node(addnodes.desc_signature)
-    if domain != "py" or signature is None:
+    if domain != "py" or kind not in ("class", "function") or signature is None:
         return
-    name = f"{signature.get('module')}.{signature.get('fullname')}"
+    name = ".".join(filter(None, [signature.get("module"), signature.get("fullname")]))
     settings = settings_of(app.config)
-    if name not in _documented(app):
-        return
     match = match_patterns(settings.autodoc, name)
     if not match.wanted or _has_figure(content):
         return
@@ -52,7 +39,7 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
         order = replace(order, optional=not match.named)
     except RequestError as error:
         order = Problem.of(error)
-    options = {key: value for layer in context.layers(name, {}) for key, value in layer.items()}
+    options = context.merged(name, {})
     figure = nodes.figure()
     figure.source, figure.line = _place(app, signature, content)
     fill_holder(figure, app.env, order, options)
@@ -90,13 +77,6 @@ def _remark_on_idle_patterns(app: Sphinx, env: BuildEnvironment) -> None:
             logger.info("modelgraph: nothing documented matches %r.%s", pattern.glob, hint)
 
 
-def _connect(app: Sphinx) -> None:
-    # The event exists only once autodoc is loaded, which may be after us.
-    if settings_of(app.config).autodoc and "sphinx.ext.autodoc" in app.extensions:
-        app.connect("autodoc-process-docstring", _note_documented)
-        app.connect("object-description-transform", _add_figure)
-
-
 def setup_autodoc(app: Sphinx) -> None:
-    app.connect("builder-inited", _connect)
+    app.connect("object-description-transform", _add_figure)
     app.connect("env-updated", _remark_on_idle_patterns)

@@ -45,8 +45,7 @@ class _ModelDirective(SphinxDirective):
         except RequestError as error:
             options, order = _readable_options(typed), Problem.of(error)
 
-        layers = context.layers(targets[0] if len(targets) == 1 else "", options)
-        options = {name: value for layer in layers for name, value in layer.items()}
+        options = context.merged(targets[0] if len(targets) == 1 else "", options)
         holder = self.holder()
         self.set_source_info(holder)
         fill_holder(holder, self.env, order, options)

@@ -25,19 +25,24 @@ class Context:
     #: The current Python module, in which names are looked up first.
     scope: str = ""
 
-    def layers(self, target: str, options: Options) -> list[Options]:
-        """The options for `target`, the weakest first."""
-        return [self.settings.defaults, *self._match(target).layers, options]
+    def merged(self, target: str, options: Options) -> Options:
+        """The strongest value of each option for `target`."""
+        layers = self._layers(target, options)
+        return {name: value for layer in layers for name, value in layer.items()}
 
     def order(self, targets: list[str], body: str, options: Options, form: Form) -> Order:
         requests = tuple(self._request(target, body, options) for target in targets or [""])
         alone = targets[0] if len(targets) == 1 else ""
-        return Order(requests, make_view(*self.layers(alone, options)), form)
+        return Order(requests, make_view(*self._layers(alone, options)), form)
 
     def documented(self, name: str) -> str:
         """The target for the documented object `name`."""
         arguments = self._match(name).arguments
         return f"{name}({arguments})" if arguments else name
+
+    def _layers(self, target: str, options: Options) -> list[Options]:
+        """The options for `target`, the weakest first."""
+        return [self.settings.defaults, *self._match(target).layers, options]
 
     def _match(self, target: str) -> Match:
         name = target.partition("(")[0].strip().replace(":", ".")
@@ -48,7 +53,7 @@ class Context:
         # A plain name from the scope's own package needs no scope, and so shares its trace.
         absolute = "(" not in target and target.startswith(self.scope.partition(".")[0] + ".")
         scope = "" if absolute else self.scope
-        layers = self.layers(target, options)
+        layers = self._layers(target, options)
         if not is_pattern(target):
             return make_request(*layers, target=target, body=body, scope=scope)
         glob, bracket, rest = target.partition("(")

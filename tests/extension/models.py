@@ -56,3 +56,8 @@ NO_TORCH = """
 
     sys.meta_path.insert(0, NoTorch())
 """
+
+
+def is_idle(stdout):
+    """Whether a build under `WATCH` neither imported torch nor started a worker."""
+    return "STARTS A WORKER" not in stdout and "IMPORTS TORCH" not in stdout

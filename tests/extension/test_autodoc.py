@@ -120,6 +120,9 @@ PAGES = {
         .. py:function:: nets.small
 
            .. modelgraph:: :input: 9,3,8,8
+
+        .. py:function:: zoo.factory
+           :no-index:
     """,
 }
 FILES = with_index(PAGES) | {"nets.py": NETS, "zoo.py": ZOO, "docstrings.py": DOCSTRINGS}
@@ -179,6 +182,10 @@ def test_a_directive_takes_its_input_from_a_matching_pattern(build):
 
 def test_in_a_description_written_by_hand_the_target_may_be_left_out(build):
     assert "9×7" in build.labels("manual.html")[1]
+
+
+def test_a_pattern_reaches_a_description_written_by_hand(build):
+    assert "B×7" in build.labels("manual.html")[2]
 
 
 def test_in_a_docstring_names_are_local_and_the_target_may_be_left_out(build):

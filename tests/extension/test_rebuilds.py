@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.extension.models import WATCH
+from tests.extension.models import WATCH, is_idle
 from tests.sites import Site, with_index
 
 CODE = {
@@ -56,10 +56,6 @@ def pages_of(build):
     return {path.name: path.read_bytes() for path in build.out.glob("*.html")}
 
 
-def is_idle(build):
-    return "STARTS A WORKER" not in build.stdout and "IMPORTS TORCH" not in build.stdout
-
-
 def test_the_first_build_traces_each_model_once(first):
     _, build = first
     assert build.traced == [
@@ -68,24 +64,28 @@ def test_the_first_build_traces_each_model_once(first):
         "pkg.plain.doubles",
         "torch.nn.Linear(4, 9)",
     ]
-    assert not is_idle(build)
+    assert not is_idle(build.stdout)
 
 
 def test_with_nothing_changed_nothing_runs_and_nothing_is_written(site):
     build = site.build().clean()
-    assert is_idle(build) and build.written == set()
+    assert is_idle(build.stdout) and build.written == set()
 
 
 def test_changed_prose_starts_no_worker(site):
     site.write({"plain.rst": (site.root / "plain.rst").read_text().replace("Prose", "Verse")})
     build = site.build().clean()
-    assert is_idle(build) and "Verse" in build.text("plain.html") and build.figures("plain.html")
+    assert (
+        is_idle(build.stdout)
+        and "Verse" in build.text("plain.html")
+        and build.figures("plain.html")
+    )
 
 
 def test_the_cache_survives_a_fresh_environment_and_a_move(first, tmp_path):
     site, before = first
     build = Site(shutil.copytree(site.root, tmp_path / "moved")).build("-E").clean()
-    assert is_idle(build) and pages_of(build) == pages_of(before)
+    assert is_idle(build.stdout) and pages_of(build) == pages_of(before)
 
 
 def test_a_changed_view_is_drawn_without_a_trace(site):
