@@ -1,9 +1,11 @@
 """The Python functions."""
 
+import gc
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -79,7 +81,8 @@ class Trace:
         return diff_graphs(self.graph, new.graph)
 
     def _figure(self, options: ViewOptions, insides: bool = False) -> view.Figure:
-        figure = draw.make_figure(self.graph, options, insides=insides)
+        with _no_full_collection():
+            figure = draw.make_figure(self.graph, options, insides=insides)
         _warn(figure.warnings, stacklevel=4)
         return figure
 
@@ -122,11 +125,12 @@ def trace(
             if input is None
             else "Give either `input`, or `args` and `kwargs`, not both."
         )
-    if is_target:
-        graph = tracing().trace_request(make_request(options, target=model), limit).graph
-    else:
-        request = make_request(options)
-        graph = tracing().trace_model(model, positional, dict(kwargs or {}), request, limit)
+    request = make_request(options, target=model if is_target else "")
+    with _no_full_collection():
+        if is_target:
+            graph = tracing().trace_request(request, limit).graph
+        else:
+            graph = tracing().trace_model(model, positional, dict(kwargs or {}), request, limit)
     _warn(note.message for note in graph.notes if note.warns)
     return Trace(graph)
 
@@ -166,6 +170,17 @@ def tracing() -> ModuleType:
     from sphinx_modelgraph import tracing
 
     return tracing
+
+
+@contextmanager
+def _no_full_collection() -> Iterator[None]:
+    """Each one walks all of torch's objects, which takes longer than most traces do."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 10**6)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _view(options: Mapping[str, Any]) -> ViewOptions:

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 import traceback
 import warnings
@@ -83,10 +84,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             if unknown:
                 _reject(unknown[0], arguments)
             status = arguments.run(arguments)
-        except ModelGraphError as error:
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as `head`, has seen enough. Python flushes once more at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Left to Python, any other error would exit with 1, which to `diff` means "different".
+        except Exception as error:
             if "--traceback" in argv:
                 traceback.print_exc()
-            print(f"modelgraph: error: {error}", file=sys.stderr)
+            is_ours = isinstance(error, ModelGraphError)
+            message = error if is_ours else f"{error!r}. Add --traceback to see where."
+            print(f"modelgraph: error: {message}", file=sys.stderr)
     for warning in caught:
         if warning.category is ModelGraphWarning:
             print(f"modelgraph: warning: {warning.message}", file=sys.stderr)

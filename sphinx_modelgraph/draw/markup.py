@@ -32,10 +32,10 @@ def figure_html(
     more = ""
     if panels[count:]:
         classes = [panel.title for panel in drawing.panels[count:] if panel.symbol]
-        titles = listed(classes or (panel.title for panel in drawing.panels[count:]), 4)
+        titles = f": {listed(classes, 4)}" if classes else ""
         summary = f"Inside {plural(len(panels) - count, 'more block' if count > 1 else 'block')}"
         more = (
-            f'<details class="mg-more"><summary>{summary}: {escape(titles)}</summary>'
+            f'<details class="mg-more"><summary>{summary}{escape(titles)}</summary>'
             f'<div class="mg-panels">{"".join(panels[count:])}</div></details>'
         )
     style = f' style="width:{escape(width)};--mg-least:0"' if width else ""

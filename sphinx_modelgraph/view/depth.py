@@ -105,7 +105,7 @@ class Fitter:
         if len(inner) <= _THIN and len(inner) + _growth(blocks) <= _AMPLE and blocks:
             return [blocks]
         # These say little more than "a residual connection around something".
-        wrappers = [b for b in blocks if sum(p.family != "junction" for p in b.parts) == 1]
+        wrappers = [b for b in blocks if _is_wrapper(b)]
         return [wrappers] if wrappers else []
 
     @cached_property
@@ -202,6 +202,14 @@ def _whole(subject: Item) -> set[Item] | None:
             folded.add(typical(item).type if item.kind == "fold" else "")
     # A block whose like is folded nearby belongs in their panel.
     return {b for b in opened if b.type not in folded} if boxes <= _SMALL else None
+
+
+def _is_wrapper(block: Item) -> bool:
+    layers = sum(part.family != "junction" for part in block.parts)
+    # A post-norm transformer's "output" module is a projection, the residual sum and a norm.
+    return layers == 1 or (
+        layers == 2 and [p.family for p in block.parts[1:]] == ["junction", "norm"]
+    )
 
 
 def _growth(blocks: Sequence[Item]) -> int:

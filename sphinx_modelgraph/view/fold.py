@@ -12,7 +12,7 @@ from sphinx_modelgraph.view.items import Item, Order, combined
 from sphinx_modelgraph.view.wiring import Level
 
 _LONGEST_PERIOD = 200
-_LABEL_FACTS = ("kernel_size", "stride", "dilation", "in_features")
+_LABEL_FACTS = ("kernel_size", "stride", "in_features")
 
 
 class Tolerance(IntEnum):

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby, pairwise
 
+from sphinx_modelgraph.view.families import plain_name
 from sphinx_modelgraph.view.flow import Flow
 from sphinx_modelgraph.view.items import Item, combined
+from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.wiring import Level
 
 # The second is the order of pre-activation networks.
@@ -58,6 +60,30 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
 def _is_plain_layer(item: Item) -> bool:
     named = item.scope is not None and (item.scope.collapsed or item.scope.expanded)
     return item.kind in ("op", "layer", "row") and bool(item.family) and not named
+
+
+def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
+    """A running total is one junction with many terms, which leaves the terms free to fold."""
+
+    def is_sum(item: Item) -> bool:
+        op = item.ops[0]
+        is_add = item.family == "junction" and plain_name(plumbing.flow.nodes[op].op) == "add"
+        return is_add and len(level.sources[item]) == len(item.entering) == 2
+
+    sums = list(filter(is_sum, level.inner))
+    if len(sums) < 2:
+        return level
+    consumers = level.consumers()
+    totals: dict[Item, list[Item]] = {}
+    for item in sums:
+        partial = (s for s in level.sources[item] if s in totals and consumers[s] == [item])
+        totals[item] = totals.pop(next(partial, item), [])
+        totals[item].append(item)
+    return level.merged(
+        (adds, replace(combined("op", adds, family="junction"), parts=()))
+        for adds in totals.values()
+        if len(adds) > 1
+    )
 
 
 def group_formulas(level: Level) -> Level:

@@ -6,11 +6,17 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.borders import Border, entering, item_border, leaving, model_border
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
-from sphinx_modelgraph.view.fuse import fuse_rows, group_formulas, group_loose_ops, is_loose
+from sphinx_modelgraph.view.fuse import (
+    fuse_rows,
+    fuse_sums,
+    group_formulas,
+    group_loose_ops,
+    is_loose,
+)
 from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Plumbing
 from sphinx_modelgraph.view.scopes import Scope
-from sphinx_modelgraph.view.wiring import wire
+from sphinx_modelgraph.view.wiring import Level, wire
 
 _SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embedding", "dropout")
 # A level with more items than this folds blocks that only grow in width.
@@ -120,7 +126,7 @@ class Outline:
         plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
         is_formula = block.family in ("norm", "activation") and not scope.expanded
         is_formula = is_formula and all(map(is_loose, members))
-        simple = unfolded = plain if is_formula else group_formulas(fuse_rows(plain))
+        simple = unfolded = plain if is_formula else self._fused(plain)
         if self.view.fold:
             simple = fold_repeats(simple, flow)
             if len(simple.inner) > _CROWD:
@@ -139,6 +145,9 @@ class Outline:
         settings = (module.facts.get("heads"), *self._hidden_reshapes(scope))
         block.exact = hash((*own, settings, *(part.exact for part in block.parts)))
         return block
+
+    def _fused(self, level: Level) -> Level:
+        return group_formulas(fuse_sums(fuse_rows(level), self.plumbing))
 
     def _hidden_reshapes(self, scope: Scope) -> list[str]:
         """They are not drawn, but blocks that lay out their data differently are not the same."""

@@ -1,5 +1,7 @@
 """The names at the head of an item's box."""
 
+from collections import Counter
+
 from sphinx_modelgraph.view.differences import typical
 from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.fuse import is_loose
@@ -53,8 +55,10 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
         return 3 if part.family == "junction" else 2 if part.family else 3
 
     ranked: dict[Name, int] = {}
-    for part in item.parts:
-        for name in counted_title(part, plumbing):
+    titles = [title_of(part, plumbing) for part in item.parts]
+    uses = Counter(titles)
+    for part, title in zip(item.parts, titles, strict=True):
+        for name in counted_title(part, plumbing) if uses[title] == 1 else title:
             ranked.setdefault(name, rank(part))
     ranked.pop(Name("…"), None)
     kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]

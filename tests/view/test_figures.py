@@ -251,3 +251,9 @@ def test_a_fold_shows_no_setting_that_only_some_members_have():
     model = Function(lambda m, ids: torch.stack([t(ids) for t in m.tables]), tables=tables)
     fold = box(figure(model, "int64[2]").panels[0], "tables")
     assert (fold.repeat, fold.settings, fold.remarks) == (20, "", ("in parallel", "sizes differ"))
+
+
+def test_experts_that_are_added_up_one_by_one_fold_into_one_sum():
+    experts = [nn.Linear(4, 4) for _ in range(8)]
+    model = Function(lambda m, x: sum(expert(x) for expert in m.experts), experts=experts)
+    assert titles(figure(model, "2,4").panels[0])[1:-1] == ["Linear ×8", "+"]
