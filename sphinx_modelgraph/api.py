@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import graphviz
 
 SUFFIXES = (*draw.PICTURE_FORMATS, "json", "html")
+_NEVER = 10**6
 
 
 @dataclass(frozen=True, repr=False)
@@ -176,11 +177,13 @@ def tracing() -> ModuleType:
 def _no_full_collection() -> Iterator[None]:
     """Each one walks all of torch's objects, which takes longer than most traces do."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], 10**6)
+    gc.set_threshold(*thresholds[:2], _NEVER)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        # If another thread got here first, it is the one that knows the caller's value.
+        if thresholds[2] != _NEVER:
+            gc.set_threshold(*thresholds)
 
 
 def _view(options: Mapping[str, Any]) -> ViewOptions:

@@ -35,7 +35,6 @@ class Row(Struct, frozen=True):
 
     cells: tuple[str, ...]
     symbol: str = ""
-    indent: int = 0
 
 
 class Table(Struct, frozen=True):
