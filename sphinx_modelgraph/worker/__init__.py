@@ -20,7 +20,7 @@ from sphinx_modelgraph.runner.jobs import (
     TraceJob,
     WorkerSettings,
 )
-from sphinx_modelgraph.worker.limits import Limits
+from sphinx_modelgraph.worker.limits import Limits, log_exception
 from sphinx_modelgraph.worker.render import render
 
 
@@ -29,6 +29,7 @@ def main() -> None:
     settings = msgspec.json.decode(sys.argv.pop(), type=WorkerSettings)
     jobs, replies, log = _take_streams()
     faulthandler.enable(log)
+    sys.excepthook = lambda *error: log_exception(log, error[1])
     limits = Limits(log, settings.max_memory)
 
     @cache

@@ -86,7 +86,7 @@ class Host:
             new = [name for name in sys.modules if name not in before and _is_installed(name)]
             return msgspec.json.encode(_Report(outcome, new))
 
-        result = in_a_copy(work)
+        result = in_a_copy(work, self._limits.log)
         if isinstance(result, int):
             return Died(result)
         report = msgspec.json.decode(result, type=_Report)

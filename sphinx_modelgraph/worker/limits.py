@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -51,13 +52,22 @@ def _limit_memory(more: int) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
 
 
+def log_exception(log: BinaryIO, error: BaseException) -> None:
+    """Leave `error` where the build looks for the cause of a worker's end."""
+    log.write("".join(traceback.format_exception(error)).encode(errors="replace"))
+    log.flush()
+
+
 def count_threads() -> int:
     """The threads of this process, those of compiled libraries too; 0 where that is unknown."""
     return len(list(Path("/proc/self/task").glob("*")))
 
 
-def in_a_copy(work: Callable[[], bytes]) -> bytes | int:
-    """Run `work` in a fork, so that nothing it changes lasts. Gives the exit status if it dies."""
+def in_a_copy(work: Callable[[], bytes], log: BinaryIO) -> bytes | int:
+    """Run `work` in a fork, so that nothing it changes lasts.
+
+    If it dies, this gives the exit status, and `log` has any traceback.
+    """
     # A collection in the copy would touch, and so duplicate, every page of the heap.
     gc.freeze()
     # Not a pipe, which a process that the model left behind would hold open.
@@ -68,6 +78,8 @@ def in_a_copy(work: Callable[[], bytes]) -> bytes | int:
                 result.write(work())
                 result.flush()
                 os._exit(0)
+            except BaseException as error:
+                log_exception(log, error)
             finally:
                 os._exit(1)
         status = os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])

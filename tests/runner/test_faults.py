@@ -33,6 +33,9 @@ MODELS = """
     def vanishes():
         os._exit(0)
 
+    def interrupts():
+        raise KeyboardInterrupt
+
     def reads_stdin():
         return input()
 
@@ -54,6 +57,7 @@ FAULTS = {
     "faulty.segfaults": ["crashed", "faulty.py:15 in segfaults"],
     "faulty.exits": ["exit"],
     "faulty.vanishes": ["exit status 0"],
+    "faulty.interrupts": ["KeyboardInterrupt"],
     "faulty.reads_stdin": ["EOFError"],
     "faulty.eats_memory": ["emory"],
     "crashes_on_import.Net": ["crashed", "crashes_on_import.py:2"],
