@@ -75,12 +75,12 @@ class Fitter:
         if not blocks:
             return []
         classes = Counter(typical(item).type for item in inner)
-        folded = {typical(item).type for item in inner if item.kind == "fold"}
+        folded = set().union(*map(_folded_classes, inner))
         share = {block: self.labeller.costs.share(block, subject) for block in blocks}
         stages = {block.type for block in blocks if is_stage(block)} - folded
 
         def is_unique(block: Item) -> bool:
-            return classes[block.type] == 1 and block.type not in self._common_classes
+            return classes[block.type] == 1 and block.type not in self._common_classes | folded
 
         essential = [
             block
@@ -190,7 +190,9 @@ def _can_open(item: Item) -> bool:
 
 def _whole(subject: Item) -> set[Item] | None:
     """The blocks to open to draw all of a small model; None if it is not small."""
-    opened, folded, boxes = set(), set(), 0
+    opened: set[Item] = set()
+    folded: set[str] = set()
+    boxes = 0
     todo = list(subject.parts)
     while todo and boxes <= _SMALL:
         item = todo.pop()
@@ -199,9 +201,16 @@ def _whole(subject: Item) -> set[Item] | None:
             todo += item.parts
         else:
             boxes += 1
-            folded.add(typical(item).type if item.kind == "fold" else "")
+            folded |= _folded_classes(item)
     # A block whose like is folded nearby belongs in their panel.
     return {b for b in opened if b.type not in folded} if boxes <= _SMALL else None
+
+
+def _folded_classes(item: Item) -> set[str]:
+    """The classes of the blocks that `item` repeats, if it is a fold."""
+    member = typical(item)
+    parts = member.parts if member.kind == "group" else [member]
+    return {part.type for part in parts if item.kind == "fold" and part.kind == "block"}
 
 
 def _is_wrapper(block: Item) -> bool:

@@ -239,6 +239,10 @@ def _joint_path(run: Sequence[Item], flow: Flow) -> str:
     (parent, _, first), (other, _, last) = paths[0].rpartition("."), paths[-1].rpartition(".")
     prefix = f"{parent}." if parent else ""
     if parent != other:
+        pattern = r"((?:[^.]+\.)*?)(\d+)\.\S* \1(?!\2\.)(\d+)\.\S*"
+        if entries := re.fullmatch(pattern, f"{paths[0]} {paths[-1]}"):
+            # Parts of several entries of one list.
+            return f"{entries[1]}{entries[2]}–{entries[3]}"
         return f"{paths[0]} … {paths[-1]}"
     if first[:1].isdigit() and last[:1].isdigit():
         is_last = last.isdigit() and f"{prefix}{int(last) + 1}" not in flow.modules

@@ -96,6 +96,8 @@ def settings_text(facts: Mapping[str, Fact], has_children: bool = False) -> str:
             return ", ".join([f"{facts[source]}→{facts[target]}", *extras])
     if "kernel_size" in facts:
         return _kernel_text(facts)
+    if "in_channels" in facts and "out_channels" in facts:
+        return f"{facts['in_channels']}→{facts['out_channels']}"
     if "scale_factor" in facts:
         return f"scale {_sizes(facts['scale_factor'], once=True)}"
     return f"p={_sizes(facts['p'])}" if "p" in facts else ""

@@ -9,6 +9,8 @@ from sphinx_modelgraph.view.items import Item
 from sphinx_modelgraph.view.plumbing import Plumbing
 
 _MOST_NAMES = 3
+# The least telling parts: a title that leaves out only these needs no "…".
+_JUNCTION_RANK = 4
 
 
 def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
@@ -52,7 +54,7 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     def rank(part: Item) -> int:
         if part.scope or part.kind in ("fold", "row"):
             return 0 if typical(part).kind == "block" else 1
-        return 3 if part.family == "junction" else 2 if part.family else 3
+        return _JUNCTION_RANK if part.family == "junction" else 2 if part.family else 3
 
     ranked: dict[Name, int] = {}
     titles = [title_of(part, plumbing) for part in item.parts]
@@ -65,4 +67,5 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     while len(kept) > 1 and sum(len(name.text) for name in kept) > 40:
         kept.pop()
     names = [name for name in ranked if name in kept]
-    return (*names, Name("…")) if len(names) < len(ranked) else tuple(names)
+    is_cut = any(name not in kept and ranked[name] < _JUNCTION_RANK for name in ranked)
+    return (*names, Name("…")) if is_cut else tuple(names)

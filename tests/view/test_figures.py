@@ -257,3 +257,17 @@ def test_experts_that_are_added_up_one_by_one_fold_into_one_sum():
     experts = [nn.Linear(4, 4) for _ in range(8)]
     model = Function(lambda m, x: sum(expert(x) for expert in m.experts), experts=experts)
     assert titles(figure(model, "2,4").panels[0])[1:-1] == ["Linear ×8", "+"]
+
+
+def test_layers_kept_in_lists_of_lists_fold_under_the_lists_name():
+    def run(m, x):
+        for norm, block in m.layers:
+            x = x + block(norm(x))
+        return x
+
+    layers = [nn.ModuleList([nn.GroupNorm(1, 3), Residual(3)]) for _ in range(6)]
+    panel = figure(Function(run, layers=layers)).panels[0]
+    assert (titles(panel)[1], panel.boxes[1].path) == (
+        "GroupNorm · Residual · add ×6",
+        "layers.0–5",
+    )
