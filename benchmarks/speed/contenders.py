@@ -2,12 +2,13 @@
 
 import gc
 import json
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import graphviz
@@ -17,6 +18,7 @@ from torch.fx.passes.shape_prop import ShapeProp
 
 Factory = Callable[[], torch.nn.Module]
 Shape = tuple[int, ...]
+_LONGEST_LAYOUT = 3
 
 
 def modelgraph(factory: Factory, shape: Shape, svg: Path) -> None:
@@ -33,13 +35,13 @@ def modelgraph_page(factory: Factory, shape: Shape, svg: Path) -> None:
 def torchview(factory: Factory, shape: Shape, svg: Path) -> None:
     from torchview import draw_graph
 
-    svg.write_bytes(draw_graph(factory(), input_size=shape).visual_graph.pipe("svg"))
+    _lay_out(draw_graph(factory(), input_size=shape).visual_graph, svg)
 
 
 def torchview_meta(factory: Factory, shape: Shape, svg: Path) -> None:
     from torchview import draw_graph
 
-    svg.write_bytes(draw_graph(factory(), input_size=shape, device="meta").visual_graph.pipe("svg"))
+    _lay_out(draw_graph(factory(), input_size=shape, device="meta").visual_graph, svg)
 
 
 def torchview_built_on_meta(factory: Factory, shape: Shape, svg: Path) -> None:
@@ -65,7 +67,14 @@ def plain_fx(factory: Factory, shape: Shape, svg: Path) -> None:
         sizes = getattr(node.meta.get("tensor_meta"), "shape", "")
         dot.node(node.name, f"{node.name} {list(sizes)}")
         dot.edges((source.name, node.name) for source in node.all_input_nodes)
-    svg.write_bytes(dot.pipe("svg"))
+    _lay_out(dot, svg)
+
+
+def _lay_out(graph: graphviz.Digraph, svg: Path) -> None:
+    """Being cut off favours a peer: torchview's DenseNets would keep `dot` busy for minutes."""
+    with suppress(subprocess.TimeoutExpired):
+        command = ["dot", "-q", "-Tsvg", "-o", str(svg)]
+        subprocess.run(command, input=graph.source.encode(), timeout=_LONGEST_LAYOUT, check=True)
 
 
 def _seconds(contender: Callable[[Factory, Shape, Path], None], name: str) -> float | None:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from statistics import geometric_mean
@@ -51,6 +52,7 @@ def compare_with_peers(names: Sequence[str]) -> list[Target]:
         if not find_spec(package) or (package != "sphinx_modelgraph" and not shutil.which("dot")):
             print(f"Skipped {function}: it needs {package} and Graphviz's dot.")
             continue
+        print(f"Timing {function}", file=sys.stderr, flush=True)
         chosen = one_of_each_family(names) if sampled else names
         cost = run_python("-m", "benchmarks.speed.contenders", function, *chosen, watch_memory=True)
         seconds = {name: took for name, took in json.loads(cost.output).items() if took}
