@@ -28,7 +28,10 @@ def faults(entry: Entry, options: argparse.Namespace) -> list[str]:
         (options.save / f"{entry.name}.json").write_text(to_json(graph), encoding="utf-8")
     found = [note.message for note in graph.notes if note.warns]
     if not options.no_check:
-        found += differences(graph, reference(entry.request, graph))
+        try:
+            found += differences(graph, reference(entry.request, graph))
+        except Exception as error:
+            found.append(f"the plain run failed, so the trace is unchecked: {error!r}")
     return found
 
 

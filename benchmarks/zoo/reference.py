@@ -17,7 +17,7 @@ from sphinx_modelgraph.request import (
 )
 
 #: A model with more parameters is run on torch's own meta device.
-_MAX_REAL = 300_000_000
+_MAX_REAL = 700_000_000
 
 
 class Reference(NamedTuple):

@@ -18,7 +18,7 @@ from sphinx_modelgraph.tracing.recording.draft import Draft
 from sphinx_modelgraph.tracing.recording.inventory import Holding
 from sphinx_modelgraph.tracing.recording.labels import dtype_name, result_of
 from sphinx_modelgraph.tracing.running.crossing import is_crossing
-from sphinx_modelgraph.tracing.tracers.ledger import Source
+from sphinx_modelgraph.tracing.tracers.memory import Source
 
 _SUFFIX = re.compile(r"(?<=.)Backward\d*$")
 

@@ -21,7 +21,8 @@ from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
-from sphinx_modelgraph.tracing.tracers.ledger import Ledger, Source
+from sphinx_modelgraph.tracing.tracers.ledger import Ledger
+from sphinx_modelgraph.tracing.tracers.memory import Source
 
 #: An edge without its target: source, operand number and kind.
 _Link = tuple[Source, int, Any]

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, fx
 from torch.fx.immutable_collections import immutable_list
 
@@ -21,6 +20,7 @@ from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation
+from sphinx_modelgraph.tracing.tracers.memory import Memory
 from sphinx_modelgraph.tracing.tracers.symbolic import NodeOrigin, SymbolicTracer
 
 
@@ -175,16 +175,11 @@ class _Interpreter(fx.Interpreter, Observer):
         ]
 
 
-def _may_overlap(first: Tensor, second: Tensor) -> bool:
+def _may_overlap(written: Tensor, read: Tensor) -> bool:
     """For two views of one storage: False only where they are surely apart."""
-    if first.layout is not torch.strided or first.element_size() != second.element_size():
-        return True
-    size = storage_of(first).nbytes() // first.element_size()
-    if max(first.numel(), second.numel()) >= size or size > 2**25:
-        return True
-    marks = torch.zeros(size, dtype=torch.bool, device="cpu")
-    marks.as_strided(first.shape, first.stride(), first.storage_offset()).fill_(True)
-    return bool(marks.as_strided(second.shape, second.stride(), second.storage_offset()).any())
+    memory, write = Memory(storage_of(written), ("before", 0)), ("write", 0)
+    memory.write(written, None, write)
+    return write in memory.visible([read])
 
 
 def _spelling(n: fx.Node, call: ModuleCall) -> tuple[str, str, Any]:

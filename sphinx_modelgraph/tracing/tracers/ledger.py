@@ -2,85 +2,21 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.execution import storage_of
 from sphinx_modelgraph.tracing.running.rehearsal import Region
-
-#: A node's id and the number of one of its results.
-Source = tuple[str, int]
-#: Past this many elements, a write to part of a storage is taken to reach all its readers.
-_MAX_MAPPED = 2**25
-
-
-class _Memory:
-    """The writes to one storage that may still show."""
-
-    __slots__ = ("first", "owners", "storage", "unit", "writes")
-
-    def __init__(self, storage: Any, source: Source) -> None:
-        self.storage = weakref.ref(storage)
-        self.first = source
-        self.writes = [source]
-        #: For each element of `unit` bytes, the index in `writes` of the last write to it.
-        self.owners: Tensor | None = None
-        self.unit = 0
-
-    def write(self, tensor: Tensor, part: Region | None, source: Source) -> None:
-        storage = self.storage()
-        if storage is None or isinstance(storage, Tensor):
-            self.writes = [source]
-            return
-        size = storage.nbytes() // tensor.element_size()
-        if part is None and tensor.numel() >= size and 0 not in tensor.stride():
-            self.writes, self.owners = [source], None
-            return
-        if len(self.writes) == 1 and size <= _MAX_MAPPED:
-            self.owners = torch.zeros(size, dtype=torch.int32, device="cpu")
-            self.unit = tensor.element_size()
-        if (owners := self._owners_of(tensor, part)) is not None:
-            owners.fill_(len(self.writes))
-        else:
-            self.owners = None
-        self.writes.append(source)
-
-    def visible(self, parts: Sequence[Tensor]) -> list[Source]:
-        if len(self.writes) == 1:
-            return self.writes[:]
-        indices: set[int] = set()
-        for part in parts:
-            owners = self._owners_of(internals.unwrapped(part), None)
-            if owners is None:
-                return self.writes[:]
-            if owners.numel():
-                low, high = map(int, owners.aminmax())
-                indices.update(owners.unique().tolist() if high > low + 1 else (low, high))
-        return [self.writes[index] for index in sorted(indices)] or self.writes[:1]
-
-    def _owners_of(self, tensor: Tensor, part: Region | None) -> Tensor | None:
-        if self.owners is None or tensor.element_size() % self.unit or tensor.is_nested:
-            return None
-        shape, stride, offset = part or (tensor.shape, tensor.stride(), 0)
-        width = tensor.element_size() // self.unit
-        # An expanded axis visits the same elements again.
-        sizes = [size if step else min(size, 1) for size, step in zip(shape, stride, strict=True)]
-        steps = [step * width for step in stride]
-        start = (offset + tensor.storage_offset()) * width
-        try:
-            return self.owners.as_strided((*sizes, width), (*steps, 1), start)
-        except RuntimeError:  # The storage has grown.
-            return None
+from sphinx_modelgraph.tracing.tracers.memory import Memory, Source
 
 
 class _View(NamedTuple):
     """A tensor that a node made from memory that other nodes wrote."""
 
     tensor: "weakref.ref[Tensor]"
-    memory: _Memory
+    memory: Memory
     source: Source
     #: The writes whose data flows into that node.
     stands_for: frozenset[Source]
@@ -102,15 +38,15 @@ class Ledger:
     """Follows the tensors of one run, without keeping them alive."""
 
     def __init__(self) -> None:
-        self._memories: dict[int, _Memory] = {}
+        self._memories: dict[int, Memory] = {}
         self._views: dict[int, _View] = {}
 
-    def _memory(self, tensor: Tensor) -> _Memory | None:
+    def _memory(self, tensor: Tensor) -> Memory | None:
         storage = storage_of(tensor)
         memory = self._memories.get(id(storage))
         return memory if memory is not None and memory.storage() is storage else None
 
-    def _view(self, tensor: Tensor, memory: _Memory) -> _View | None:
+    def _view(self, tensor: Tensor, memory: Memory) -> _View | None:
         view = self._views.get(id(tensor))
         return view if view and view.tensor() is tensor and view.memory is memory else None
 
@@ -128,7 +64,7 @@ class Ledger:
             view = _View(weakref.ref(tensor), memory, source, writes, memory.writes[-1])
             self._views[id(tensor)] = view
         else:
-            self._memories[id(storage)] = _Memory(storage, source)
+            self._memories[id(storage)] = Memory(storage, source)
 
     def equate(self, tensor: Tensor, original: Tensor) -> None:
         """Note that `tensor` is `original` under another name."""

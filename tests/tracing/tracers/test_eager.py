@@ -161,6 +161,18 @@ def test_exactly_the_layers_whose_data_arrives_reach_the_output(name, wrap):
     assert shapes(graph) == [Layers(function)(rows()).shape] or "shape" in notes(graph)
 
 
+def test_each_of_many_writes_reaches_only_the_readers_of_its_part():
+    def forward(m, x):
+        steps = x.new_zeros(300, 4)
+        for step in range(300):
+            steps[step] = (m.a if step == 280 else m.b)(x[0])
+            m.c(steps[0])
+        return m.d(steps[280:281])
+
+    graph = traced(Layers(forward), rows())
+    assert (feeding(graph), flows(graph, "a", "c")) == ("ad", False)
+
+
 def test_a_module_called_twice_is_two_calls():
     graph = traced(Layers(lambda m, x: m.a(m.a.forward(x))), rows())
     assert [(call.id, call.parent) for call in graph.calls] == [("", None), ("a", ""), ("a#2", "")]

@@ -1,0 +1,117 @@
+"""Which writes to one storage still show in a given part of it."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.running.rehearsal import Region
+
+#: A node's id and the number of one of its results.
+Source = tuple[str, int]
+#: Past this many elements, a write to part of a storage is taken to reach all its readers.
+_MAX_MAPPED = 2**26
+
+
+class _Span(NamedTuple):
+    """Elements of a storage, each of `unit` bytes, with none visited twice."""
+
+    sizes: tuple[int, ...]
+    steps: tuple[int, ...]
+    start: int
+    unit: int
+
+    @classmethod
+    def of(cls, tensor: Tensor, part: Region | None = None) -> "_Span":
+        shape, stride, offset = part or (tensor.shape, tensor.stride(), 0)
+        axes = [(size, step) for size, step in zip(shape, stride, strict=True) if size != 1]
+        axes = [(size, step) for size, step in axes if step or not size]
+        sizes, steps = tuple(size for size, _ in axes), tuple(step for _, step in axes)
+        return cls(sizes, steps, offset + int(tensor.storage_offset()), tensor.element_size())
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.sizes) * self.unit
+
+
+class Memory:
+    """The writes to one storage that may still show."""
+
+    __slots__ = ("_owners", "_painted", "_spans", "first", "storage", "writes")
+
+    def __init__(self, storage: Any, source: Source) -> None:
+        self.storage = weakref.ref(storage)
+        self.first = source
+        self._replace(source)
+
+    def _replace(self, source: Source) -> None:
+        self.writes = [source]
+        #: The part of each write but the first, which covers everything.
+        self._spans: list[_Span] = []
+        #: For each element, the index of the last write to it among the first `_painted`.
+        self._owners: Tensor | None = None
+        self._painted = 0
+
+    def write(self, tensor: Tensor, part: Region | None, source: Source) -> None:
+        """Note that `source` replaced the data of `tensor`, or of a part of it."""
+        storage = self.storage()
+        if (
+            storage is None
+            or isinstance(storage, Tensor)
+            or tensor.is_nested
+            or (span := _Span.of(tensor, part)).nbytes >= storage.nbytes()
+        ):
+            self._replace(source)
+        elif self._spans[-1:] == [span]:
+            self.writes[-1] = source
+        else:
+            self.writes.append(source)
+            self._spans.append(span)
+
+    def visible(self, parts: Sequence[Tensor]) -> list[Source]:
+        """The writes whose data is in any of `parts`, in order."""
+        if not self._spans or any(part.is_nested for part in parts):
+            return self.writes[:]
+        spans = (_Span.of(internals.unwrapped(part)) for part in parts)
+        indices = {index for span in spans for index in self._writers(span)}
+        return [self.writes[index] for index in sorted(indices)] or self.writes[:1]
+
+    def _writers(self, span: _Span) -> Sequence[int]:
+        everyone = range(len(self.writes))
+        if span == self._spans[-1]:
+            return everyone[-1:]
+        storage: Any = self.storage()
+        # The usual `x[part] += y` needs no map, which is as large as the tensor.
+        if len(self._spans) == 1 and span.nbytes >= storage.nbytes():
+            return everyone
+        owners = self._owners_of(span, storage.nbytes())
+        if owners is None:
+            return everyone
+        return owners.flatten().bincount().nonzero().flatten().tolist()
+
+    def _owners_of(self, span: _Span, nbytes: int) -> Tensor | None:
+        unit = self._spans[0].unit
+        pending = self._spans[self._painted :]
+        if nbytes > _MAX_MAPPED * unit or any(each.unit % unit for each in (span, *pending)):
+            return None
+        dtype = torch.uint8 if len(self.writes) <= 256 else torch.int32
+        if self._owners is None:
+            self._owners = torch.zeros(nbytes // unit, dtype=dtype, device="cpu")
+        owners = self._owners = self._owners.to(dtype)
+
+        def part(of: _Span) -> Tensor:
+            width = of.unit // unit
+            steps = [step * width for step in of.steps]
+            return owners.as_strided((*of.sizes, width), (*steps, 1), of.start * width)
+
+        try:
+            for written in pending:
+                part(written).fill_(self._painted + 1)
+                self._painted += 1
+            return part(span)
+        except RuntimeError:  # The storage has grown.
+            return None
