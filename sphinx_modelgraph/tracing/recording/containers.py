@@ -30,6 +30,7 @@ class Leaf(NamedTuple):
 
 def leaves(value: Any, key: str = "") -> list[Leaf]:
     """Every tensor in `value`, depth first."""
+    key = str.__str__(key)  # A keyword may be a member of an enum.
     if isinstance(value, _TENSORS):
         return [Leaf(key, value)]
     found: list[Leaf] = []

@@ -124,7 +124,7 @@ class Draft:
         return Graph(
             format=FORMAT,
             tracer=self.tracer,
-            versions={"torch": torch.__version__.partition("+")[0]},
+            versions={"torch": str(torch.__version__).partition("+")[0]},
             notes=tuple(self._note(kind) for kind in _SENTENCES if self._remarks.get(kind)),
             symbols=self.symbols,
             calls=tuple(self.calls),

@@ -47,7 +47,7 @@ class Inventory:
     def _hold(self, kind: Literal["parameter", "buffer"], path: str, tensors: Any) -> None:
         for name, tensor in tensors.items():
             if tensor is not None and id(tensor) not in self.holdings:
-                full_name = f"{path}.{name}" if path else name
+                full_name = (f"{path}." if path else "") + name
                 self.holdings[id(tensor)] = Holding(tensor, kind, full_name, path)
 
     def parameters(self) -> list[Tensor]:
@@ -131,8 +131,15 @@ def _facts(module: nn.Module, name: str) -> dict[str, Fact]:
 
 def _fact(value: Any) -> Fact | None:
     if isinstance(value, tuple | list):
-        return tuple(value) if all(item is None or _is_number(item) for item in value) else None
+        items = tuple(map(_plain, value))
+        return items if all(item is None or _is_number(item) for item in items) else None
+    value = _plain(value)
     return value if _is_number(value) or type(value) in (bool, str) else None
+
+
+def _plain(value: Any) -> Any:
+    """Python's own number for one of NumPy's."""
+    return value.item() if type(value).__module__ == "numpy" and not value.shape else value
 
 
 def _is_number(value: Any) -> bool:

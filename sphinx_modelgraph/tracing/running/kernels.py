@@ -18,7 +18,7 @@ _ACTIVATIONS = frozenset({"hardswish", "hardsigmoid", "hardtanh", "leaky_relu", 
 #: Real arithmetic for which torch's counter has no formula. It counts other kernels as free.
 _UNCOUNTED = re.compile(
     r"(mm|mv|dot|addr)_?$|conv|linear$|_fft_|linalg_(?!vector_norm|cross)|dist(_forward)?$"
-    r"|attention|rnn|solve|cholesky"
+    r"|matmul|einsum|attention|rnn|solve|cholesky"
 )
 
 

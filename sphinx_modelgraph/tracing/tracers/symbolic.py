@@ -57,7 +57,9 @@ class SymbolicTracer(fx.Tracer):
         run = self._run
         names = positional_names(signed_method(run.inventory.model, run.method), len(run.args))
         args = list(map(self._symbolic, names, run.args))
-        kwargs = {name: self._symbolic(name, value) for name, value in run.kwargs.items()}
+        kwargs = {
+            name: self._symbolic(str.__str__(name), value) for name, value in run.kwargs.items()
+        }
 
         def call() -> list[Any]:
             results = leaves(run.call(*args, **kwargs))

@@ -31,9 +31,12 @@ def test_a_multiply_add_counts_as_two_with_and_without_weights(model, text, mult
     assert flops(traced(OnCpu(model), input=text)) == 2 * multiply_adds
 
 
-def test_arithmetic_that_torch_cannot_count_is_unknown():
-    graph = traced(Layers(lambda m, x: torch.fft.fft(x)), rows())
-    assert only(graph, kind="op").flops is None
+@pytest.mark.parametrize(
+    ("op", "forward"),
+    [("fft_fft", lambda m, x: torch.fft.fft(x)), ("matmul", lambda m, x: x.to_sparse() @ x.T)],
+)
+def test_arithmetic_that_torch_cannot_count_is_unknown(op, forward):
+    assert only(traced(Layers(forward), rows()), op=op).flops is None
 
 
 def random_layer(choose):
