@@ -213,7 +213,7 @@ def test_a_check_for_nan_does_not_stop_a_large_model():
         lambda x: x.type(torch.cuda.FloatTensor),
         lambda x: x.type("torch.cuda.FloatTensor"),
         lambda x: (torch.cuda.synchronize(), torch.cuda.empty_cache(), x)[-1],
-        torch.autocast("cuda")(lambda x: x + 1),
+        lambda x: torch.autocast("cuda")(torch.neg)(x),
     ],
 )
 def test_code_for_a_gpu_is_traced_without_one(step, tracer):

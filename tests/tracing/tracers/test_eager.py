@@ -25,7 +25,8 @@ from tests.tracing.graphs import (
     traced,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+# Some of the code under test is deprecated or frowned upon.
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @torch.library.custom_op("modelgraph_tests::blend", mutates_args=())
