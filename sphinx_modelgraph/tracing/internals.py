@@ -1,7 +1,7 @@
 """Every private part of torch that tracing relies on, so that an upgrade has one place to look."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,10 @@ __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_regist
 #: The frame of this code spans a module's call together with its hooks.
 MODULE_CALL = nn.Module._call_impl.__code__
 _SAVED = "_raw_saved_"
+#: Older releases show a saved tensor only by unpacking it.
+_HAS_RAW = hasattr(torch._C._autograd.SavedTensor, "data")
+#: Lifts `Unobserved` for function modes.
+FunctionModesEnabled = torch._C._EnableTorchFunction
 is_wrapped = _functorch.is_functorch_wrapped_tensor
 
 
@@ -109,7 +113,11 @@ def version(tensor: Tensor) -> int:
 
 def set_version(tensor: Tensor, count: int) -> None:
     """Reset the count, so that a backward pass that the caller has pending still runs."""
-    torch._C._autograd._unsafe_set_version_counter((tensor,), (count,))
+    reset: Any = torch._C._autograd._unsafe_set_version_counter
+    try:
+        reset((tensor,), (count,))
+    except TypeError:  # Older releases take one tensor.
+        reset(tensor, count)
 
 
 def view_base(tensor: Tensor) -> Tensor:
@@ -143,16 +151,27 @@ def saved_tensors(function: Any) -> Iterator[tuple[str, list[Any]]]:
     kind: type = type(function)
     for attribute in _saved_attributes(kind):
         try:
-            raw = getattr(function, attribute)
+            raw = getattr(function, attribute if _HAS_RAW else _unpacked(attribute))
         except RuntimeError:  # A backward pass has freed them.
             continue
         slots = raw if isinstance(raw, tuple) else (raw,)
-        yield attribute.removeprefix(_SAVED), [slot and slot.data for slot in slots]
+        yield attribute.removeprefix(_SAVED), [getattr(slot, "data", None) for slot in slots]
+
+
+def _unpacked(attribute: str) -> str:
+    return "saved_tensors" if attribute == f"{_SAVED}tensors" else attribute.removeprefix("_raw")
 
 
 @cache
 def _saved_attributes(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith(_SAVED)]
+
+
+def compiler_off() -> AbstractContextManager[Any]:
+    """Run what `torch.compile` has wrapped as plain Python. Only call it once that is imported."""
+    if hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    return torch._dynamo.config.patch(disable=True)
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def _uncompiled() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(torch.jit.optimized_execution(False))
         if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(internals.compiler_off())
         yield
 
 

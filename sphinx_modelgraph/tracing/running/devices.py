@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -80,6 +81,12 @@ class _Stream:
     synchronize = wait = wait_stream = wait_event = record = _wait
 
 
+@cache
+def _idle(kind: type) -> type:
+    """A subclass, which torch's compiler insists on at its import, that makes a `_Stream`."""
+    return type(kind)(kind.__name__, (kind,), {"__new__": lambda *args, **kwargs: _Stream()})
+
+
 def _load_on_cpu(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
     place = map_location if str(map_location) == "meta" else CPU
     return torch.serialization.load(f, place, *args, **kwargs)
@@ -94,8 +101,8 @@ def gpu_calls_ignored() -> Iterator[None]:
         "set_device": lambda device: None,
         "current_device": lambda: 0,
         "current_stream": _Stream,
-        "Stream": _Stream,
-        "Event": _Stream,
+        "Stream": _idle(torch.cuda.streams.Stream),
+        "Event": _idle(torch.cuda.streams.Event),
         "stream": nullcontext,
         "device": nullcontext,
     }

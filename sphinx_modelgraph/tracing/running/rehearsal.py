@@ -133,7 +133,8 @@ def rehearse_with(
             for index, operand in enumerate(operands)
         ]
         probe.watch(doubles)
-        with probe:
+        # A meta kernel may import torch's compiler, which tries out a function mode as it loads.
+        with probe, internals.FunctionModesEnabled():
             result = call_with(op.function, args, kwargs, doubles)
     except Exception as error:
         return _failed(op, kwargs, operands, probe, error)

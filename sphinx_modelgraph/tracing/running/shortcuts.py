@@ -1,7 +1,8 @@
 """Results of the commonest kernels on the meta device, as the CPU would lay them out.
 
 torch's meta kernels are slow Python, and the first one imports the compiler. A rule here returns
-None for anything unusual or wrong, which leaves the call to torch.
+None for anything unusual, which leaves the call to torch, and raises where a meta kernel would
+let a mistake pass.
 """
 
 from collections.abc import Callable, Sequence
@@ -112,13 +113,14 @@ def _axis_order(tensor: Tensor) -> list[int]:
 def _convolution(batch: Tensor, weight: Tensor, bias: Tensor | None, *more: Any) -> Tensor | None:
     *settings, transposed, _, groups = more
     if weight.dtype != batch.dtype and not torch.is_autocast_enabled("cpu"):
-        # The meta kernel would let this pass.
         raise RuntimeError(f"The input is {batch.dtype}, but the weight is {weight.dtype}")
     rank, (filters, width, *window) = batch.dim() - 2, weight.shape
     if transposed or len(window) != rank or batch.shape[1] != width * groups or filters % groups:
         return None
     sizes = _slid(batch.shape[2:], window, *settings)
-    if sizes is None or not _fit([bias], [filters], weight.dtype):
+    if sizes is None:
+        raise RuntimeError("The kernel is larger than the padded input")
+    if not _fit([bias], [filters], weight.dtype):
         return None
     channels_last = _is_channels_last(batch) or _is_channels_last(weight)
     return _new((batch.shape[0], filters, *sizes), batch.dtype, channels_last)
@@ -189,6 +191,12 @@ def _grouped_product(rows: Tensor, matrices: Tensor, *_: Any) -> Tensor | None:
     return _product(rows, matrices[0]) if matrices.dim() == 3 else None
 
 
+def _embedding(table: Tensor, indices: Tensor, *_: Any) -> Tensor | None:
+    if indices.dtype not in (torch.int32, torch.int64):
+        raise RuntimeError(f"Expected indices of type Long or Int, but got {indices.dtype}")
+    return _new((*indices.shape, table.shape[1]), table.dtype) if table.dim() == 2 else None
+
+
 def _cat(parts: list[Tensor], axis: int = 0) -> Tensor | None:
     first = parts[0]
     if not -first.dim() <= axis < first.dim():
@@ -224,6 +232,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "mm": _product,
     "addmm": _biased_product,
     "_grouped_mm": _grouped_product,
+    "embedding": _embedding,
     "cat": _cat,
     "mean": _mean,
 }
