@@ -1,7 +1,11 @@
 """Figures in real sites, in a real browser."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+from sphinx_modelgraph.draw import STATIC
 from tests.extension.models import NETS
 
 #: For each theme, the clicks that take its own switch from light to dark.
@@ -111,6 +115,13 @@ def test_a_figure_follows_the_themes_own_switch_and_not_the_system(visit, theme)
 def test_a_site_restyles_boxes_with_a_css_variable(visit):
     box = visit().locator(".modelgraph .mg-f-linear").first
     assert box.evaluate("box => getComputedStyle(box).fill") == "rgb(1, 2, 3)"
+
+
+def test_the_manual_lists_every_css_variable():
+    files = STATIC / "modelgraph.css", Path(__file__).parents[2] / "docs/sites.rst"
+    texts = (file.read_text(encoding="utf-8") for file in files)
+    used, listed = (set(re.findall(r"--modelgraph-[a-z-]+", text)) for text in texts)
+    assert used == listed
 
 
 @pytest.mark.parametrize("width", [375, 1280])
