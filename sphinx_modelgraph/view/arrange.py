@@ -1,7 +1,9 @@
 """The items of one panel, given which blocks are open."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.view.borders import ops_inside
 from sphinx_modelgraph.view.fuse import fuse_rows

@@ -21,7 +21,7 @@ def entering(flow: Flow, ops: Sequence[int]) -> list[Outlet]:
     """What `ops` take from other nodes."""
     inside = set(ops)
     operands = flow.operands
-    return list(dict.fromkeys(o for op in ops for o in operands[op] if o[0] not in inside))
+    return list({o: None for op in ops for o in operands[op] if o[0] not in inside})
 
 
 def leaving(plumbing: Plumbing, ops: Sequence[int], scope: Scope | None) -> list[Outlet]:
@@ -33,6 +33,8 @@ def leaving(plumbing: Plumbing, ops: Sequence[int], scope: Scope | None) -> list
         for user, output in flow.users[op]
         if user not in inside and needed[user]
     )
+    if len(used) == 1:
+        return list(used)
     returned = _names(flow, scope.call.outputs) if scope else {}
     outlets = list(dict.fromkeys([*(o for o in returned if o in used), *used]))
     return [o for o in outlets if plumbing.content[o[0]] > Content.MASK] or outlets
@@ -52,6 +54,14 @@ def model_border(plumbing: Plumbing) -> Border:
         pill.ops = [index for index, _ in pill.results]
         pill.entering = entering(flow, pill.ops)
     return ends
+
+
+def bare_border(plumbing: Plumbing, block: Item) -> Border:
+    """A block's border for the passes, which need its names only to tell lists of tensors."""
+    if len(block.entering) > 1 or len(block.results) > 1:
+        return item_border(plumbing, block)
+    inputs = [Item("input", [], [], [outlet]) for outlet in block.entering]
+    return inputs, [Item("output", [], [outlet], [outlet]) for outlet in block.results]
 
 
 def item_border(plumbing: Plumbing, item: Item) -> Border:

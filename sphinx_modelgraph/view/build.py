@@ -1,8 +1,9 @@
 """From a Graph and view options to a Figure."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from string import ascii_uppercase
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol

@@ -1,7 +1,8 @@
 """The complete graph: a box for every node, with its full label."""
 
 from collections.abc import Collection
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Graph, Node
 from sphinx_modelgraph.view.figure import Arrow, Box, Cluster, Name, Panel

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from string import digits
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.view.arrange import Arrangement, arrange
 from sphinx_modelgraph.view.differences import typical

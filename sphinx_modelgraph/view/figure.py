@@ -1,7 +1,8 @@
 """What a view decides and a drawing shows: panels of boxes and arrows."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from sphinx_modelgraph.graph import Symbol
 
@@ -16,8 +17,7 @@ class Name(NamedTuple):
     symbol: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Box:
+class Box(Struct, frozen=True):
     """A "card" is a layer or block, a "pill" an input or output, a "junction" a sum or the like.
 
     An "entry" is one node of the complete graph, with its full label.
@@ -73,8 +73,7 @@ class Cluster(NamedTuple):
     parent: int | None = None
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(Struct, frozen=True):
     """One picture: the overview, or the inside of a block. Boxes are in running order."""
 
     title: Name
@@ -90,8 +89,7 @@ class Panel:
     tag: str = ""
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """The first `shown` panels are seen at once, and the rest on request."""
 
     panels: tuple[Panel, ...]
@@ -100,4 +98,4 @@ class Figure:
     notes: tuple[str, ...] = ()
     #: What the author should know about the options.
     warnings: tuple[str, ...] = ()
-    symbols: dict[str, Symbol] = field(default_factory=dict)
+    symbols: dict[str, Symbol] = {}

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import groupby, pairwise
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.view.families import plain_name
 from sphinx_modelgraph.view.flow import Flow
@@ -22,6 +23,7 @@ _ROWS = (
     ("linear", "activation"),
     ("norm", "activation"),
 )
+_LEADS = {row[0] for row in _ROWS}
 _SMALLEST_GROUP = 3
 # In operations.
 _LONG_FUNCTION = 20
@@ -32,8 +34,8 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
     consumers = level.consumers()
     taken: set[Item] = set()
     merges = []
-    for item in level.inner:
-        if item in taken or not _is_plain_layer(item):
+    for item in level.sources:
+        if item.family not in _LEADS or item in taken or not _is_plain_layer(item):
             continue
         chain = [item]
         while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
@@ -66,11 +68,10 @@ def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
     """A running total is one junction with many terms, which leaves the terms free to fold."""
 
     def is_sum(item: Item) -> bool:
-        op = item.ops[0]
-        is_add = item.family == "junction" and plain_name(plumbing.flow.nodes[op].op) == "add"
+        is_add = plain_name(plumbing.flow.nodes[item.ops[0]].op) == "add"
         return is_add and len(level.sources[item]) == len(item.entering) == 2
 
-    sums = list(filter(is_sum, level.inner))
+    sums = [item for item in level.sources if item.family == "junction" and is_sum(item)]
     if len(sums) < 2:
         return level
     consumers = level.consumers()

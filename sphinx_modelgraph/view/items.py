@@ -1,8 +1,9 @@
 """Items: the pieces of a run that may each become one box."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from sphinx_modelgraph.view.flow import Outlet
 from sphinx_modelgraph.view.scopes import Scope
@@ -12,8 +13,7 @@ Order = Literal["series", "parallel", "dense"]
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
 
-@dataclass(eq=False, slots=True)
-class Item:
+class Item(Struct, eq=False):
     """An "op" is one operation, and a "layer" or a "block" one module call.
 
     A "row" is a convolution with its norm and activation, a "fold" repeats, and a "group" any
@@ -63,9 +63,10 @@ class Item:
 
     def walk(self) -> Iterator["Item"]:
         """This item and all inside it."""
-        yield self
-        for part in self.parts:
-            yield from part.walk()
+        todo = [self]
+        while todo:
+            yield (item := todo.pop())
+            todo += reversed(item.parts)
 
 
 def combined(kind: Kind, parts: Sequence[Item], path: str = "", family: str = "") -> Item:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.costs import Costs

@@ -1,9 +1,16 @@
 """From the tree of calls to a tree of items, simplified from the leaves up."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view.borders import Border, entering, item_border, leaving, model_border
+from sphinx_modelgraph.view.borders import (
+    Border,
+    bare_border,
+    entering,
+    item_border,
+    leaving,
+    model_border,
+)
 from sphinx_modelgraph.view.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.view.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.fuse import (
@@ -50,7 +57,7 @@ class Outline:
 
     def _shows(self, scope: Scope) -> bool:
         hidden = self.plumbing.reasons
-        return any(op not in hidden for op in scope.ops)
+        return scope.ops[-1] not in hidden or any(op not in hidden for op in scope.ops)
 
     def _members(self, scope: Scope, level: int) -> list[Item]:
         visible = self._visible(scope)
@@ -64,7 +71,9 @@ class Outline:
     def _op(self, op: int) -> Item:
         flow, node = self.flow, self.flow.nodes[op]
         name = plain_name(node.op)
-        stored = [flow.result((source, 0)).shape for source in self.plumbing.stored[op]]
+        stored = [
+            r.shape for source in self.plumbing.stored[op] for r in flow.nodes[source].outputs
+        ]
         arguments = "" if node.opcode else node.arguments
         return Item(
             "op",
@@ -73,7 +82,7 @@ class Outline:
             [(op, 0)],
             family="junction" if name in JUNCTIONS else flow.family(node),
             structure=hash(name),
-            exact=hash((name, arguments, *stored, *(result.shape for result in node.outputs))),
+            exact=hash((name, arguments, *stored, *[result.shape for result in node.outputs])),
         )
 
     def _is_one_layer(self, scope: Scope) -> bool:
@@ -81,7 +90,9 @@ class Outline:
         return len(visible) == 1 and isinstance(visible[0], int)
 
     def _call(self, scope: Scope, level: int) -> Item:
-        members = self._members(scope, level)
+        only = scope.members[0]
+        is_leaf = len(scope.members) == 1 and isinstance(only, int)
+        members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
         if len(members) == 1 and members[0].kind == "op":
             is_junction = members[0].family == "junction" and len(members[0].entering) > 1
             if is_junction and not scope.collapsed and not scope.module.weights:
@@ -122,7 +133,9 @@ class Outline:
         results = leaving(self.plumbing, scope.ops, scope) or [(op, 0) for op in scope.ops[-1:]]
         block = Item("block", scope.ops, entering(flow, scope.ops), results, module.path)
         block.scope, block.family = scope, flow.family(module)
-        inputs, outputs = self.border(block)
+        inputs, outputs = (
+            self.border(block) if scope is self._top else bare_border(self.plumbing, block)
+        )
         plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
         is_formula = block.family in ("norm", "activation") and not scope.expanded
         is_formula = is_formula and all(map(is_loose, members))
@@ -152,6 +165,8 @@ class Outline:
     def _hidden_reshapes(self, scope: Scope) -> list[str]:
         """They are not drawn, but blocks that lay out their data differently are not the same."""
         reasons = self.plumbing.reasons
+        if reasons.keys().isdisjoint(scope.ops):
+            return []
         hidden = (m for m in scope.members if isinstance(m, int) or not self._shows(m))
         ops = (op for m in hidden for op in ([m] if isinstance(m, int) else m.ops))
         return [self.flow.nodes[op].op for op in ops if reasons.get(op) == "reshapes"]

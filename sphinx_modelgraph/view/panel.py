@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sphinx_modelgraph.view.arrange import Arrangement, Region, chain
 from sphinx_modelgraph.view.arrows import arrows_of
@@ -17,8 +19,7 @@ from sphinx_modelgraph.view.titles import title_of
 _NOTES_OF_A_KIND = 3
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """A panel, and the item behind each of its boxes."""
 
     subject: Item

@@ -91,10 +91,12 @@ class Plumbing:
         needed[:] = [node.kind == "output" for node in nodes]
         for index in reversed(range(len(nodes))):
             node = nodes[index]
+            if not (flow.operands[index] or flow.values[index] or node.kind == "op"):
+                continue
             if index in self.reasons:
                 needed[index] = False
-            elif not outputs or flow.alarms(index) or self._runs_a_layer(index):
-                needed[index] = True
+            elif not needed[index]:
+                needed[index] = not outputs or flow.alarms(index) or self._runs_a_layer(index)
             serving = serves_data[index] or (
                 node.kind == "op" and self.content[index] == Content.DATA
             )
@@ -105,12 +107,11 @@ class Plumbing:
                     fills_cache.add(source)
             for source, _ in flow.values[index]:
                 needed[source] |= needed[index] and reads_data(nodes[source])
-        self.stored = [list(stored) for stored in flow.stored]
+        self.stored = list(flow.stored)
         for index in flow.steps:
             for source, _ in flow.operands[index]:
                 if source in self.reasons and self.stored[source]:
-                    self.stored[index] = list({*self.stored[index], *self.stored[source]})
-                    self.stored[index].sort()
+                    self.stored[index] = sorted({*self.stored[index], *self.stored[source]})
             if flow.alarms(index):
                 continue
             if reason := self._reason(index, serves_data[index], index in fills_cache):
@@ -133,11 +134,13 @@ class Plumbing:
             if any(flow.nodes[stored].kind == "parameter" for stored in self.stored[index]):
                 return "weight preparation"
             return ("positions and constants", "masks", "index arithmetic")[content]
-        data = [o for o in flow.operands[index] if self.content[o[0]] == Content.DATA]
         if node.inert and flow.family(node) == "dropout":
             return "inactive dropout"
         if node.arguments.removesuffix(".0") == _NEUTRAL.get(name):
             return "copies"
+        if name not in _BY_NAME and JUNCTIONS.get(name) != "concat":
+            return ""
+        data = [o for o in flow.operands[index] if self.content[o[0]] == Content.DATA]
         if name in _BY_NAME and (len(data) <= 1 or name.endswith("_as")):
             return _BY_NAME[name]
         if JUNCTIONS.get(name) == "concat" and len(data) == 1:

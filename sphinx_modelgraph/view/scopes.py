@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from fnmatch import translate
 from itertools import groupby
+
+from msgspec import Struct
 
 from sphinx_modelgraph.errors import ViewError, suggest
 from sphinx_modelgraph.graph import Call, Module
@@ -14,15 +15,14 @@ from sphinx_modelgraph.view.flow import Flow
 MAX_NESTING = 100
 
 
-@dataclass(eq=False, slots=True)
-class Scope:
+class Scope(Struct, eq=False):
     """One module call. `members` are its own operations and its calls, in running order."""
 
     module: Module
     call: Call
-    members: list["Scope | int"] = field(default_factory=list)
+    members: list["Scope | int"] = []
     #: Every operation below it.
-    ops: list[int] = field(default_factory=list)
+    ops: list[int] = []
     expanded: bool = False
     collapsed: bool = False
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sphinx_modelgraph.view.flow import Flow, Outlet
 from sphinx_modelgraph.view.items import Item
@@ -13,7 +14,7 @@ class Level:
 
     sources: dict[Item, list[Item]]
 
-    @property
+    @cached_property
     def inner(self) -> list[Item]:
         """The items between the inputs and the outputs."""
         return [item for item in self.sources if item.kind not in ("input", "output")]
