@@ -21,6 +21,10 @@ _SAVED = "_raw_saved_"
 _HAS_RAW = hasattr(torch._C._autograd.SavedTensor, "data")
 #: Lifts `Unobserved` for function modes.
 FunctionModesEnabled = torch._C._EnableTorchFunction
+_FLAT_FORMULAS = {
+    flop_registry[kernel].__wrapped__
+    for kernel in (torch.ops.aten.convolution, torch.ops.aten.addmm, torch.ops.aten.bmm)
+}
 is_wrapped = _functorch.is_functorch_wrapped_tensor
 
 
@@ -73,6 +77,15 @@ def unwrapped(tensor: Tensor) -> Tensor:
 def in_transform() -> bool:
     """Whether a `torch.func` transform is running."""
     return _functorch.peek_interpreter_stack() is not None
+
+
+def apply_formula(formula: Any, args: Any, kwargs: dict[str, Any], result: Any) -> int:
+    """Call a formula of `flop_registry`, without its slow search for tensors if possible."""
+    plain: Any = getattr(formula, "__wrapped__", None)
+    if plain in _FLAT_FORMULAS and not kwargs:
+        shapes = [arg.shape if isinstance(arg, Tensor) else arg for arg in args]
+        return int(plain(*shapes, out_shape=result.shape))
+    return int(formula(*args, **kwargs, out_val=result))
 
 
 def written_arguments(kernel: OpOverload) -> tuple[tuple[int, str, bool], ...]:

@@ -62,7 +62,7 @@ def kernel_facts(kernel: Any) -> Kernel:
 def kernel_flops(kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) -> int | None:
     """The cost by torch's own formula, a multiply-add being two. None when it is unknown."""
     if formula := internals.flop_registry.get(kernel.overloadpacket):
-        return int(formula(*args, **kwargs, out_val=result))
+        return internals.apply_formula(formula, args, kwargs, result)
     facts = kernel_facts(kernel)
     if facts.name == "_grouped_mm" and args[0].dim() == 2 and args[1].dim() == 3:
         # Each row meets one of the matrices, so this costs what a single product does.

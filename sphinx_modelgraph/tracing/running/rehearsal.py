@@ -28,7 +28,7 @@ from sphinx_modelgraph.tracing.running.kernels import (
     kernel_flops,
 )
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
-from sphinx_modelgraph.tracing.running.shortcuts import run_on_meta
+from sphinx_modelgraph.tracing.running.shortcuts import predicted, run_on_meta
 
 _MAX_REMEMBERED = 50_000
 
@@ -106,12 +106,29 @@ def rehearse(op: Operation, args: Any, kwargs: dict[str, Any], signature: Signat
     key = (op.function, signature.key, torch.get_default_dtype(), torch.is_autocast_enabled("cpu"))
     effect = _remembered.get(key)
     if effect is None:
-        effect = rehearse_with(op, args, kwargs, signature.operands)
+        operands = signature.operands
+        effect = _predict(op, args, kwargs, operands) or rehearse_with(op, args, kwargs, operands)
         # An operator may be given a meta kernel later on.
         if effect.obstacle is not Obstacle.FOREIGN:
             if len(_remembered) >= _MAX_REMEMBERED:
                 _remembered.clear()
             _remembered[key] = effect
+    return effect
+
+
+def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> Effect | None:
+    """What a rehearsal would find, where that is known. A CNN is little else than these calls."""
+    if not (args and operands and args[0] is operands[0]):
+        return None
+    if (found := predicted(op.function, args, kwargs)) is None:
+        return None
+    result, flops = found
+    effect = Effect(Blank.of(result), reads=set(range(len(operands))), flops=flops)
+    if result is operands[0]:
+        effect.result = Blank(effect.result.region, result.dtype, operand=0, same=True)
+        effect.writes, effect.viewed = [(0, None)], {0}
+    else:
+        effect.size, effect.memory = result.numel(), result.numel() * result.element_size()
     return effect
 
 

@@ -6,16 +6,19 @@ let a mistake pass.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import Signature
 from sphinx_modelgraph.tracing.running.devices import CPU, META
-from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts
+from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts, kernel_flops
 
+_ACTIVATIONS = frozenset({F.relu, F.silu, F.hardswish})
 _MAX_REMEMBERED = 10_000
 _remembered: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
 
@@ -46,6 +49,28 @@ def run_on_meta(
             _remembered.clear()
         _remembered[key] = (result.shape, result.stride(), result.dtype)
     return result
+
+
+def predicted(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor, int | None] | None:
+    """Result and cost of a usual call of the commonest layers, which reads all its tensors.
+
+    The result is new, or is the first argument if that is written in place.
+    """
+    batch, result = args[0], None
+    if function in _ACTIVATIONS and batch.is_floating_point() and batch.is_contiguous():
+        result = batch if kwargs.get("inplace") else _new(batch.shape, batch.dtype)
+    elif function is F.batch_norm and kwargs.get("training") is False and batch.dim() > 1:
+        statistics = args[1:3]
+        if all(isinstance(tensor, Tensor) for tensor in statistics):
+            found = _batch_norm(batch, kwargs["weight"], kwargs["bias"], *statistics)
+            result = found and found[0]
+    elif function is F.conv2d and len(args) == 7 and all(type(a) is tuple for a in args[3:6]):
+        settings: Any = (*args[:6], False, (0, 0), args[6])
+        with suppress(RuntimeError, ValueError, ZeroDivisionError):
+            result = _convolution(*settings)
+        if result is not None:
+            return result, kernel_flops(torch.ops.aten.convolution.default, settings, {}, result)
+    return None if result is None else (result, 0)
 
 
 class Shortcuts(internals.DispatchMode):

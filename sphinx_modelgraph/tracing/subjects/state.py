@@ -178,6 +178,11 @@ def _copy(data: Tensor, copies: dict[int, Any]) -> Tensor:
     if type(data) is not Tensor or data.layout is not torch.strided or data.is_quantized:
         return data.to(CPU, copy=True)
     storage = data.untyped_storage()
+    is_whole = data.is_contiguous() and data.nbytes == storage.nbytes()
+    if is_whole and data.is_cpu and id(storage) not in copies:
+        whole = data.clone()  # Faster, for the many buffers of batch norms.
+        copies[id(storage)] = whole.untyped_storage()
+        return whole
     if id(storage) not in copies:
         copies[id(storage)] = storage.clone() if data.is_cpu else storage.cpu()
     return alias_of(data, copies[id(storage)])

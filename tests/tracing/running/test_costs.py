@@ -53,6 +53,7 @@ def random_layer(choose):
         lambda m, x: x[..., :1].expand_as(x).exp() + F.hardswish(x),
         lambda m, x: F.layer_norm(x, size or x.shape[-2:]),
         lambda m, x: x.softmax(axis),
+        lambda m, x: F.silu(x, inplace=bool(size)),
         lambda m, x: F.max_pool2d(x, **sizes, padding=len(size)),
         lambda m, x: x.mean((axis, -1), keepdim=bool(size)),
         lambda m, x: torch.cat([x, x[:, :2] * 2], axis),
