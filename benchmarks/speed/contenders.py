@@ -2,6 +2,7 @@
 
 import gc
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -91,17 +92,21 @@ def _seconds(contender: Callable[[Factory, Shape, Path], None], name: str) -> fl
         return time.perf_counter() - start
 
 
-def main(contender: str, *names: str) -> None:
-    """Print the seconds for each of the classifiers `names`, as JSON."""
+def main(contender: str) -> None:
+    """For each classifier named on a line of input, print its seconds and the peak MB so far."""
     warnings.simplefilter("ignore")
-    draw = globals()[contender]
+    draw, answers = globals()[contender], sys.stdout
     with redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as folder:
         # Imports are not timed, and every tool puts some off until its first run.
         small = torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3), torch.nn.Linear(8, 2)
         draw(lambda: torch.nn.Sequential(*small), (1, 3, 8, 8), Path(folder, "first.svg"))
         gc.freeze()
-        seconds = {name: _seconds(draw, name) for name in names}
-    print(json.dumps(seconds))
+        print(file=answers, flush=True)
+        for name in sys.stdin:
+            seconds = _seconds(draw, name.strip())
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
+            print(json.dumps([seconds, megabytes]), file=answers, flush=True)
 
 
 if __name__ == "__main__":

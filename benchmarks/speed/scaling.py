@@ -7,6 +7,7 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import mean, median
 
 from torch import Tensor, nn
 
@@ -41,15 +42,15 @@ def flat_layers(count: int) -> nn.Module:
 
 
 def measure_scaling() -> list[Target]:
-    cases: dict[str, tuple[Callable[[int], tuple[float, float]], int]] = {
+    cases: dict[str, tuple[Callable[[int], list[tuple[float, float]]], int]] = {
         "equal blocks": (partial(_layers, equal_blocks), 100),
         "growing blocks": (partial(_layers, growing_blocks), 100),
         "flat layers": (partial(_layers, flat_layers), 200),
-        "figures": (_figures, 30),
+        "figures": (lambda count: [_figures(count), _figures(10 * count)], 30),
     }
     rows, targets = [], []
     for name, (measure, count) in cases.items():
-        few, many = measure(count), measure(10 * count)
+        few, many = measure(count)
         ratios = [large / small for small, large in zip(few, many, strict=True)]
         changes = (f"{small:.2f} → {large:.2f}" for small, large in zip(few, many, strict=True))
         rows.append((f"{count} → {10 * count} {name}", *changes))
@@ -59,23 +60,27 @@ def measure_scaling() -> list[Target]:
     return targets
 
 
-def _layers(factory: Callable[[int], nn.Module], count: int) -> tuple[float, float]:
-    """From constructor to page, without imports: the least processor time of three runs, and
-    the peak of Python's own allocations."""
+def _layers(factory: Callable[[int], nn.Module], count: int) -> list[tuple[float, float]]:
+    """From constructor to page, at `count` and ten times that: processor time, and the peak of
+    Python's own allocations. Ten small runs alternate with one large, to share the noise."""
     with tempfile.TemporaryDirectory() as folder:
 
-        def seconds() -> float:
+        def seconds(size: int) -> float:
             gc.collect()
             start = time.process_time()
-            trace(partial(factory, count), input="1,16,64").save(Path(folder, "model.html"))
+            trace(partial(factory, size), input="1,16,64").save(Path(folder, "model.html"))
             return time.process_time() - start
 
-        best = min(seconds() for _ in range(3))
-        tracemalloc.start()
-        seconds()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return best, peak / 1e6
+        def megabytes(size: int) -> float:
+            tracemalloc.start()
+            seconds(size)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            return peak / 1e6
+
+        rounds = [(mean(map(seconds, [count] * 10)), seconds(10 * count)) for _ in range(5)]
+        few, many = map(median, zip(*rounds, strict=True))
+        return [(few, megabytes(count)), (many, megabytes(10 * count))]
 
 
 def _figures(count: int) -> tuple[float, float]:

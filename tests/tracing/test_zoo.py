@@ -1,15 +1,13 @@
 """A quick sample of real models. `python -m benchmarks.zoo` checks them all."""
 
 import pytest
+import torchvision
 
 from benchmarks.zoo.catalogue import entries
 from benchmarks.zoo.reference import differences, reference
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.tracing import trace_request
 from tests.tracing.graphs import flops, flows, labels, traced
-
-# The tracer's tests also run on an older torch, beside which these libraries do not load.
-torchvision = pytest.importorskip("torchvision")
 
 SAMPLE = """
     local.lstm local.transformer classification.resnet18 classification.swin_t
