@@ -48,19 +48,21 @@ def build_figure(
     flow = Flow(graph)
     scope, warnings = select_scope(flow, view)
     notes = _graph_notes(flow, scope)
-    if view.depth == "all" or (view.depth is None and graph.tracer != "eager"):
-        labeller = make_labeller(flow, view, hide_plumbing="plumbing" in view.hide)
-        panel = complete_panel(scope, labeller, view.direction)
-        if view.depth == "all" or not (excess := _excess(panel)):
+    if wants_every_node(graph, view):
+        panel = complete_panel(scope, make_labeller(flow, view, complete=True), view.direction)
+        if not (excess := _excess(panel)):
             return _figure(graph, [panel], 1, notes, warnings)
+        if view.depth == "all":
+            raise _refusal(excess)
         notes.append(f"The complete graph has {excess}, so this is the overview.")
-    labeller = make_labeller(flow, view, hide_plumbing="plumbing" not in view.show)
+    labeller = make_labeller(flow, view, complete=False)
     fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler(measure))
     if isinstance(view.depth, int):
         drafts = [fitter.plain(fitter.outline.root)]
     else:
         drafts = first_panels(fitter, notes_height(tuple(notes), COLUMN))
-    _check_size(drafts[0].panel)
+    if excess := _excess(drafts[0].panel):
+        raise _refusal(excess)
     shown = len(drafts)
     if insides and not _add_insides(drafts, fitter):
         notes.append(f"Only the first {_MOST_PANELS} kinds of block have a panel.")
@@ -71,31 +73,34 @@ def complete_figure(graph: Graph) -> Figure:
     """Every node of `graph`, however many: for callers who lay it out themselves."""
     flow, view = Flow(graph), ViewOptions()
     scope, _ = select_scope(flow, view)
-    panel = complete_panel(scope, make_labeller(flow, view, hide_plumbing=False), view.direction)
+    panel = complete_panel(scope, make_labeller(flow, view, complete=True), view.direction)
     return Figure((panel,), notes=tuple(_graph_notes(flow, scope)))
 
 
-def make_labeller(flow: Flow, view: ViewOptions, hide_plumbing: bool) -> Labeller:
-    """The labeller for a view, with the plumbing and costs that it rests on."""
-    plumbing = Plumbing(flow, hide_plumbing)
+def wants_every_node(graph: Graph, view: ViewOptions) -> bool:
+    """Whether the view is the complete graph, as it is by default for fx and autograd."""
+    return view.depth == "all" or (view.depth is None and graph.tracer != "eager")
+
+
+def make_labeller(flow: Flow, view: ViewOptions, complete: bool) -> Labeller:
+    """The labeller for a view. Only a `complete` one shows plumbing unless told otherwise."""
+    plumbing = Plumbing(flow, "plumbing" in view.hide if complete else "plumbing" not in view.show)
     return Labeller(plumbing, Costs(plumbing), {"shapes", *view.show} - set(view.hide))
 
 
 def _figure(
     graph: Graph, panels: list[Panel], shown: int, notes: list[str], warnings: list[str]
 ) -> Figure:
-    _check_size(panels[0])
     names = [name for p in panels for name in (p.title, *(n for b in p.boxes for n in b.title))]
     symbols = {n.symbol: graph.symbols.get(n.symbol, Symbol()) for n in names if n.symbol}
     return Figure(tuple(panels), shown, tuple(notes), tuple(warnings), symbols)
 
 
-def _check_size(panel: Panel) -> None:
-    if excess := _excess(panel):
-        raise ViewError(
-            f"This view has {excess}. Draw less: use depth auto or a small number, focus on one "
-            "submodule, or collapse some."
-        )
+def _refusal(excess: str) -> ViewError:
+    return ViewError(
+        f"This view has {excess}. Draw less: use depth auto or a small number, focus on one "
+        "submodule, or collapse some."
+    )
 
 
 def _excess(panel: Panel) -> str:

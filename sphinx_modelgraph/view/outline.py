@@ -37,9 +37,10 @@ class Outline:
         self.plumbing, self.flow, self.view = plumbing, plumbing.flow, view
         self._top = scope
         self._depth = view.depth if isinstance(view.depth, int) else 0
-        self.root = self._block(scope, 0, self._members(scope, 0))
+        members = self._members(scope, 0)
+        self.root = self._block(scope, 0, members)
         if self._is_one_layer(scope) and scope.ops:
-            self.root.parts = [self._layer(scope, [])]
+            self.root.parts = [self._layer(scope, members[0])]
 
     def border(self, item: Item) -> Border:
         """The inputs and outputs of the panel that shows the inside of `item`."""
@@ -97,7 +98,7 @@ class Outline:
             is_junction = members[0].family == "junction" and len(members[0].entering) > 1
             if is_junction and not scope.collapsed and not scope.module.weights:
                 return members[0]
-            return self._layer(scope, members)
+            return self._layer(scope, members[0])
         block = self._block(scope, level, members)
         is_layer = (
             block.family in _SMALL_FAMILIES and not scope.expanded and self._owns_weights(block)
@@ -111,9 +112,8 @@ class Outline:
             block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
         return block
 
-    def _layer(self, scope: Scope, members: list[Item]) -> Item:
+    def _layer(self, scope: Scope, op: Item) -> Item:
         """A module that does one thing."""
-        op = (members or self._members(scope, 0))[0]
         module = scope.module
         is_alone = len(scope.ops) == 1
         return Item(
@@ -171,10 +171,13 @@ class Outline:
         ops = (op for m in hidden for op in ([m] if isinstance(m, int) else m.ops))
         return [self.flow.nodes[op].op for op in ops if reasons.get(op) == "reshapes"]
 
+    def _is_list(self, block: Item) -> bool:
+        assert block.scope
+        return block.is_container or "Sequential" in self.flow.bases(block.scope.module)
+
     def _owns_weights(self, block: Item) -> bool:
         """Whether no layer inside has weights, so that a norm or the like is just its formula."""
-        assert block.scope
-        if block.is_container or "Sequential" in self.flow.bases(block.scope.module):
+        if self._is_list(block):
             return False
         return not any(
             part.scope and part.scope.module.weights for part in block.walk() if part is not block
@@ -186,7 +189,7 @@ class Outline:
         if block.scope.collapsed or block.scope.expanded:
             return False
         part = block.parts[0]
-        is_list = block.is_container or "Sequential" in self.flow.bases(block.scope.module)
+        is_list = self._is_list(block)
         if members == 1:
             return block.is_container or not part.is_container
         if part.kind == "fold" and part.parts[0].kind != "row":

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Node, Symbol, Weight
 from sphinx_modelgraph.request import ViewOptions, format_bytes
-from sphinx_modelgraph.view.build import make_labeller
+from sphinx_modelgraph.view.build import make_labeller, wants_every_node
 from sphinx_modelgraph.view.depth import Fitter
 from sphinx_modelgraph.view.extent import Extent, Ruler
 from sphinx_modelgraph.view.flow import Flow
@@ -61,7 +61,7 @@ def layer_table(graph: Graph, view: ViewOptions) -> Table:
     """One row for each box of the first panel of the same view."""
     flow = Flow(graph)
     scope, warnings = select_scope(flow, view)
-    is_complete = view.depth == "all" or (view.depth is None and graph.tracer != "eager")
+    is_complete = wants_every_node(graph, view)
     if is_complete and len(scope.ops) > MAX_ROWS:
         raise ViewError(
             f"This table has {len(scope.ops):,} rows, and the limit is {MAX_ROWS:,}. "
@@ -69,8 +69,7 @@ def layer_table(graph: Graph, view: ViewOptions) -> Table:
         )
     if is_complete and graph.tracer == "fx":
         return _fx_table(flow, scope, view, warnings)
-    hides = "plumbing" in view.hide if is_complete else "plumbing" not in view.show
-    labeller = make_labeller(flow, view, hides)
+    labeller = make_labeller(flow, view, is_complete)
     layers = _operations(scope, labeller) if is_complete else _boxes(scope, labeller, view)
     listed_ops = {op for layer in layers for op in layer.ops}
     rest = [op for op in scope.ops if op not in listed_ops]
