@@ -85,6 +85,25 @@ def _transformers() -> Iterator[Row]:
     yield "llama", target("LlamaForCausalLM", "Llama"), tokens
     yield "llama_405b", target("LlamaForCausalLM", "Llama", largest), tokens
     yield "mixtral", target("MixtralForCausalLM", "Mixtral"), tokens
+    llama_3 = "intermediate_size=14336, num_key_value_heads=8, vocab_size=128256"
+    yield "llama_3", target("LlamaForCausalLM", "Llama", llama_3), tokens
+
+
+def _causal() -> Iterator[Row]:
+    """Every causal language model of transformers, with its default config."""
+    from transformers.models.auto import configuration_auto, modeling_auto
+
+    for kind, model in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.items():
+        config = configuration_auto.CONFIG_MAPPING_NAMES[kind]
+        yield kind, f"transformers.{model}(transformers.{config}())", "int64[B,T]"
+
+
+def _smp() -> Iterator[Row]:
+    home = "segmentation_models_pytorch"
+    names = "Unet UnetPlusPlus MAnet Linknet FPN PSPNet PAN DeepLabV3 DeepLabV3Plus UPerNet Segformer"
+    for name in names.split():
+        yield name.lower(), f"{home}.{name}(encoder_weights=None)", "B,3,256,256"
+    yield "dpt", f"{home}.DPT(encoder_weights=None)", "B,3,224,224"
 
 
 def _diffusers() -> Iterator[Row]:
@@ -100,6 +119,20 @@ def _diffusers() -> Iterator[Row]:
 def _monai() -> Iterator[Row]:
     settings = "channels=(16, 32, 64, 128, 256), strides=(2, 2, 2, 2), num_res_units=2"
     yield "unet", f"monai.networks.nets.UNet(3, 1, 2, {settings})", "B,1,96,96,96"
+    volume, image = "B,1,96,96,96", "B,1,256,256"
+    strides = "kernel_size=[3, 3, 3, 3], strides=[1, 2, 2, 2], upsample_kernel_size=[2, 2, 2]"
+    for name, arguments, shape in (
+        ("BasicUNet", "2", image),
+        ("BasicUNetPlusPlus", "2", image),
+        ("AttentionUnet", "2, 1, 2, channels=(16, 32, 64, 128), strides=(2, 2, 2)", image),
+        ("DynUNet", f"3, 1, 2, {strides}", volume),
+        ("UNETR", "1, 2, img_size=96", volume),
+        ("SwinUNETR", "1, 2", volume),
+        ("SegResNet", "", volume),
+        ("VNet", "", volume),
+        ("HighResNet", "", volume),
+    ):
+        yield name.lower(), f"monai.networks.nets.{name}({arguments})", shape
 
 
 def _local() -> Iterator[Row]:
@@ -120,7 +153,9 @@ GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "transformers": _transformers,
     "diffusers": _diffusers,
     "monai": _monai,
+    "smp": _smp,
     "timm": _timm,
+    "causal": _causal,
 }
 
 
