@@ -16,6 +16,8 @@ from sphinx_modelgraph import draw, view
 from sphinx_modelgraph.errors import ModelGraphWarning, RequestError, missing_torch
 from sphinx_modelgraph.graph import Graph, from_json, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
+from sphinx_modelgraph.layout import table as tables
+from sphinx_modelgraph.layout.fitting.build import complete_figure
 from sphinx_modelgraph.request import (
     DEFAULT_MAX_MEMORY,
     ViewOptions,
@@ -73,7 +75,7 @@ class Trace:
 
     def table(self, format: str = "text", **options: Any) -> str:
         """The layer table as "text", "markdown" or "csv"."""
-        table = view.layer_table(self.graph, _view(options))
+        table = tables.layer_table(self.graph, _view(options))
         _warn(table.warnings)
         return draw.format_table(table, format)
 
@@ -139,17 +141,17 @@ def trace(
 def model_graph(model: Any, /, *args: Any, **kwargs: Any) -> "graphviz.Digraph":
     """Every node of the model's torch.fx graph, run on the given inputs."""
     graph = trace(model, args, kwargs, tracer="fx").graph
-    return draw.figure_digraph(view.complete_figure(graph))
+    return draw.figure_digraph(complete_figure(graph))
 
 
 def make_dot(output: Any, params: Any = None) -> "graphviz.Digraph":
     """The autograd graph of `output`. `params`, a dict or `named_parameters()`, names leaves."""
-    return draw.figure_digraph(view.complete_figure(tracing().trace_output(output, params)))
+    return draw.figure_digraph(complete_figure(tracing().trace_output(output, params)))
 
 
 def variants_table(traces: Mapping[str, Trace], format: str = "text") -> str:
     """One row for each named trace: parameters, FLOPs, size and output shape."""
-    table = view.variants_table([(name, each.graph) for name, each in traces.items()])
+    table = tables.variants_table([(name, each.graph) for name, each in traces.items()])
     return draw.format_table(table, format)
 
 

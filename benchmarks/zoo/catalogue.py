@@ -100,8 +100,8 @@ def _causal() -> Iterator[Row]:
 
 def _smp() -> Iterator[Row]:
     home = "segmentation_models_pytorch"
-    names = "Unet UnetPlusPlus MAnet Linknet FPN PSPNet PAN DeepLabV3 DeepLabV3Plus UPerNet Segformer"
-    for name in names.split():
+    names = "Unet UnetPlusPlus MAnet Linknet FPN PSPNet PAN DeepLabV3 DeepLabV3Plus UPerNet"
+    for name in [*names.split(), "Segformer"]:
         yield name.lower(), f"{home}.{name}(encoder_weights=None)", "B,3,256,256"
     yield "dpt", f"{home}.DPT(encoder_weights=None)", "B,3,224,224"
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from sphinx_modelgraph.view import Box, Figure, Panel
-from sphinx_modelgraph.view.text import printable
+from sphinx_modelgraph.view.wording.text import printable
 
 _MOST_STEPS = 30
 _SIGNS = {"+": "add", "−": "subtract", "×": "multiply", "÷": "divide", "concat": "concatenate"}
@@ -24,7 +24,7 @@ def _panel_text(panel: Panel, number: int) -> str:
         )
 
     sources = defaultdict(list)
-    for source, target, kind in panel.arrows:
+    for source, target, kind, *_ in panel.arrows:
         if kind == "tensor" and panel.boxes[source].family not in _SIDE_INPUTS:
             sources[target].append(source)
     steps, previous = [], 0

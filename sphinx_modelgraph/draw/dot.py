@@ -8,12 +8,11 @@ from math import ceil
 
 import graphviz
 
-from sphinx_modelgraph.draw.engine import Digraph
 from sphinx_modelgraph.draw.palette import FILLS, FONT, STROKES, TITLE_MARKER
 from sphinx_modelgraph.draw.tables import table_label, text_label
-from sphinx_modelgraph.view import MAX_PASSES, Box, Cluster, Figure, Panel
-from sphinx_modelgraph.view.cards import Card, Span, span, width_of
-from sphinx_modelgraph.view.extent import (
+from sphinx_modelgraph.engine import Digraph
+from sphinx_modelgraph.layout.cards import Card, Span, span, width_of
+from sphinx_modelgraph.layout.extent import (
     BOX_GAP,
     CLUSTER_MARGIN,
     CLUSTER_TITLE,
@@ -21,9 +20,11 @@ from sphinx_modelgraph.view.extent import (
     cards_of,
     rank_gap,
 )
-from sphinx_modelgraph.view.page import COLUMN, OPENED_ROOM, SHRINK
-from sphinx_modelgraph.view.skeleton import buses, columns, passes
-from sphinx_modelgraph.view.text import printable, shortened
+from sphinx_modelgraph.layout.fitting.build import MAX_PASSES
+from sphinx_modelgraph.layout.fitting.page import COLUMN, OPENED_ROOM, SHRINK
+from sphinx_modelgraph.layout.skeleton import buses, columns, passes
+from sphinx_modelgraph.view import Box, Figure, Frame, Panel
+from sphinx_modelgraph.view.wording.text import printable, shortened
 
 _ARROWS = {
     "tensor": {},
@@ -80,7 +81,7 @@ def note_lines(notes: Sequence[str], width: float) -> list[list[Span]]:
     return [[span(n, "muted")] for note in notes for n in textwrap.wrap(note, int(width // 6.2))]
 
 
-def cluster_spans(cluster: Cluster) -> tuple[Span, Span]:
+def cluster_spans(cluster: Frame) -> tuple[Span, Span]:
     """A cluster's title and its path."""
     return span(cluster.title[:120], "plain"), span(f" {cluster.path}", "muted")
 
@@ -94,7 +95,7 @@ def _empty(panels: Sequence[Panel]) -> Digraph:
         fontname=FONT,
         pad=_inches(3),
     )
-    if len(panels) == 1 and panels[0].clusters:
+    if len(panels) == 1 and panels[0].frames:
         # Graphviz 2.43 fails to rank some clustered graphs without it. Where several panels are
         # packed, every release drops all clusters with it.
         graph.attr(newrank="true")
@@ -112,8 +113,8 @@ def _add_panel(
 ) -> None:
     path, *_ = straight = columns(panel)
     column_of = {box: number for number, column in enumerate(straight) for box in column}
-    clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.clusters))]
-    for cluster, frame in zip(clusters, panel.clusters, strict=True):
+    clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.frames))]
+    for cluster, frame in zip(clusters, panel.frames, strict=True):
         title = cluster_spans(frame)
         cell = f'WIDTH="{ceil(width_of(title) + 6)}" HEIGHT="{CLUSTER_TITLE - 5}"'
         label = (
@@ -134,9 +135,9 @@ def _add_panel(
             attributes["tooltip"] = _tooltip(box)
         if number in column_of:
             attributes["group"] = f"{prefix}column{column_of[number]}"
-        holder = graph if box.cluster is None else clusters[box.cluster]
+        holder = graph if box.frame is None else clusters[box.frame]
         holder.node(f"{prefix}n{number}", **attributes)
-    for cluster, frame in reversed(list(zip(clusters, panel.clusters, strict=True))):
+    for cluster, frame in reversed(list(zip(clusters, panel.frames, strict=True))):
         (graph if frame.parent is None else clusters[frame.parent]).subgraph(cluster)
     _add_arrows(graph, panel, path, prefix)
 
@@ -144,13 +145,13 @@ def _add_panel(
 def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: str) -> None:
     """A tap on a trunk is named for its source and target, as an edge is by its two ends."""
     steps, trunks, above = set(pairwise(path)), buses(panel), _weight_ranks(panel)
-    for source, target, kind in panel.arrows:
+    for source, target, kind, *_ in panel.arrows:
         if kind != "implied" and target not in trunks.get(source, ()):
             attributes = dict(_ARROWS[kind])
             if (source, target) in steps:
                 attributes["weight"] = "8"
                 # Or a cluster's weights would sit beside the one before, and push it aside.
-                if panel.boxes[source].cluster != panel.boxes[target].cluster and above[target]:
+                if panel.boxes[source].frame != panel.boxes[target].frame and above[target]:
                     attributes["minlen"] = str(1 + above[target])
             if kind == "loop":
                 source, target, attributes["dir"] = target, source, "back"
@@ -169,7 +170,7 @@ def _weight_ranks(panel: Panel) -> list[int]:
     """For each box, how many ranks its weights and saved tensors take above it."""
     ranks = [0] * len(panel.boxes)
     is_fed = [box.family == "input" for box in panel.boxes]
-    for source, target, _ in sorted(panel.arrows, key=lambda arrow: arrow.target):
+    for source, target, *_ in sorted(panel.arrows, key=lambda arrow: arrow.target):
         is_fed[target] |= is_fed[source]
         if not is_fed[source] and panel.boxes[source].form == "entry":
             ranks[target] = max(ranks[target], ranks[source] + 1)

@@ -7,10 +7,11 @@ from msgspec import Struct
 from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.svg import measure, panel_svg
 from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.layout.extent import least_width
+from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view import Figure, build_figure
-from sphinx_modelgraph.view.extent import least_width
-from sphinx_modelgraph.view.text import printable
+from sphinx_modelgraph.view import Figure
+from sphinx_modelgraph.view.wording.text import printable
 
 
 class DrawnPanel(Struct, frozen=True):

@@ -8,9 +8,9 @@ from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.dot import figure_digraph, heading_spans, note_lines
 from sphinx_modelgraph.draw.palette import FILLS, STROKES
 from sphinx_modelgraph.draw.svg import LINK, TEXT_STYLE, PanelSvg, panel_svg, text_element
+from sphinx_modelgraph.layout.cards import Span, width_of
+from sphinx_modelgraph.layout.fitting.page import COLUMN, FRAME, PANEL_GAP, SHRINK
 from sphinx_modelgraph.view import Figure, Panel
-from sphinx_modelgraph.view.cards import Span, width_of
-from sphinx_modelgraph.view.page import COLUMN, FRAME, PANEL_GAP, SHRINK
 
 PICTURE_FORMATS = ("svg", "pdf", "png", "dot")
 _LINE = 17

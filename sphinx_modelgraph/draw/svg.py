@@ -14,12 +14,12 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from sphinx_modelgraph.draw.dot import cluster_spans, panel_digraph
-from sphinx_modelgraph.draw.engine import lay_out
 from sphinx_modelgraph.draw.palette import FILLS, FONT_STACK, INKS, STROKES, TITLE_MARKER
-from sphinx_modelgraph.view import Box, Cluster, Panel
-from sphinx_modelgraph.view.cards import FONTS, PADDING, Card, Span, width_of
-from sphinx_modelgraph.view.extent import CLUSTER_MARGIN, Extent, cards_of
-from sphinx_modelgraph.view.text import printable
+from sphinx_modelgraph.engine import lay_out
+from sphinx_modelgraph.layout.cards import FONTS, PADDING, Card, Span, width_of
+from sphinx_modelgraph.layout.extent import CLUSTER_MARGIN, Extent, cards_of
+from sphinx_modelgraph.view import Box, Frame, Panel
+from sphinx_modelgraph.view.wording.text import printable
 
 _SVG = "{http://www.w3.org/2000/svg}"
 _NUMBER = re.compile(r"-?[\d.]+")
@@ -67,7 +67,7 @@ def panel_svg(panel: Panel, dot: str = "") -> PanelSvg:
             )
         else:
             clusters.append(f'<g class="cluster">{_shape(shapes[0])}</g>')
-            titles.append(_cluster_title(panel.clusters[numbers[0]], shapes))
+            titles.append(_cluster_title(panel.frames[numbers[0]], shapes))
     *_, width, height = map(float, root.attrib["viewBox"].split())
     shift = re.search(r"translate\([^)]*\)", canvas.attrib["transform"])
     assert shift
@@ -113,7 +113,7 @@ def _node(number: int, box: Box, card: Card, shapes: list[Element]) -> str:
     )
 
 
-def _cluster_title(cluster: Cluster, shapes: list[Element]) -> str:
+def _cluster_title(cluster: Frame, shapes: list[Element]) -> str:
     """The title in the left corner and the path in the right, so that the main path runs free."""
     cell = _bounds(next(shape for shape in shapes if shape.get("fill") == TITLE_MARKER))
     title, path = cluster_spans(cluster)

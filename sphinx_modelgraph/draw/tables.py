@@ -5,7 +5,7 @@ from html import escape
 from math import ceil
 
 from sphinx_modelgraph.draw.palette import FILLS, INKS
-from sphinx_modelgraph.view.cards import FONTS, PADDING, Card, Line, Span, width_of
+from sphinx_modelgraph.layout.cards import FONTS, PADDING, Card, Line, Span, width_of
 
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 

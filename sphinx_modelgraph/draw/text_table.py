@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable
 
 from sphinx_modelgraph.errors import RequestError, suggest
-from sphinx_modelgraph.view import Table
+from sphinx_modelgraph.layout.table import Table
 
 
 def format_table(table: Table, format: str) -> str:

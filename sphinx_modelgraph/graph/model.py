@@ -58,6 +58,8 @@ class Node(Record, frozen=True):
     source: str = ""
     #: The functions, outermost first, through which its module's `forward` reached the operation.
     via: tuple[str, ...] = ()
+    #: What real values showed and shapes cannot, such as how many keys a mask lets through.
+    facts: dict[str, Fact] = {}
 
     @property
     def call_id(self) -> str:
@@ -127,6 +129,8 @@ class Symbol(Record, frozen=True):
     aliases: tuple[str, ...] = ()
     #: Names of a class's ancestors below `Module`, nearest first.
     bases: tuple[str, ...] = ()
+    #: The first line of a class's docstring.
+    summary: str = ""
 
 
 class Note(Record, frozen=True):
@@ -153,6 +157,8 @@ class Graph(Record, frozen=True, kw_only=True):
     tracer: str
     #: Elements in all parameters, a shared one counted once.
     parameters: int
+    #: The revision of the tracer that made it; 0 for the first release, which recorded none.
+    revision: int = 0
     #: Class name of the model.
     model: str = ""
     mode: str = "eval"
@@ -163,6 +169,8 @@ class Graph(Record, frozen=True, kw_only=True):
     size: int = 0
     #: The size at which each named axis ran.
     dims: dict[str, int] = {}
+    #: The options that nobody gave and tracing worked out, as they would be typed.
+    worked_out: dict[str, str] = {}
     versions: dict[str, str] = {}
     notes: tuple[Note, ...] = ()
     symbols: dict[str, Symbol] = {}

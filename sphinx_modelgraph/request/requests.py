@@ -38,6 +38,13 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
     direction: str = "TB"
     show: tuple[str, ...] = ()
     hide: tuple[str, ...] = ()
+    #: An author's edits, each as what stands before and after its "=".
+    labels: tuple[tuple[str, str], ...] = ()
+    groups: tuple[tuple[str, str], ...] = ()
+    notes: tuple[tuple[str, str], ...] = ()
+    highlight: tuple[str, ...] = ()
+    style: str = "boxes"
+    theme: str = "light"
 
 
 def make_request(

@@ -18,7 +18,7 @@ from sphinx_modelgraph.runner.sources import search_path
 
 _START = (
     "import sys, json; sys.path[:] = json.loads(sys.argv.pop(1));"
-    "from sphinx_modelgraph.worker import main; main()"
+    "from sphinx_modelgraph.runner.worker import main; main()"
 )
 _ENVIRONMENT = {
     # The same bytes on every machine and in every run: no GPU, and sets in one order.

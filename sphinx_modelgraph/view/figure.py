@@ -1,4 +1,4 @@
-"""What a view decides and a drawing shows: panels of boxes and arrows."""
+"""What a view decides: panels of boxes and arrows, with all their words and no coordinates."""
 
 from typing import Literal, NamedTuple
 
@@ -8,10 +8,12 @@ from sphinx_modelgraph.graph import Symbol
 
 #: "tight" boxes have less air, "narrow" ones trade width for height, and "flat" ones the reverse.
 Style = Literal["roomy", "tight", "narrow", "flat"]
+#: An author asks for "highlight". The others mark what a diff found, or found unchanged.
+Emphasis = Literal["", "highlight", "quiet", "added", "removed", "changed"]
 
 
 class Name(NamedTuple):
-    """One part of a box's title, with the key of the class or function that it stands for."""
+    """One part of a title, with the key of the class or function that it links to."""
 
     text: str
     symbol: str = ""
@@ -26,10 +28,15 @@ class Box(Struct, frozen=True):
     form: Literal["card", "pill", "junction", "entry"]
     family: str
     title: tuple[Name, ...]
+    #: What tells it from others of its kind, beside the title: "3×3 /2", "causal".
     settings: str = ""
+    #: How many times all that the title names is there.
     repeat: int = 1
-    #: A few words on how the box is not what it seems: "first differs", "shared".
+    #: A few words on how the box is not what it seems: "first downsamples", "shared weights".
     remarks: tuple[str, ...] = ()
+    #: What it computes, a line each: "32 heads, 8 KV heads", "rotary positions".
+    lines: tuple[str, ...] = ()
+    #: The module path to show, which starts at the frame or panel around the box.
     path: str = ""
     results: tuple[str, ...] = ()
     #: Further rows, each with the family that colours it, or "".
@@ -38,14 +45,21 @@ class Box(Struct, frozen=True):
     alert: str = ""
     is_alarming: bool = False
     tooltip: tuple[str, ...] = ()
+    #: Unique in its panel. It comes from the whole module path, so it outlasts a change elsewhere.
+    id: str = ""
     #: Ids of the graph's nodes that the box stands for.
     nodes: tuple[str, ...] = ()
-    #: Index of the innermost cluster around the box.
-    cluster: int | None = None
+    #: Index of the innermost frame around the box.
+    frame: int | None = None
     has_inside: bool = False
     #: Index of the panel that shows its inside, and that panel's tag if it is shown at first.
     opens: int | None = None
     tag: str = ""
+    #: The spatial sizes of its main result, such as (56, 56); empty where it has none.
+    resolution: tuple[int, ...] = ()
+    #: Text to set beside the box.
+    note: str = ""
+    emphasis: Emphasis = ""
 
     @property
     def heading(self) -> str:
@@ -56,21 +70,35 @@ class Box(Struct, frozen=True):
 class Arrow(NamedTuple):
     """Flow between two boxes, given by index.
 
-    A "loop" goes back to the start of a repeated cluster. An "implied" arrow is not drawn: its
+    A "loop" goes back to the start of a repeated frame. An "implied" arrow is not drawn: its
     target says that it takes earlier results too.
     """
 
     source: int
     target: int
     kind: Literal["tensor", "value", "loop", "implied"] = "tensor"
+    #: What flows here, where that needs saying: "Q", "concat", "2 weights".
+    label: str = ""
+    emphasis: Emphasis = ""
 
 
-class Cluster(NamedTuple):
-    """The border of an opened module."""
+class Frame(NamedTuple):
+    """The border around an opened module, an opened repeat, or an author's group."""
 
     title: str
     path: str
+    #: Index of the frame around this one.
     parent: int | None = None
+    symbol: str = ""
+    #: How many times its contents are there. It is set before the title: "32× DecoderLayer".
+    repeat: int = 1
+    #: The repeats run side by side, so the frame is drawn as a pile.
+    is_parallel: bool = False
+    #: How the repeats differ, a line each: "3 dense, then 58 with experts".
+    lines: tuple[str, ...] = ()
+    id: str = ""
+    note: str = ""
+    emphasis: Emphasis = ""
 
 
 class Panel(Struct, frozen=True):
@@ -80,10 +108,12 @@ class Panel(Struct, frozen=True):
     subtitle: str
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
-    clusters: tuple[Cluster, ...] = ()
+    frames: tuple[Frame, ...] = ()
     notes: tuple[str, ...] = ()
     #: Ids of the operations that ran here and are in no box.
     hidden: tuple[str, ...] = ()
+    #: The same in words, for the details and the description: "Hidden: reshapes (3 operations)."
+    hidden_text: str = ""
     direction: str = "TB"
     style: Style = "roomy"
     tag: str = ""

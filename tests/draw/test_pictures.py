@@ -7,8 +7,8 @@ from torch import nn
 
 from sphinx_modelgraph import ModelGraphError, trace
 from sphinx_modelgraph.draw import STATIC, draw_figure, make_figure
-from sphinx_modelgraph.draw.engine import lay_out
 from sphinx_modelgraph.draw.palette import FILLS, STROKES
+from sphinx_modelgraph.engine import lay_out
 from sphinx_modelgraph.request import ViewOptions
 from tests.models import Function, Stages, hostile
 

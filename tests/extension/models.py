@@ -39,7 +39,7 @@ WATCH = """
     def watch(event, arguments):
         if event == "import" and arguments[0] == "torch":
             print("IMPORTS TORCH")
-        if event == "subprocess.Popen" and "sphinx_modelgraph.worker" in str(arguments[1]):
+        if event == "subprocess.Popen" and "sphinx_modelgraph.runner.worker" in str(arguments[1]):
             print("STARTS A WORKER")
 
     sys.addaudithook(watch)

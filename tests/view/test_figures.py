@@ -162,7 +162,7 @@ def test_depth_one_shows_the_direct_children():
 
 def test_an_opened_repeat_is_one_frame_with_a_loop():
     panel = figure(Stages, expand="early.*").panels[0]
-    assert "Residual ×3" in [cluster.title for cluster in panel.clusters]
+    assert "Residual ×3" in [cluster.title for cluster in panel.frames]
     assert "loop" in {arrow.kind for arrow in panel.arrows}
 
 
@@ -207,7 +207,7 @@ def test_depth_all_holds_every_node_in_clusters(tracer):
     graph = trace(Stages, input="1,3,16,16", tracer=tracer).graph
     (panel,) = make_figure(graph, make_view({"depth": "all"})).panels
     assert sorted(n for b in panel.boxes for n in b.nodes) == sorted(n.id for n in graph.nodes)
-    assert ("Residual", "late.3") in [cluster[:2] for cluster in panel.clusters]
+    assert ("Residual", "late.3") in [cluster[:2] for cluster in panel.frames]
 
 
 @pytest.mark.parametrize("tracer", ["fx", "autograd"])

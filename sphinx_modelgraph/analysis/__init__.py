@@ -1,0 +1,1 @@
+"""What a Graph means: who feeds whom, the call tree, plumbing, costs and mechanisms."""

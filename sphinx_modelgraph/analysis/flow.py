@@ -1,0 +1,118 @@
+"""A Graph indexed for the passes. Nodes are known by their position in running order."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache, cached_property
+from itertools import takewhile
+
+from sphinx_modelgraph.analysis.families import family_of_class, family_of_op
+from sphinx_modelgraph.graph import Graph, Module, Node, Note, Result, Weight
+
+#: A node and the number of one of its results.
+Outlet = tuple[int, int]
+_STORED = ("parameter", "buffer", "constant", "saved")
+
+
+class Flow:
+    """Who feeds whom. Weights and other stored tensors are kept apart from computed operands."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = nodes = graph.nodes
+        self.position = position = {node.id: index for index, node in enumerate(nodes)}
+        self.modules = {module.path: module for module in graph.modules}
+        self.weights = {w.name: w for module in graph.modules for w in module.weights}
+        self.notes: dict[int, Note] = {
+            position[node]: note
+            # A warning outranks a remark on the same node.
+            for note in sorted(graph.notes, key=lambda note: note.warns)
+            for node in note.nodes
+            if node in position
+        }
+        #: Operations, and the constants through which lost data comes back.
+        self.steps = [
+            index
+            for index, node in enumerate(nodes)
+            if node.kind == "op" or (node.kind == "constant" and self.alarms(index))
+        ]
+        steps = set(self.steps)
+        self.operands: list[list[Outlet]] = [[] for _ in nodes]
+        self.values: list[list[Outlet]] = [[] for _ in nodes]
+        self.stored: list[list[int]] = [[] for _ in nodes]
+        self.users: list[list[Outlet]] = [[] for _ in nodes]
+        for edge in graph.edges:
+            source, target = position[edge.source], position[edge.target]
+            if nodes[source].kind in _STORED and source not in steps:
+                if edge.kind == "tensor":
+                    self.stored[target].append(source)
+            elif edge.kind == "value":
+                self.values[target].append((source, edge.output))
+            else:
+                self.operands[target].append((source, edge.output))
+                self.users[source].append((target, edge.output))
+
+    def alarms(self, index: int) -> bool:
+        """Whether flow may be missing at a node."""
+        return index in self.notes and self.notes[index].warns
+
+    def result(self, outlet: Outlet) -> Result:
+        """The result at `outlet`; an empty one if the node recorded none."""
+        outputs = self.nodes[outlet[0]].outputs
+        return outputs[outlet[1]] if outlet[1] < len(outputs) else Result()
+
+    def shared_via(self, ops: Iterable[int]) -> tuple[str, ...]:
+        """The functions, outermost first, through which all of `ops` were reached."""
+        chains = zip(*{_helpers(self.nodes[op].via) for op in ops}, strict=False)
+        return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, chains))
+
+    def ops_via(self, op: int, via: tuple[str, ...]) -> list[int]:
+        """The unbroken run of operations around `op` that its module call reached through `via`."""
+
+        def belongs(other: int) -> bool:
+            node = self.nodes[other]
+            return _helpers(node.via)[: len(via)] == via and node.call_id == self.nodes[op].call_id
+
+        at = bisect_left(self.steps, op)
+        before = takewhile(belongs, (self.steps[i] for i in range(at - 1, -1, -1)))
+        return [*before, *takewhile(belongs, (self.steps[i] for i in range(at, len(self.steps))))]
+
+    def weights_used(self, index: int) -> list[Weight]:
+        """The parameters that an operation reads itself."""
+        node = self.nodes[index]
+        if node.form == "module":
+            return self._held.get(node.module, [])
+        names = (self.nodes[stored].name for stored in self.stored[index])
+        return [self.weights[name] for name in names if name in self.weights]
+
+    def weights_under(self, module: Module) -> list[Weight]:
+        """The parameters of a module and all below it, a shared one once."""
+        return list({weight.name: weight for weight in self._held[module.path]}.values())
+
+    @cached_property
+    def _held(self) -> dict[str, list[Weight]]:
+        held: dict[str, list[Weight]] = defaultdict(list)
+        for module in self.graph.modules:
+            parts = module.path.split(".") if module.weights else []
+            for length in range(len(parts) + 1):
+                held[".".join(parts[:length])] += module.weights
+        return held
+
+    def bases(self, module: Module) -> tuple[str, ...]:
+        """Names of the classes that a module's class derives from."""
+        symbol = self.graph.symbols.get(module.symbol)
+        return symbol.bases if symbol else ()
+
+    def family(self, subject: Module | Node) -> str:
+        """The layer family of a module or an operation, or ""."""
+        if isinstance(subject, Node):
+            if subject.form != "module" or subject.module not in self.modules:
+                return family_of_op(subject.op)
+            subject = self.modules[subject.module]
+        return family_of_class(subject.type, *self.bases(subject))
+
+
+@cache
+def _helpers(via: tuple[str, ...]) -> tuple[str, ...]:
+    """`via` without "_forward_impl" and the like, which only carry on for `forward`."""
+    return tuple(name for name in via if not name.lstrip("_").startswith("forward"))

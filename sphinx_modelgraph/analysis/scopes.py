@@ -1,0 +1,138 @@
+"""The tree of module calls, and the options that pick calls out of it."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import translate
+from itertools import groupby
+
+from msgspec import Struct
+
+from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.errors import ViewError, suggest
+from sphinx_modelgraph.graph import Call, Module
+from sphinx_modelgraph.request import ViewOptions
+
+MAX_NESTING = 100
+
+
+class Scope(Struct, eq=False):
+    """One module call. `members` are its own operations and its calls, in running order."""
+
+    module: Module
+    call: Call
+    members: list["Scope | int"] = []
+    #: Every operation below it.
+    ops: list[int] = []
+    expanded: bool = False
+    collapsed: bool = False
+
+    def walk(self) -> Iterator["Scope"]:
+        """This scope and all below it, parents first."""
+        todo = [self]
+        while todo:
+            scope = todo.pop()
+            yield scope
+            todo += (m for m in reversed(scope.members) if isinstance(m, Scope))
+
+
+def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
+    """The scope to draw, with `expand` and `collapse` marked in it, and warnings about them."""
+    root = _call_tree(flow)
+    focus = view.focus
+    if not (focus or view.expand or view.collapse):
+        return root, []
+    expand, collapse = _matching(flow, view.expand, focus), _matching(flow, view.collapse, focus)
+    called = {call.module for call in flow.graph.calls}
+    named = {focus}.union(*expand.values(), *collapse.values())
+    for path in sorted(named & flow.modules.keys() - called, key=len):
+        _gather(root, flow.modules[path])
+    if focus:
+        root = _focused(root, flow, focus)
+    scopes = list(root.walk())
+    drawn = {scope.module.path for scope in scopes}
+    to_expand, to_collapse = set().union(*expand.values()), set().union(*collapse.values())
+    for scope in scopes[1:]:
+        scope.collapsed = scope.module.path in to_collapse
+        scope.expanded = scope.module.path in to_expand and not scope.collapsed
+    names = {name for scope in scopes for name in (scope.module.path, scope.module.type)} - {""}
+    return root, [
+        f"The {option} pattern {pattern!r} matches no module that ran.{suggest(pattern, names)}"
+        for option, matches in (("expand", expand), ("collapse", collapse))
+        for pattern, paths in matches.items()
+        if not paths & drawn
+    ]
+
+
+def _call_tree(flow: Flow) -> Scope:
+    def module(path: str) -> Module:
+        return flow.modules.get(path) or Module(path, "Module")
+
+    scopes = {call.id: Scope(module(call.module), call) for call in flow.graph.calls}
+    root = scopes.setdefault("", Scope(module(""), Call("", "")))
+    lineage = {"": [root]}
+    for call_id, scope in scopes.items():
+        if scope is not root:
+            # Calls nested past the limit count as their ancestor's own work.
+            lineage[call_id] = [*lineage[scope.call.parent or ""], scope][:MAX_NESTING]
+    for index in flow.steps:
+        line = lineage.get(flow.nodes[index].call_id, [root])
+        for depth, scope in enumerate(line):
+            if depth and not scope.ops:
+                line[depth - 1].members.append(scope)
+            scope.ops.append(index)
+        line[-1].members.append(index)
+    return root
+
+
+def _matching(flow: Flow, patterns: tuple[str, ...], focus: str) -> dict[str, set[str]]:
+    """For each glob, the paths of the modules that it names. Paths may start at the focus."""
+    matches = {}
+    for pattern in patterns:
+        match = re.compile(translate(pattern)).match
+        matches[pattern] = {
+            path
+            for path, module in flow.modules.items()
+            if path and any(map(match, (path, module.type, path.removeprefix(f"{focus}."))))
+        }
+    return matches
+
+
+def _gather(root: Scope, container: Module) -> None:
+    """Give a container that is never called, a ModuleList say, a scope around its children."""
+    prefix = f"{container.path}."
+
+    def is_inside(member: Scope | int) -> bool:
+        return isinstance(member, Scope) and member.module.path.startswith(prefix)
+
+    for scope in list(root.walk()):
+        if is_inside(scope) or not any(map(is_inside, scope.members)):
+            continue
+        members: list[Scope | int] = []
+        # Loose operations between two children go with them; another module ends the run.
+        for belongs, group in groupby(scope.members, lambda m: isinstance(m, int) or is_inside(m)):
+            run = list(group)
+            inside = [index for index, member in enumerate(run) if is_inside(member)]
+            if belongs and inside:
+                held = run[inside[0] : inside[-1] + 1]
+                ops = sorted(op for m in held for op in (m.ops if isinstance(m, Scope) else [m]))
+                call = Call(container.path, container.path, scope.call.id)
+                run[inside[0] : inside[-1] + 1] = [Scope(container, call, held, ops)]
+            members += run
+        scope.members = members
+
+
+def _focused(root: Scope, flow: Flow, path: str) -> Scope:
+    scopes = list(root.walk())
+    for scope in scopes:
+        if scope.module.path == path:
+            return scope
+    if path in flow.modules:
+        raise ViewError(
+            f"Cannot focus on {path!r}: it ran no operation of its own in this trace. "
+            "Focus on its parent, or use the input, mode or tracer that reaches it."
+        )
+    of_class = next((s.module.path for s in scopes if s.module.type == path), "")
+    hint = suggest(path, {scope.module.path for scope in scopes} - {""})
+    if of_class:
+        hint = f" Give a path and not a class name, such as {of_class!r}."
+    raise ViewError(f"Cannot focus on {path!r}: the model has no such submodule.{hint}")

@@ -1,0 +1,192 @@
+"""The lines of text in a box, and its size. Lengths are CSS pixels, and points in Graphviz."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import ceil
+from typing import NamedTuple
+
+from sphinx_modelgraph.layout.metrics import text_width
+from sphinx_modelgraph.view.figure import Box, Style
+from sphinx_modelgraph.view.wording.text import printable, short_path, shortened
+
+#: Font size and boldness of each role that text has.
+FONTS = {
+    "title": (13, True),
+    "repeat": (13, True),
+    "head": (13, False),
+    "plain": (12, False),
+    "muted": (12, False),
+    "alert": (12, True),
+    "tag": (12, True),
+}
+PADDING = 8
+_GAP = 14
+_HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
+_WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
+# What the styles other than "roomy" take off the height of a line.
+_TRIM = 3
+
+
+class Span(NamedTuple):
+    """Text in one style. `symbol` is what it links to."""
+
+    text: str
+    role: str
+    symbol: str = ""
+
+
+class Line(NamedTuple):
+    """One row of a box: `left` is centred when `right` is None. `fill` is a family, or ""."""
+
+    left: tuple[Span, ...]
+    right: tuple[Span, ...] | None
+    height: int
+    fill: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """A box's lines, and the least size that holds them."""
+
+    lines: tuple[Line, ...]
+    width: int
+    height: int
+
+
+def span(text: str, role: str, symbol: str = "") -> Span:
+    """A span whose text is one printable line."""
+    return Span(printable(text), role, symbol)
+
+
+def width_of(spans: Iterable[Span]) -> float:
+    """The width of spans set side by side."""
+    return sum(text_width(s.text, *FONTS[s.role]) for s in spans)
+
+
+@lru_cache(maxsize=1024)
+def card_of(box: Box, style: Style) -> Card:
+    """Set the text of `box` in lines."""
+    if box.form == "entry":
+        lines = _entry_lines(box)
+    elif box.form == "card":
+        lines = _card_lines(box, style)
+    else:
+        lines = _pill_lines(box, style)
+    if box.alert:
+        role = "alert" if box.is_alarming else "muted"
+        lines.append(Line((span(box.alert, role),), () if box.form == "card" else None, _ROW))
+    if style != "roomy" and box.form != "junction" and (lines[1:] or box.form == "pill"):
+        lines = [line._replace(height=max(16, line.height - _TRIM)) for line in lines]
+    height = sum(line.height for line in lines)
+    text = max(width_of(n.left) + (width_of(n.right) + _GAP if n.right else 0) for n in lines)
+    if box.form == "junction" and len(lines) == 1 and text < 12:
+        return Card(tuple(lines), height, height)
+    return Card(tuple(lines), ceil(text) + 2 * PADDING + (0 if box.form == "card" else 4), height)
+
+
+def _card_lines(box: Box, style: Style) -> list[Line]:
+    widest = _WIDEST[style]
+    words = []
+    for number, name in enumerate(box.title):
+        word = [span(shortened(name.text, 44), "title", name.symbol)]
+        words.append([span(" · ", "muted"), *word] if number else word)
+    if box.repeat > 1:
+        words[-1].append(span(f" ×{box.repeat}", "repeat"))
+    rows = _wrapped(words, widest)
+    settings = _spans(box.settings, "muted")
+    tag = _spans(box.tag or "›" * box.has_inside, "tag")
+    path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")
+    result = _spans("".join(box.results), "plain")
+    remarks = [[span(f"{', ' * bool(i)}{text}", "muted")] for i, text in enumerate(box.remarks)]
+
+    def fits(left: Sequence[Span], right: Sequence[Span]) -> bool:
+        return width_of([*left, *right]) + _GAP <= widest + 20
+
+    left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
+    if len(rows) == 1 and (style == "flat" or not path) and fits(left, right):
+        lines = [Line(left, right, _HEAD, box.family)]
+    else:
+        lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
+        corner = _spaced(settings, tag)
+        free = (line for line in lines if fits(line.left, corner))
+        if beside := next(free, None if settings else lines[0]):
+            lines[lines.index(beside)] = beside._replace(right=corner)
+        else:
+            lines.append(Line((), corner, _ROW - 2, box.family))
+        if path and result and not fits(path, result):
+            lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
+        elif path or result:
+            lines.append(Line(path, result, _ROW))
+    for number in (0, len(lines) - 1) if len(rows) == 1 and remarks else ():
+        after_path = "· " * (lines[number].left == path != ())
+        inline = _spaced(lines[number].left, _spans(after_path + ", ".join(box.remarks), "muted"))
+        if fits(inline, lines[number].right or ()):
+            lines[number], remarks = lines[number]._replace(left=inline), []
+            break
+    lines += (Line(row, (), _ROW - 2) for row in _wrapped(remarks, widest))
+    details = [Line(_spans(text, "plain"), (), _ROW, fill) for text, fill in box.details]
+    if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
+        details = [details[0]._replace(right=details[1].left)]
+    return lines + details
+
+
+def _spans(text: str, role: str) -> tuple[Span, ...]:
+    return (span(text, role),) if text else ()
+
+
+def _spaced(*parts: Sequence[Span]) -> tuple[Span, ...]:
+    """`parts` in a row, with an en space, which SVG does not collapse, between them."""
+    spans: list[Span] = []
+    for first, *rest in filter(None, parts):
+        spans += [first._replace(text=f"\u2002{first.text}") if spans else first, *rest]
+    return tuple(spans)
+
+
+def _pill_lines(box: Box, style: Style) -> list[Line]:
+    name = box.title[0]
+    outer, _, last = name.text.rpartition(".") if len(name.text) > 24 else ("", "", name.text)
+    above = [Line((span(f"{short_path(outer, 24)}.", "muted"),), None, _ROW)] if outer else []
+    head = [span(shortened(last, 40), "title", name.symbol)]
+    if box.repeat > 1:
+        head.append(span(f" ×{box.repeat}", "repeat"))
+    if box.settings:
+        head = [*_spaced(head, _spans(box.settings, "muted"))]
+    result = "".join(box.results)
+    whole = _spaced(head, _spans(result, "plain"))
+    if result and width_of(whole) > _WIDEST[style] + 20:
+        return [*above, Line(tuple(head), None, _ROW), Line((span(result, "plain"),), None, _ROW)]
+    return [*above, Line(whole, None, _PILL if box.form == "pill" and not above else _JUNCTION)]
+
+
+def _entry_lines(box: Box) -> list[Line]:
+    name = box.title[0]
+    words = [[span(shortened(name.text, 80), "title", name.symbol)]]
+    # Break after commas, and inside a value only when it is too long for a line.
+    words += (
+        [span(text, "head")]
+        for text in re.findall(r".{1,48}?(?:,(?= \w+=)|$)|.{1,48}", box.settings, re.S)
+    )
+    rows = _wrapped(words, _WIDEST["entry"], strip=" ")
+    lines = [Line(row, None, _HEAD if len(rows) == 1 else _ROW, box.family) for row in rows]
+    fill = box.family if box.family in ("parameter", "saved") else ""
+    if box.path:
+        lines.append(Line((span(short_path(box.path, 56), "muted"),), None, _ROW - 2, fill))
+    texts = [(text, fill) for text in box.results if text] + list(box.details)
+    return lines + [Line((span(shortened(t, 72), "plain"),), None, _ROW - 1, f) for t, f in texts]
+
+
+def _wrapped(
+    words: Sequence[Sequence[Span]], widest: float, strip: str = " ·,"
+) -> list[tuple[Span, ...]]:
+    rows: list[list[Span]] = []
+    for word in words:
+        if rows and width_of([*rows[-1], *word]) <= widest:
+            rows[-1] += word
+        elif rows:
+            first = word[0]._replace(text=word[0].text.lstrip(strip))
+            rows.append([first, *word[1:]] if first.text else list(word[1:]))
+        else:
+            rows.append(list(word))
+    return [tuple(row) for row in rows]

@@ -1,0 +1,123 @@
+"""A Scene: a figure with coordinates, as plain data. Every file format shows the same Scene.
+
+Lengths are CSS pixels. The origin is the top left corner of a panel, or of the page, and y grows
+downwards. A `role` names a colour of the palette, such as "conv" or "border".
+"""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from sphinx_modelgraph.layout.cards import Line, Span
+from sphinx_modelgraph.view.figure import Emphasis
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+
+
+class Rect(NamedTuple):
+    """A rectangle, by its top left corner and its size."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+
+class Text(Struct, frozen=True):
+    """One line of text outside any box. It starts at the left of `rect`, centred in its height."""
+
+    spans: tuple[Span, ...]
+    rect: Rect
+
+
+class Polygon(Struct, frozen=True):
+    """A free shape: a face of a slab, a legend's swatch, or the band that ties a box to a panel."""
+
+    points: tuple[Point, ...]
+    role: str
+    #: "light" and "dark" shade the role's colour for a slab's faces. "wash" is faint and has no
+    #: outline.
+    shade: Literal["", "light", "dark", "wash"] = ""
+
+
+class PlacedBox(Struct, frozen=True):
+    """A box of the Figure. Its `lines` fill `rect` from the top, each with its own height."""
+
+    id: str
+    #: "slabs" has no outline of its own: it is its `polygons` and `texts`, all within `rect`.
+    shape: Literal["card", "entry", "pill", "circle", "slabs"]
+    rect: Rect
+    role: str
+    lines: tuple[Line, ...] = ()
+    border: str = "border"
+    emphasis: Emphasis = ""
+    polygons: tuple[Polygon, ...] = ()
+    texts: tuple[Text, ...] = ()
+
+
+class PlacedFrame(Struct, frozen=True):
+    """A frame of the Figure. `pile` holds the outlines that show behind it, the furthest first."""
+
+    id: str
+    rect: Rect
+    texts: tuple[Text, ...] = ()
+    pile: tuple[Rect, ...] = ()
+    emphasis: Emphasis = ""
+
+
+class Route(Struct, frozen=True):
+    """The way of an arrow from the border of one box to that of another, both given by index.
+
+    `points` are the corners of a line, which are rounded when it is drawn. If `is_curve`, they are
+    the control points of cubic Bézier segments instead. The last point is the arrow's tip.
+    """
+
+    source: int
+    target: int
+    points: tuple[Point, ...]
+    kind: Literal["tensor", "value", "loop"] = "tensor"
+    is_curve: bool = False
+    label: Text | None = None
+    emphasis: Emphasis = ""
+
+
+class PlacedPanel(Struct, frozen=True):
+    """One panel with its heading and notes. `boxes` and `frames` are in the Panel's order."""
+
+    width: float
+    height: float
+    boxes: tuple[PlacedBox, ...]
+    routes: tuple[Route, ...]
+    frames: tuple[PlacedFrame, ...] = ()
+    #: The heading, the notes, text beside boxes and a legend's words.
+    texts: tuple[Text, ...] = ()
+    polygons: tuple[Polygon, ...] = ()
+    #: The role of the line around the panel, or "" for none.
+    border: str = ""
+    #: Which arrangement placed the boxes, such as "spine" or "dot".
+    arrangement: str = ""
+
+
+class Scene(Struct, frozen=True):
+    """Every panel of a Figure, in its order, and the page that holds those shown at first."""
+
+    width: float
+    height: float
+    panels: tuple[PlacedPanel, ...]
+    #: The top left corner on the page of each panel that is shown at first.
+    places: tuple[Point, ...]
+    #: Bands from a box to the panel of its inside. They lie behind the panels.
+    ties: tuple[Polygon, ...] = ()
+    #: The notes on the figure as a whole.
+    texts: tuple[Text, ...] = ()

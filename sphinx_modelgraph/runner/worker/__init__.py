@@ -1,0 +1,62 @@
+"""What a worker process runs. The pool starts it by name, and nothing imports it."""
+
+import faulthandler
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import BinaryIO
+
+import msgspec
+
+from sphinx_modelgraph.errors import missing_torch
+from sphinx_modelgraph.runner.jobs import (
+    Failed,
+    Job,
+    MatchJob,
+    Problem,
+    RenderJob,
+    Reply,
+    TraceJob,
+    WorkerSettings,
+)
+from sphinx_modelgraph.runner.worker.limits import Limits, log_exception
+from sphinx_modelgraph.runner.worker.render import render
+
+
+def main() -> None:
+    """Answer each line of standard input with one of standard output, until it closes."""
+    settings = msgspec.json.decode(sys.argv.pop(), type=WorkerSettings)
+    jobs, replies, log = _take_streams()
+    faulthandler.enable(log)
+    sys.excepthook = lambda *error: log_exception(log, error[1])
+    limits = Limits(log, settings.max_memory)
+
+    @cache
+    def model_host() -> Callable[[TraceJob | MatchJob], Reply]:
+        try:
+            from sphinx_modelgraph.runner.worker.host import Host
+        except Exception as error:
+            absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
+            message = str(missing_torch()) + ("" if absent else f" Importing it gave: {error}")
+            return lambda job: Failed(Problem("trace", message), missing="torch")
+        return Host(settings, limits).run
+
+    for line in jobs:
+        job = msgspec.json.decode(line, type=Job)
+        if isinstance(job, RenderJob):
+            with limits.applied(settings.timeout):
+                reply: Reply = render(job, settings.dot)
+        else:
+            reply = model_host()(job)
+        replies.write(msgspec.json.encode(reply) + b"\n")
+        replies.flush()
+
+
+def _take_streams() -> tuple[BinaryIO, BinaryIO, BinaryIO]:
+    """Keep the standard streams for ourselves; a model reads nothing and prints to nowhere."""
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(2), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in range(3):
+        os.dup2(nowhere, descriptor)
+    return streams

@@ -1,0 +1,1 @@
+"""The first step of a view: operations are fused and folded into a tree of items."""

@@ -1,0 +1,178 @@
+"""Passes that put neighbouring items of a level into one box."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import groupby, pairwise
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.analysis.families import plain_name
+from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.view.simplify.items import Item, combined
+from sphinx_modelgraph.view.simplify.wiring import Level
+
+# The second is the order of pre-activation networks.
+_ROWS = (
+    ("conv", "norm", "activation"),
+    ("norm", "activation", "conv"),
+    ("conv", "activation", "norm"),
+    ("linear", "norm", "activation"),
+    ("conv", "norm"),
+    ("conv", "activation"),
+    ("linear", "activation"),
+    ("norm", "activation"),
+)
+_LEADS = {row[0] for row in _ROWS}
+_SMALLEST_GROUP = 3
+# In operations.
+_LONG_FUNCTION = 20
+
+
+def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Level:
+    """A convolution, norm and activation that feed nothing but each other become a row."""
+    consumers = level.consumers()
+    taken: set[Item] = set()
+    merges = []
+    for item in level.sources:
+        if item.family not in _LEADS or item in taken or not _is_plain_layer(item):
+            continue
+        chain = [item]
+        while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
+            if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
+                break
+            if regions and (regions[item] is not regions[users[0]] or item.copies > 1):
+                break
+            chain.append(users[0])
+        while len(chain) > 1:
+            parts = [
+                part for link in chain for part in (link.parts if link.kind == "row" else [link])
+            ]
+            if tuple(part.family for part in parts) in _ROWS:
+                lead = next((link for link in chain if link.family in ("conv", "linear")), item)
+                merges.append(
+                    (chain, replace(combined("row", chain, lead.path, lead.family), parts=parts))
+                )
+                taken.update(chain)
+                break
+            chain.pop()
+    return level.merged(merges)
+
+
+def _is_plain_layer(item: Item) -> bool:
+    named = item.scope is not None and (item.scope.collapsed or item.scope.expanded)
+    return item.kind in ("op", "layer", "row") and bool(item.family) and not named
+
+
+def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
+    """A running total is one junction with many terms, which leaves the terms free to fold."""
+
+    def is_sum(item: Item) -> bool:
+        is_add = plain_name(plumbing.flow.nodes[item.ops[0]].op) == "add"
+        return is_add and len(level.sources[item]) == len(item.entering) == 2
+
+    sums = [item for item in level.sources if item.family == "junction" and is_sum(item)]
+    if len(sums) < 2:
+        return level
+    consumers = level.consumers()
+    totals: dict[Item, list[Item]] = {}
+    for item in sums:
+        partial = (s for s in level.sources[item] if s in totals and consumers[s] == [item])
+        totals[item] = totals.pop(next(partial, item), [])
+        totals[item].append(item)
+    return level.merged(
+        (adds, replace(combined("op", adds, family="junction"), parts=()))
+        for adds in totals.values()
+        if len(adds) > 1
+    )
+
+
+def group_formulas(level: Level) -> Level:
+    """Arithmetic that turns one tensor into one other, as a rotary embedding does, is a group."""
+    inner = level.inner
+    if sum(map(_is_arithmetic, inner)) < _SMALLEST_GROUP:
+        return level
+    root: dict[Item, Item] = {}
+    formula: dict[Item, list[Item]] = {}
+    for item in filter(_is_arithmetic, inner):
+        sources = level.sources[item]
+        roots = {root.get(source, source) for source in sources}
+        if len(roots) != 1:
+            continue
+        root[item] = roots.pop()
+        joined = sorted(
+            {id(formula[s]): formula[s] for s in sources if s in formula}.values(), key=len
+        )
+        members = joined.pop() if joined else []
+        for member in [*(m for other in joined for m in other), item]:
+            members.append(member)
+            formula[member] = members
+    consumers = level.consumers()
+    in_order: dict[int, list[Item]] = defaultdict(list)
+    for item in inner:
+        if item in formula:
+            in_order[id(formula[item])].append(item)
+    merges = []
+    for parts in in_order.values():
+        inside = set(parts)
+        exits = [part for part in parts if not inside.issuperset(consumers[part])]
+        if _SMALLEST_GROUP <= len(parts) < len(inner) and exits == parts[-1:]:
+            merges.append((parts, combined("group", parts)))
+    return level.merged(merges)
+
+
+def _is_arithmetic(item: Item) -> bool:
+    return item.kind == "op" and item.family in ("", "junction")
+
+
+def group_loose_ops(
+    level: Level, flow: Flow, regions: Mapping[Item, object], only_long_functions: bool = False
+) -> Level:
+    """Each run of operations between two modules becomes a group, or one for each function."""
+    merges = []
+    inner = level.inner
+    # A function that holds the whole level tells nothing apart.
+    is_all_loose = all(map(is_loose, inner))
+    depth = len(flow.shared_via(op for item in inner for op in item.ops)) if is_all_loose else 0
+
+    def place(item: Item) -> tuple[object, tuple[str, ...]] | None:
+        if not is_loose(item):
+            return None
+        return regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
+
+    for key, group in groupby(inner, place):
+        run = list(group)
+        if key is None or not 1 < len(run) < len(inner):
+            continue
+        is_long = sum(len(item.ops) for item in run) >= _LONG_FUNCTION and not is_all_loose
+        if (key[1] and is_long) if only_long_functions else (key[1] or len(run) >= _SMALLEST_GROUP):
+            merges.append((run, combined("group", run)))
+    return level.merged(merges)
+
+
+def is_loose(item: Item) -> bool:
+    """Whether an item holds no module."""
+    return item.scope is None and all(map(is_loose, item.parts))
+
+
+def group_evenly(level: Level, most: int) -> Level:
+    """Cut a level into at most `most` groups, near even places where few edges cross."""
+    inner = level.inner
+    position = {item: index for index, item in enumerate(inner)}
+    change = [0] * (len(inner) + 1)
+    for item, users in level.consumers().items():
+        if item in position and users:
+            change[position[item] + 1] += 1
+            change[max(position.get(user, len(inner) - 1) for user in users) + 1] -= 1
+    crossing = [0]
+    for step in change[1:]:
+        crossing.append(crossing[-1] + step)
+    size = len(inner) / most
+    cuts = {0, len(inner)}
+    for number in range(1, most):
+        ideal = number * size
+        near = range(max(1, round(ideal - size / 2)), min(len(inner), round(ideal + size / 2) + 1))
+        cuts.add(min(near, key=lambda cut: (crossing[cut], abs(cut - ideal)), default=0))
+    edges = sorted(cuts)
+    runs = [inner[start:stop] for start, stop in pairwise(edges)]
+    return level.merged((run, combined("group", run)) for run in runs if 1 < len(run) < len(inner))

@@ -1,0 +1,70 @@
+"""The edges between the items of one level, bridged across whatever is hidden."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.view.simplify.items import Item
+
+
+@dataclass(frozen=True)
+class Level:
+    """Inputs, then items in running order, then outputs, each with the items that feed it."""
+
+    sources: dict[Item, list[Item]]
+
+    @cached_property
+    def inner(self) -> list[Item]:
+        """The items between the inputs and the outputs."""
+        return [item for item in self.sources if item.kind not in ("input", "output")]
+
+    def consumers(self) -> dict[Item, list[Item]]:
+        """For each item, those that it feeds."""
+        consumers: dict[Item, list[Item]] = {item: [] for item in self.sources}
+        for item, sources in self.sources.items():
+            for source in sources:
+                consumers[source].append(item)
+        return consumers
+
+    def merged(self, merges: Iterable[tuple[Sequence[Item], Item]]) -> "Level":
+        """The level with each set of items replaced by one, in the place of the last of them."""
+        merges = list(merges)
+        if not merges:
+            return self
+        heir = {old: new for olds, new in merges for old in olds}
+        feeding: dict[Item, dict[Item, None]] = {}
+        for item, sources in self.sources.items():
+            target = heir.get(item, item)
+            feeding[target] = feeding.pop(target, {})
+            feeding[target].update((heir.get(source, source), None) for source in sources)
+        return Level({item: [s for s in fed if s is not item] for item, fed in feeding.items()})
+
+    def pattern(self) -> tuple[tuple[int, ...], ...]:
+        """The wiring by position, which is the same for the same structure."""
+        position = {item: index for index, item in enumerate(self.inner)}
+        return tuple(
+            tuple(sorted({position.get(source, -1) for source in self.sources[item]}))
+            for item in position
+        )
+
+
+def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:
+    """Connect `items`, inputs and outputs included. Those of `ops` that are in none are bridged."""
+    owner = {op: item for item in items for op in item.ops}
+    entry = {outlet: item for item in items if item.kind == "input" for outlet in item.results}
+    bridged: dict[int, list[Item]] = {}
+
+    def origins(outlets: list[Outlet]) -> list[Item]:
+        found: dict[Item, None] = {}
+        for outlet in outlets:
+            if item := owner.get(outlet[0]) or entry.get(outlet):
+                found[item] = None
+            else:
+                found.update(dict.fromkeys(bridged.get(outlet[0], ())))
+        return list(found)
+
+    for op in ops:
+        if op not in owner:
+            bridged[op] = origins(flow.operands[op])
+    return Level({item: [s for s in origins(item.entering) if s is not item] for item in items})

@@ -1,0 +1,51 @@
+"""What hovering over an item's box tells."""
+
+from collections.abc import Sequence
+
+from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.graph import Module
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.differences import typical
+from sphinx_modelgraph.view.wording.text import flops_text, plural, shape_text, shortened
+
+
+def tooltip_of(item: Item, costs: Costs) -> tuple[str, ...]:
+    """Everything about an item that its box has no room for."""
+    item = item.first or item
+    member = typical(item)
+    lines = [
+        _full_name(part, costs) for part in (member.parts if member.kind == "row" else [member])
+    ]
+    if item.kind not in ("input", "output"):
+        lines.append(item.path)
+        lines.append(_tensors("in", item.entering, costs))
+    lines.append(_tensors("out" if item.kind != "input" else "in", item.results, costs))
+    weights = costs.weights(item).values()
+    if count := sum(weight.size for weight in weights):
+        frozen = sum(weight.size for weight in weights if not weight.trainable)
+        lines.append(plural(count, "parameter") + (f", {frozen:,} frozen" if frozen else ""))
+    if any(flops := costs.flops(item.ops)):
+        lines.append(f"FLOPs: {flops_text(*flops)}")
+    return tuple(filter(None, lines))
+
+
+def _full_name(item: Item, costs: Costs) -> str:
+    if item.scope:
+        return module_text(item.scope.module)
+    if item.kind == "op":
+        node = costs.flow.nodes[item.ops[0]]
+        return f"{node.op}({shortened(node.arguments, 200)})"
+    return item.path if item.kind != "group" else plural(costs.work(item), "operation")
+
+
+def _tensors(label: str, outlets: Sequence[Outlet], costs: Costs) -> str:
+    results = [costs.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
+    texts = [f"{shape_text(r)} {r.dtype or ''}".strip() for r in results[:4]]
+    more = f" and {len(results) - 4} more" if len(results) > 4 else ""
+    return f"{label}: {', '.join(texts)}{more}" if texts else ""
+
+
+def module_text(module: Module) -> str:
+    """A module as it prints itself, without its children."""
+    return f"{module.type}({shortened(module.settings, 400)})" if module.settings else module.type
