@@ -13,11 +13,11 @@ from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
 from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.extension.directive_uses import directive_uses, modelgraph_slot
 from sphinx_modelgraph.extension.directives import add_caption, fill_holder, numbered
 from sphinx_modelgraph.extension.orders import Context
 from sphinx_modelgraph.extension.patterns import match_patterns
 from sphinx_modelgraph.extension.settings import settings_of
-from sphinx_modelgraph.extension.uses import modelgraph_slot, uses_of
 from sphinx_modelgraph.extension.warn import logger
 from sphinx_modelgraph.runner import Order, Problem
 
@@ -67,7 +67,7 @@ def _has_figure(node: nodes.Element) -> bool:
 
 def _remark_on_idle_patterns(app: Sphinx, env: BuildEnvironment) -> None:
     """Not a warning, since a project may build only a part of its docs."""
-    uses = (use for in_page in uses_of(env).values() for use in in_page)
+    uses = (use for in_page in directive_uses(env).values() for use in in_page)
     orders = (use.order for use in uses if isinstance(use.order, Order))
     names = {request.target.partition("(")[0] for order in orders for request in order.requests}
     names.update(env.domaindata["py"]["objects"])

@@ -11,16 +11,16 @@ from sphinx.builders import Builder
 from sphinx.environment import BuildEnvironment
 from sphinx.util.display import status_iterator
 
+from sphinx_modelgraph.extension.directive_uses import DirectiveUse, directive_uses
 from sphinx_modelgraph.extension.pages import Pages
 from sphinx_modelgraph.extension.settings import settings_of
-from sphinx_modelgraph.extension.uses import Use, uses_of
 from sphinx_modelgraph.extension.warn import logger, warn
 from sphinx_modelgraph.runner import (
     Cache,
     Finished,
     Form,
+    OrderResult,
     Problem,
-    Result,
     Runner,
     Sources,
     Store,
@@ -33,18 +33,18 @@ _BLIND = ("gettext", "linkcheck", "doctest", "coverage", "changes", "spelling")
 
 
 @dataclass(frozen=True)
-class Build:
+class SiteBuild:
     """What the writing phase needs to know."""
 
-    results: dict[Use, Result]
+    results: dict[DirectiveUse, OrderResult]
     pages: Pages
     sources: Sources
 
 
-_builds: WeakKeyDictionary[Sphinx, Build] = WeakKeyDictionary()
+_builds: WeakKeyDictionary[Sphinx, SiteBuild] = WeakKeyDictionary()
 
 
-def build_of(app: Sphinx) -> Build | None:
+def build_of(app: Sphinx) -> SiteBuild | None:
     """None until the orders are filled, and for a builder that needs none."""
     return _builds.get(app)
 
@@ -64,7 +64,7 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     is tried and reported again."""
     if app.builder.name in _BLIND:
         return []
-    uses = [use for _, in_page in sorted(uses_of(env).items()) for use in in_page]
+    uses = [use for _, in_page in sorted(directive_uses(env).items()) for use in in_page]
     form = figure_form(app.builder)
     orders = {
         use: replace(use.order, form=form) if use.order.form == "drawing" else use.order
@@ -74,7 +74,7 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     runner = _make_runner(app)
     filled = runner.fill(set(orders.values())) if orders else {}
     results = {
-        use: Result(problems=(use.order,))
+        use: OrderResult(problems=(use.order,))
         if isinstance(use.order, Problem)
         else filled[orders[use]]
         for use in uses
@@ -84,7 +84,7 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     for use, result in results.items():
         for problem in result.problems:
             warn(problem, use.location)
-    _builds[app] = Build(results, Pages(app, results), runner.traces.sources)
+    _builds[app] = SiteBuild(results, Pages(app, results), runner.traces.sources)
     return _builds[app].pages.outdated()
 
 

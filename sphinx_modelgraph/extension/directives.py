@@ -11,11 +11,11 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util.docutils import SphinxDirective
 
 from sphinx_modelgraph.errors import RequestError
+from sphinx_modelgraph.extension.directive_uses import DirectiveUse, modelgraph_slot
 from sphinx_modelgraph.extension.orders import Context, check_one_source
 from sphinx_modelgraph.extension.patterns import Options
 from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.syntax import Typed, read_directive
-from sphinx_modelgraph.extension.uses import Use, modelgraph_slot
 from sphinx_modelgraph.request import is_pattern, parse_options, parse_target, split_targets
 from sphinx_modelgraph.runner import Form, Order, Problem, digest
 
@@ -106,7 +106,7 @@ def fill_holder(
     holder: nodes.Element, env: BuildEnvironment, order: Order | Problem, options: Options
 ) -> None:
     """Give a figure or table the slot for `order`."""
-    use = Use(
+    use = DirectiveUse(
         docname=env.docname,
         location=f"{holder.source}:{holder.line or ''}",
         id=f"modelgraph-{digest(env.docname.encode())[:6]}-{env.new_serialno('modelgraph')}",

@@ -10,9 +10,9 @@ from sphinx.writers.html5 import HTML5Translator
 
 from sphinx_modelgraph.draw import STATIC, Drawing, figure_html
 from sphinx_modelgraph.extension.build import figure_form
+from sphinx_modelgraph.extension.directive_uses import DirectiveUse, directive_uses
 from sphinx_modelgraph.extension.links import Linker
 from sphinx_modelgraph.extension.tables import TABLE_CLASS
-from sphinx_modelgraph.extension.uses import Use, uses_of
 from sphinx_modelgraph.runner import write_whole
 
 ERROR_CLASS = "modelgraph-error"
@@ -24,7 +24,7 @@ class modelgraph_viewer(nodes.General, nodes.Element):
     """Holds finished `markup`. A raw node would put every label into the site's search index."""
 
 
-def viewer_node(drawing: Drawing, use: Use, linker: Linker) -> modelgraph_viewer:
+def viewer_node(drawing: Drawing, use: DirectiveUse, linker: Linker) -> modelgraph_viewer:
     hrefs = {key: linker.href(key, symbol) for key, symbol in drawing.symbols.items()}
     links = {key: href for key, href in hrefs.items() if href}
     markup = figure_html(drawing, id=use.id, links=links, alt=use.alt, width=use.width)
@@ -42,7 +42,7 @@ def _has_viewer(app: Sphinx) -> bool:
 
 def _copy_assets(app: Sphinx, env: BuildEnvironment) -> None:
     """Before pages are written, because each page quotes the checksum of its assets."""
-    if _has_viewer(app) and uses_of(env):
+    if _has_viewer(app) and directive_uses(env):
         for asset in (_STYLE, _SCRIPT, _TABLE_STYLE):
             copy = Path(app.outdir, "_static", asset.name)
             if not copy.exists() or copy.read_bytes() != asset.read_bytes():

@@ -11,14 +11,14 @@ from pathlib import Path
 import msgspec
 from sphinx.application import Sphinx
 
-from sphinx_modelgraph.extension.uses import Use
-from sphinx_modelgraph.runner import Result, digest, write_whole
+from sphinx_modelgraph.extension.directive_uses import DirectiveUse
+from sphinx_modelgraph.runner import OrderResult, digest, write_whole
 
 
 class Pages:
     """Keeps, for one builder and output folder, a digest of what each page was written with."""
 
-    def __init__(self, app: Sphinx, results: Mapping[Use, Result]) -> None:
+    def __init__(self, app: Sphinx, results: Mapping[DirectiveUse, OrderResult]) -> None:
         shown = defaultdict(list)
         for use, result in results.items():
             shown[use.docname].append(result.key or result.problems)

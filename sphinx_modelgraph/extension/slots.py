@@ -10,18 +10,18 @@ from sphinx.application import Sphinx
 from sphinx.transforms.post_transforms import SphinxPostTransform
 
 from sphinx_modelgraph.extension.build import build_of, figure_form
+from sphinx_modelgraph.extension.directive_uses import DirectiveUse, modelgraph_slot
 from sphinx_modelgraph.extension.html import ERROR_CLASS, viewer_node
 from sphinx_modelgraph.extension.latex import fit_to_page
 from sphinx_modelgraph.extension.links import Linker
 from sphinx_modelgraph.extension.tables import fill_table, one_cell
-from sphinx_modelgraph.extension.uses import Use, modelgraph_slot
-from sphinx_modelgraph.runner import Rendered, Result, digest, write_whole
+from sphinx_modelgraph.runner import OrderResult, Rendered, digest, write_whole
 
 
 def _fill_slots(app: Sphinx, doctree: nodes.document, docname: str) -> None:
     build = build_of(app)
     for slot in list(doctree.findall(modelgraph_slot)):
-        use: Use = slot["use"]
+        use: DirectiveUse = slot["use"]
         holder = slot.parent
         if build is None or use not in build.results:
             holder.remove(slot)
@@ -40,7 +40,7 @@ def _fill_slots(app: Sphinx, doctree: nodes.document, docname: str) -> None:
 
 
 def _fill_figure(app: Sphinx, slot: modelgraph_slot, rendered: Rendered, linker: Linker) -> None:
-    use: Use = slot["use"]
+    use: DirectiveUse = slot["use"]
     if rendered.drawing is None:
         image = _image(app, use, rendered)
         slot.replace_self(image)
@@ -55,7 +55,7 @@ def _fill_figure(app: Sphinx, slot: modelgraph_slot, rendered: Rendered, linker:
         slot.replace_self(nodes.paragraph("", use.alt or rendered.drawing.description))
 
 
-def _image(app: Sphinx, use: Use, rendered: Rendered) -> nodes.image:
+def _image(app: Sphinx, use: DirectiveUse, rendered: Rendered) -> nodes.image:
     name = f"modelgraph-{digest(rendered.picture)[:16]}.{figure_form(app.builder)}"
     path = Path(app.doctreedir, "modelgraph-pictures", name)
     write_whole(path, rendered.picture)
@@ -67,7 +67,7 @@ def _image(app: Sphinx, use: Use, rendered: Rendered) -> nodes.image:
     return image
 
 
-def _notice(app: Sphinx, result: Result) -> nodes.paragraph:
+def _notice(app: Sphinx, result: OrderResult) -> nodes.paragraph:
     # The page is published, so it should not say where the project lies on this machine.
     message = result.problems[0].message.replace(f"{app.confdir}{os.sep}", "")
     return nodes.paragraph("", f"This model could not be shown. {message}", classes=[ERROR_CLASS])

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from docutils import nodes
 
+from sphinx_modelgraph.extension.directive_uses import modelgraph_slot
 from sphinx_modelgraph.extension.latex import breakable, fit_table
 from sphinx_modelgraph.extension.links import Linker
-from sphinx_modelgraph.extension.uses import modelgraph_slot
 from sphinx_modelgraph.layout.table import Row, Table
 
 TABLE_CLASS = "modelgraph-table"

@@ -3,7 +3,7 @@
 from sphinx_modelgraph.runner.cache import Cache
 from sphinx_modelgraph.runner.files import write_whole
 from sphinx_modelgraph.runner.jobs import Form, Problem, Rendered, WorkerSettings
-from sphinx_modelgraph.runner.orders import Finished, Order, Result, Runner
+from sphinx_modelgraph.runner.orders import Finished, Order, OrderResult, Runner
 from sphinx_modelgraph.runner.sources import Sources, digest, is_library
 from sphinx_modelgraph.runner.stored import Store
 from sphinx_modelgraph.runner.traces import Traces
@@ -13,9 +13,9 @@ __all__ = [
     "Finished",
     "Form",
     "Order",
+    "OrderResult",
     "Problem",
     "Rendered",
-    "Result",
     "Runner",
     "Sources",
     "Store",

@@ -46,7 +46,7 @@ class Order(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Result:
+class OrderResult:
     """With neither `rendered` nor a problem, an optional target was not a model."""
 
     rendered: Rendered | None = None
@@ -71,7 +71,7 @@ class Runner:
     #: The most workers at a time; None chooses by the processors and the amount of work.
     jobs: int | None = None
 
-    def fill(self, orders: Collection[Order]) -> dict[Order, Result]:
+    def fill(self, orders: Collection[Order]) -> dict[Order, OrderResult]:
         traced = self._trace(orders)
         renders = {
             order: RenderJob(traces, order.view, order.form)
@@ -81,10 +81,10 @@ class Runner:
         rendered = self._render(set(renders.values()))
         results = {}
         for order, (traces, problems) in traced.items():
-            result = rendered[renders[order]] if traces else Result()
+            result = rendered[renders[order]] if traces else OrderResult()
             if not (traces or problems or order.optional):
                 problems = (_NO_MODEL,)
-            results[order] = Result(result.rendered, problems + result.problems, result.key)
+            results[order] = OrderResult(result.rendered, problems + result.problems, result.key)
         return results
 
     def _trace(self, orders: Collection[Order]) -> dict[Order, _Traced]:
@@ -107,7 +107,7 @@ class Runner:
             )
         return traced
 
-    def _render(self, jobs: Collection[RenderJob]) -> dict[Job, Result]:
+    def _render(self, jobs: Collection[RenderJob]) -> dict[Job, OrderResult]:
         cache, sources = self.traces.cache, self.traces.sources
         dot = self.settings.dot or os.environ.get("MODELGRAPH_DOT")
         tools = [sources.digest("library:graphviz"), sources.digest("library:pygraphviz")]
@@ -156,8 +156,8 @@ def _trace_jobs(order: Order, matches: dict[Question, Answer]) -> list[TraceJob]
     return list(jobs.values())
 
 
-def _result(outcome: Outcome | None, key: str) -> Result:
+def _result(outcome: Outcome | None, key: str) -> OrderResult:
     if isinstance(outcome, Failed):
-        return Result(problems=(outcome.problem,))
+        return OrderResult(problems=(outcome.problem,))
     assert isinstance(outcome, Rendered)
-    return Result(outcome, outcome.problems, key)
+    return OrderResult(outcome, outcome.problems, key)

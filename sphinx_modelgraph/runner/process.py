@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from sphinx_modelgraph.runner.deaths import explain_death
+from sphinx_modelgraph.runner.crashes import explain_crash
 from sphinx_modelgraph.runner.jobs import Died, Job, Outcome, Reply, Spent, WorkerSettings
 from sphinx_modelgraph.runner.sources import search_path
 
@@ -88,7 +88,7 @@ class Worker:
         self._log.seek(self._log_read)
         log = self._log.read().decode(errors="replace")
         self._log_read = self._log.tell()
-        return explain_death(job, reply.status, log, self._settings)
+        return explain_crash(job, reply.status, log, self._settings)
 
     def stop(self) -> None:
         """End the worker and its children now. Any thread may call this, also during a job."""

@@ -11,7 +11,7 @@ from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.stored import Store
 
 Question = TraceJob | MatchJob
-Run = Callable[[Sequence[Job]], Iterator[tuple[Job, Outcome]]]
+RunJobs = Callable[[Sequence[Job]], Iterator[tuple[Job, Outcome]]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Traces:
     #: The targets that a pattern chose and that could not be built for want of arguments.
     passed_over: set[str] = field(default_factory=set)
 
-    def answer(self, jobs: Iterable[Question], run: Run) -> dict[Question, Answer]:
+    def answer(self, jobs: Iterable[Question], run: RunJobs) -> dict[Question, Answer]:
         outcomes = {job: self._without_worker(job) for job in jobs}
         # In order of name, so that a worker meets the models of one module together.
         for job, outcome in run(sorted((j for j, o in outcomes.items() if o is None), key=str)):

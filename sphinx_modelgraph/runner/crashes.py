@@ -10,7 +10,7 @@ from sphinx_modelgraph.runner.sources import is_library
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 
 
-def explain_death(job: Job, status: int, log: str, settings: WorkerSettings) -> Failed:
+def explain_crash(job: Job, status: int, log: str, settings: WorkerSettings) -> Failed:
     """`log` holds what faulthandler wrote, or why Python could not start the worker."""
     drawing = isinstance(job, RenderJob)
     if re.search(r"^Timeout \(", log, re.MULTILINE):

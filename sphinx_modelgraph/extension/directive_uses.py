@@ -11,7 +11,7 @@ from sphinx_modelgraph.runner import Order, Problem
 
 
 @dataclass(frozen=True)
-class Use:
+class DirectiveUse:
     docname: str
     #: "file:line", for warnings.
     location: str
@@ -27,7 +27,7 @@ class modelgraph_slot(nodes.General, nodes.Element):
     """Holds the place, in a figure or a table, of what its `use` will give."""
 
 
-def uses_of(env: BuildEnvironment) -> dict[str, list[Use]]:
+def directive_uses(env: BuildEnvironment) -> dict[str, list[DirectiveUse]]:
     """The uses in each document."""
     return vars(env).setdefault("modelgraph_uses", {})
 
@@ -35,20 +35,22 @@ def uses_of(env: BuildEnvironment) -> dict[str, list[Use]]:
 def _collect(app: Sphinx, doctree: nodes.document) -> None:
     """From the finished document: some extensions parse a docstring only to throw it away."""
     if uses := [slot["use"] for slot in doctree.findall(modelgraph_slot)]:
-        uses_of(app.env)[app.env.docname] = uses
+        directive_uses(app.env)[app.env.docname] = uses
 
 
 def _purge(app: Sphinx, env: BuildEnvironment, docname: str) -> None:
-    uses_of(env).pop(docname, None)
+    directive_uses(env).pop(docname, None)
 
 
 def _merge(
     app: Sphinx, env: BuildEnvironment, docnames: Collection[str], other: BuildEnvironment
 ) -> None:
-    uses_of(env).update({name: uses for name, uses in uses_of(other).items() if name in docnames})
+    directive_uses(env).update(
+        {name: uses for name, uses in directive_uses(other).items() if name in docnames}
+    )
 
 
-def setup_uses(app: Sphinx) -> None:
+def setup_directive_uses(app: Sphinx) -> None:
     app.add_node(modelgraph_slot)
     app.connect("doctree-read", _collect, priority=900)
     app.connect("env-purge-doc", _purge)
