@@ -2,16 +2,23 @@
 
 from sphinx_modelgraph.request.inputs import Inputs, TensorSpec, parse_inputs
 from sphinx_modelgraph.request.line import split_line
-from sphinx_modelgraph.request.options import DETAILS, OPTIONS, Option, parse_options
+from sphinx_modelgraph.request.options import (
+    DETAILS,
+    OPTIONS,
+    PLUMBING_KINDS,
+    Option,
+    parse_options,
+)
 from sphinx_modelgraph.request.requests import TraceRequest, ViewOptions, make_request, make_view
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
 from sphinx_modelgraph.request.target import CallOf, Name, parse_target
-from sphinx_modelgraph.request.targets import is_pattern, split_targets
+from sphinx_modelgraph.request.target_lists import is_pattern, split_targets
 
 __all__ = [
     "DEFAULT_MAX_MEMORY",
     "DETAILS",
     "OPTIONS",
+    "PLUMBING_KINDS",
     "CallOf",
     "Inputs",
     "Name",

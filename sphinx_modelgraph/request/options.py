@@ -6,11 +6,22 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.request.constructor import parse_arguments, parse_values
+from sphinx_modelgraph.request.entries import Entries, parse_entries
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.shapes import MAX_SIZE
 
-DETAILS = ("shapes", "params", "flops", "dtype", "grad", "memory-format", "plumbing")
-Group = Literal["trace", "view", "figure"]
+#: The kinds of plumbing that `show` and `hide` can name one by one.
+PLUMBING_KINDS = (
+    *("reshapes", "slices", "casts", "copies", "padding", "dropout", "masks", "positions"),
+    *("caches", "sizes", "indices", "checks", "weights", "unused"),
+)
+#: Every word that `show` and `hide` take.
+DETAILS = (
+    *("shapes", "params", "flops", "dtype", "grad", "memory-format", "paths", "notes"),
+    *("plumbing", *PLUMBING_KINDS),
+)
+Group = Literal["trace", "view", "table", "figure"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,8 @@ class Option:
     group: Group
     parse: Callable[[Any], Any]
     help: str
+    #: An empty value says something, and is no slip.
+    may_be_empty: bool = False
 
 
 def _choice(*choices: str) -> Callable[[Any], str]:
@@ -99,7 +112,46 @@ def _text(value: object) -> str:
     return str(value).strip()
 
 
+def _texts_for_modules(example: str) -> Callable[[Any], Entries]:
+    def parse(value: object) -> Entries:
+        entries = parse_entries(value, example)
+        globs = [glob for glob, _ in entries]
+        if twice := [glob for glob in globs if globs.count(glob) > 1]:
+            raise ValueError(f"{twice[0]!r} is given twice; remove one.")
+        return entries
+
+    return parse
+
+
+def _groups(value: object) -> Entries:
+    return parse_entries(value, "Block 1 = conv1 .. pool1; Head = fc*")
+
+
+def _columns(value: Any) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    names = (name for item in items for name in re.split(r"[,;\n]", str(item)))
+    return tuple(dict.fromkeys(filter(None, (" ".join(name.lower().split()) for name in names))))
+
+
+def _sort(value: object) -> str:
+    word = str(value).strip()
+    falling = word[:1] in ("-", "−", "–")
+    columns = _columns(word[1:] if falling or word[:1] == "+" else word)
+    if len(columns) != 1:
+        raise ValueError("Name one column, with - before it for falling order, as in -parameters.")
+    return "-" * falling + columns[0]
+
+
 OPTIONS: dict[str, Option] = {
+    "arguments": Option(
+        "trace", parse_arguments, "the constructor's arguments, such as width=64", may_be_empty=True
+    ),
+    "values": Option(
+        "trace",
+        parse_values,
+        "values for the constructor arguments and axes of these names, such as n_chans=22",
+        may_be_empty=True,
+    ),
     "input": Option("trace", _input, "dummy inputs, such as B,3,224,224 or int64[B,T]"),
     "dims": Option("trace", _dims, "sizes for named axes, such as B=4,T=128"),
     "tracer": Option("trace", _choice("eager", "fx", "autograd"), "eager, fx or autograd"),
@@ -113,6 +165,18 @@ OPTIONS: dict[str, Option] = {
     "direction": Option("view", _choice("TB", "LR"), "TB or LR"),
     "show": Option("view", _details, f"details to add: {', '.join(DETAILS)}"),
     "hide": Option("view", _details, "details to leave out, named as for show"),
+    "labels": Option(
+        "view", _texts_for_modules("conv1 = Stem; fc = Head"), "titles, such as conv1 = Stem"
+    ),
+    "groups": Option("view", _groups, "titled frames, such as Block 1 = conv1 .. pool1"),
+    "notes": Option(
+        "view", _texts_for_modules("fc = Class scores"), "text beside boxes, as in fc = Scores"
+    ),
+    "highlight": Option("view", _words, "globs on paths or class names of modules to stress"),
+    "style": Option("view", _choice("boxes", "maps"), "boxes or maps"),
+    "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),
+    "columns": Option("table", _columns, "the names of a table's columns, parted by commas"),
+    "sort": Option("table", _sort, "the column to sort by, with - before it for falling order"),
     "caption": Option("figure", _text, "the figure's caption"),
     "name": Option("figure", _text, "a label for cross-references"),
     "alt": Option("figure", _text, "a description in place of the generated one"),
@@ -137,7 +201,7 @@ def parse_options(raw: Mapping[str, Any], *groups: Group) -> dict[str, Any]:
             raise unknown_option(str(name), known)
         if value is None:
             continue
-        if isinstance(value, str) and not value.strip():
+        if isinstance(value, str) and not (value.strip() or known[name].may_be_empty):
             raise RequestError(f"The option {name!r} needs a value: {known[name].help}.")
         try:
             parsed[name] = known[name].parse(value)

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from sphinx_modelgraph.errors import RequestError, suggest
+from sphinx_modelgraph.request.constructor import Values
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.options import OPTIONS, Group
-from sphinx_modelgraph.request.target import parse_target
+from sphinx_modelgraph.request.target import Name, parse_target
 
 
 class TraceRequest(Struct, frozen=True, omit_defaults=True):
@@ -24,6 +25,8 @@ class TraceRequest(Struct, frozen=True, omit_defaults=True):
     tracer: str = "eager"
     mode: str = "eval"
     method: str = ""
+    #: None if the option was not given, which for a glob differs from giving no values.
+    values: Values | None = None
 
 
 class ViewOptions(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +48,9 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
     highlight: tuple[str, ...] = ()
     style: str = "boxes"
     theme: str = "light"
+    #: For tables: column names in lower case, and one of them, after "-" for falling order.
+    columns: tuple[str, ...] = ()
+    sort: str = ""
 
 
 def make_request(
@@ -53,6 +59,12 @@ def make_request(
     """Combine parsed options. Later layers win, and the last is the one typed for this model."""
     options = _merged(layers, "trace")
     dims = options.pop("dims", {})
+    arguments = options.pop("arguments", "")
+    if target and arguments and isinstance(parse_target(target), Name):
+        target = f"{target.strip()}({arguments})"
+    if "values" in options:
+        merged = dict(pair for layer in layers for pair in layer.get("values", ()))
+        options["values"] = tuple(sorted(merged.items()))
     axes = parse_inputs(options["input"]).axis_sizes({}) if "input" in options else {}
     # Inherited sizes may name axes that only other models have.
     for name in layers[-1].get("dims", ()) if layers else ():
@@ -76,7 +88,7 @@ def make_view(*layers: Mapping[str, Any]) -> ViewOptions:
     for layer in layers:
         for mine, other in (("show", "hide"), ("hide", "show")):
             options[other] = tuple(d for d in options[other] if d not in layer.get(mine, ()))
-        options |= _merged((layer,), "view")
+        options |= _merged((layer,), "view") | _merged((layer,), "table")
     return ViewOptions(**options)
 
 
