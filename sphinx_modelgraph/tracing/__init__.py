@@ -1,7 +1,15 @@
 """Imports and builds a model, makes its inputs and runs a tracer. Only this part imports torch."""
 
 from sphinx_modelgraph.tracing.pipeline import Traced, trace_model, trace_request
-from sphinx_modelgraph.tracing.targets import find_targets, is_model
+from sphinx_modelgraph.tracing.targets import Resolver, find_targets, is_model
 from sphinx_modelgraph.tracing.tracers.autograd import trace_output
 
-__all__ = ["Traced", "find_targets", "is_model", "trace_model", "trace_output", "trace_request"]
+__all__ = [
+    "Resolver",
+    "Traced",
+    "find_targets",
+    "is_model",
+    "trace_model",
+    "trace_output",
+    "trace_request",
+]
