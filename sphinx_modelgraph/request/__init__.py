@@ -10,6 +10,7 @@ from sphinx_modelgraph.request.options import (
     parse_options,
 )
 from sphinx_modelgraph.request.requests import TraceRequest, ViewOptions, make_request, make_view
+from sphinx_modelgraph.request.rules import Rules
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
 from sphinx_modelgraph.request.target import CallOf, Name, parse_target
 from sphinx_modelgraph.request.target_lists import is_pattern, split_targets
@@ -23,6 +24,7 @@ __all__ = [
     "Inputs",
     "Name",
     "Option",
+    "Rules",
     "TensorSpec",
     "TraceRequest",
     "ViewOptions",

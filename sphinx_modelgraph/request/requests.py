@@ -1,6 +1,6 @@
 """What to trace and how to view it, as hashable values that survive JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -54,32 +54,50 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
 
 
 def make_request(
-    *layers: Mapping[str, Any], target: str = "", body: str = "", scope: str = ""
+    *layers: Mapping[str, Any],
+    target: str = "",
+    body: str = "",
+    scope: str = "",
+    strict: bool = True,
 ) -> TraceRequest:
-    """Combine parsed options. Later layers win, and the last is the one typed for this model."""
+    """Combine parsed options. Later layers win, and the last is the one typed for this model.
+
+    With `strict`, it is an error if the last layer sizes an axis that the input does not name.
+    """
     options = _merged(layers, "trace")
-    dims = options.pop("dims", {})
     arguments = options.pop("arguments", "")
     if target and arguments and isinstance(parse_target(target), Name):
         target = f"{target.strip()}({arguments})"
     if "values" in options:
         merged = dict(pair for layer in layers for pair in layer.get("values", ()))
         options["values"] = tuple(sorted(merged.items()))
-    axes = parse_inputs(options["input"]).axis_sizes({}) if "input" in options else {}
-    # Inherited sizes may name axes that only other models have.
-    for name in layers[-1].get("dims", ()) if layers else ():
-        if name not in axes:
-            raise RequestError(
-                f"'dims' sizes the axis {name!r}, which the input does not name."
-                + (suggest(name, axes) or f" Name it in the input, as in {name},3,224,224.")
-            )
+    dims = dict(options.pop("dims", ()))
+    typed = dict(layers[-1].get("dims", ())) if layers else {}
+    if "input" in options:
+        axes = parse_inputs(options["input"]).axis_sizes({})
+        check_axes(typed if strict else (), axes)
+        # Inherited sizes may name axes that only other models have.
+        dims = {name: size for name, size in dims.items() if name in axes}
+    elif "values" not in options:
+        # A stored trace's name depends on this: without an input, no size was ever inherited.
+        dims = typed
     return TraceRequest(
         target=repr(parse_target(target)) if target else "",
         body=body,
         scope=scope,
-        dims=tuple(sorted(item for item in dims.items() if item[0] in axes)),
+        dims=tuple(sorted(dims.items())),
         **options,
     )
+
+
+def check_axes(sized: Iterable[str], named: Collection[str]) -> None:
+    """Raise unless the input names each axis that `dims` gives a size."""
+    for name in sized:
+        if name not in named:
+            raise RequestError(
+                f"'dims' sizes the axis {name!r}, which the input does not name."
+                + (suggest(name, named) or f" Name it in the input, as in {name},3,224,224.")
+            )
 
 
 def make_view(*layers: Mapping[str, Any]) -> ViewOptions:
