@@ -1,10 +1,12 @@
 """Parameters and FLOPs of a set of operations."""
 
+import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Protocol
 
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.graph import Weight
+from sphinx_modelgraph.graph import Graph, Result, Weight
 
 
 class Work(Protocol):
@@ -14,7 +16,10 @@ class Work(Protocol):
 
 
 class Costs:
-    """A weight that is prepared by hidden operations counts where the result is used."""
+    """Counts parameters and FLOPs.
+
+    A weight that hidden operations prepare counts where their result is used.
+    """
 
     def __init__(self, plumbing: Plumbing) -> None:
         self.plumbing = plumbing
@@ -46,6 +51,20 @@ class Costs:
         costs = [self.flow.nodes[op].flops for op in ops]
         return sum(filter(None, costs)), None in costs
 
+    @cached_property
+    def has_batch(self) -> bool:
+        """Whether the input has a batch axis, so that a cost can be given for one sample."""
+        return bool(batch_axis(self.flow.graph))
+
+    def sample_flops(self, ops: Iterable[int]) -> tuple[int, bool]:
+        """The same as `flops` for one sample; for the whole input if it has no batch axis."""
+        costs = [self._of_one_sample[op] for op in ops]
+        return sum(filter(None, costs)), None in costs
+
+    @cached_property
+    def _of_one_sample(self) -> list[int | None]:
+        return flops_of_one_sample(self.flow.graph)
+
     def work(self, item: Work) -> int:
         """How many operations of an item are not plumbing."""
         return sum(op not in self._hidden for op in item.ops)
@@ -61,3 +80,42 @@ class Costs:
         if item not in self._layer_counts:
             self._layer_counts[item] = sum(bool(self._of_op.get(op)) for op in item.ops)
         return self._layer_counts[item]
+
+
+def batch_axis(graph: Graph) -> str:
+    """The name of the input's batch axis: "B", a leading "N", or "" if there is none."""
+    inputs = [r.axes for node in graph.nodes if node.kind == "input" for r in node.outputs]
+    if "B" in graph.dims:
+        return "B"
+    led = [axes for axes in inputs if axes[:1] == ("N",)]
+    # N counts a graph's nodes where it comes again, as in N×N, or beside a list of E edges.
+    others = {axis for axes in inputs for axis in axes} - {axis for axes in led for axis in axes}
+    is_batch = led and others.isdisjoint(graph.dims) and not any("N" in a[1:] for a in inputs)
+    return "N" if is_batch and "N" in graph.dims else ""
+
+
+def flops_of_one_sample(graph: Graph) -> list[int | None]:
+    """Each node's FLOPs as they would be for a batch of one.
+
+    Work that the batch does not reach, such as a table of positions, costs the same for any batch,
+    and a B×B result costs a quarter at half the batch.
+    """
+    name = batch_axis(graph)
+    if not name:
+        return [node.flops for node in graph.nodes]
+    label = re.compile(rf"(?<![A-Za-z_]){name}\b")
+
+    def batch_axes(result: Result) -> int:
+        return len(label.findall(" ".join(result.axes)))
+
+    powers = {node.id: max(map(batch_axes, node.outputs), default=0) for node in graph.nodes}
+    sources: dict[str, list[str]] = {}
+    for edge in graph.edges:
+        if edge.kind == "tensor":
+            sources.setdefault(edge.target, []).append(edge.source)
+    for node in graph.nodes:
+        # A size that depends on values has no label, though the batch reaches it.
+        if not powers[node.id] and any(powers[source] for source in sources.get(node.id, ())):
+            powers[node.id] = 1
+    size = graph.dims[name]
+    return [node.flops and node.flops // size ** powers[node.id] for node in graph.nodes]

@@ -7,7 +7,11 @@ import unicodedata
 from collections.abc import Callable
 
 from sphinx_modelgraph.errors import RequestError, suggest
-from sphinx_modelgraph.layout.table import Table
+from sphinx_modelgraph.view.tables import Table
+
+# What a spreadsheet evaluates: a sign, also in its full-width form or after blanks, a tab or a
+# line break. A leading apostrophe makes it text.
+_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r\n]")
 
 
 def format_table(table: Table, format: str) -> str:
@@ -68,12 +72,15 @@ def _csv(table: Table) -> str:
     def plain(cell: str, numeric: bool) -> str:
         if numeric:
             return cell.replace(",", "")
-        # A spreadsheet would run such a cell as a formula.
-        return f"'{cell}" if re.match(r"[=+@]|-\D", cell) else cell
+        return f"'{cell}" if _FORMULA.match(cell) else cell
 
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(
-        [plain(cell, column.numeric) for cell, column in zip(row, table.columns, strict=True)]
+        [
+            plain(cell, column.numeric)
+            for cell, column in zip(row, table.columns, strict=True)
+            if not column.is_extra
+        ]
         for row in _cells(table)
     )
     return output.getvalue()

@@ -10,8 +10,8 @@ from torch import nn
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import draw_figure, make_figure
-from sphinx_modelgraph.layout.table import layer_table
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.tables import layer_table
 from tests.view.invariants import check_figure
 
 WIDTH = 4

@@ -59,7 +59,7 @@ def test_an_unknown_cost_is_said_to_be_unknown():
 def test_text_is_aligned_and_states_the_convention():
     text = trace(Stages, input="B,3,16,16").table()
     assert len({len(line) for line in text.partition("\n\n")[0].splitlines()}) == 1
-    assert "at B=2; a multiply-add counts as two" in text
+    assert "whole input, at B=2; a multiply-add counts as two" in text
 
 
 def test_markdown_keeps_a_users_text_in_its_cell():

@@ -1,0 +1,186 @@
+"""A table with one row for each layer or block of a model, and their total."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.analysis.costs import Costs, batch_axis
+from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.scopes import Scope, select_scope
+from sphinx_modelgraph.errors import ViewError
+from sphinx_modelgraph.graph import Graph, Symbol, Weight
+from sphinx_modelgraph.layout.extent import Extent, Ruler
+from sphinx_modelgraph.layout.fitting.build import make_labeller, wants_every_node
+from sphinx_modelgraph.layout.fitting.depth import Fitter
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.simplify.outline import Outline
+from sphinx_modelgraph.view.tables.columns import (
+    Cell,
+    Entry,
+    chosen_columns,
+    count_cell,
+    flops_cell,
+    row_of,
+    sorted_entries,
+)
+from sphinx_modelgraph.view.tables.fx import fx_table
+from sphinx_modelgraph.view.tables.names import layer_name
+from sphinx_modelgraph.view.tables.table import Column, Table
+from sphinx_modelgraph.view.wording.basis import table_flops_notes, worked_out_notes
+from sphinx_modelgraph.view.wording.labels import Labeller
+from sphinx_modelgraph.view.wording.text import printable
+
+MAX_ROWS = 20_000
+_COLUMNS = {
+    "layer": Column("Layer", is_name=True),
+    "type": Column("Type"),
+    "output": Column("Output shape"),
+    "parameters": Column("Parameters", numeric=True),
+    "trainable": Column("Trainable", numeric=True),
+    "frozen": Column("Frozen", numeric=True),
+    "flops": Column("FLOPs", numeric=True),
+    "flops-per-sample": Column("FLOPs per sample", numeric=True),
+}
+
+
+class _Layer(NamedTuple):
+    """The words of a row, and the operations and weights that it counts."""
+
+    name: str
+    type: str = ""
+    result: str = ""
+    ops: Sequence[int] = ()
+    weights: Iterable[Weight] = ()
+    symbol: str = ""
+
+
+def layer_table(graph: Graph, view: ViewOptions) -> Table:
+    """One row for each layer or block that `view` leaves shut."""
+    flow = Flow(graph)
+    scope, warnings = select_scope(flow, view)
+    is_complete = wants_every_node(graph, view)
+    if is_complete and len(scope.ops) > MAX_ROWS:
+        raise ViewError(
+            f"This table has {len(scope.ops):,} rows, and the limit is {MAX_ROWS:,}. "
+            "Use depth auto or a small number, or focus on one submodule."
+        )
+    if is_complete and graph.tracer == "fx":
+        table = fx_table(flow, scope, view)
+    else:
+        labeller = make_labeller(flow, view, is_complete)
+        layers = _operations(scope, labeller) if is_complete else _boxes(scope, labeller, view)
+        table = _counted([*layers, *_remainder(layers, scope, flow)], labeller, view)
+    notes = (*table.notes, *worked_out_notes(graph)) if "notes" not in view.hide else ()
+    return replace(table, notes=tuple(map(printable, notes)), warnings=tuple(warnings))
+
+
+def _boxes(scope: Scope, labeller: Labeller, view: ViewOptions) -> list[_Layer]:
+    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler())
+    root = fitter.outline.root
+    is_set = isinstance(view.depth, int)
+    draft = fitter.plain(root) if is_set else fitter.fitted(root, Extent(inf, 2600), True)
+    layers = []
+    for item in draft.items:
+        box, weights = labeller.box(item), labeller.costs.weights(item).values()
+        if box.form == "pill" or (box.form == "junction" and not weights):
+            continue
+        repeat = box.repeat * item.copies
+        kind = " ".join(filter(None, [box.heading, box.settings, f"×{repeat}" * (repeat > 1)]))
+        kind += f" ({', '.join(box.remarks)})" if box.remarks else ""
+        result, symbol = labeller.results_text(item.results), box.title[0].symbol
+        is_named = bool(item.path) or item.copies > 1 or not box.path
+        name = layer_name(item, labeller.costs) if is_named else box.path
+        layers.append(_Layer(name or "(top)", kind, result, item.ops, weights, symbol))
+    return layers
+
+
+def _operations(scope: Scope, labeller: Labeller) -> list[_Layer]:
+    flow = labeller.flow
+    return [
+        _Layer(
+            node.module or "(top)",
+            node.op,
+            labeller.results_text([(op, number) for number in range(len(node.outputs))]),
+            [op],
+            flow.weights_used(op),
+            node.symbol,
+        )
+        for op in scope.ops
+        if op not in labeller.plumbing.reasons and (node := flow.nodes[op])
+    ]
+
+
+def _remainder(layers: list[_Layer], scope: Scope, flow: Flow) -> list[_Layer]:
+    """Rows for what no layer counts, so that the total is that of the whole scope."""
+    counted = {op for layer in layers for op in layer.ops}
+    rest = [op for op in scope.ops if op not in counted]
+    used = [weight for op in rest for weight in flow.weights_used(op)]
+    return [
+        _Layer("(other operations)", ops=rest, weights=used),
+        _Layer("(not used in this run)", weights=flow.weights_under(scope.module)),
+    ]
+
+
+def _counted(layers: list[_Layer], labeller: Labeller, view: ViewOptions) -> Table:
+    """The table of `layers`. A weight counts in the first that uses it, so the rows add up."""
+    costs, graph = labeller.costs, labeller.flow.graph
+    counted: dict[str, Weight] = {}
+    entries, notes = [], []
+    for layer in layers:
+        weights = {weight.name: weight for weight in layer.weights}
+        fresh = [weight for name, weight in weights.items() if name not in counted]
+        counted |= weights
+        if layer.type and len(fresh) < len(weights):
+            layer = layer._replace(type=f"{layer.type} (shared)")
+            notes = ["Shared weights count once, in the first row that uses them."]
+        if layer.type or fresh or any(costs.flops(layer.ops)):
+            entries.append(_entry(layer._replace(weights=fresh), costs))
+    ops = [op for layer in layers for op in layer.ops]
+    total = _entry(_Layer("Total", ops=ops, weights=counted.values()), costs)
+    has_frozen = not all(weight.trainable for weight in counted.values())
+    columns = _columns(view, labeller, has_frozen)
+    if "parameters" in columns and counted and not has_frozen:
+        notes.append("All parameters are trainable.")
+    return Table(
+        tuple(columns.values()),
+        tuple(row_of(each, columns) for each in sorted_entries(entries, view.sort, _COLUMNS)),
+        row_of(total, columns),
+        (*notes, *table_flops_notes([graph], columns)),
+        {e.symbol: graph.symbols.get(e.symbol, Symbol()) for e in entries if e.symbol},
+    )
+
+
+def _entry(layer: _Layer, costs: Costs) -> Entry:
+    size = sum(weight.size for weight in layer.weights)
+    frozen = sum(weight.size for weight in layer.weights if not weight.trainable)
+    cells = {
+        "layer": Cell(layer.name),
+        "type": Cell(layer.type),
+        "output": Cell(layer.result),
+        "parameters": count_cell(size),
+        "trainable": count_cell(size - frozen),
+        "frozen": count_cell(frozen),
+        "flops": flops_cell(*costs.flops(layer.ops)),
+    }
+    if costs.has_batch:
+        cells["flops-per-sample"] = flops_cell(*costs.sample_flops(layer.ops))
+    return Entry(cells, layer.symbol)
+
+
+def _columns(view: ViewOptions, labeller: Labeller, has_frozen: bool) -> dict[str, Column]:
+    """The columns that the author chose, or else those that have something to tell."""
+    if view.columns:
+        return chosen_columns(view.columns, _COLUMNS)
+    names = ["layer", "type"]
+    if {"shapes", "dtype", "grad", "memory-format"}.intersection(labeller.details):
+        names.append("output")
+    if "params" not in view.hide:
+        names += ["parameters", "trainable", "frozen"] if has_frozen else ["parameters"]
+    columns = {name: _COLUMNS[name] for name in names}
+    if "flops" not in view.hide:
+        columns["flops"] = _COLUMNS["flops"]
+        if batch_axis(labeller.flow.graph):
+            columns["flops-per-sample"] = replace(_COLUMNS["flops-per-sample"], is_extra=True)
+    return columns

@@ -1,0 +1,68 @@
+"""What the first cell of a row says: all the layers that the row counts, or a model's name."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from math import prod
+
+from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.view.simplify.items import Item
+
+
+def layer_name(item: Item, costs: Costs) -> str:
+    """The paths of the modules whose numbers an item adds up: "layer3.1–5.conv2, bn2"."""
+    first, *others = zip(*(_paths(twin, costs) for twin in _twins(item)), strict=False)
+    name = _joint_path(first)
+    parent = name.rpartition(".")[0]
+    return ", ".join([name, *(_joint_path(each).removeprefix(f"{parent}.") for each in others)])
+
+
+def _twins(item: Item) -> Sequence[Item]:
+    return getattr(item, "twins", ()) or [item]
+
+
+def _paths(item: Item, costs: Costs) -> list[str]:
+    """An item's own path, and those of any fused layers beside it that have parameters."""
+    if not item.path:
+        return [costs.flow.nodes[item.ops[0]].module]
+    beside = [
+        part.path
+        for part in (item.parts if item.kind == "row" else ())
+        if part.path and costs.weights(part) and not f"{part.path}.".startswith(f"{item.path}.")
+    ]
+    return [item.path, *beside]
+
+
+def _joint_path(paths: Sequence[str]) -> str:
+    """One name for the same layer in several blocks, which stands for just these paths."""
+    paths = list(dict.fromkeys(paths))
+    split = [path.split(".") for path in paths]
+    choices = [list(dict.fromkeys(words)) for words in zip(*split, strict=False)]
+    if len(set(map(len, split))) > 1 or prod(map(len, choices)) != len(paths):
+        return f"{paths[0]} … {paths[-1]}"
+    return ".".join(map(_joint_word, choices))
+
+
+def _joint_word(words: Sequence[str]) -> str:
+    """ "1–5" for a run of numbers, "layer1–3" for numbered names, and else "{left,right}"."""
+    if len(words) == 1:
+        return words[0]
+    if numbered := re.fullmatch(r"(.*?)(\d+)", words[0]):
+        stem, start = numbered[1], int(numbered[2])
+        if list(words) == [f"{stem}{start + step}" for step in range(len(words))]:
+            return f"{words[0]}–{start + len(words) - 1}"
+    return f"{{{','.join(words)}}}"
+
+
+def short_names(targets: Sequence[str]) -> list[str]:
+    """Targets without what they all begin with: "resnet18" for "torchvision.models.resnet18"."""
+    calls = [target.partition("(") for target in targets]
+    by_name = [re.fullmatch(r"""(['"])([^'"]+)\1\)""", arguments) for _, _, arguments in calls]
+    if len({name for name, _, _ in calls}) == 1 and all(by_name):
+        # One factory that takes the model's name, as timm's does.
+        return [match[2] for match in by_name if match]
+    packages = [re.findall(r"\w+[.:]", name) for name, _, _ in calls]
+    shared = "".join(
+        words[0] for words in takewhile(lambda w: len(set(w)) == 1, zip(*packages, strict=False))
+    )
+    return [each if each.endswith(".json") else each.removeprefix(shared) for each in targets]

@@ -1,0 +1,120 @@
+"""A table with one row for each of several models."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.analysis.costs import batch_axis, flops_of_one_sample
+from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.request import format_bytes
+from sphinx_modelgraph.view.tables.columns import (
+    Cell,
+    Entry,
+    chosen_columns,
+    count_cell,
+    flops_cell,
+    row_of,
+    sorted_entries,
+)
+from sphinx_modelgraph.view.tables.names import short_names
+from sphinx_modelgraph.view.tables.table import Column, Table
+from sphinx_modelgraph.view.wording.basis import table_flops_notes
+from sphinx_modelgraph.view.wording.text import listed, printable, shape_text, shortened
+
+#: A model's name, and its run; None if it could not be traced.
+NamedGraph = tuple[str, Graph | None]
+
+_COLUMNS = {
+    "model": Column("Model", is_name=True),
+    "input": Column("Input"),
+    "parameters": Column("Parameters", numeric=True),
+    "flops": Column("FLOPs", numeric=True),
+    "flops-per-sample": Column("FLOPs per sample", numeric=True),
+    "size": Column("Size", numeric=True),
+    "output": Column("Output shape"),
+}
+_PLAIN = ("model", "parameters", "flops", "size", "output")
+_MOST_TENSORS = 3
+
+
+def variants_table(
+    models: Sequence[NamedGraph], columns: Sequence[str] = (), sort: str = ""
+) -> Table:
+    """One row for each model under the name given, by default with a fixed set of columns."""
+    return _table(models, chosen_columns(columns or _PLAIN, _COLUMNS), sort)
+
+
+def zoo_table(models: Sequence[NamedGraph], columns: Sequence[str] = (), sort: str = "") -> Table:
+    """The same for readers: the names are shortened targets, and the inputs are shown."""
+    graphs = [graph for _, graph in models]
+    named = list(zip(short_names([target for target, _ in models]), graphs, strict=True))
+    if columns:
+        return _table(named, chosen_columns(columns, _COLUMNS), sort)
+    extra = ["input"]
+    if any(batch_axis(graph) for graph in graphs if graph):
+        extra.append("flops-per-sample")
+    shown = {
+        name: replace(column, is_extra=name in extra)
+        for name, column in _COLUMNS.items()
+        if name in (*_PLAIN, *extra)
+    }
+    return _table(named, shown, sort)
+
+
+def _table(models: Sequence[NamedGraph], columns: dict[str, Column], sort: str) -> Table:
+    entries = [_entry(name, graph) for name, graph in models]
+    symbols = {
+        entry.symbol: graph.symbols.get(entry.symbol, Symbol())
+        for entry, (_, graph) in zip(entries, models, strict=True)
+        if graph and entry.symbol
+    }
+    rows = tuple(row_of(entry, columns) for entry in sorted_entries(entries, sort, _COLUMNS))
+    notes = tuple(map(printable, _notes(models, columns)))
+    return Table(tuple(columns.values()), rows, None, notes, symbols)
+
+
+def _entry(name: str, graph: Graph | None) -> Entry:
+    if graph is None:
+        return Entry({"model": Cell(name)})
+    costs = [node.flops for node in graph.nodes]
+    cells = {
+        "model": Cell(name),
+        "input": _tensors(graph, "input"),
+        "parameters": count_cell(graph.parameters),
+        "flops": flops_cell(sum(filter(None, costs)), None in costs),
+        "size": Cell(format_bytes(graph.size), graph.size),
+        "output": _tensors(graph, "output"),
+    }
+    if batch_axis(graph):
+        one = sum(filter(None, flops_of_one_sample(graph)))
+        cells["flops-per-sample"] = flops_cell(one, None in costs)
+    return Entry(cells, next((module.symbol for module in graph.modules if not module.path), ""))
+
+
+def _tensors(graph: Graph, kind: str) -> Cell:
+    """The shapes of a model's first few inputs or outputs."""
+    shapes = [shape_text(r) for node in graph.nodes if node.kind == kind for r in node.outputs]
+    more = f" and {len(shapes) - _MOST_TENSORS} more" if shapes[_MOST_TENSORS:] else ""
+    return Cell(", ".join(shapes[:_MOST_TENSORS]) + more)
+
+
+def _notes(models: Sequence[NamedGraph], columns: Collection[str]) -> list[str]:
+    notes = []
+    if failed := [name for name, graph in models if graph is None]:
+        notes.append(f"{listed(failed, 8)} could not be traced.")
+    if "size" in columns:
+        notes.append("Size is that of the parameters and buffers.")
+    notes += table_flops_notes([graph for _, graph in models if graph], columns)
+    return notes + _worked_out_notes(models)
+
+
+def _worked_out_notes(models: Sequence[NamedGraph]) -> list[str]:
+    """One sentence for each choice that tracing made, with the models that it made it for."""
+    names: dict[str, list[str]] = {}
+    for name, graph in models:
+        for option, value in graph.worked_out.items() if graph else ():
+            names.setdefault(f":{option}: {value}", []).append(shortened(name, 40))
+    return [
+        f"Worked out for {'all' if len(each) == len(models) else listed(each)}: {choice}."
+        for choice, each in names.items()
+    ]
