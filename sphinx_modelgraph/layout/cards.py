@@ -20,6 +20,9 @@ FONTS = {
     "muted": (12, False),
     "alert": (12, True),
     "tag": (12, True),
+    "added": (12, True),
+    "removed": (12, True),
+    "changed": (12, True),
 }
 PADDING = 8
 _GAP = 14
@@ -105,8 +108,9 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         return width_of([*left, *right]) + _GAP <= widest + 20
 
     left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
-    if len(rows) == 1 and (style == "flat" or not path) and fits(left, right):
-        lines = [Line(left, right, _HEAD, box.family)]
+    said = [row for text in box.lines for row in _wrapped(_words(text), widest + 20)]
+    if len(rows) == 1 and (style == "flat" or not (path or said)) and fits(left, right):
+        lines = [Line(left, right, _HEAD, box.family), *(Line(row, (), _ROW - 2) for row in said)]
     else:
         lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
         corner = _spaced(settings, tag)
@@ -115,7 +119,10 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
             lines[lines.index(beside)] = beside._replace(right=corner)
         else:
             lines.append(Line((), corner, _ROW - 2, box.family))
-        if path and result and not fits(path, result):
+        lines += (Line(row, (), _ROW - 2) for row in said)
+        if said and not path and fits(said[-1], result):
+            lines[-1] = Line(said[-1], result, _ROW)
+        elif path and result and not fits(path, result):
             lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
         elif path or result:
             lines.append(Line(path, result, _ROW))
@@ -130,6 +137,13 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
     if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
         details = [details[0]._replace(right=details[1].left)]
     return lines + details
+
+
+def _words(text: str) -> list[list[Span]]:
+    """The parts of a line between which it may break: after commas, else at spaces."""
+    return [
+        [span(part, "muted")] for part in re.findall(r".{1,30}?(?:(?=, )|$)| ?[^ ]{1,30}", text)
+    ]
 
 
 def _spans(text: str, role: str) -> tuple[Span, ...]:

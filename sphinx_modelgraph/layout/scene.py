@@ -11,6 +11,15 @@ from msgspec import Struct
 from sphinx_modelgraph.layout.cards import Line, Span
 from sphinx_modelgraph.view.figure import Emphasis
 
+#: The width of a docs column.
+COLUMN = 750
+#: A page may shrink by this much, which takes its smallest text from 12 px to just over 11.
+SHRINK = 0.925
+#: The widest page that the column holds.
+WIDEST = int(COLUMN / SHRINK)
+#: The tallest page. With the viewer's toolbar and its last line, this makes 1,400 px.
+TALLEST = 1320
+
 
 class Point(NamedTuple):
     x: float
@@ -32,6 +41,14 @@ class Rect(NamedTuple):
     @property
     def bottom(self) -> float:
         return self.y + self.height
+
+    @property
+    def centre(self) -> Point:
+        return Point(self.x + self.width / 2, self.y + self.height / 2)
+
+    def moved(self, dx: float, dy: float) -> "Rect":
+        """The same rectangle somewhere else."""
+        return Rect(self.x + dx, self.y + dy, self.width, self.height)
 
 
 class Text(Struct, frozen=True):
@@ -121,3 +138,13 @@ class Scene(Struct, frozen=True):
     ties: tuple[Polygon, ...] = ()
     #: The notes on the figure as a whole.
     texts: tuple[Text, ...] = ()
+
+    @property
+    def scale(self) -> float:
+        """The factor at which to show the page: below 1 where that makes it fit the column."""
+        return COLUMN / self.width if COLUMN < self.width <= WIDEST else 1
+
+    @property
+    def fits(self) -> bool:
+        """Whether the page fits a docs column at its `scale`."""
+        return self.width <= WIDEST and self.height * self.scale <= TALLEST

@@ -1,0 +1,72 @@
+"""One panel with coordinates: its diagram, under its heading and above its notes."""
+
+from functools import lru_cache
+
+from sphinx_modelgraph.layout.cards import Card, card_of, width_of
+from sphinx_modelgraph.layout.column import arrange_column
+from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
+from sphinx_modelgraph.layout.text import (
+    LINE_HEIGHT,
+    heading_of,
+    set_lines,
+    widest,
+    wrap,
+    wrap_notes,
+)
+from sphinx_modelgraph.view.figure import Box, Panel
+
+# The room between a panel's edge and its contents, with a border and without.
+_MARGIN, _BARE_MARGIN = 10, 3
+_TEXT_GAP = 9
+# A heading or a note widens a slim panel up to this, and then wraps.
+_TEXT_WIDTH = 250
+
+
+@lru_cache(maxsize=256)
+def place_panel(
+    panel: Panel,
+    *,
+    is_overview: bool = False,
+    width: float = WIDEST,
+    least_widths: tuple[int, ...] = (),
+) -> PlacedPanel:
+    """Lay out `panel`, within `width` if it can be. All but the overview have a border.
+
+    `least_widths` has a width for each box, to leave room for other text than its own.
+    """
+    margin = _BARE_MARGIN if is_overview else _MARGIN
+    room = width - 2 * margin
+    cards = [card_of(box, panel.style) for box in panel.boxes]
+    for index, least in enumerate(least_widths):
+        if least > (card := cards[index]).width:
+            cards[index] = Card(card.lines, least, card.height)
+    diagram = arrange_column(panel, cards)
+    bounds = diagram.bounds()
+
+    title = heading_of(panel)
+    wanted = _TEXT_WIDTH if panel.notes else min(_TEXT_WIDTH, width_of(title) + 1)
+    text_width = max(bounds.width, min(wanted, room))
+    heading, notes = wrap(title, text_width), wrap_notes(panel.notes, text_width)
+    inner = max(bounds.width, widest([*heading, *notes]))
+    top = margin + len(heading) * LINE_HEIGHT + _TEXT_GAP
+    diagram = diagram.moved(margin + (inner - bounds.width) // 2 - bounds.x, top - bounds.y)
+    bottom = top + bounds.height + _TEXT_GAP * bool(notes)
+    return PlacedPanel(
+        inner + 2 * margin,
+        bottom + len(notes) * LINE_HEIGHT + margin,
+        tuple(map(_placed_box, panel.boxes, cards, diagram.boxes)),
+        diagram.routes,
+        diagram.frames,
+        (*set_lines(heading, margin, margin), *diagram.texts, *set_lines(notes, margin, bottom)),
+        border="" if is_overview else "frame",
+        arrangement=diagram.arrangement,
+    )
+
+
+def _placed_box(box: Box, card: Card, rect: Rect) -> PlacedBox:
+    border = "alert" if box.is_alarming else "accent" if box.tag else "border"
+    if box.form in ("card", "entry"):
+        return PlacedBox(box.id, box.form, rect, box.family, card.lines, border, box.emphasis)
+    if rect.width == rect.height:
+        return PlacedBox(box.id, "circle", rect, box.family, card.lines, border, box.emphasis)
+    return PlacedBox(box.id, "pill", rect, box.family, card.lines, border, box.emphasis)

@@ -1,0 +1,65 @@
+"""Text outside boxes: headings, notes and the titles of frames, wrapped into lines."""
+
+import re
+from collections.abc import Iterable, Sequence
+from math import ceil
+
+from sphinx_modelgraph.layout.cards import Span, span, width_of
+from sphinx_modelgraph.layout.scene import Rect, Text
+from sphinx_modelgraph.view.figure import Frame, Panel
+from sphinx_modelgraph.view.wording.text import shortened
+
+LINE_HEIGHT = 16
+Spans = tuple[Span, ...]
+# A word with the spaces before it. One that no column could hold is cut into pieces.
+_WORD = re.compile(r" *(?:· )?[^ ]{1,44}")
+
+
+def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
+    """Break text into lines of at most `width`. A longer word gets a line of its own."""
+    lines: list[list[Span]] = []
+    used = 0.0
+    for whole in spans:
+        for word in (whole._replace(text=text) for text in _WORD.findall(whole.text)):
+            used += width_of([word])
+            if not lines or used > width:
+                lines.append([word._replace(text=word.text.lstrip().removeprefix("· "))])
+                used = width_of(lines[-1])
+            elif (last := lines[-1][-1])[1:] == word[1:]:
+                lines[-1][-1] = last._replace(text=last.text + word.text)
+            else:
+                lines[-1].append(word)
+    return [tuple(line) for line in lines]
+
+
+def wrap_notes(notes: Iterable[str], width: float) -> list[Spans]:
+    """The lines of `notes`, each of which starts a new one."""
+    return [line for note in notes for line in wrap([span(note, "muted")], width)]
+
+
+def widest(lines: Iterable[Spans]) -> int:
+    """The width of the longest line."""
+    return ceil(max(map(width_of, lines), default=0))
+
+
+def set_lines(lines: Sequence[Spans], x: float, y: float) -> tuple[Text, ...]:
+    """Lines below one another, starting at the top left corner (x, y)."""
+    return tuple(
+        Text(line, Rect(x, y + number * LINE_HEIGHT, ceil(width_of(line)), LINE_HEIGHT))
+        for number, line in enumerate(lines)
+    )
+
+
+def heading_of(panel: Panel) -> Spans:
+    """A panel's tag, title and subtitle."""
+    tag = [span(panel.tag, "repeat")] if panel.tag else []
+    title = span(" " * bool(tag) + shortened(panel.title.text, 80), "title", panel.title.symbol)
+    subtitle = [span(f" · {panel.subtitle}", "muted")] if panel.subtitle else []
+    return (*tag, title, *subtitle)
+
+
+def frame_title(frame: Frame) -> Spans:
+    """A frame's count and title, such as "32× DecoderLayer"."""
+    count = [span(f"{frame.repeat}×", "repeat")] if frame.repeat > 1 else []
+    title = span(" " * bool(count) + shortened(frame.title, 120), "plain", frame.symbol)
+    return (*count, title) if frame.title else tuple(count)
