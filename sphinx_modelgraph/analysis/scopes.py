@@ -8,6 +8,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.errors import ViewError, suggest
 from sphinx_modelgraph.graph import Call, Module
 from sphinx_modelgraph.request import ViewOptions
@@ -16,7 +17,11 @@ MAX_NESTING = 100
 
 
 class Scope(Struct, eq=False):
-    """One module call. `members` are its own operations and its calls, in running order."""
+    """One module call. `members` are its own operations and its calls, in running order.
+
+    A mechanism or an author's group can be a scope too. Its `module` then has the path of the
+    module that it lies in, and its own title as the type.
+    """
 
     module: Module
     call: Call
@@ -25,6 +30,24 @@ class Scope(Struct, eq=False):
     ops: list[int] = []
     expanded: bool = False
     collapsed: bool = False
+    is_call: bool = True
+    #: What all of its operations compute together, if that is known.
+    mechanism: Mechanism | None = None
+    #: An author's edits. A group is drawn as a frame with its label, unless it is collapsed.
+    label: str = ""
+    note: str = ""
+    is_highlighted: bool = False
+    is_group: bool = False
+
+    @property
+    def is_pointed_at(self) -> bool:
+        """Whether the author wants it seen, so that all around it must open."""
+        return self.expanded or self.is_highlighted or self.is_group or bool(self.note)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether an option names it, so that it must keep a box or a frame of its own."""
+        return self.is_pointed_at or self.collapsed or bool(self.label)
 
     def walk(self) -> Iterator["Scope"]:
         """This scope and all below it, parents first."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.analysis.scopes import Scope, select_scope
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.extent import Extent, Ruler, notes_height
@@ -18,9 +18,9 @@ from sphinx_modelgraph.layout.skeleton import passes
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
 from sphinx_modelgraph.view.compose.panel import Draft, model_heading
+from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.simplify.outline import Outline
 from sphinx_modelgraph.view.wording.differences import typical
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import shortened
@@ -45,18 +45,19 @@ def build_figure(
 
     `measure` gives the size of a panel's picture; without it, sizes are only forecast.
     """
-    flow = Flow(graph)
-    scope, warnings = select_scope(flow, view)
-    notes = _graph_notes(flow, scope)
-    if wants_every_node(graph, view):
-        panel = complete_panel(scope, make_labeller(flow, view, complete=True), view.direction)
+    is_complete = wants_every_node(graph, view)
+    context = ViewContext(graph, view, is_complete)
+    notes, warnings = _graph_notes(context.flow, context.scope), context.warnings
+    if is_complete:
+        panel = complete_panel(context.scope, context.labeller, view.direction)
         if not (excess := _excess(panel)):
             return _figure(graph, [panel], 1, notes, warnings)
         if view.depth == "all":
             raise _refusal(excess)
         notes.append(f"The complete graph has {excess}, so this is the overview.")
-    labeller = make_labeller(flow, view, complete=False)
-    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler(measure))
+        context = ViewContext(graph, view)
+    labeller = context.labeller
+    fitter = Fitter(context, Ruler(measure))
     if isinstance(view.depth, int):
         drafts = [fitter.plain(fitter.outline.root)]
     else:
@@ -71,15 +72,9 @@ def build_figure(
 
 def complete_figure(graph: Graph) -> Figure:
     """Every node of `graph`, however many: for callers who lay it out themselves."""
-    flow, view = Flow(graph), ViewOptions()
-    scope, _ = select_scope(flow, view)
-    panel = complete_panel(scope, make_labeller(flow, view, complete=True), view.direction)
-    return Figure((panel,), notes=tuple(_graph_notes(flow, scope)))
-
-
-def wants_every_node(graph: Graph, view: ViewOptions) -> bool:
-    """Whether the view is the complete graph, as it is by default for fx and autograd."""
-    return view.depth == "all" or (view.depth is None and graph.tracer != "eager")
+    context = ViewContext(graph, ViewOptions(), is_complete=True)
+    panel = complete_panel(context.scope, context.labeller, "TB")
+    return Figure((panel,), notes=tuple(_graph_notes(context.flow, context.scope)))
 
 
 def make_labeller(flow: Flow, view: ViewOptions, complete: bool) -> Labeller:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.layout.fitting.depth import Fitter, is_stage
+from sphinx_modelgraph.layout.fitting.depth import Fitter
+from sphinx_modelgraph.view.compose.choosing import is_stage
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.differences import typical

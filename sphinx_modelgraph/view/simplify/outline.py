@@ -1,5 +1,8 @@
 """From the tree of calls to a tree of items, simplified from the leaves up."""
 
+from collections import Counter
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
@@ -41,6 +44,19 @@ class Outline:
         self.root = self._block(scope, 0, members)
         if self._is_one_layer(scope) and scope.ops:
             self.root.parts = [self._layer(scope, members[0])]
+
+    @cached_property
+    def common_classes(self) -> set[str]:
+        """Classes of which the model has several blocks, not counting those that nest."""
+        counts: Counter[str] = Counter()
+
+        def classes_in(item: Item) -> set[str]:
+            inside = set().union(*map(classes_in, item.parts))
+            counts[item.type] += item.type not in inside
+            return inside | {item.type}
+
+        classes_in(self.root)
+        return {name for name, count in counts.items() if count > 2}
 
     def border(self, item: Item) -> Border:
         """The inputs and outputs of the panel that shows the inside of `item`."""
