@@ -70,7 +70,9 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
             if len(twins) > 1:
                 ops = [op for twin in twins for op in twin.ops]
                 entering = [outlet for twin in twins for outlet in twin.entering]
-                item = replace(item, ops=ops, entering=entering, copies=len(twins), first=item)
+                item = replace(
+                    item, ops=ops, entering=entering, copies=len(twins), first=item, twins=twins
+                )
             regions[item] = region
         elif item.kind == "fold":
             region = Region(item, region, fold) if fold else region

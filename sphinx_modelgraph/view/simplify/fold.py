@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cache
 
 from sphinx_modelgraph.analysis.flow import Flow
-from sphinx_modelgraph.view.simplify.items import Item, Order, combined
+from sphinx_modelgraph.view.simplify.items import Item, FoldOrder, combined
 from sphinx_modelgraph.view.simplify.wiring import Level
 
 _LONGEST_PERIOD = 200
@@ -198,7 +198,7 @@ class _Folder:
 
     def _fold(self, run: list[Item], period: int) -> Item:
         start = self.position[run[0]]
-        order: Order = "series" if self._is_fed(start + period, period) else "parallel"
+        order: FoldOrder = "series" if self._is_fed(start + period, period) else "parallel"
         members = []
         if period > 1:
             members = [combined("group", run[i : i + period]) for i in range(0, len(run), period)]

@@ -9,7 +9,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.scopes import Scope
 
 Kind = Literal["op", "layer", "block", "row", "fold", "group", "input", "output"]
-Order = Literal["series", "parallel", "dense"]
+FoldOrder = Literal["series", "parallel", "dense"]
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
 
@@ -37,11 +37,13 @@ class Item(Struct, eq=False):
     #: The options ask for its parts in place of it.
     opened: bool = False
     #: How the members of a fold feed each other.
-    order: Order = "series"
+    order: FoldOrder = "series"
     #: How many members of opened folds it stands for.
     copies: int = 1
     #: Where it stands for several, the one in the first member.
     first: "Item | None" = None
+    #: Where it stands for several, each of them.
+    twins: Sequence["Item"] = ()
     #: The container that a row or fold fills, and stands for.
     whole: "Item | None" = None
 
