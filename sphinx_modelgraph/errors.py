@@ -21,6 +21,10 @@ class NotAModelError(RequestError):
     """The target exists, but neither is nor makes a `torch.nn.Module`."""
 
 
+class MissingArgumentsError(RequestError):
+    """A pattern chose a model that cannot be built without arguments from its author."""
+
+
 class TraceError(ModelGraphError):
     """The model could not be built or run."""
 

@@ -11,6 +11,7 @@ from sphinx.builders import Builder
 from sphinx.environment import BuildEnvironment
 from sphinx.util.display import status_iterator
 
+from sphinx_modelgraph.extension.conditions import holds
 from sphinx_modelgraph.extension.directive_uses import DirectiveUse, directive_uses
 from sphinx_modelgraph.extension.pages import Pages
 from sphinx_modelgraph.extension.settings import settings_of
@@ -64,7 +65,12 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     is tried and reported again."""
     if app.builder.name in _BLIND:
         return []
-    uses = [use for _, in_page in sorted(directive_uses(env).items()) for use in in_page]
+    uses = [
+        use
+        for _, in_page in sorted(directive_uses(env).items())
+        for use in in_page
+        if all(holds(condition, app) for condition in use.conditions)
+    ]
     form = figure_form(app.builder)
     orders = {
         use: replace(use.order, form=form) if use.order.form == "drawing" else use.order

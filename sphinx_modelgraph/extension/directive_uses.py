@@ -1,17 +1,24 @@
-"""Each use of a directive, kept on the environment so that a build can run them all together."""
+"""Remembers each use of a directive, so that a build can run all of them together.
+
+Reading a page leaves a `modelgraph_slot` node where the figure or table will go. The slot's
+`DirectiveUse` is also kept on Sphinx's environment, which outlives the build.
+"""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
+from sphinx_modelgraph.extension.conditions import Condition, conditions_around
 from sphinx_modelgraph.runner import Order, Problem
 
 
 @dataclass(frozen=True)
 class DirectiveUse:
+    """One directive in one page, or one figure that `modelgraph_autodoc` added."""
+
     docname: str
     #: "file:line", for warnings.
     location: str
@@ -21,10 +28,16 @@ class DirectiveUse:
     order: Order | Problem
     alt: str = ""
     width: str = ""
+    #: The `only` and `ifconfig` directives that it stands in.
+    conditions: tuple[Condition, ...] = ()
 
 
 class modelgraph_slot(nodes.General, nodes.Element):
     """Holds the place, in a figure or a table, of what its `use` will give."""
+
+
+class optional_figure(nodes.figure):
+    """A figure that is dropped, and takes no number, if its target turns out to be no model."""
 
 
 def directive_uses(env: BuildEnvironment) -> dict[str, list[DirectiveUse]]:
@@ -33,9 +46,12 @@ def directive_uses(env: BuildEnvironment) -> dict[str, list[DirectiveUse]]:
 
 
 def _collect(app: Sphinx, doctree: nodes.document) -> None:
-    """From the finished document: some extensions parse a docstring only to throw it away."""
-    if uses := [slot["use"] for slot in doctree.findall(modelgraph_slot)]:
-        directive_uses(app.env)[app.env.docname] = uses
+    """Read the finished document, since some extensions parse a docstring only to discard it."""
+    slots = list(doctree.findall(modelgraph_slot))
+    for slot in slots:
+        slot["use"] = replace(slot["use"], conditions=conditions_around(slot))
+    if slots:
+        directive_uses(app.env)[app.env.docname] = [slot["use"] for slot in slots]
 
 
 def _purge(app: Sphinx, env: BuildEnvironment, docname: str) -> None:
@@ -45,9 +61,8 @@ def _purge(app: Sphinx, env: BuildEnvironment, docname: str) -> None:
 def _merge(
     app: Sphinx, env: BuildEnvironment, docnames: Collection[str], other: BuildEnvironment
 ) -> None:
-    directive_uses(env).update(
-        {name: uses for name, uses in directive_uses(other).items() if name in docnames}
-    )
+    read = {name: uses for name, uses in directive_uses(other).items() if name in docnames}
+    directive_uses(env).update(read)
 
 
 def setup_directive_uses(app: Sphinx) -> None:

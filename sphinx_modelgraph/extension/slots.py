@@ -2,15 +2,21 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.transforms.post_transforms import SphinxPostTransform
+from sphinx.util.nodes import clean_astext
 
 from sphinx_modelgraph.extension.build import build_of, figure_form
-from sphinx_modelgraph.extension.directive_uses import DirectiveUse, modelgraph_slot
+from sphinx_modelgraph.extension.directive_uses import (
+    DirectiveUse,
+    modelgraph_slot,
+    optional_figure,
+)
 from sphinx_modelgraph.extension.html import ERROR_CLASS, viewer_node
 from sphinx_modelgraph.extension.latex import fit_to_page
 from sphinx_modelgraph.extension.links import Linker
@@ -73,7 +79,18 @@ def _notice(app: Sphinx, result: OrderResult) -> nodes.paragraph:
     return nodes.paragraph("", f"This model could not be shown. {message}", classes=[ERROR_CLASS])
 
 
+def _numbered_title(app: Sphinx, figure: nodes.Element) -> str:
+    """The caption of an `optional_figure`. Sphinx gives no number to a figure without one."""
+    build, slot = build_of(app), figure.next_node(modelgraph_slot)
+    result = build.results.get(slot["use"]) if build and slot is not None else None
+    dropped = result is not None and not (result.rendered or result.problems)
+    caption = figure.next_node(nodes.caption)
+    return "" if dropped or caption is None else clean_astext(caption)
+
+
 def setup_slots(app: Sphinx) -> None:
+    app.add_enumerable_node(optional_figure, "figure", partial(_numbered_title, app))
+
     class FillSlots(SphinxPostTransform):
         # First, so that the builder's own transforms see ordinary figures and tables.
         default_priority = 5

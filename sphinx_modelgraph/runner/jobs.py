@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from sphinx_modelgraph.draw import Drawing
 from sphinx_modelgraph.errors import ModelGraphError
-from sphinx_modelgraph.layout.table import Table
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, ViewOptions
+from sphinx_modelgraph.view.tables import Table
 
 #: Seconds that imports get on top of the time limit: a model should not pay for a slow library.
 IMPORT_ALLOWANCE = 20
