@@ -12,11 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from sphinx_modelgraph import draw, view
+from sphinx_modelgraph import draw
 from sphinx_modelgraph.errors import ModelGraphWarning, RequestError, missing_torch
 from sphinx_modelgraph.graph import Graph, from_json, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
-from sphinx_modelgraph.layout import table as tables
 from sphinx_modelgraph.layout.fitting.build import complete_figure
 from sphinx_modelgraph.request import (
     DEFAULT_MAX_MEMORY,
@@ -27,11 +26,12 @@ from sphinx_modelgraph.request import (
     parse_options,
 )
 from sphinx_modelgraph.runner.files import write_whole
+from sphinx_modelgraph.view import tables
 
 if TYPE_CHECKING:
     import graphviz
 
-SUFFIXES = (*draw.PICTURE_FORMATS, "json", "html")
+SUFFIXES = (*draw.FIGURE_FORMATS, "json")
 _NEVER = 10**6
 
 
@@ -57,25 +57,22 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write a .svg, .pdf, .png, .dot, .json or .html file. A failure leaves it as it was."""
-        format, chosen = format_of(path), _view(options)
+        format, view = format_of(path), _view(options)
         if format == "json":
-            data = self.to_json().encode()
-        elif format == "html":
-            data = draw.page_html(draw.draw_figure(self._figure(chosen, insides=True))).encode()
+            _write(path, self.to_json().encode())
         else:
-            data = draw.picture(self._figure(chosen), format)
-        try:
-            write_whole(Path(path).resolve(), data)
-        except OSError as error:
-            raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
+            _save_figure(path, self.graph, view)
 
     def digraph(self, **options: Any) -> "graphviz.Digraph":
-        """The panels that a page shows at first."""
-        return draw.figure_digraph(self._figure(_view(options)))
+        """The panels that a page shows at first, as a graph that you can add to."""
+        with _no_full_collection():
+            figure, digraph = draw.make_digraph(self.graph, _view(options))
+        _warn(figure.warnings)
+        return digraph
 
     def table(self, format: str = "text", **options: Any) -> str:
-        """The layer table as "text", "markdown" or "csv"."""
-        table = tables.layer_table(self.graph, _view(options))
+        """The layer table as "text", "markdown" or "csv". It takes the table options too."""
+        table = tables.layer_table(self.graph, make_view(parse_options(options, "view", "table")))
         _warn(table.warnings)
         return draw.format_table(table, format)
 
@@ -83,15 +80,10 @@ class Trace:
         """What changed from this trace to `new`; "" if nothing did."""
         return diff_graphs(self.graph, new.graph)
 
-    def _figure(self, options: ViewOptions, insides: bool = False) -> view.Figure:
-        with _no_full_collection():
-            figure = draw.make_figure(self.graph, options, insides=insides)
-        _warn(figure.warnings, stacklevel=4)
-        return figure
-
     def _repr_html_(self) -> str:
         name = f"modelgraph-{hashlib.sha256(self.to_json().encode()).hexdigest()[:10]}"
-        return draw.viewer_html(draw.draw_figure(self._figure(ViewOptions(), True)), name)
+        with _no_full_collection():
+            return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()), name)
 
     def __repr__(self) -> str:
         graph = self.graph
@@ -149,10 +141,11 @@ def make_dot(output: Any, params: Any = None) -> "graphviz.Digraph":
     return draw.figure_digraph(complete_figure(tracing().trace_output(output, params)))
 
 
-def variants_table(traces: Mapping[str, Trace], format: str = "text") -> str:
-    """One row for each named trace: parameters, FLOPs, size and output shape."""
-    table = tables.variants_table([(name, each.graph) for name, each in traces.items()])
-    return draw.format_table(table, format)
+def variants_table(traces: Mapping[str, Trace], format: str = "text", **options: Any) -> str:
+    """One row for each named trace. The options `columns` and `sort` choose what it shows."""
+    view = make_view(parse_options(options, "table"))
+    graphs = [(name, each.graph) for name, each in traces.items()]
+    return draw.format_table(tables.variants_table(graphs, view.columns, view.sort), format)
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -186,6 +179,20 @@ def _no_full_collection() -> Iterator[None]:
         # If another thread got here first, it is the one that knows the caller's value.
         if thresholds[2] != _NEVER:
             gc.set_threshold(*thresholds)
+
+
+def _save_figure(path: str | os.PathLike[str], graph: Graph, view: ViewOptions) -> None:
+    with _no_full_collection():
+        file = draw.make_file(graph, view, format_of(path))
+    _warn(file.warnings, stacklevel=4)
+    _write(path, file.data)
+
+
+def _write(path: str | os.PathLike[str], data: bytes) -> None:
+    try:
+        write_whole(Path(path).resolve(), data)
+    except OSError as error:
+        raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _view(options: Mapping[str, Any]) -> ViewOptions:

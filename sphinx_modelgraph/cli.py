@@ -15,8 +15,7 @@ from sphinx_modelgraph import __version__
 from sphinx_modelgraph.api import SUFFIXES, Trace, format_of, trace, tracing, variants_table
 from sphinx_modelgraph.draw import TABLE_FORMATS
 from sphinx_modelgraph.errors import ModelGraphError, ModelGraphWarning, RequestError, suggest
-from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, OPTIONS, parse_options
-from sphinx_modelgraph.request.targets import is_pattern
+from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, OPTIONS, is_pattern, parse_options
 
 _TARGET = "a dotted name with an optional call, or a stored .json trace"
 _ERROR = 2

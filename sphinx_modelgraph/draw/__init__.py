@@ -1,22 +1,31 @@
-"""Figure to DOT with HTML-table labels, to pictures, and to the viewer."""
+"""A Scene as DOT with HTML-table labels, as pictures, and in the viewer."""
 
 from sphinx_modelgraph.draw.dot import figure_digraph
-from sphinx_modelgraph.draw.drawing import Drawing, draw_figure, make_figure
-from sphinx_modelgraph.draw.markup import STATIC, figure_html, page_html, viewer_html
-from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture
+from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
+from sphinx_modelgraph.draw.markup import STATIC, figure_html, viewer_html
+from sphinx_modelgraph.draw.outputs import (
+    FIGURE_FORMATS,
+    arrange,
+    make_digraph,
+    make_drawing,
+    make_file,
+)
 from sphinx_modelgraph.draw.text_table import TABLE_FORMATS, format_table
+from sphinx_modelgraph.layout.fitting.build import build_figure as make_figure
 
 __all__ = [
-    "PICTURE_FORMATS",
+    "FIGURE_FORMATS",
     "STATIC",
     "TABLE_FORMATS",
     "Drawing",
+    "arrange",
     "draw_figure",
     "figure_digraph",
     "figure_html",
     "format_table",
+    "make_digraph",
+    "make_drawing",
     "make_figure",
-    "page_html",
-    "picture",
+    "make_file",
     "viewer_html",
 ]

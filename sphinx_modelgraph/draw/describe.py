@@ -57,5 +57,5 @@ def _box_text(box: Box) -> str:
     text = f"{_name(box)} {box.settings if box.form != 'entry' else ''}".strip()
     if box.repeat > 1:
         text += f" ×{box.repeat}"
-    facts = ", ".join(filter(None, [box.path, *box.remarks, box.alert]))
+    facts = ", ".join(filter(None, [box.path, *box.remarks, *box.lines, box.alert, box.note]))
     return f"{text} ({facts})" if facts else text

@@ -1,37 +1,25 @@
-"""Panels as DOT."""
+"""A Figure as DOT that Graphviz lays out itself, for callers who add nodes of their own."""
 
-import textwrap
 from collections.abc import Sequence
 from html import escape
 from itertools import pairwise
-from math import ceil
 
 import graphviz
 
-from sphinx_modelgraph.draw.palette import FILLS, FONT, STROKES, TITLE_MARKER
+from sphinx_modelgraph.draw.palette import FONT, THICK, colour_of
 from sphinx_modelgraph.draw.tables import table_label, text_label
 from sphinx_modelgraph.engine import Digraph
-from sphinx_modelgraph.layout.cards import Card, Span, span, width_of
-from sphinx_modelgraph.layout.extent import (
-    BOX_GAP,
-    CLUSTER_MARGIN,
-    CLUSTER_TITLE,
-    Ruler,
-    cards_of,
-    rank_gap,
-)
+from sphinx_modelgraph.layout import page_of
+from sphinx_modelgraph.layout.cards import Card, card_of, span
 from sphinx_modelgraph.layout.fitting.build import MAX_PASSES
-from sphinx_modelgraph.layout.fitting.page import COLUMN, OPENED_ROOM, SHRINK
 from sphinx_modelgraph.layout.skeleton import buses, columns, passes
-from sphinx_modelgraph.view import Box, Figure, Frame, Panel
+from sphinx_modelgraph.layout.text import frame_title, heading_of, wrap_notes
+from sphinx_modelgraph.view import Arrow, Box, Figure, Panel
 from sphinx_modelgraph.view.wording.text import printable, shortened
 
-_ARROWS = {
-    "tensor": {},
-    "value": {"style": "dashed", "color": STROKES["value-edge"]},
-    "loop": {"style": "dashed", "color": STROKES["accent"]},
-}
-_TAP = {"shape": "point", "width": "0.05", "height": "0.05", "color": STROKES["edge"]}
+_ARROW_ROLES = {"value": "value-edge", "loop": "accent"}
+_MARKED = {"highlight": "accent", "added": "added", "removed": "removed", "changed": "changed"}
+_NOTE_WIDTH = 400
 # Past this many boxes, Graphviz's searches for the best order and position take minutes.
 _LARGE = 500
 _HASTY = {"nslimit": "0.3", "nslimit1": "2", "mclimit": "0.2", "searchsize": "10"}
@@ -39,62 +27,36 @@ _HASTY = {"nslimit": "0.3", "nslimit1": "2", "mclimit": "0.2", "searchsize": "10
 _RUSHED = {"nslimit": "0.01", "nslimit1": "0.1", "mclimit": "0.01", "splines": "line"}
 
 
-def panel_digraph(panel: Panel, cards: Sequence[Card]) -> Digraph:
-    """One panel with blank labels, whose layout is the same on every machine."""
-    graph = _empty([panel])
-    _add_panel(graph, panel, cards, prefix="", blank=True)
-    return graph
-
-
-def figure_digraph(figure: Figure, dot: str = "") -> Digraph:
+def figure_digraph(figure: Figure, theme: str = "light") -> Digraph:
     """The panels that are shown at first, with their titles and notes, as one graph."""
     panels = figure.panels[: figure.shown]
-    graph = _empty(panels)
-    graph.program = dot
-    widths = [Ruler().size(panel, OPENED_ROOM).width for panel in panels]
-    across = 1
+    graph = _empty(panels, theme)
     if len(panels) > 1:
-        across = 2 if widths[0] + max(widths[1:]) <= COLUMN / SHRINK else 1
+        across = 2 if any(place.x for place in page_of(figure).places) else 1
         graph.attr(pack="16", packmode=f"array_ti{across}")
     for number, panel in enumerate(panels):
         with graph.subgraph(name=f"cluster_panel{number}") as frame:
-            label = text_label([heading_spans(panel)])
-            border = STROKES["accent"] if panel.tag else "transparent"
+            label = text_label([heading_of(panel)], theme)
+            border = colour_of("accent", theme) if number else "transparent"
             frame.attr(label=label, labelloc="t", style="rounded", color=border, margin="8")
-            _add_panel(frame, panel, cards_of(panel), prefix=f"p{number}", blank=False)
+            _add_panel(frame, panel, f"p{number}", theme)
     notes = [f"{p.tag}: {note}" if p.tag else note for p in panels for note in p.notes]
-    width = min(COLUMN, sum(widths) if across > 1 else max(widths))
-    if lines := note_lines([*notes, *figure.notes], width):
-        graph.attr(label=text_label(lines), labelloc="b")
+    if lines := wrap_notes([*notes, *figure.notes], _NOTE_WIDTH):
+        graph.attr(label=text_label(lines, theme), labelloc="b")
     return graph
 
 
-def heading_spans(panel: Panel) -> list[Span]:
-    """A panel's title, for pictures."""
-    tag = [span(f"{panel.tag} ", "repeat")] if panel.tag else []
-    subtitle = [span(f" · {panel.subtitle}", "muted")] if panel.subtitle else []
-    return [*tag, span(panel.title.text[:80], "title"), *subtitle]
-
-
-def note_lines(notes: Sequence[str], width: float) -> list[list[Span]]:
-    """Notes wrapped to about `width`, for pictures."""
-    return [[span(n, "muted")] for note in notes for n in textwrap.wrap(note, int(width // 6.2))]
-
-
-def cluster_spans(cluster: Frame) -> tuple[Span, Span]:
-    """A cluster's title and its path."""
-    return span(cluster.title[:120], "plain"), span(f" {cluster.path}", "muted")
-
-
-def _empty(panels: Sequence[Panel]) -> Digraph:
+def _empty(panels: Sequence[Panel], theme: str) -> Digraph:
     graph = Digraph("model")
     graph.attr(
         rankdir=panels[0].direction,
-        ranksep=_inches(rank_gap(panels[0])),
-        nodesep=_inches(BOX_GAP),
+        ranksep=_inches(20 if panels[0].style == "roomy" else 15),
+        nodesep=_inches(12),
         fontname=FONT,
         pad=_inches(3),
     )
+    if theme == "dark":
+        graph.attr(bgcolor=colour_of("body", theme))
     if len(panels) == 1 and panels[0].frames:
         # Graphviz 2.43 fails to rank some clustered graphs without it. Where several panels are
         # packed, every release drops all clusters with it.
@@ -104,50 +66,59 @@ def _empty(panels: Sequence[Panel]) -> Digraph:
     if any(passes(panel) > MAX_PASSES for panel in panels):
         graph.attr(**_RUSHED)
     graph.attr("node", shape="plain", fontname=FONT, margin="0", width="0", height="0")
-    graph.attr("edge", color=STROKES["edge"], arrowsize="0.65", penwidth="1.1")
+    graph.attr("edge", color=colour_of("edge", theme), arrowsize="0.65", penwidth="1.1")
     return graph
 
 
-def _add_panel(
-    graph: graphviz.Digraph, panel: Panel, cards: Sequence[Card], prefix: str, blank: bool
-) -> None:
-    path, *_ = straight = columns(panel)
+def _add_panel(graph: graphviz.Digraph, panel: Panel, prefix: str, theme: str) -> None:
+    straight = columns(panel)
     column_of = {box: number for number, column in enumerate(straight) for box in column}
     clusters = [graphviz.Digraph(f"cluster_{prefix}c{n}") for n in range(len(panel.frames))]
     for cluster, frame in zip(clusters, panel.frames, strict=True):
-        title = cluster_spans(frame)
-        cell = f'WIDTH="{ceil(width_of(title) + 6)}" HEIGHT="{CLUSTER_TITLE - 5}"'
-        label = (
-            f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR><TD {cell} '
-            f'BGCOLOR="{TITLE_MARKER}"></TD></TR></TABLE>>'
-        )
+        lines = [(*frame_title(frame), span(f" {frame.path}", "muted"))]
         cluster.attr(
-            label=label if blank else text_label([title]),
+            label=text_label([*lines, *wrap_notes([*frame.lines, frame.note], _NOTE_WIDTH)], theme),
             labeljust="l",
             style="rounded,filled",
-            color=STROKES["frame"],
-            fillcolor=FILLS["cluster"],
-            margin=str(CLUSTER_MARGIN),
+            color=colour_of(_MARKED.get(frame.emphasis, "frame"), theme),
+            fillcolor=colour_of("cluster", theme),
+            margin="7",
         )
-    for number, (box, card) in enumerate(zip(panel.boxes, cards, strict=True)):
-        attributes = _node_attributes(box, card, blank)
-        if box.tooltip and not blank:
+    for number, (box, card) in enumerate(zip(panel.boxes, _cards(panel, straight), strict=True)):
+        attributes = _node_attributes(box, card, theme)
+        if box.tooltip:
             attributes["tooltip"] = _tooltip(box)
+        if box.note:
+            attributes["xlabel"] = text_label(wrap_notes([box.note], _NOTE_WIDTH / 2), theme)
         if number in column_of:
             attributes["group"] = f"{prefix}column{column_of[number]}"
         holder = graph if box.frame is None else clusters[box.frame]
         holder.node(f"{prefix}n{number}", **attributes)
     for cluster, frame in reversed(list(zip(clusters, panel.frames, strict=True))):
         (graph if frame.parent is None else clusters[frame.parent]).subgraph(cluster)
-    _add_arrows(graph, panel, path, prefix)
+    _add_arrows(graph, panel, straight[0], prefix, theme)
 
 
-def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: str) -> None:
+def _cards(panel: Panel, straight: list[list[int]]) -> list[Card]:
+    """The card of each box. Those of one column have one width, so that they line up."""
+    cards = [card_of(box, panel.style) for box in panel.boxes]
+    for column in straight if panel.direction == "TB" else ():
+        indices = [index for index in column if panel.boxes[index].form == "card"]
+        width = max((cards[index].width for index in indices), default=0)
+        for index in indices:
+            cards[index] = Card(cards[index].lines, width, cards[index].height)
+    return cards
+
+
+def _add_arrows(
+    graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: str, theme: str
+) -> None:
     """A tap on a trunk is named for its source and target, as an edge is by its two ends."""
     steps, trunks, above = set(pairwise(path)), buses(panel), _weight_ranks(panel)
-    for source, target, kind, *_ in panel.arrows:
+    for arrow in panel.arrows:
+        source, target, kind, *_ = arrow
         if kind != "implied" and target not in trunks.get(source, ()):
-            attributes = dict(_ARROWS[kind])
+            attributes = _arrow_attributes(arrow, theme)
             if (source, target) in steps:
                 attributes["weight"] = "8"
                 # Or a cluster's weights would sit beside the one before, and push it aside.
@@ -156,14 +127,26 @@ def _add_arrows(graph: graphviz.Digraph, panel: Panel, path: list[int], prefix: 
             if kind == "loop":
                 source, target, attributes["dir"] = target, source, "back"
             graph.edge(f"{prefix}n{source}", f"{prefix}n{target}", **attributes)
+    dot = {"shape": "point", "width": "0.05", "height": "0.05", "color": colour_of("edge", theme)}
     for source, targets in trunks.items():
         tail = f"{prefix}n{source}"
         for target in targets:
             tap = f"{prefix}t{source}to{target}"
-            graph.node(tap, group=f"{prefix}t{source}", **_TAP)
+            graph.node(tap, group=f"{prefix}t{source}", **dot)
             graph.edge(tail, tap, arrowhead="none")
             graph.edge(tap, f"{prefix}n{target}", weight="2")
             tail = tap
+
+
+def _arrow_attributes(arrow: Arrow, theme: str) -> dict[str, str]:
+    attributes = {}
+    if role := _MARKED.get(arrow.emphasis) or _ARROW_ROLES.get(arrow.kind):
+        attributes["color"] = colour_of(role, theme)
+    if arrow.kind != "tensor" or arrow.emphasis == "removed":
+        attributes["style"] = "dashed"
+    if arrow.label:
+        attributes["label"] = text_label([[span(f" {arrow.label}", "muted")]], theme)
+    return attributes
 
 
 def _weight_ranks(panel: Panel) -> list[int]:
@@ -177,16 +160,19 @@ def _weight_ranks(panel: Panel) -> list[int]:
     return ranks
 
 
-def _node_attributes(box: Box, card: Card, blank: bool) -> dict[str, str]:
-    border = STROKES["alert" if box.is_alarming else "accent" if box.tag else "border"]
+def _node_attributes(box: Box, card: Card, theme: str) -> dict[str, str]:
+    role = "alert" if box.is_alarming else "accent" if box.tag else "border"
+    border = colour_of(_MARKED.get(box.emphasis, role), theme)
     if box.form in ("card", "entry"):
-        return {"label": table_label(card, border, blank)}
-    look = {"color": border, "fillcolor": FILLS[box.family], "style": "rounded,filled"}
+        return {"label": table_label(card.lines, card.width, border, theme)}
+    look = {"color": border, "fillcolor": colour_of(box.family, theme), "style": "rounded,filled"}
+    if box.emphasis in _MARKED:
+        look["penwidth"] = str(THICK)
     if card.width == card.height:
-        label = "" if blank else text_label([card.lines[0].left])
-        size = {"width": _inches(card.width), "fixedsize": "shape" if label else "true"}
+        label = text_label([card.lines[0].left], theme)
+        size = {"width": _inches(card.width), "fixedsize": "shape"}
         return {**look, **size, "label": label, "shape": "circle", "style": "filled"}
-    return {**look, "label": table_label(card, "", blank), "shape": "box"}
+    return {**look, "label": table_label(card.lines, card.width, theme=theme), "shape": "box"}
 
 
 def _tooltip(box: Box) -> str:

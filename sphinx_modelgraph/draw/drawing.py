@@ -1,15 +1,11 @@
 """A figure after layout: plain data, from which a page is made without Graphviz."""
 
-from functools import partial
-
 from msgspec import Struct
 
 from sphinx_modelgraph.draw.describe import describe
-from sphinx_modelgraph.draw.svg import measure, panel_svg
-from sphinx_modelgraph.graph import Graph, Symbol
-from sphinx_modelgraph.layout.extent import least_width
-from sphinx_modelgraph.layout.fitting.build import build_figure
-from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.draw.svg import panel_svg
+from sphinx_modelgraph.graph import Symbol
+from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.view import Figure
 from sphinx_modelgraph.view.wording.text import printable
 
@@ -40,24 +36,21 @@ class Drawing(Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
-def make_figure(graph: Graph, view: ViewOptions, *, insides: bool = True, dot: str = "") -> Figure:
-    """The figure of `graph`, fitted to the page by the sizes that Graphviz really gives."""
-    return build_figure(graph, view, insides=insides, measure=partial(measure, dot=dot))
-
-
-def draw_figure(figure: Figure, dot: str = "") -> Drawing:
-    """Lay out every panel, with the system program `dot` if one is named."""
+def draw_figure(figure: Figure, scene: Scene, dot: str = "") -> Drawing:
+    """Draw every panel, with the system program `dot` if one is named."""
     panels = tuple(
         DrawnPanel(
             printable(panel.title.text),
             panel.title.symbol,
             printable(panel.subtitle),
             panel.tag,
-            tuple(map(printable, panel.notes)),
-            least_width(panel),
-            *panel_svg(panel, dot),
+            (),
+            0,
+            panel_svg(placed, dot, ["\n".join(box.tooltip) for box in panel.boxes]),
+            int(placed.width),
+            int(placed.height),
         )
-        for panel in figure.panels
+        for panel, placed in zip(figure.panels, scene.panels, strict=True)
     )
     notes = tuple(map(printable, figure.notes))
     return Drawing(panels, figure.shown, notes, describe(figure), figure.symbols, figure.warnings)

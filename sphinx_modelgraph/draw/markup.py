@@ -71,9 +71,7 @@ def page_html(drawing: Drawing) -> str:
 
 def _panel(panel: DrawnPanel, number: int, name: str, links: Mapping[str, str]) -> str:
     def link(match: re.Match[str]) -> str:
-        kind, key, attributes, content = match.groups()
-        if kind == "panel":
-            return f'<a class="mg-opens" href="#{name}-panel{key}"{attributes}>{content}</a>'
+        key, content = match.groups()
         return linked(unescape(key), content)
 
     def linked(symbol: str, content: str) -> str:

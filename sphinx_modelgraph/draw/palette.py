@@ -1,51 +1,133 @@
-"""Colours on a light page. Each is used for one thing only, so it also marks that thing in SVG.
+"""The colour of each role, on a light page and on a dark one.
 
-Hues come from the Okabe–Ito set, lightened to carry dark text. The stylesheet has a variable
-for each name here, and the dark counterparts.
+Hues come from the Okabe–Ito set, lightened or darkened to carry text. In a page, each colour is
+the CSS variable `--modelgraph-NAME`.
 """
 
-FILLS = {
-    "conv": "#d6e8fa",
-    "linear": "#fbdde6",
-    "norm": "#e9e2fa",
-    "activation": "#fbf3c0",
-    "attention": "#fde3c2",
-    "resample": "#d0f2e2",
-    "embedding": "#cdf0f4",
-    "recurrent": "#f9d7c9",
-    "dropout": "#efece4",
-    "block": "#dfe5ee",
-    "op": "#f3f4f6",
-    "input": "#eef3f8",
-    "output": "#eef3f7",
-    "junction": "#fefefe",
-    "parameter": "lightblue",
-    "saved": "orange",
-    "buffer": "#e2eedb",
-    "constant": "#f1efe9",
-    "value": "lightgrey",
-    "body": "#ffffff",
-    "cluster": "#f9fafc",
+import colorsys
+from typing import NamedTuple
+
+
+class Colour(NamedTuple):
+    light: str
+    dark: str
+
+
+#: The fill of each family of layers.
+FAMILY_COLOURS = {
+    "conv": Colour("#d6e8fa", "#1e3a5c"),
+    "linear": Colour("#fbdde6", "#542a3b"),
+    "norm": Colour("#e9e2fa", "#3a3163"),
+    "activation": Colour("#fbf3c0", "#4a4217"),
+    "attention": Colour("#fde3c2", "#573816"),
+    "experts": Colour("#f6d3c4", "#5e2b25"),
+    "resample": Colour("#d0f2e2", "#17463a"),
+    "embedding": Colour("#cdf0f4", "#15434b"),
+    "recurrent": Colour("#f9d7c9", "#582f22"),
+    "dropout": Colour("#efece4", "#3a3830"),
+    "block": Colour("#dfe5ee", "#323c4d"),
+    "op": Colour("#f3f4f6", "#2b303a"),
+    "input": Colour("#eef3f8", "#283140"),
+    "output": Colour("#eef3f7", "#283140"),
+    "junction": Colour("#fefefe", "#1b2028"),
+    "parameter": Colour("lightblue", "#1c4d63"),
+    "saved": Colour("orange", "#7a4500"),
+    "buffer": Colour("#e2eedb", "#2f4228"),
+    "constant": Colour("#f1efe9", "#37352f"),
+    "value": Colour("lightgrey", "#454545"),
+}
+FILLS = FAMILY_COLOURS | {
+    "body": Colour("#ffffff", "#1b2028"),
+    "cluster": Colour("#f9fafc", "#171b22"),
+    "added-fill": Colour("#d5f5dd", "#17432a"),
+    "removed-fill": Colour("#ffe0e0", "#55232a"),
+    "changed-fill": Colour("#fff1c9", "#4d3c10"),
+    "highlight": Colour("#ffd84d", "#9a7b12"),
+    # These two are laid over the faces of a slab.
+    "shine": Colour("#ffffff", "#ffffff"),
+    "shadow": Colour("#1e293b", "#000000"),
 }
 STROKES = {
-    "border": "#7d8ba1",
-    "edge": "#5b6b82",
-    "value-edge": "lightgrey",
-    "frame": "#a9b4c4",
-    "accent": "#1d4ed8",
-    "alert": "#b3261e",
+    "border": Colour("#7d8ba1", "#8391a7"),
+    "edge": Colour("#5b6b82", "#a3b0c4"),
+    "value-edge": Colour("lightgrey", "#6f7682"),
+    "frame": Colour("#a9b4c4", "#566278"),
+    "accent": Colour("#1d4ed8", "#a8c7ff"),
+    "alert": Colour("#b3261e", "#ffb4ab"),
+    "added": Colour("#146c2e", "#6fdd8b"),
+    "removed": Colour("#c01c28", "#ff9a9a"),
+    "changed": Colour("#855a00", "#f0c553"),
 }
-#: The colour of text in each role.
+COLOURS = {
+    **FILLS,
+    **STROKES,
+    "text": Colour("#111827", "#f3f5f9"),
+    "muted": Colour("#434e60", "#d3dae6"),
+}
+#: The colour of text in each role, where it is not "text".
 INKS = {
-    "title": "#111827",
-    "head": "#111827",
-    "plain": "#111827",
-    "muted": "#434e60",
-    "repeat": STROKES["accent"],
-    "tag": STROKES["accent"],
-    "alert": STROKES["alert"],
+    "muted": "muted",
+    "repeat": "accent",
+    "tag": "accent",
+    "alert": "alert",
+    "added": "added",
+    "removed": "removed",
+    "changed": "changed",
 }
-#: Fills the cell in which a cluster's title is set.
-TITLE_MARKER = "#f9fafd"
+#: How much of a fill shows, for each way to thin it.
+OPACITIES = {"wash": 0.4, "tint": 0.12}
+THICK = 2
 FONT = "Arial"
 FONT_STACK = "Arial,Helvetica,'Liberation Sans',Arimo,sans-serif"
+
+
+def colour_of(name: str, theme: str = "light") -> str:
+    """The colour called `name`. The theme "auto" starts from the light ones."""
+    return COLOURS[name].dark if theme == "dark" else COLOURS[name].light
+
+
+def line_colour(role: str, theme: str = "light") -> str:
+    """The colour of a line. That of a family has the hue of its fill, and suits both themes."""
+    if role in STROKES:
+        return colour_of(role, theme)
+    hue, _, saturation = colorsys.rgb_to_hls(
+        *(c / 255 for c in bytes.fromhex(FILLS[role].dark[1:]))
+    )
+    strong = colorsys.hls_to_rgb(hue, 0.58, saturation)
+    return f"#{bytes(round(255 * channel) for channel in strong).hex()}"
+
+
+def colour_css() -> str:
+    """The variables and classes that colour the figures of a page.
+
+    Of `--mg-light` and `--mg-dark`, one is unset and the other empty, so each variable resolves to
+    its light or its dark value.
+    """
+    variables = "".join(
+        f"--mg-{name}: var(--modelgraph-{name}, var(--mg-light, {light}) var(--mg-dark, {dark}));"
+        for name, (light, dark) in COLOURS.items()
+    )
+    rules = [
+        "svg text{fill:var(--mg-text)}",
+        *(f"svg .mg-{role}{{fill:var(--mg-{name})}}" for role, name in INKS.items()),
+        *(f".mg-f-{name}{{fill:var(--mg-{name})}}" for name in FILLS),
+        *(f".mg-s-{name}{{color:var(--mg-{name})}}" for name in STROKES),
+        *(f".mg-s-{name}{{color:{line_colour(name)}}}" for name in FAMILY_COLOURS),
+        *(f".mg-{name}{{fill-opacity:{share}}}" for name, share in OPACITIES.items()),
+        'svg [class*="mg-s-"]{stroke:currentColor}',
+        ".mg-tip{fill:currentColor}",
+        f".mg-thick{{stroke-width:{THICK}}}",
+        ".mg-dashed{stroke-dasharray:5 2}",
+    ]
+    scoped = "".join(f".modelgraph {rule}" for rule in rules)
+    return f".modelgraph,.modelgraph-error{{{variables}}}\n{scoped}\n"
+
+
+def dark_css(classes: set[str]) -> str:
+    """Rules that darken those `classes` of a saved SVG for a reader who prefers that."""
+    rules = {f"mg-{role}": f"fill:{colour_of(name, 'dark')}" for role, name in INKS.items()}
+    rules |= {f"mg-f-{name}": f"fill:{dark}" for name, (_, dark) in FILLS.items()}
+    rules |= {f"mg-s-{name}": f"stroke:{dark};color:{dark}" for name, (_, dark) in STROKES.items()}
+    rules["mg-tip"] = "fill:currentColor"
+    used = "".join(f".{name}{{{rule}}}" for name, rule in rules.items() if name in classes)
+    return f"@media (prefers-color-scheme:dark){{text{{fill:{colour_of('text', 'dark')}}}{used}}}"

@@ -1,170 +1,170 @@
-"""Graphviz's SVG of a panel, made ready for a page.
+"""Graphviz's SVG of some marks, made ready for a page or a file.
 
-Marker colours become classes that a theme can restyle, and text is set into the cells that
-Graphviz laid out. It is pinned to Arial's widths, so it fits whichever fonts a reader has.
+Shapes are grouped by the mark that they belong to, and get classes that a theme can restyle. Text
+is set here and not by Graphviz, which would place it by the fonts of the machine that builds.
 """
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
-from math import ceil
-from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from sphinx_modelgraph.draw.dot import cluster_spans, panel_digraph
-from sphinx_modelgraph.draw.palette import FILLS, FONT_STACK, INKS, STROKES, TITLE_MARKER
+from sphinx_modelgraph.draw.marks import Mark, Paint, panel_marks, tie_mark
+from sphinx_modelgraph.draw.palette import INKS, OPACITIES, THICK, colour_of, line_colour
+from sphinx_modelgraph.draw.pinned import ENGINE, pinned_source, pinned_statements
 from sphinx_modelgraph.engine import lay_out
-from sphinx_modelgraph.layout.cards import FONTS, PADDING, Card, Span, width_of
-from sphinx_modelgraph.layout.extent import CLUSTER_MARGIN, Extent, cards_of
-from sphinx_modelgraph.view import Box, Frame, Panel
+from sphinx_modelgraph.layout.cards import FONTS, PADDING, Span, width_of
+from sphinx_modelgraph.layout.scene import PlacedPanel, Scene
 from sphinx_modelgraph.view.wording.text import printable
 
+#: Links are left open, as `<a data-symbol="KEY">`.
+LINK = re.compile(r'<a data-symbol="([^"]*)">(.*?)</a>', re.DOTALL)
 _SVG = "{http://www.w3.org/2000/svg}"
 _NUMBER = re.compile(r"-?[\d.]+")
-_FILL_NAMES = {colour: name for name, colour in FILLS.items()}
-_STROKE_NAMES = {colour: name for name, colour in STROKES.items()}
-_GEOMETRY = ("d", "points", "cx", "cy", "rx", "ry", "stroke-dasharray")
-#: What every picture's text starts from.
-TEXT_STYLE = f'font-family="{FONT_STACK}" font-size="12" fill="{INKS["plain"]}"'
-#: Links are left open as `<a data-symbol="KEY">` and `<a data-panel="NUMBER" ...>`.
-LINK = re.compile(r'<a data-(symbol|panel)="([^"]*)"([^>]*)>(.*?)</a>', re.DOTALL)
+_DATA = {"node": ("box",), "cluster": ("frame",), "edge": ("from", "to"), "": ()}
+# From the middle of a line of text down to its baseline.
+_BASELINE = 4.4
 
 
-class PanelSvg(NamedTuple):
-    """The content of a panel's `svg` element, and its size."""
+def panel_svg(
+    panel: PlacedPanel, dot: str = "", titles: Sequence[str] = (), pin_widths: bool = True
+) -> str:
+    """The content of one panel's `svg` element, for a page that has the palette's CSS.
 
-    body: str
-    width: int
-    height: int
-
-
-class _Bounds(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
+    `titles` are the tooltips of its boxes.
+    """
+    named = {f"b{number}": title for number, title in enumerate(titles)}
+    marks = panel_marks(panel)
+    body = SvgWriter("", named, pin_widths).write(marks, panel.width, panel.height, dot)
+    return f'<g font-size="12">{body}</g>'
 
 
-def panel_svg(panel: Panel, dot: str = "") -> PanelSvg:
-    """Lay out `panel`."""
-    cards = cards_of(panel)
-    root = _laid_out(panel_digraph(panel, cards).source, dot)
-    canvas = root.find(f"{_SVG}g")
-    assert canvas is not None
-    clusters, titles, edges, nodes = [], [], [], {}
-    for group in canvas.iterfind(f"{_SVG}g"):
-        title, *shapes = group
-        numbers = [int(number) for number in re.findall(r"\d+", title.text or "")]
-        if group.get("class") == "node" and len(numbers) == 1:
-            number = numbers[0]
-            nodes[number] = _node(number, panel.boxes[number], cards[number], shapes)
-        elif group.get("class") != "cluster":
-            edges.append(
-                f'<g class="edge" data-from="{numbers[0]}" data-to="{numbers[-1]}">'
-                f"{''.join(_shape(shape, is_arrow=True) for shape in shapes)}</g>"
-            )
-        else:
-            clusters.append(f'<g class="cluster">{_shape(shapes[0])}</g>')
-            titles.append(_cluster_title(panel.frames[numbers[0]], shapes))
-    *_, width, height = map(float, root.attrib["viewBox"].split())
-    shift = re.search(r"translate\([^)]*\)", canvas.attrib["transform"])
-    assert shift
-    # Boxes come in running order, which is the order of the Tab key and of screen readers.
-    content = "".join([*clusters, *edges, *titles, *(nodes[number] for number in sorted(nodes))])
-    body = f'<g transform="{shift[0]}" {TEXT_STYLE}>{content}</g>'
-    return PanelSvg(body, ceil(width), ceil(height))
+def ties_svg(scene: Scene, dot: str = "") -> str:
+    """The ties and notes of the page, in the same form as `panel_svg`."""
+    body = SvgWriter("", {}).write([tie_mark(scene)], scene.width, scene.height, dot)
+    return f'<g font-size="12">{body}</g>'
 
 
-def measure(panel: Panel, dot: str = "") -> Extent:
-    """The size of the picture that `panel_svg` gives."""
-    root = _laid_out(panel_digraph(panel, cards_of(panel)).source, dot)
-    return Extent(*map(float, root.attrib["viewBox"].split()[2:]))
+class SvgWriter:
+    """Writes marks. With a `theme` they carry its colours, and without one they have open links.
 
+    `titles` are tooltips by the mark's id. With `pin_widths`, each text is exactly as wide as it
+    would be in Arial, so it fits whichever fonts a reader has.
+    """
 
-@lru_cache(maxsize=64)
-def _laid_out(source: str, dot: str) -> Element:
-    return ElementTree.fromstring(lay_out(source, "svg", dot))
+    def __init__(self, theme: str, titles: Mapping[str, str], pin_widths: bool = True) -> None:
+        self._theme, self._titles, self._pin_widths = theme, titles, pin_widths
 
+    def write(self, marks: Sequence[Mark], width: float, height: float, dot: str) -> str:
+        """A group for each of `marks` that has something to show."""
+        source = pinned_source(pinned_statements(marks, width, height, blank=True))
+        canvas = ElementTree.fromstring(lay_out(source, "svg", dot, ENGINE)).find(f"{_SVG}g")
+        assert canvas is not None
+        groups = {group.get("id"): group for group in canvas.iterfind(f"{_SVG}g")}
+        # The first shape is the page itself, and the rest are the patches in their order.
+        shapes = iter(_shapes(canvas)[1:])
+        parts = []
+        for mark in marks:
+            content = [self._shape(next(shapes), patch.paint) for patch in mark.patches]
+            if mark.shaft:
+                line, tip = _shapes(groups[mark.id])
+                content.append(self._shape(line, mark.shaft.paint, is_closed=False))
+                content.append(self._shape(tip, Paint("tip", mark.shaft.paint.stroke)))
+            content.append(" ".join(filter(None, self._texts(mark))))
+            if any(content):
+                parts.append(f"{self._opening(mark)}{''.join(content)}</g>")
+        return "".join(parts)
 
-def _node(number: int, box: Box, card: Card, shapes: list[Element]) -> str:
-    bounds = _bounds(shapes[0])
-    drawn = "".join(map(_shape, shapes))
-    if box.opens is not None:
-        label = escape(printable(f"Open {box.heading} {box.path}".strip()))
-        drawn = f'<a data-panel="{box.opens}" aria-label="{label}">{drawn}</a>'
-    top = (bounds.top + bounds.bottom - card.height) / 2
-    texts = []
-    for line in card.lines:
-        baseline = top + line.height / 2 + 4.4
-        if line.right is None:
-            start = (bounds.left + bounds.right - width_of(line.left)) / 2
-            texts.append(text_element(line.left, start, baseline))
-        else:
-            start = bounds.right - PADDING - width_of(line.right)
-            texts.append(text_element(line.left, bounds.left + PADDING, baseline))
-            texts.append(text_element(line.right, start, baseline))
-        top += line.height
-    tooltip = escape("\n".join(map(printable, box.tooltip)), quote=False)
-    return (
-        f'<g class="node mg-is-{box.family}" data-box="{number}"><title>{tooltip}</title>'
-        f"{drawn}{' '.join(filter(None, texts))}</g>"
-    )
+    def _opening(self, mark: Mark) -> str:
+        classes = f"node mg-is-{mark.role}" if mark.kind == "node" else mark.kind
+        data = (f' data-{k}="{n}"' for k, n in zip(_DATA[mark.kind], mark.numbers, strict=True))
+        lines = self._titles.get(mark.id, "").splitlines()
+        title = escape("\n".join(map(printable, lines)), quote=False)
+        start = f'<g class="{classes}"{"".join(data)}>' if classes else "<g>"
+        return f"{start}<title>{title}</title>" if title else start
 
+    def _shape(self, shape: Element, paint: Paint, is_closed: bool = True) -> str:
+        fill, stroke, effects = paint
+        classes = ["mg-tip" if fill == "tip" else f"mg-f-{fill}"] if fill else []
+        classes += [f"mg-s-{stroke}"] * bool(stroke) + [f"mg-{effect}" for effect in effects]
+        look = self._look(paint) if self._theme else "" if fill else ' fill="none"'
+        return f'<path class="{" ".join(classes)}"{look} d="{_short_path(shape, is_closed)}"/>'
 
-def _cluster_title(cluster: Frame, shapes: list[Element]) -> str:
-    """The title in the left corner and the path in the right, so that the main path runs free."""
-    cell = _bounds(next(shape for shape in shapes if shape.get("fill") == TITLE_MARKER))
-    title, path = cluster_spans(cluster)
-    path = path._replace(text=path.text.strip())
-    right = _bounds(shapes[0]).right - CLUSTER_MARGIN - width_of([path])
-    texts = text_element([title], cell.left, cell.bottom), text_element([path], right, cell.bottom)
-    # Where an edge does cross them, it passes behind a halo.
-    halo = f'stroke="{FILLS["cluster"]}" stroke-width="4" paint-order="stroke"'
-    return f'<g class="mg-halo" {halo}>{" ".join(texts)}</g>'
+    def _look(self, paint: Paint) -> str:
+        pen = line_colour(paint.stroke, self._theme) if paint.stroke else ""
+        fill = pen if paint.fill == "tip" else paint.fill and colour_of(paint.fill, self._theme)
+        look = f' fill="{fill or "none"}"' + f' stroke="{pen}"' * bool(pen)
+        for effect in paint.effects:
+            if effect in OPACITIES:
+                look += f' fill-opacity="{OPACITIES[effect]}"'
+            else:
+                look += (
+                    f' stroke-width="{THICK}"' if effect == "thick" else ' stroke-dasharray="5 2"'
+                )
+        return look
 
+    def _texts(self, mark: Mark) -> Iterator[str]:
+        left, top = mark.origin.x + mark.rect.x, mark.origin.y + mark.rect.y
+        top += (mark.rect.height - sum(line.height for line in mark.lines)) / 2
+        for line in mark.lines:
+            middle, top = top + line.height / 2, top + line.height
+            if line.right is None:
+                yield self._text(line.left, left + mark.rect.width / 2, middle, "middle")
+            else:
+                yield self._text(line.left, left + PADDING, middle)
+                yield self._text(line.right, left + mark.rect.width - PADDING, middle, "end")
+        for text in mark.texts:
+            middle = mark.origin.y + text.rect.y + text.rect.height / 2
+            yield self._text(text.spans, mark.origin.x + text.rect.x, middle)
 
-def text_element(spans: Sequence[Span], x: float, y: float) -> str:
-    """One line of text that starts at `x` and is exactly as wide as it would be in Arial."""
-    parts = []
-    for text, role, symbol in spans:
-        size, bold = FONTS[role]
+    def _text(self, spans: Sequence[Span], x: float, middle: float, anchor: str = "") -> str:
+        if not any(span.text for span in spans):
+            return ""
+        place = f'x="{round(x, 1):g}" y="{round(middle + _BASELINE, 1):g}"'
+        place += f' text-anchor="{anchor}"' * bool(anchor)
+        if self._pin_widths:
+            place += f' textLength="{round(width_of(spans), 1):g}" lengthAdjust="spacingAndGlyphs"'
+        return f"<text {place}>{''.join(map(self._span, spans))}</text>"
+
+    def _span(self, span: Span) -> str:
+        size, bold = FONTS[span.role]
         style = f' font-size="{size}"' * (size != 12) + ' font-weight="bold"' * bold
-        if INKS[role] != INKS["plain"]:
-            style += f' class="mg-{role}" fill="{INKS[role]}"'
-        part = escape(text, quote=False)
-        part = f"<tspan{style}>{part}</tspan>" if style else part
-        parts.append(f'<a data-symbol="{escape(symbol)}">{part}</a>' if symbol else part)
-    if not any(span.text for span in spans):
-        return ""
-    return (
-        f'<text x="{x:.1f}" y="{y:.1f}" textLength="{width_of(spans):.1f}" '
-        f'lengthAdjust="spacingAndGlyphs">{"".join(parts)}</text>'
-    )
+        if span.role in INKS:
+            style += f' class="mg-{span.role}"'
+            style += f' fill="{colour_of(INKS[span.role], self._theme)}"' if self._theme else ""
+        text = escape(span.text, quote=False)
+        text = f"<tspan{style}>{text}</tspan>" if style else text
+        is_link = span.symbol and not self._theme
+        return f'<a data-symbol="{escape(span.symbol)}">{text}</a>' if is_link else text
 
 
-def _shape(shape: Element, is_arrow: bool = False) -> str:
-    tag = shape.tag.removeprefix(_SVG)
-    fill, stroke = (shape.get(key, "none") for key in ("fill", "stroke"))
-    classes = []
-    if fill != "none":
-        classes.append("mg-tip" if is_arrow else f"mg-f-{_FILL_NAMES[fill]}")
-    if stroke in _STROKE_NAMES:
-        classes.append(f"mg-s-{_STROKE_NAMES[stroke]}")
-    if tag == "polygon" and not is_arrow:
-        left, top, right, bottom = _bounds(shape)
-        tag = "rect"
-        geometry = f'x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"'
-    else:
-        geometry = " ".join(f'{k}="{v}"' for k, v in shape.attrib.items() if k in _GEOMETRY)
-    outline = f' stroke="{stroke}"' if stroke in _STROKE_NAMES else ""
-    return f'<{tag} class="{" ".join(classes)}" fill="{fill}"{outline} {geometry}/>'
+def _shapes(group: Element) -> list[Element]:
+    return [child for child in group if child.tag in (f"{_SVG}path", f"{_SVG}polygon")]
 
 
-def _bounds(shape: Element) -> _Bounds:
-    if "cx" in shape.attrib:
-        x, y, across, down = (float(shape.attrib[key]) for key in ("cx", "cy", "rx", "ry"))
-        return _Bounds(x - across, y - down, x + across, y + down)
-    numbers = [float(n) for n in _NUMBER.findall(shape.get("points") or shape.attrib["d"])]
-    return _Bounds(min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2]))
+def _short_path(shape: Element, is_closed: bool) -> str:
+    """The outline of `shape` in relative steps, with straight curves written as lines."""
+    is_curve = "d" in shape.attrib
+    # In tenths, so that the steps add up exactly.
+    numbers = [
+        round(10 * float(n)) for n in _NUMBER.findall(shape.get("d") or shape.attrib["points"])
+    ]
+    x, y = numbers[:2]
+    size = 6 if is_curve else 2
+    steps = [f"M{_numbers(x, y)}"]
+    for start in range(2, len(numbers), size):
+        moves = [n - (y if i % 2 else x) for i, n in enumerate(numbers[start : start + size])]
+        across, down = moves[-2:]
+        x, y = x + across, y + down
+        if is_curve and moves[:4] != [0, 0, across, down]:
+            steps.append(f"c{_numbers(*moves)}")
+        elif across and down:
+            steps.append(f"l{_numbers(across, down)}")
+        else:
+            steps.append(f"h{_numbers(across)}" if across else f"v{_numbers(down)}")
+    return "".join(steps) + "z" * is_closed
+
+
+def _numbers(*tenths: int) -> str:
+    return " ".join(f"{n / 10:.1f}".removesuffix(".0") for n in tenths).replace(" -", "-")

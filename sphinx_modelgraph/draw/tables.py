@@ -1,55 +1,57 @@
-"""Boxes as Graphviz HTML-table labels."""
+"""Lines of text as Graphviz HTML-table labels."""
 
 from collections.abc import Sequence
 from html import escape
 from math import ceil
 
-from sphinx_modelgraph.draw.palette import FILLS, INKS
-from sphinx_modelgraph.layout.cards import FONTS, PADDING, Card, Line, Span, width_of
+from sphinx_modelgraph.draw.palette import INKS, colour_of
+from sphinx_modelgraph.layout.cards import FONTS, PADDING, Line, Span, width_of
 
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 
 
-def table_label(card: Card, border: str, blank: bool) -> str:
-    """The label of a box, with a `border` colour unless the node's shape draws one.
+def table_label(
+    lines: Sequence[Line], width: int, border: str = "", theme: str = "light", blank: bool = False
+) -> str:
+    """The label of a box. With a `border` colour it draws the box too, and else only its text.
 
-    A `blank` label has cells of exactly the card's size and no text, so no font affects it.
+    A `blank` label has cells of exactly the box's size and no text, so no font affects it.
     Otherwise cells grow where the machine's fonts are wider than Arial.
     """
     rows = []
-    for line in card.lines:
-        fill = f' BGCOLOR="{FILLS[line.fill]}"' if line.fill else ""
-        content = "" if blank else _cells(line, card.width)
-        rows.append(
-            f'<TR><TD WIDTH="{card.width}" HEIGHT="{line.height}"{fill}>{content}</TD></TR>'
-        )
-    look = f'BORDER="1" COLOR="{border}" BGCOLOR="{FILLS["body"]}"' if border else 'BORDER="0"'
+    for line in lines:
+        fill = f' BGCOLOR="{colour_of(line.fill, theme)}"' if line.fill and border else ""
+        content = "" if blank else _cells(line, width, theme)
+        rows.append(f'<TR><TD WIDTH="{width}" HEIGHT="{line.height}"{fill}>{content}</TD></TR>')
+    body = colour_of("body", theme)
+    look = f'BORDER="1" COLOR="{border}" BGCOLOR="{body}"' if border else 'BORDER="0"'
     return f"<<TABLE {look} {_TIGHT}>{''.join(rows)}</TABLE>>"
 
 
-def text_label(lines: Sequence[Sequence[Span]]) -> str:
-    """Lines of text with no border, for titles and notes."""
-    rows = "".join(f'<TR><TD HEIGHT="16">{_text(line)}</TD></TR>' for line in lines)
+def text_label(lines: Sequence[Sequence[Span]], theme: str = "light") -> str:
+    """Centred lines of text with no border, for titles and notes."""
+    rows = "".join(f'<TR><TD HEIGHT="16">{_text(line, theme)}</TD></TR>' for line in lines)
     return f'<<TABLE BORDER="0" {_TIGHT}>{rows}</TABLE>>'
 
 
-def _cells(line: Line, width: int) -> str:
+def _cells(line: Line, width: int, theme: str) -> str:
     """Graphviz spreads spare width over all cells, so each is given its share outright."""
+    if line.right is None:
+        return _text(line.left, theme)
     margin = f'<TD WIDTH="{PADDING}"></TD>'
-    room = width - 2 * PADDING
+    room, left = max(1, width - 2 * PADDING), _text(line.left, theme)
     if not line.right:
-        align = "CENTER" if line.right is None else "LEFT"
-        cells = f'<TD ALIGN="{align}" WIDTH="{room}">{_text(line.left)}</TD>'
+        cells = f'<TD ALIGN="LEFT" WIDTH="{room}">{left}</TD>'
     else:
         right = ceil(width_of(line.right))
         cells = (
-            f'<TD ALIGN="LEFT" WIDTH="{room - right - PADDING}">{_text(line.left)}</TD>{margin}'
-            f'<TD ALIGN="RIGHT" WIDTH="{right}">{_text(line.right)}</TD>'
+            f'<TD ALIGN="LEFT" WIDTH="{max(1, room - right - PADDING)}">{left}</TD>{margin}'
+            f'<TD ALIGN="RIGHT" WIDTH="{right}">{_text(line.right, theme)}</TD>'
         )
     return f'<TABLE BORDER="0" {_TIGHT}><TR>{margin}{cells}{margin}</TR></TABLE>'
 
 
-def _text(spans: Sequence[Span]) -> str:
+def _text(spans: Sequence[Span], theme: str) -> str:
     parts = []
     # Graphviz drops the whole table, and still succeeds, if a FONT or B is empty.
     for span in (span for span in spans if span.text.strip()):
@@ -57,5 +59,6 @@ def _text(spans: Sequence[Span]) -> str:
         # It also expands \N and the like in labels, and older releases reject a lone "]".
         text = escape(span.text).replace("\\", "\\\\").replace("]", "&#93;")
         text = f"<B>{text}</B>" if bold else text
-        parts.append(f'<FONT POINT-SIZE="{size}" COLOR="{INKS[span.role]}">{text}</FONT>')
+        ink = colour_of(INKS.get(span.role, "text"), theme)
+        parts.append(f'<FONT POINT-SIZE="{size}" COLOR="{ink}">{text}</FONT>')
     return "".join(parts)

@@ -5,7 +5,7 @@ import re
 from docutils import nodes
 from sphinx import addnodes
 
-from sphinx_modelgraph.layout.table import Table
+from sphinx_modelgraph.view.tables import Table
 
 # Sphinx shrinks a picture to the line and to the whole page. At this scale after that, its text is
 # the size of the body's, and the page has room for the caption.

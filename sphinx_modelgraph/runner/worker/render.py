@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sphinx_modelgraph.draw import draw_figure, make_figure, picture
+from sphinx_modelgraph.draw import make_drawing, make_file
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import from_json
-from sphinx_modelgraph.layout.table import layer_table, variants_table
 from sphinx_modelgraph.runner.jobs import Failed, Problem, Rendered, RenderJob
+from sphinx_modelgraph.view.tables import layer_table, zoo_table
 
 _MOST_LINES = 6
 
@@ -21,22 +21,21 @@ def render(job: RenderJob, dot: str) -> Rendered | Failed:
 
 
 def _render(job: RenderJob, dot: str) -> Rendered:
-    graphs = [(name, from_json(text)) for name, text in job.traces]
     if job.form == "variants":
-        table = variants_table(graphs)
+        models = [(name, from_json(text) if text else None) for name, text in job.traces]
+        table = zoo_table(models, job.view.columns, job.view.sort)
         return Rendered(table=table, problems=_problems("view", table.warnings))
-    graph = graphs[0][1]
+    graph = from_json(job.traces[0][1])
     flow = _problems("flow", [note.message for note in graph.notes if note.warns])
     if job.form == "layers":
         table = layer_table(graph, job.view)
         return Rendered(table=table, problems=flow + _problems("view", table.warnings))
-    figure = make_figure(graph, job.view, insides=job.form == "drawing", dot=dot)
-    drawing = draw_figure(figure, dot)
-    problems = flow + _problems("view", drawing.warnings)
     if job.form == "drawing":
-        return Rendered(drawing=drawing, problems=problems)
-    data = picture(figure, job.form, dot)
-    return Rendered(picture=data, description=drawing.description, problems=problems)
+        drawing = make_drawing(graph, job.view, dot=dot)
+        return Rendered(drawing=drawing, problems=flow + _problems("view", drawing.warnings))
+    file = make_file(graph, job.view, job.form, dot=dot)
+    problems = flow + _problems("view", file.warnings)
+    return Rendered(picture=file.data, description=file.description, problems=problems)
 
 
 def _problems(subtype: str, messages: Sequence[str]) -> tuple[Problem, ...]:

@@ -1,0 +1,203 @@
+"""What a Scene looks like: the shapes, lines and words that every file format is made of."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from math import dist
+from typing import Literal, NamedTuple
+
+from sphinx_modelgraph.draw.outlines import rounded_line, rounded_rect, towards
+from sphinx_modelgraph.draw.palette import THICK
+from sphinx_modelgraph.layout.cards import Line
+from sphinx_modelgraph.layout.scene import (
+    PlacedBox,
+    PlacedFrame,
+    PlacedPanel,
+    Point,
+    Polygon,
+    Rect,
+    Route,
+    Scene,
+    Text,
+)
+
+#: The length of an arrowhead.
+TIP = 7
+_RADII = {"card": 4, "entry": 3, "pill": 13, "circle": 1000}
+_FRAME_RADIUS = 8
+_GLOW = 3
+_CORNER = Point(0, 0)
+_CHANGES = ("added", "removed", "changed")
+_EDGE_ROLES = {"tensor": "edge", "value": "value-edge", "loop": "accent"}
+
+
+class Paint(NamedTuple):
+    """The roles of a shape's fill and of its line, "" for none, and how they are applied."""
+
+    fill: str = ""
+    stroke: str = ""
+    effects: tuple[Literal["thick", "dashed", "wash", "tint"], ...] = ()
+
+
+class Patch(NamedTuple):
+    """A closed shape: Bézier control points if `is_curve`, else the corners of a polygon."""
+
+    points: tuple[Point, ...]
+    paint: Paint
+    is_curve: bool = True
+
+
+class Shaft(NamedTuple):
+    """An arrow between two marks: Bézier control points that stop short of its tip."""
+
+    source: str
+    target: str
+    points: tuple[Point, ...]
+    tip: Point
+    paint: Paint
+
+
+class Mark(NamedTuple):
+    """One thing in a picture. Its `kind` is Graphviz's class for it, or "" for a decoration."""
+
+    id: str
+    kind: Literal["node", "edge", "cluster", ""]
+    #: Where the panel that holds it starts. All else is relative to that.
+    origin: Point
+    patches: tuple[Patch, ...] = ()
+    texts: tuple[Text, ...] = ()
+    #: The index of its box or frame in the panel, or those of the two ends of its arrow.
+    numbers: tuple[int, ...] = ()
+    rect: Rect = Rect(0, 0, 0, 0)
+    role: str = ""
+    lines: tuple[Line, ...] = ()
+    shaft: Shaft | None = None
+
+
+def page_marks(scene: Scene) -> list[Mark]:
+    """The marks of the panels that are shown at first, from back to front."""
+    shown = zip(scene.panels, scene.places, strict=False)
+    marks = [m for n, (panel, at) in enumerate(shown) for m in panel_marks(panel, f"p{n}", at)]
+    # A tie starts at a box, so it passes over the frames around that box.
+    frames = [mark for mark in marks if mark.kind == "cluster" or mark.id.endswith("pile")]
+    ids = {mark.id for mark in frames}
+    return [*frames, tie_mark(scene), *(mark for mark in marks if mark.id not in ids)]
+
+
+def tie_mark(scene: Scene) -> Mark:
+    """What a page has besides its panels."""
+    return Mark("ties", "", _CORNER, _faces(scene.ties), scene.texts)
+
+
+def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -> list[Mark]:
+    """The marks of one panel, from back to front. Their ids start with `prefix`."""
+    marks = []
+    for number, frame in enumerate(panel.frames):
+        name = f"{prefix}f{number}"
+        if pile := tuple(_frame_patch(frame, rect) for rect in frame.pile):
+            marks.append(Mark(f"{name}pile", "", origin, pile))
+        patches = (_frame_patch(frame, frame.rect),)
+        marks.append(Mark(name, "cluster", origin, patches, frame.texts, (number,), frame.rect))
+    patches = _faces(panel.polygons)
+    if panel.border:
+        inside = _inset(Rect(0, 0, panel.width, panel.height), 0.5)
+        outline = rounded_rect(inside, _FRAME_RADIUS, _FRAME_RADIUS)
+        patches = (Patch(outline, Paint(stroke=panel.border)), *patches)
+    marks.append(Mark(f"{prefix}panel", "", origin, patches, panel.texts))
+    # Where arrows share a stretch, the marked one shows.
+    routes = sorted(panel.routes, key=lambda r: (r.emphasis != "removed") + (r.emphasis == "added"))
+    for number, route in enumerate(routes):
+        label, ends = (route.label,) if route.label else (), (route.source, route.target)
+        shaft = _shaft(route, prefix)
+        marks.append(Mark(f"{prefix}e{number}", "edge", origin, (), label, ends, shaft=shaft))
+    for number, box in enumerate(panel.boxes):
+        lines = tuple(map(_muted, box.lines)) if box.emphasis == "quiet" else box.lines
+        patches, name = tuple(_box_patches(box)), f"{prefix}b{number}"
+        marks.append(
+            Mark(name, "node", origin, patches, box.texts, (number,), box.rect, box.role, lines)
+        )
+    return marks
+
+
+def _frame_patch(frame: PlacedFrame, rect: Rect) -> Patch:
+    return Patch(
+        rounded_rect(rect, _FRAME_RADIUS, _FRAME_RADIUS), _paint("cluster", "frame", frame.emphasis)
+    )
+
+
+def _paint(fill: str, stroke: str, emphasis: str) -> Paint:
+    if emphasis in _CHANGES:
+        return Paint(fill, emphasis, ("thick",))
+    if emphasis == "highlight":
+        return Paint(fill, "accent", ("thick",))
+    return Paint(fill, "frame" if emphasis == "quiet" else stroke)
+
+
+def _box_patches(box: PlacedBox) -> Iterator[Patch]:
+    """The outline, then a band for each run of rows that has a colour of its own."""
+    if box.shape == "slabs":
+        yield from _faces(box.polygons, box.emphasis)
+        return
+    radius = _RADII[box.shape]
+    fills = [line.fill or "body" for line in box.lines] if box.shape in ("card", "entry") else []
+    marked = f"{box.emphasis}-fill" if box.emphasis in _CHANGES else ""
+    marked = "op" if box.emphasis == "quiet" else marked
+    fills = [marked if marked and fill != "body" else fill for fill in fills or [box.role]]
+    paint = _paint(fills[0] if len(set(fills)) == 1 else "body", box.border, box.emphasis)
+    if box.emphasis == "highlight":
+        glow = rounded_rect(_inset(box.rect, -_GLOW), radius + _GLOW, radius + _GLOW)
+        yield Patch(glow, Paint("highlight"))
+    yield Patch(rounded_rect(box.rect, radius, radius), paint)
+    if len(set(fills)) == 1:
+        return
+    inset = THICK / 2 if paint.effects else 0.5
+    inside = _inset(box.rect, inset)
+    y = box.rect.y + (box.rect.height - sum(line.height for line in box.lines)) / 2
+    for fill, run in groupby(range(len(fills)), fills.__getitem__):
+        rows = list(run)
+        is_first, is_last = rows[0] == 0, rows[-1] == len(fills) - 1
+        top = inside.y if is_first else y
+        y += sum(box.lines[row].height for row in rows)
+        band = Rect(inside.x, top, inside.width, (inside.bottom if is_last else y) - top)
+        if fill != "body":
+            radii = (radius - inset) * is_first, (radius - inset) * is_last
+            yield Patch(rounded_rect(band, *radii), Paint(fill))
+
+
+def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]:
+    patches = []
+    for polygon in polygons:
+        role, shade = polygon.role, polygon.shade
+        is_wash = shade == "wash"
+        paints = [Paint(role, "", ("wash",)) if is_wash else _paint(role, "edge", emphasis)]
+        if shade in ("light", "dark"):
+            paints.append(Paint("shine" if shade == "light" else "shadow", "", ("tint",)))
+        patches += (Patch(polygon.points, paint, is_curve=False) for paint in paints)
+    return tuple(patches)
+
+
+def _shaft(route: Route, prefix: str) -> Shaft:
+    *points, tip = route.points
+    before = next((point for point in reversed(points) if dist(point, tip) > 0.5), points[0])
+    base = towards(tip, before, TIP + 1)
+    if route.is_curve:
+        # The last handle moves with the end, so that the curve still points at the tip.
+        handle = Point(points[-1].x + base.x - tip.x, points[-1].y + base.y - tip.y)
+        curve = (*points[:-1], handle, base)
+    else:
+        curve = rounded_line([*points, base])
+    stroke = route.emphasis if route.emphasis in _CHANGES else _EDGE_ROLES[route.kind]
+    is_dashed = route.kind != "tensor" or route.emphasis == "removed"
+    paint = Paint(
+        "", "accent" if route.emphasis == "highlight" else stroke, ("dashed",) * is_dashed
+    )
+    return Shaft(f"{prefix}b{route.source}", f"{prefix}b{route.target}", curve, tip, paint)
+
+
+def _muted(line: Line) -> Line:
+    left = tuple(span._replace(role="muted") for span in line.left)
+    right = line.right and tuple(span._replace(role="muted") for span in line.right)
+    return line._replace(left=left, right=right)
+
+
+def _inset(rect: Rect, by: float) -> Rect:
+    return Rect(rect.x + by, rect.y + by, rect.width - 2 * by, rect.height - 2 * by)

@@ -1,0 +1,58 @@
+"""The one way from a Graph and its view options to a page's drawing or a file, for every front."""
+
+from typing import NamedTuple
+
+from sphinx_modelgraph.draw.describe import describe
+from sphinx_modelgraph.draw.dot import figure_digraph
+from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
+from sphinx_modelgraph.draw.markup import page_html
+from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture
+from sphinx_modelgraph.engine import Digraph
+from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.layout import make_scene
+from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.scene import Scene
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view import Figure
+
+FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html")
+
+
+class FigureFile(NamedTuple):
+    """The content of a file, the same in words, and what the author should know."""
+
+    data: bytes
+    description: str
+    warnings: tuple[str, ...]
+
+
+def arrange(graph: Graph, view: ViewOptions, *, insides: bool = False) -> tuple[Figure, Scene]:
+    """What to say and where. Only with `insides` are there panels that a reader must open."""
+    figure = build_figure(graph, view, insides=insides)
+    return figure, make_scene(figure)
+
+
+def make_drawing(graph: Graph, view: ViewOptions, *, dot: str = "") -> Drawing:
+    """The figure for the viewer. `dot` names a system program to use for Graphviz."""
+    figure, scene = arrange(graph, view, insides=True)
+    return draw_figure(figure, scene, dot)
+
+
+def make_digraph(graph: Graph, view: ViewOptions) -> tuple[Figure, Digraph]:
+    """The figure, and a graph of it that Graphviz lays out, so that a caller can add to it."""
+    figure = build_figure(graph, view, insides=False)
+    return figure, figure_digraph(figure, view.theme)
+
+
+def make_file(graph: Graph, view: ViewOptions, format: str, *, dot: str = "") -> FigureFile:
+    """The figure in one of `FIGURE_FORMATS`."""
+    if format == "html":
+        drawing = make_drawing(graph, view, dot=dot)
+        return FigureFile(page_html(drawing).encode(), drawing.description, drawing.warnings)
+    if format == "dot":
+        figure, digraph = make_digraph(graph, view)
+        data = digraph.source.encode()
+    else:
+        figure, scene = arrange(graph, view)
+        data = picture(figure, scene, format, view.theme, dot)
+    return FigureFile(data, describe(figure), figure.warnings)

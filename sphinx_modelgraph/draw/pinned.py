@@ -1,0 +1,97 @@
+"""Marks as DOT in which everything has its place, for Graphviz's `nop2` engine.
+
+Boxes are nodes with HTML-table labels, arrows are edges, and frames are clusters. Their shapes are
+in the graph's `_background`, since Graphviz has only one radius for corners and cannot round half
+of a cell. Its y grows upwards, so each y is written negated, and comes out in SVG as it was.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sphinx_modelgraph.draw.marks import TIP, Mark, Paint, Patch
+from sphinx_modelgraph.draw.palette import FONT, OPACITIES, THICK, colour_of, line_colour
+from sphinx_modelgraph.draw.tables import table_label
+from sphinx_modelgraph.layout.cards import PADDING, Line
+from sphinx_modelgraph.layout.scene import Point, Rect
+
+ENGINE = "nop2"
+_NAMED = {"lightblue": "#add8e6", "orange": "#ffa500", "lightgrey": "#d3d3d3"}
+# Graphviz refuses a string of 16 kB, but joins shorter ones.
+_LONGEST_STRING = 8000
+
+
+def pinned_statements(
+    marks: Sequence[Mark],
+    width: float,
+    height: float,
+    theme: str = "light",
+    blank: bool = False,
+    zoom: float = 1,
+) -> list[str]:
+    """The body of the graph. A `blank` one has no text, so no font can affect it."""
+    patches = " ".join(_patch(p, mark.origin, theme) for mark in marks for p in mark.patches)
+    pieces = (patches[i : i + _LONGEST_STRING] for i in range(0, len(patches), _LONGEST_STRING))
+    background = " +\n".join(f'"{piece}"' for piece in pieces) or '""'
+    statements = [
+        f"graph [layout={ENGINE} notranslate=true overlap=true splines=true pad=0 margin=0 "
+        f'bgcolor="{colour_of("body", theme)}" bb="0,{-height:g},{width:g},0" '
+        f'viewport="{width * zoom:g},{height * zoom:g},{zoom:g},{width / 2:g},{-height / 2:g}"]',
+        f"graph [_background={background}]",
+        f'node [shape=plain fontname={FONT} label=""]',
+        f"edge [arrowsize={TIP / 10}]",
+    ]
+    for mark in marks:
+        statements += _statements(mark, theme, blank)
+    return [f"\t{statement}\n" for statement in statements]
+
+
+def pinned_source(statements: Iterable[str]) -> str:
+    """The whole graph."""
+    return f"digraph model {{\n{''.join(statements)}}}\n"
+
+
+def _statements(mark: Mark, theme: str, blank: bool) -> Iterator[str]:
+    def node(name: str, rect: Rect, lines: Sequence[Line]) -> str:
+        middle = _place(Point(rect.x + rect.width / 2, rect.y + rect.height / 2), mark.origin)
+        label = table_label(lines, int(rect.width), theme=theme, blank=blank) if lines else '""'
+        return f'{name} [id={name} pos="{middle}" label={label}]'
+
+    if mark.kind == "node":
+        yield node(mark.id, mark.rect, mark.lines)
+    elif mark.kind == "cluster":
+        corners = Point(mark.rect.x, mark.rect.bottom), Point(mark.rect.right, mark.rect.y)
+        bounds = ",".join(_place(corner, mark.origin) for corner in corners)
+        look = "peripheries=0 bgcolor=transparent"
+        yield f'subgraph cluster_{mark.id} {{ graph [id={mark.id} bb="{bounds}" {look}] }}'
+    elif shaft := mark.shaft:
+        points = " ".join(_place(point, mark.origin) for point in (shaft.tip, *shaft.points))
+        look = f'color="{line_colour(shaft.paint.stroke, theme)}"'
+        look += " style=dashed" * ("dashed" in shaft.paint.effects)
+        yield f'{shaft.source} -> {shaft.target} [id={mark.id} pos="e,{points}" {look}]'
+    for number, text in enumerate(() if blank else mark.texts):
+        x, y, width, height = text.rect
+        padded = Rect(x - PADDING, y, width + 2 * PADDING + 1, height)
+        yield node(f"{mark.id}t{number}", padded, [Line(text.spans, (), int(height))])
+
+
+def _patch(patch: Patch, origin: Point, theme: str) -> str:
+    """One shape in the xdot language: its pen, its fill and its points."""
+    fill, stroke, effects = patch.paint
+    pen = line_colour(stroke, theme) if stroke else "transparent"
+    width = f"setlinewidth({THICK if 'thick' in effects else 1})"
+    settings = [("S", width), ("c", pen), *[("C", _fill(patch.paint, theme))] * bool(fill)]
+    operation = ("b" if fill else "B") if patch.is_curve else ("P" if fill else "p")
+    points = " ".join(_place(point, origin, " ") for point in patch.points)
+    start = " ".join(f"{name} {len(value)} -{value}" for name, value in settings)
+    return f"{start} {operation} {len(patch.points)} {points}"
+
+
+def _fill(paint: Paint, theme: str) -> str:
+    if not paint.fill:
+        return ""
+    colour = colour_of(paint.fill, theme)
+    shares = [OPACITIES[effect] for effect in paint.effects if effect in OPACITIES]
+    return f"{_NAMED.get(colour, colour)}{round(255 * shares[0]):02x}" if shares else colour
+
+
+def _place(point: Point, origin: Point, separator: str = ",") -> str:
+    return f"{point.x + origin.x:.1f}{separator}{-point.y - origin.y:.1f}"
