@@ -1,15 +1,43 @@
-"""Which operations only move data about, and so are left out of a readable figure."""
+"""Plumbing: the operations that only move data about, which a readable figure leaves out.
+
+An operation is hidden only if the boxes around it stay true without it. A reshape is hidden, and
+`one_hot` is not. What is computed from weights and constants alone is hidden too, but the box that
+uses it says what it is: see `view/wording/operands.py`.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from enum import IntEnum
+from math import prod
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.analysis.flow import Flow
-from sphinx_modelgraph.graph import Node
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.graph import Node, Result
+from sphinx_modelgraph.request import ViewOptions
 
-_BY_NAME = {
-    name: reason
-    for reason, names in {
+#: Each word that `show` and `hide` take, and what a figure calls that kind of plumbing.
+KINDS = {
+    "reshapes": "reshapes",
+    "slices": "slices",
+    "casts": "casts",
+    "copies": "copies",
+    "padding": "padding",
+    "dropout": "inactive dropout",
+    "masks": "masks",
+    "positions": "positions and constants",
+    "caches": "caches",
+    "sizes": "size arithmetic",
+    "indices": "index arithmetic",
+    "checks": "checks",
+    "weights": "weight preparation",
+    "unused": "unused results",
+}
+# These tell something about the model, so they are hidden only where `hide` has their word.
+_TELLING = {"slices": "slices for branches", "dropout": "dropout"}
+_MOVES = {
+    name: kind
+    for kind, names in {
         "reshapes": "view view_as reshape reshape_as flatten unflatten permute transpose t m_t"
         " swapaxes swapdims movedim moveaxis squeeze unsqueeze expand expand_as broadcast_to"
         " contiguous repeat tile repeat_interleave unsafe_view reshape_alias rearrange ravel"
@@ -25,6 +53,7 @@ _BY_NAME = {
 }
 _NEUTRAL = {"add": "0", "mul": "1", "div": "1", "truediv": "1"}
 _CACHE = re.compile(r"cache|past_key|presents?\b", re.IGNORECASE)
+_POSITIONS = re.compile(r"position_ids$|cache_position$")
 # Noise is made from no input, but is no constant either.
 _NOISE = re.compile(r"rand|normal_?$|uniform|bernoulli|multinomial|poisson|exponential")
 _LAYERS = ("embedding", "linear", "conv", "attention", "recurrent")
@@ -39,20 +68,36 @@ class Content(IntEnum):
     DATA = 3
 
 
-class Plumbing:
-    """`reasons` maps each hidden operation, and each hidden output, to what it is."""
+def hidden_kinds(view: ViewOptions, is_complete: bool) -> frozenset[str]:
+    """The kinds of plumbing that `view` leaves out. A kind's own word outranks "plumbing"."""
+    hides_all = "plumbing" in view.hide if is_complete else "plumbing" not in view.show
+    words = {*(KINDS if hides_all else ()), *view.hide}.difference(view.show)
+    telling = (kind for word, kind in _TELLING.items() if word in view.hide)
+    return frozenset([*(kind for word, kind in KINDS.items() if word in words), *telling])
 
-    def __init__(self, flow: Flow, hide: bool) -> None:
+
+class Plumbing:
+    """`reasons` maps each hidden operation, and each hidden output, to its kind.
+
+    `hide` holds the kinds to hide. True stands for the usual ones, and False for none.
+    """
+
+    def __init__(self, flow: Flow, hide: bool | Collection[str]) -> None:
         self.flow = flow
-        self.hides = hide
+        self.kinds = frozenset(KINDS.values() if hide is True else hide or ())
+        self.hides = bool(self.kinds)
         self.reasons: dict[int, str] = {}
         self.content = [Content.DATA] * len(flow.nodes)
+        #: Whether an output or a layer depends on each node.
         self.needed = [True] * len(flow.nodes)
         #: For each operation, the stored tensors that it reads, also through hidden operations.
         self.stored = flow.stored
-        if hide:
+        if self.hides:
             self._find_content()
-            self._find_reasons()
+            found = self._find_kinds()
+            found |= dict.fromkeys(self._branching_slices(found), _TELLING["slices"])
+            self.reasons = {node: kind for node, kind in found.items() if kind in self.kinds}
+            self._pass_on_stored()
 
     def _find_content(self) -> None:
         flow, content = self.flow, self.content
@@ -60,14 +105,25 @@ class Plumbing:
             if node.kind == "input":
                 content[index] = _input_content(node)
             elif node.kind == "op" and not (flow.alarms(index) or _NOISE.match(node.op)):
-                made_from = max(
-                    (content[source] for source, _ in flow.operands[index]),
-                    default=Content.CONSTANT,
-                )
-                if made_from == Content.DATA or self._is_layer(index, made_from):
-                    continue
-                is_mask = node.outputs and node.outputs[0].dtype == "bool"
-                content[index] = min(made_from, Content.MASK) if is_mask else made_from
+                content[index] = self._content_of(index)
+
+    def _content_of(self, op: int) -> Content:
+        flow, content = self.flow, self.content
+        operands, result = flow.operands[op], flow.result((op, 0))
+        made_from = max((content[source] for source, _ in operands), default=Content.CONSTANT)
+        if made_from == Content.DATA:
+            # A test on chosen tokens or indices, such as whether a sequence has ended, is a mask.
+            is_flag = result.dtype == "bool" and all(
+                _is_integer(flow.result(o)) for o in operands if content[o[0]] == Content.DATA
+            )
+            return Content.MASK if is_flag else Content.DATA
+        if self._is_layer(op, made_from):
+            return Content.DATA
+        if result.dtype == "bool":
+            return min(made_from, Content.MASK)
+        if made_from == Content.INDICES and self._makes_features(op):
+            return Content.DATA
+        return made_from
 
     def _is_layer(self, index: int, made_from: Content) -> bool:
         """Whether an operation applies weights, as a table of learned positions does."""
@@ -80,20 +136,37 @@ class Plumbing:
         family, module = flow.family(node), flow.modules.get(node.module)
         return family in _LAYERS or bool(family and module and flow.family(module) == family)
 
-    def _find_reasons(self) -> None:
+    def _makes_features(self, op: int) -> bool:
+        """Whether an operation on whole numbers gives features, as a timestep's sines are."""
+        name = plain_name(self.flow.nodes[op].op)
+        if name == "one_hot":
+            return True
+        return _is_real(self.flow.result((op, 0))) and (name not in _MOVES or self._looks_up(op))
+
+    def _looks_up(self, op: int) -> bool:
+        """Whether an operation is `table[indices]`, with indices that come from the input."""
+        flow = self.flow
+        indices = flow.operands[op] if flow.stored[op] else flow.operands[op][1:]
+        return plain_name(flow.nodes[op].op) == "getitem" and any(
+            self.content[outlet[0]] >= Content.INDICES and _is_integer(flow.result(outlet))
+            for outlet in indices
+        )
+
+    def _find_kinds(self) -> dict[int, str]:
+        """The kind of every node that is plumbing, whether or not that kind is hidden."""
         flow, nodes, needed = self.flow, self.flow.nodes, self.needed
         outputs = [index for index, node in enumerate(nodes) if node.kind == "output"]
         caches = [index for index in outputs if _CACHE.search(nodes[index].name)]
-        if len(caches) < len(outputs):
-            self.reasons = dict.fromkeys(caches, "caches")
+        is_aside = len(caches) < len(outputs) and KINDS["caches"] in self.kinds
+        found = dict.fromkeys(caches if is_aside else (), KINDS["caches"])
         serves_data = [False] * len(nodes)
-        fills_cache = set(self.reasons)
+        fills_cache = set(found)
         needed[:] = [node.kind == "output" for node in nodes]
         for index in reversed(range(len(nodes))):
             node = nodes[index]
             if not (flow.operands[index] or flow.values[index] or node.kind == "op"):
                 continue
-            if index in self.reasons:
+            if index in found:
                 needed[index] = False
             elif not needed[index]:
                 needed[index] = not outputs or flow.alarms(index) or self._runs_a_layer(index)
@@ -107,47 +180,122 @@ class Plumbing:
                     fills_cache.add(source)
             for source, _ in flow.values[index]:
                 needed[source] |= needed[index] and reads_data(nodes[source])
-        self.stored = list(flow.stored)
-        for index in flow.steps:
-            for source, _ in flow.operands[index]:
-                if source in self.reasons and self.stored[source]:
-                    self.stored[index] = sorted({*self.stored[index], *self.stored[source]})
-            if flow.alarms(index):
+        learned: set[int] = set()
+        for op in flow.steps:
+            if self.content[op] < Content.DATA and (
+                any(nodes[stored].kind == "parameter" for stored in flow.stored[op])
+                or any(source in learned for source, _ in flow.operands[op])
+            ):
+                learned.add(op)
+            if flow.alarms(op):
                 continue
-            if reason := self._reason(index, serves_data[index], index in fills_cache):
-                self.reasons[index] = reason
+            if kind := self._kind(op, serves_data[op], op in fills_cache, op in learned):
+                found[op] = kind
+        return found
 
     def _runs_a_layer(self, index: int) -> bool:
         """Such an operation is drawn even if nothing uses its result."""
         return self.content[index] == Content.DATA and bool(self.flow.weights_used(index))
 
-    def _reason(self, index: int, serves_data: bool, fills_cache: bool) -> str:
-        flow, node = self.flow, self.flow.nodes[index]
-        name, content = plain_name(node.op), self.content[index]
+    def _kind(self, op: int, serves_data: bool, fills_cache: bool, is_learned: bool) -> str:
+        node, content = self.flow.nodes[op], self.content[op]
         if all(result.shape is None for result in node.outputs) and node.outputs:
-            if not (reads_data(node) and content == Content.DATA and self.needed[index]):
-                return "checks" if reads_data(node) else "size arithmetic"
+            if not (reads_data(node) and content == Content.DATA and self.needed[op]):
+                return KINDS["checks" if reads_data(node) else "sizes"]
             return ""
-        if not self.needed[index]:
-            return "caches" if fills_cache else "unused results"
+        if not self.needed[op]:
+            return KINDS["caches" if fills_cache else "unused"]
         if content < Content.DATA and serves_data:
-            if any(flow.nodes[stored].kind == "parameter" for stored in self.stored[index]):
-                return "weight preparation"
-            return ("positions and constants", "masks", "index arithmetic")[content]
-        if node.inert and flow.family(node) == "dropout":
-            return "inactive dropout"
+            return KINDS["weights" if is_learned else ("positions", "masks", "indices")[content]]
+        if self.flow.family(node) == "dropout":
+            return KINDS["dropout"] if node.inert else _TELLING["dropout"]
+        if serves_data and self._masks_indices(op):
+            return KINDS["indices"]
+        return self._kind_of_move(op)
+
+    def _masks_indices(self, op: int) -> bool:
+        """Whether an operation only applies flags to chosen tokens, to pad the ended ones."""
+        flow = self.flow
+        contents = sorted(self.content[source] for source, _ in flow.operands[op])
+        return (
+            contents in ([Content.CONSTANT, Content.DATA], [Content.MASK, Content.DATA])
+            and plain_name(flow.nodes[op].op) in ("add", "mul")
+            and _is_integer(flow.result((op, 0)))
+        )
+
+    def _kind_of_move(self, op: int) -> str:
+        """The kind of an operation that hands on its operand's values unchanged, or ""."""
+        flow, node = self.flow, self.flow.nodes[op]
+        name = plain_name(node.op)
         if node.arguments.removesuffix(".0") == _NEUTRAL.get(name):
-            return "copies"
-        if name not in _BY_NAME and JUNCTIONS.get(name) != "concat":
+            return KINDS["copies"]
+        if name not in _MOVES and JUNCTIONS.get(name) != "concat":
             return ""
-        data = [o for o in flow.operands[index] if self.content[o[0]] == Content.DATA]
-        if name in _BY_NAME and (len(data) <= 1 or name.endswith("_as")):
-            return _BY_NAME[name]
-        if JUNCTIONS.get(name) == "concat" and len(data) == 1:
+        data = [o for o in flow.operands[op] if self.content[o[0]] == Content.DATA]
+        if name not in _MOVES:
             # Joining to an empty tensor is how a cache takes its first entry.
-            unchanged = flow.result(data[0]).shape == flow.result((index, 0)).shape
-            return ("caches" if len(flow.operands[index]) > 1 else "copies") if unchanged else ""
-        return ""
+            if len(data) != 1 or flow.result(data[0]).shape != flow.result((op, 0)).shape:
+                return ""
+            return KINDS["caches" if len(flow.operands[op]) > 1 else "copies"]
+        # A cast from real numbers to whole ones rounds them.
+        rounds = data and _is_real(flow.result(data[0])) and _is_whole(flow.result((op, 0)))
+        if rounds or self._looks_up(op) or (len(data) > 1 and not name.endswith("_as")):
+            return ""
+        return KINDS[_MOVES[name]]
+
+    def _branching_slices(self, found: dict[int, str]) -> set[int]:
+        """The slices without which several boxes would seem to read the same tensor."""
+        flow = self.flow
+        # For each result of a hidden move: the tensor that it is from, and the cuts on the way.
+        pieces: dict[Outlet, tuple[Outlet, tuple[Outlet, ...]]] = {}
+        readers: dict[Outlet, dict[int, set[tuple[Outlet, ...]]]] = defaultdict(dict)
+        for index, operands in enumerate(flow.operands):
+            if not (operands and self.needed[index]):
+                continue
+            if index not in found:
+                for outlet in operands:
+                    whole, cuts = pieces.get(outlet, (outlet, ()))
+                    readers[whole].setdefault(index, set()).add(cuts)
+            elif self.content[index] == Content.DATA:
+                data = max(operands, key=lambda outlet: self.content[outlet[0]])
+                whole, cuts = pieces.get(data, (data, ()))
+                for number in range(len(flow.nodes[index].outputs)):
+                    outlet = (index, number)
+                    is_cut = found[index] == KINDS["slices"] and is_part(flow, outlet, data)
+                    pieces[outlet] = whole, (*cuts, outlet) if is_cut else cuts
+
+        def spelling(cuts: tuple[Outlet, ...]) -> tuple[object, ...]:
+            # The same slice, taken twice, gives the same data.
+            return tuple(
+                (flow.nodes[op].op, flow.nodes[op].arguments, number, *flow.operands[op][1:])
+                for op, number in cuts
+            )
+
+        return {
+            op
+            for taken in readers.values()
+            if len(taken) > 1 and len({frozenset(map(spelling, t)) for t in taken.values()}) > 1
+            for each in taken.values()
+            for cuts in each
+            for op, _ in cuts
+        }
+
+    def _pass_on_stored(self) -> None:
+        self.stored = stored = list(self.flow.stored)
+        for op in self.flow.steps:
+            for source, _ in self.flow.operands[op]:
+                if source in self.reasons and stored[source]:
+                    stored[op] = sorted({*stored[op], *stored[source]})
+
+
+def move_of(node: Node) -> str:
+    """ "reshapes", "slices", "casts", "copies" or "padding" if an operation is one, else ""."""
+    return _MOVES.get(plain_name(node.op), "")
+
+
+def is_part(flow: Flow, piece: Outlet, whole: Outlet) -> bool:
+    """Whether the tensor `piece` has fewer elements than the tensor `whole`."""
+    return prod(flow.result(piece).shape or ()) < prod(flow.result(whole).shape or ())
 
 
 def reads_data(node: Node) -> bool:
@@ -157,8 +305,22 @@ def reads_data(node: Node) -> bool:
     return is_number and name in ("item", "tolist", "bool", "int", "float", "index", "numpy")
 
 
+def _is_real(result: Result) -> bool:
+    return "float" in (result.dtype or "")
+
+
+def _is_integer(result: Result) -> bool:
+    return (result.dtype or "").startswith("int")
+
+
+def _is_whole(result: Result) -> bool:
+    return (result.dtype or "").startswith(("int", "uint", "bool"))
+
+
 def _input_content(node: Node) -> Content:
-    dtype = (node.outputs[0].dtype if node.outputs else None) or ""
-    if dtype == "bool" or node.name.endswith("_mask"):
+    result = node.outputs[0] if node.outputs else Result()
+    if result.dtype == "bool" or node.name.endswith("_mask"):
         return Content.MASK
-    return Content.INDICES if dtype.startswith("int") else Content.DATA
+    if not _is_integer(result):
+        return Content.DATA
+    return Content.CONSTANT if _POSITIONS.search(node.name) else Content.INDICES
