@@ -1,21 +1,18 @@
 """A table with one row for each layer or block of a model, and their total."""
 
 from collections.abc import Iterable, Sequence
-from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Costs, batch_axis
 from sphinx_modelgraph.analysis.flow import Flow
-from sphinx_modelgraph.analysis.scopes import Scope, select_scope
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol, Weight
-from sphinx_modelgraph.layout.extent import Extent, Ruler
-from sphinx_modelgraph.layout.fitting.build import make_labeller, wants_every_node
-from sphinx_modelgraph.layout.fitting.depth import Fitter
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view.simplify.outline import Outline
+from sphinx_modelgraph.view.compose.choosing import table_contents
+from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.tables.columns import (
     Cell,
     Entry,
@@ -58,9 +55,9 @@ class _Layer(NamedTuple):
 
 def layer_table(graph: Graph, view: ViewOptions) -> Table:
     """One row for each layer or block that `view` leaves shut."""
-    flow = Flow(graph)
-    scope, warnings = select_scope(flow, view)
     is_complete = wants_every_node(graph, view)
+    context = ViewContext(graph, view, is_complete)
+    flow, scope, labeller = context.flow, context.scope, context.labeller
     if is_complete and len(scope.ops) > MAX_ROWS:
         raise ViewError(
             f"This table has {len(scope.ops):,} rows, and the limit is {MAX_ROWS:,}. "
@@ -69,22 +66,18 @@ def layer_table(graph: Graph, view: ViewOptions) -> Table:
     if is_complete and graph.tracer == "fx":
         table = fx_table(flow, scope, view)
     else:
-        labeller = make_labeller(flow, view, is_complete)
-        layers = _operations(scope, labeller) if is_complete else _boxes(scope, labeller, view)
+        layers = _operations(scope, labeller) if is_complete else _boxes(context)
         table = _counted([*layers, *_remainder(layers, scope, flow)], labeller, view)
     notes = (*table.notes, *worked_out_notes(graph)) if "notes" not in view.hide else ()
-    return replace(table, notes=tuple(map(printable, notes)), warnings=tuple(warnings))
+    return replace(table, notes=tuple(map(printable, notes)), warnings=tuple(context.warnings))
 
 
-def _boxes(scope: Scope, labeller: Labeller, view: ViewOptions) -> list[_Layer]:
-    fitter = Fitter(Outline(labeller.plumbing, scope, view), labeller, Ruler())
-    root = fitter.outline.root
-    is_set = isinstance(view.depth, int)
-    draft = fitter.plain(root) if is_set else fitter.fitted(root, Extent(inf, 2600), True)
+def _boxes(context: ViewContext) -> list[_Layer]:
+    labeller = context.labeller
     layers = []
-    for item in draft.items:
+    for item in table_contents(context).level.inner:
         box, weights = labeller.box(item), labeller.costs.weights(item).values()
-        if box.form == "pill" or (box.form == "junction" and not weights):
+        if box.form == "junction" and not weights:
             continue
         repeat = box.repeat * item.copies
         kind = " ".join(filter(None, [box.heading, box.settings, f"×{repeat}" * (repeat > 1)]))
@@ -116,7 +109,10 @@ def _remainder(layers: list[_Layer], scope: Scope, flow: Flow) -> list[_Layer]:
     """Rows for what no layer counts, so that the total is that of the whole scope."""
     counted = {op for layer in layers for op in layer.ops}
     rest = [op for op in scope.ops if op not in counted]
-    used = [weight for op in rest for weight in flow.weights_used(op)]
+    # A parameter may also be returned as it is.
+    outputs = [index for index, node in enumerate(flow.nodes) if node.kind == "output"]
+    readers = [*rest, *(outputs if scope.call.parent is None else ())]
+    used = [weight for op in readers for weight in flow.weights_used(op)]
     return [
         _Layer("(other operations)", ops=rest, weights=used),
         _Layer("(not used in this run)", weights=flow.weights_under(scope.module)),

@@ -11,14 +11,11 @@ from sphinx_modelgraph.view.simplify.items import Item
 
 def layer_name(item: Item, costs: Costs) -> str:
     """The paths of the modules whose numbers an item adds up: "layer3.1–5.conv2, bn2"."""
-    first, *others = zip(*(_paths(twin, costs) for twin in _twins(item)), strict=False)
+    paths = [_paths(twin, costs) for twin in item.twins or [item]]
+    first, *others = zip(*paths, strict=False)
     name = _joint_path(first)
     parent = name.rpartition(".")[0]
     return ", ".join([name, *(_joint_path(each).removeprefix(f"{parent}.") for each in others)])
-
-
-def _twins(item: Item) -> Sequence[Item]:
-    return getattr(item, "twins", ()) or [item]
 
 
 def _paths(item: Item, costs: Costs) -> list[str]:
