@@ -3,8 +3,9 @@
 import enum
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,31 +15,36 @@ from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.axes import AxisSizes, with_axes
 from sphinx_modelgraph.tracing.recording.calls import CallStack
-from sphinx_modelgraph.tracing.recording.draft import Draft
-from sphinx_modelgraph.tracing.recording.failures import explain_run
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
+from sphinx_modelgraph.tracing.recording.failures import FailureSite, explain_run, failure_site
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
-from sphinx_modelgraph.tracing.recording.runs import Run, signed_method
+from sphinx_modelgraph.tracing.recording.measurement import Measurement
+from sphinx_modelgraph.tracing.recording.runs import ModelRun, signed_method
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.running.devices import CPU, OnCpu
 from sphinx_modelgraph.tracing.running.execution import MAX_REAL_SIZE, Executor, NeedsValues
+from sphinx_modelgraph.tracing.running.varying import varied_input
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments, Dummies, example_arguments
 from sphinx_modelgraph.tracing.subjects.recipes import Subject
 from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
 from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
 from sphinx_modelgraph.tracing.tracers.eager import trace_eager
 from sphinx_modelgraph.tracing.tracers.fx import trace_fx
+from sphinx_modelgraph.tracing.tracers.sizes import measure_eager
 
-TRACERS: dict[str, Callable[[Run], Draft]] = {
+_Recorded = TypeVar("_Recorded")
+TRACERS: dict[str, Callable[[ModelRun], GraphDraft]] = {
     "eager": trace_eager,
     "fx": trace_fx,
     "autograd": trace_autograd,
 }
 
 
-class Way(enum.Enum):
-    """What a run has to work with."""
+class RunKind(enum.Enum):
+    """Whether a run has real weights."""
 
     WEIGHTLESS = enum.auto()
     #: Weightless, with made-up choices wherever the model routes by its scores.
@@ -49,45 +55,75 @@ class Way(enum.Enum):
 class RunFailed(Exception):
     """The model raised. The user's exception is the cause."""
 
-    def __init__(self, message: str, certain: bool) -> None:
+    def __init__(self, message: str, certain: bool, site: FailureSite | None = None) -> None:
         super().__init__(message)
         #: A run with weights would fail in the same way.
         self.certain = certain
+        #: Where the run stopped. It is None if the model could not even be built.
+        self.site = site
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """All that decides a run but the sizes of the named axes."""
+    """A built model and how to run it. Only the sizes of the named axes are left open."""
 
     subject: Subject
     inventory: Inventory
     request: TraceRequest
     inputs: Inputs | None
-    way: Way
+    way: RunKind
     max_memory: int
     #: Knows which of the tensors that the constructor made have no valid data.
     builder: Executor
     gradients: bool = True
+    #: The value of integer dummy inputs.
     index: int = 1
+    #: Change the dummy inputs a little, and the masks that select items.
+    vary_inputs: bool = False
+    vary_masks: bool = False
 
-    def trace(self, sizes: dict[str, int]) -> tuple[Graph, set[str]]:
-        """The graph, and the Python modules whose code is in it."""
-        with self._drafted(sizes) as (draft, inventory):
+    def trace(self, sizes: AxisSizes) -> tuple[Graph, set[str]]:
+        """The graph with its axes labelled, and the Python modules whose code is in it."""
+        with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, inventory, drew):
+            for generator in drew:
+                draft.remark("chance", generator)
             graph = draft.finish(
                 inventory,
                 mode=self.request.mode,
                 method=self.request.method,
-                device="cpu" if self.way is Way.CPU else "meta",
+                device="cpu" if self.way is RunKind.CPU else "meta",
             )
-            return graph, draft.code | inventory.python_modules()
+            code = draft.code | inventory.python_modules()
+        if sizes:
+            graph = with_axes(graph, sizes, partial(self._probe, draft.has_data_sizes))
+        return graph, code
 
-    def draft(self, sizes: dict[str, int]) -> Draft:
-        """Only the nodes and edges."""
-        with self._drafted(sizes) as (draft, _):
-            return draft
+    def measure(self, sizes: AxisSizes) -> Measurement:
+        """Only the shapes of a run. Raises RunFailed or NeedsValues, as `trace` does."""
+        if self.request.tracer == "eager":
+            with self._recorded(measure_eager, sizes) as (measurement, _, _):
+                return measurement
+        with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, _, _):
+            measurement = Measurement()
+            measurement.add_graph(draft.nodes, draft.edges)
+            return measurement
+
+    def _probe(self, vary: bool, sizes: AxisSizes) -> Measurement | None:
+        """The shapes at other sizes, or None if the model refuses those.
+
+        With `vary`, the values differ as well, as far as the model accepts that.
+        """
+        variations = [(True, True), (True, False), (False, True)] if vary else []
+        for inputs, masks in [*variations, (False, False)]:
+            with suppress(RunFailed, NeedsValues, ModelGraphError):
+                return replace(self, vary_inputs=inputs, vary_masks=masks).measure(sizes)
+        return None
 
     @contextmanager
-    def _drafted(self, sizes: dict[str, int]) -> Iterator[tuple[Draft, Inventory]]:
+    def _recorded(
+        self, record: Callable[[ModelRun], _Recorded], sizes: AxisSizes
+    ) -> Iterator[tuple[_Recorded, Inventory, list[str]]]:
+        """What `record` returns, the model after the run, and the random generators it used."""
         model = self.subject.model
         with isolated(), torch.inference_mode(False), torch.set_grad_enabled(self.gradients):
             torch.set_autocast_enabled("cpu", False)
@@ -96,17 +132,20 @@ class Attempt:
             snapshot = Snapshot(self.inventory.modules, self.subject.arguments)
             try:
                 executor = Executor(
-                    weightless=self.way is not Way.CPU,
-                    improvise=self.way is Way.IMPROVISED,
+                    weightless=self.way is not RunKind.CPU,
+                    improvise=self.way is RunKind.IMPROVISED,
                     keep_history=self.request.tracer == "autograd",
                     max_memory=self.max_memory,
+                    vary_masks=self.vary_masks,
                 )
                 inventory = self._prepared(snapshot, executor)
                 lazy = any(is_lazy(held.tensor) for held in inventory.holdings.values())
                 names = snapshot.names
                 # The first run of a model that makes its weights on the way shows them being made.
-                tracer = "eager" if lazy else self.request.tracer
-                draft = self._run(tracer, inventory, executor, names, sizes)
+                generators = generator_states()
+                recorded = self._run(
+                    measure_eager if lazy else record, inventory, executor, names, sizes
+                )
                 after = Inventory(model)
                 if (
                     lazy
@@ -114,15 +153,19 @@ class Attempt:
                     or (len(after.parameters()) != len(inventory.parameters()))
                 ):
                     self._withhold(after, executor)
-                    draft = self._run(self.request.tracer, after, executor, names, sizes)
+                    recorded = self._run(record, after, executor, names, sizes)
                     after = Inventory(model)
-                yield draft, after
+                states = generator_states()
+                drew = [
+                    name for name in states if generators.get(name, states[name]) != states[name]
+                ]
+                yield recorded, after, drew
             finally:
                 snapshot.restore()
 
     def _prepared(self, snapshot: Snapshot, executor: Executor) -> Inventory:
         """Set the mode, and put the caller's data out of the run's reach."""
-        inventory, cpu = self.inventory, self.way is Way.CPU
+        inventory, cpu = self.inventory, self.way is RunKind.CPU
         tensors = snapshot.tensors
         if replacements := _replace_unusable(inventory, cpu):
             inventory, tensors = Inventory(self.subject.model), tensors + replacements
@@ -154,26 +197,22 @@ class Attempt:
 
     def _run(
         self,
-        tracer: str,
+        record: Callable[[ModelRun], _Recorded],
         inventory: Inventory,
         executor: Executor,
         names: dict[int, str],
         sizes: dict[str, int],
-    ) -> Draft:
+    ) -> _Recorded:
         args, kwargs = self._arguments(inventory, executor, sizes)
-        run = Run(inventory, self.request.method, args, kwargs, executor, names)
-        generators = generator_states()
+        run = ModelRun(inventory, self.request.method, args, kwargs, executor, names)
         try:
-            draft = TRACERS[tracer](run)
+            return record(run)
         except (ModelGraphError, KeyboardInterrupt, NeedsValues):
             raise
         except BaseException as error:
             certain = error is executor.certain_error or not isinstance(error, Exception)
-            raise RunFailed(explain_run(error, run, self.inputs), certain) from error
-        for name, state in generator_states().items():
-            if generators.get(name, state) != state:
-                draft.remark("chance", name)
-        return draft
+            message = explain_run(error, run, self.inputs)
+            raise RunFailed(message, certain, failure_site(error, run)) from error
 
     def _arguments(self, inventory: Inventory, executor: Executor, sizes: Any) -> Arguments:
         model, method = self.subject.model, self.request.method
@@ -181,7 +220,8 @@ class Attempt:
         if self.inputs is not None:
             limit = None if executor.weightless else self.max_memory
             dummies = Dummies(sizes, inventory.float_dtype(), limit, self.index)
-            return dummies.make(self.inputs, function)
+            made = dummies.make(self.inputs, function)
+            return substituted(made, varied_input) if self.vary_inputs else made
         with OnCpu():
             arguments = self.subject.arguments or example_arguments(model, method)
         # One tensor given twice is two inputs.

@@ -1,15 +1,13 @@
 """From a request to a Graph: weightless first, then with weights if the model needs them."""
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sphinx_modelgraph.errors import ModelGraphError, TraceError
-from sphinx_modelgraph.graph import Graph, Node
+from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, format_bytes, parse_inputs
-from sphinx_modelgraph.tracing.attempts import Attempt, RunFailed, Way
-from sphinx_modelgraph.tracing.axes import with_axes
+from sphinx_modelgraph.tracing.attempts import Attempt, RunFailed, RunKind
 from sphinx_modelgraph.tracing.recording.failures import explain, user_line
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
 from sphinx_modelgraph.tracing.running.devices import gpu_calls_ignored
@@ -78,7 +76,7 @@ class _Job:
     def _by_any_way(self) -> Traced:
         attempt = None
         try:
-            attempt = self._built(Way.WEIGHTLESS)
+            attempt = self._built(RunKind.WEIGHTLESS)
             # Autograd's nodes differ by device, and users know those of the CPU.
             if self._request.tracer != "autograd" or not self._fits():
                 return self._traced(attempt)
@@ -93,12 +91,12 @@ class _Job:
             del attempt
             try:
                 with cycles_collected(True):
-                    return self._traced(self._built(Way.CPU))
+                    return self._traced(self._built(RunKind.CPU))
             except TooLarge:
                 pass
         elif attempt is not None:
             try:
-                return self._traced(replace(attempt, way=Way.IMPROVISED))
+                return self._traced(replace(attempt, way=RunKind.IMPROVISED))
             except NeedsValues as need:
                 setback = need
         raise self._refusal(setback)
@@ -116,8 +114,8 @@ class _Job:
             + user_line(setback.__cause__ or setback)
         )
 
-    def _built(self, way: Way) -> Attempt:
-        build = Build(way is not Way.CPU, self._max_memory)
+    def _built(self, way: RunKind) -> Attempt:
+        build = Build(way is not RunKind.CPU, self._max_memory)
         try:
             with isolated():
                 subject = build.run(self._recipe.make)
@@ -145,15 +143,6 @@ class _Job:
                 return self._traced(gentler)
             except RunFailed:
                 raise failure from failure.__cause__
-
-        def rerun(sizes: dict[str, int]) -> Sequence[Node] | None:
-            try:
-                return attempt.draft(sizes).nodes
-            except (RunFailed, NeedsValues, ModelGraphError):
-                return None
-
-        if self._sizes:
-            graph = with_axes(graph, self._sizes, rerun)
         return Traced(graph, frozenset((modules | self._recipe.modules) - {"__body__"}))
 
 

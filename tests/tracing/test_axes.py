@@ -1,5 +1,8 @@
 """Named axes are inferred from runs at other sizes."""
 
+import itertools
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -24,11 +27,38 @@ from tests.tracing.graphs import Layers, labels, traced
         (lambda m, x, y: torch.cat([x, y]), "S,4; T,4", "32×4"),
         (lambda m, x, y: x.new_zeros(max(len(x), len(y))), "S,4; T,4", "16"),
         (lambda m, x: m.a(x.view(-1, 4, 4).view(len(x), 4, 4)), "B,T", "B×4×4"),
+        (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 8)), "B,T", "B×16"),
+        (lambda m, x: x[0, ::8], "B,T", "T/8"),
+        (lambda m, x, y: y[::2], "B,8; T", "T/2"),
+        (lambda m, x: nn.functional.pad(x[..., ::32], (0, 1)), "B,W", "B×8"),
+        (lambda m, x: x[..., ::4, ::4].flatten(1), "B,H,W", "B×H·W/16"),
+        (lambda m, x: x.unflatten(1, (-1, 8))[:, :, 0, :-1], "B,H,T", "B×H/8×15"),
+        (lambda m, x: torch.from_numpy(np.ones((x.shape[1], 3))), "B,T", "T×3"),
+        (lambda m, x: x[x > 0], "B,T", "32"),
+        (lambda m, x: x[:, x[0] != 5], "int64[B,T]", "B×16"),
+        (lambda m, x: x.unique(), "B,T", "32"),
+        (lambda m, x, n: x[:, : int(n.max())], "float[B,T], n=int64[B]", "B×1"),
+        (lambda m, x, lengths: x[:, : lengths.max()], "float[B,T], lengths=int64[B]", "B×16"),
+        (lambda m, x: x.new_zeros(int(x.sum())), "int64[T]", "16"),
+        (lambda m, x: x * x[x > 0].mean(), "B,T", "B×T"),
         (lambda m, x: torch.stack([m.a(step) for step in x]), "T,B,4", "T×B×4"),
     ],
 )
 def test_a_size_is_labelled_only_where_it_follows_the_axes(forward, text, wanted):
     assert labels(traced(Layers(forward), input=text)) == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("forward", "text", "runs"),
+    [
+        (lambda m, x: m.a(x.flatten(0, 1)), "B,T,4", 2),
+        (lambda m, x: x[..., ::2, ::2], "B,3,H,W", 3),
+    ],
+)
+def test_all_axes_are_tried_in_one_run_and_strides_in_one_more(forward, text, runs):
+    counter = itertools.count()
+    traced(Layers(lambda m, x: (next(counter), forward(m, x))[1]), input=text)
+    assert next(counter) == runs
 
 
 def test_dims_set_the_sizes_that_run():

@@ -19,7 +19,7 @@ from torch import nn
 
 from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.recording.containers import MAX_OBJECT_DEPTH, Leaf, leaves
 from sphinx_modelgraph.tracing.recording.sources import code_of
 
 _MAX_VIA = 3
@@ -53,7 +53,7 @@ class Place(NamedTuple):
     via: tuple[str, ...] = ()
 
 
-class _Entry(NamedTuple):
+class _ActiveCall(NamedTuple):
     call: ModuleCall
     frame: FrameType | None
     #: The line of the model's code that led here.
@@ -134,7 +134,7 @@ class CallStack:
     def run(self, call: ModuleCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Run `function` as part of `call`, as the first thing that this thread does for us."""
         outer = getattr(self._local, "entries", None)
-        self._local.entries = [_Entry(call, sys._getframe(), "", True)]
+        self._local.entries = [_ActiveCall(call, sys._getframe(), "", True)]
         try:
             return function(*args, **kwargs)
         finally:
@@ -171,7 +171,7 @@ class CallStack:
         for method in reversed(methods):
             owner = method.f_locals.get("self")
             if id(owner) in self._paths and all(e.call.module is not owner for e in entries):
-                entries.append(_Entry(self._open(owner, entries[-1].call), method, "", False))
+                entries.append(_ActiveCall(self._open(owner, entries[-1].call), method, "", False))
         via = tuple(helpers[: methods.get(entries[-1].frame)][::-1][:_MAX_VIA]) if helpers else ()
         return Place(entries[-1].call, source or entries[anchor].source, via)
 
@@ -205,8 +205,9 @@ class CallStack:
         # A torch.nn leaf given one tensor runs one operation, whose node says all there is.
         ports = None if len(args) == 1 and not kwargs and is_layer(module) else self._ports
         if ports and not call.inputs:
-            call.inputs = ports(named_leaves(forward, args, kwargs))
-        entries.append(_Entry(call, sys._getframe(), source, True))
+            # Plain objects are not searched: a cache that every layer is given holds them all.
+            call.inputs = ports(named_leaves(forward, args, kwargs, objects=0))
+        entries.append(_ActiveCall(call, sys._getframe(), source, True))
         try:
             result = forward(*args, **kwargs)
         except BaseException as error:
@@ -218,8 +219,8 @@ class CallStack:
         if self._crossed:
             self._crossed(call, source)
         if self._ports and (ports or call.steps != 1):
-            call.inputs = call.inputs or self._ports(named_leaves(forward, args, kwargs))
-            call.outputs = self._ports(leaves(result))
+            call.inputs = call.inputs or self._ports(named_leaves(forward, args, kwargs, objects=0))
+            call.outputs = self._ports(leaves(result, objects=0))
         return result
 
 
@@ -245,10 +246,12 @@ def is_layer(module: nn.Module) -> bool:
     return type(module).__module__.startswith("torch.nn.") and not internals.own_modules(module)
 
 
-def named_leaves(function: Any, args: Any, kwargs: dict[str, Any]) -> list[Leaf]:
+def named_leaves(
+    function: Any, args: Any, kwargs: dict[str, Any], objects: int = MAX_OBJECT_DEPTH
+) -> list[Leaf]:
     """The tensors among the arguments of a call, each under its parameter's name."""
     named = [*zip(positional_names(function, len(args)), args, strict=True), *kwargs.items()]
-    return [leaf for name, value in named for leaf in leaves(value, name)]
+    return [leaf for name, value in named for leaf in leaves(value, name, objects)]
 
 
 def positional_names(function: Any, count: int) -> list[str]:

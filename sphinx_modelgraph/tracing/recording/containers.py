@@ -28,17 +28,19 @@ class Leaf(NamedTuple):
     internal: bool = False
 
 
-def leaves(value: Any, key: str = "") -> list[Leaf]:
-    """Every tensor in `value`, depth first."""
+def leaves(value: Any, key: str = "", objects: int = MAX_OBJECT_DEPTH) -> list[Leaf]:
+    """Every tensor in `value`, depth first. `objects` is how many plain objects deep to look."""
     key = str.__str__(key)  # A keyword may be a member of an enum.
     if isinstance(value, _TENSORS):
         return [Leaf(key, value)]
     found: list[Leaf] = []
-    _collect(value, key, 0, set(), found)
+    _collect(value, key, 0, objects, set(), found)
     return found
 
 
-def _collect(value: Any, key: str, depth: int, open_ids: set[int], found: list[Leaf]) -> None:
+def _collect(
+    value: Any, key: str, depth: int, limit: int, open_ids: set[int], found: list[Leaf]
+) -> None:
     if isinstance(value, _TENSORS):
         found.append(Leaf(key, value, depth > 0))
         return
@@ -46,12 +48,12 @@ def _collect(value: Any, key: str, depth: int, open_ids: set[int], found: list[L
         return
     items = _items(value)
     if items is None:
-        if depth >= MAX_OBJECT_DEPTH or isinstance(value, nn.Module) or not is_record(value):
+        if depth >= limit or isinstance(value, nn.Module) or not is_record(value):
             return
         items, depth = _attributes(value), depth + 1
     open_ids.add(id(value))
     for name, item in items:
-        _collect(item, f"{key}.{name}" if key else str(name), depth, open_ids, found)
+        _collect(item, f"{key}.{name}" if key else str(name), depth, limit, open_ids, found)
     open_ids.discard(id(value))
 
 

@@ -36,7 +36,7 @@ _KINDS: dict[str, Any] = {
 }
 
 
-class Draft:
+class GraphDraft:
     """Nodes in running order, with their edges and what there is to say about them."""
 
     def __init__(self, tracer: str) -> None:
@@ -47,10 +47,17 @@ class Draft:
         self.calls: list[Call] = [Call("", "")]
         #: Names of the Python modules whose code ran.
         self.code: set[str] = set()
+        #: Python code was given a whole number or a list from the data, which may become a size.
+        self.read_integers = False
         self._names = Names()
         self._remarks: dict[Topic, dict[str, list[str]]] = defaultdict(dict)
         self._results: list[Node] = []
         self._untraceable: set[str] = set()
+
+    @property
+    def has_data_sizes(self) -> bool:
+        """Whether some sizes may depend on the values of the dummy inputs."""
+        return self.read_integers or "shape" in self._remarks
 
     def add(self, label: str, kind: Any, op: str, module: str, outputs: Any, **more: Any) -> str:
         """Add a node, and return its id, which is `label` unless that is taken."""

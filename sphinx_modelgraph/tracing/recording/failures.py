@@ -6,21 +6,34 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from typing import NamedTuple
+
+from torch import Tensor, nn
 
 from sphinx_modelgraph.errors import suggest
 from sphinx_modelgraph.request import Inputs, TensorSpec
 from sphinx_modelgraph.tracing.recording.containers import Leaf
 from sphinx_modelgraph.tracing.recording.inventory import settings, type_name
 from sphinx_modelgraph.tracing.recording.labels import portable, shape_of, tensor_text
-from sphinx_modelgraph.tracing.recording.runs import Run, signed_method
-from sphinx_modelgraph.tracing.recording.sources import Line, lines_in
+from sphinx_modelgraph.tracing.recording.runs import ModelRun, signed_method
+from sphinx_modelgraph.tracing.recording.sources import SourceLine, lines_in
 from sphinx_modelgraph.tracing.running.arguments import substituted
 
 _MAX_MESSAGE = 600
 _MAX_TENSORS = 4
 
 
-def explain(error: BaseException, outer: Sequence[Line] = ()) -> str:
+class FailureSite(NamedTuple):
+    """Where a run stopped."""
+
+    #: The innermost module that was running, and the shapes of the tensors that it was given.
+    layer: nn.Module
+    shapes: tuple[tuple[int, ...], ...]
+    #: How many operations had been started by then.
+    progress: int
+
+
+def explain(error: BaseException, outer: Sequence[SourceLine] = ()) -> str:
     """The error in a line, followed by the line of the user's code that it came from."""
     if isinstance(error, SystemExit):
         text = f"it called sys.exit({'' if error.code is None else repr(error.code)})"
@@ -30,7 +43,7 @@ def explain(error: BaseException, outer: Sequence[Line] = ()) -> str:
     return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{user_line(error, outer)}"
 
 
-def user_line(error: BaseException, outer: Sequence[Line] = ()) -> str:
+def user_line(error: BaseException, outer: Sequence[SourceLine] = ()) -> str:
     """Where `error` left the user's own code, and then an installed library's other than torch."""
     if isinstance(error, SyntaxError) and error.filename:
         return (
@@ -41,21 +54,18 @@ def user_line(error: BaseException, outer: Sequence[Line] = ()) -> str:
     return "".join(map(_quoted, dict.fromkeys(own[-1:] + found[-1:])))
 
 
-def _quoted(line: Line) -> str:
+def _quoted(line: SourceLine) -> str:
     text = linecache.getline(line.filename, line.number).strip()
     return f"\n  at {line.file}:{line.number}{': ' if text else ''}{portable(text, 200)}"
 
 
-def explain_run(error: BaseException, run: Run, inputs: Inputs | None) -> str:
+def explain_run(error: BaseException, run: ModelRun, inputs: Inputs | None) -> str:
     """Why a run failed: the layer, what it got, the error, the user's line and any advice."""
     model = run.inventory.model
     name = type_name(model)
     if isinstance(error, TypeError) and (problem := signature_mismatch(run)):
         return f"The input does not fit {name}.{run.method or 'forward'}: {problem}"
-    failure = run.stack.failure if run.stack else None
-    path, module, got = "", model, run.inputs()
-    if failure and failure[0] in (error, error.__cause__, error.__context__):
-        path, module, got = failure[1].path, failure[1].module, failure[2]
+    path, module, got = _failed_call(error, run)
     where, lines = "", []
     if step := run.step:
         path, module, got = step.call.path, step.call.module, step.given
@@ -68,6 +78,21 @@ def explain_run(error: BaseException, run: Run, inputs: Inputs | None) -> str:
     return f"{name} failed{where} {_listed(got)}: {problem}"
 
 
+def failure_site(error: BaseException, run: ModelRun) -> FailureSite:
+    """Where `error` ended the run."""
+    _, module, got = _failed_call(error, run)
+    shapes = tuple(shape_of(leaf.tensor) for leaf in got if isinstance(leaf.tensor, Tensor))
+    return FailureSite(module, shapes, run.executor.started)
+
+
+def _failed_call(error: BaseException, run: ModelRun) -> tuple[str, nn.Module, list[Leaf]]:
+    """The path of the innermost module that `error` left, that module, and what it was given."""
+    failure = run.stack.failure if run.stack else None
+    if failure and failure[0] in (error, error.__cause__, error.__context__):
+        return failure[1].path, failure[1].module, failure[2]
+    return "", run.inventory.model, run.inputs()
+
+
 def _listed(tensors: list[Leaf]) -> str:
     texts = [_described(leaf, named=len(tensors) > 1) for leaf in tensors[:_MAX_TENSORS]]
     return ", ".join(texts + ["…"] * (len(tensors) > _MAX_TENSORS)) or "no tensor"
@@ -77,7 +102,7 @@ def _described(leaf: Leaf, named: bool) -> str:
     return f"{leaf.key}={tensor_text(leaf.tensor)}" if named else tensor_text(leaf.tensor)
 
 
-def signature_mismatch(run: Run) -> str:
+def signature_mismatch(run: ModelRun) -> str:
     """What is wrong with the arguments, if they do not fit the model's signature."""
     try:
         signature = inspect.signature(signed_method(run.inventory.model, run.method))

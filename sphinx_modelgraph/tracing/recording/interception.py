@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack
 from sphinx_modelgraph.tracing.running.devices import PLACES, without_devices
-from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues, Outcome
+from sphinx_modelgraph.tracing.running.execution import Executed, Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
 from sphinx_modelgraph.tracing.running.patching import patched
 
@@ -26,7 +26,7 @@ _HEAD_START = 2.0
 class Observer:
     """Is told of each operation that touches data."""
 
-    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
+    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         """Return what the model gets. A `hidden` operation is a kernel that no Python called."""
         return outcome.result
 
@@ -45,7 +45,7 @@ class Interceptor:
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Run `function` as the model's own call."""
         try:
-            with _uncompiled(), self._following_threads(), _Functions(self).entered():
+            with _uncompiled(), self._following_threads(), _FunctionWatcher(self).entered():
                 result = self._stack.run(self._stack.root, function, args, kwargs)
         except Exception:
             # TorchScript and threads turn a refusal into an error of their own.
@@ -62,7 +62,7 @@ class Interceptor:
         call = self._stack.locate(sys._getframe()).call
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            with _Functions(self).entered():
+            with _FunctionWatcher(self).entered():
                 return self._stack.run(call, function, args, kwargs)
 
         return run
@@ -109,7 +109,7 @@ def _uncompiled() -> Iterator[None]:
         yield
 
 
-class _Functions(TorchFunctionMode):
+class _FunctionWatcher(TorchFunctionMode):
     """Sees the operations that one thread calls from Python."""
 
     def __init__(self, interceptor: Interceptor) -> None:
@@ -120,7 +120,7 @@ class _Functions(TorchFunctionMode):
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        self._kernels = _Kernels(self)
+        self._kernels = _HiddenKernelWatcher(self)
         try:
             with self, self._kernels:
                 yield
@@ -170,10 +170,10 @@ class _Functions(TorchFunctionMode):
             self.busy = False
 
 
-class _Kernels(internals.DispatchMode):
+class _HiddenKernelWatcher(internals.DispatchMode):
     """Sees what TorchScript and C++ extensions run, which a function mode does not."""
 
-    def __init__(self, functions: _Functions) -> None:
+    def __init__(self, functions: _FunctionWatcher) -> None:
         super().__init__()
         self._functions = functions
 

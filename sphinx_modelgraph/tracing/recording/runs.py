@@ -17,7 +17,7 @@ from sphinx_modelgraph.tracing.recording.calls import (
 )
 from sphinx_modelgraph.tracing.recording.containers import Leaf
 from sphinx_modelgraph.tracing.recording.inventory import Inventory, type_name
-from sphinx_modelgraph.tracing.recording.sources import Line
+from sphinx_modelgraph.tracing.recording.sources import SourceLine
 from sphinx_modelgraph.tracing.running.execution import Executor
 
 _MAX_YIELDED = 1000
@@ -29,11 +29,11 @@ class Step(NamedTuple):
     name: str
     call: ModuleCall
     given: list[Leaf]
-    lines: list[Line]
+    lines: list[SourceLine]
 
 
 @dataclass
-class Run:
+class ModelRun:
     """A model and its arguments, ready to be run once."""
 
     inventory: Inventory

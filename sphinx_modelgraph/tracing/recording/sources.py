@@ -64,7 +64,7 @@ def _portable(filename: str, module: str) -> str:
     return "/".join(path.parts[-depth:]).lstrip("/")
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     """A line of a model's code."""
 
     #: The file as it is shown, and as it is opened.
@@ -73,16 +73,16 @@ class Line(NamedTuple):
     number: int
 
 
-def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[Line]:
+def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[SourceLine]:
     """Those of the frames and line numbers that are a model's."""
     return [
-        Line(file, frame.f_code.co_filename, number)
+        SourceLine(file, frame.f_code.co_filename, number)
         for frame, number in frames
         if (file := code_of(frame).file)
     ]
 
 
-def model_lines(frame: FrameType | None) -> list[Line]:
+def model_lines(frame: FrameType | None) -> list[SourceLine]:
     """The lines of the model that led to `frame`, outermost first."""
     frames = []
     while frame is not None and frame.f_globals.get("__name__") != _RUNNER:

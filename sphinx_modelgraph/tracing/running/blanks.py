@@ -1,5 +1,6 @@
 """Results that have sizes and no data, for operations that are not computed."""
 
+import mmap
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import call_with, substituted
 from sphinx_modelgraph.tracing.running.crossing import to_meta, write_back
-from sphinx_modelgraph.tracing.running.devices import META
+from sphinx_modelgraph.tracing.running.devices import CPU, META
 from sphinx_modelgraph.tracing.running.operations import Operation
 from sphinx_modelgraph.tracing.running.rehearsal import (
     Blank,
@@ -29,6 +30,13 @@ def with_history(
     for number in {number for number, _ in effect.writes}:
         write_back(operands[number], moved[number])
     return operands[0] if result is moved[0] else result
+
+
+def untouched_zeros(blank: Blank, size: int) -> Tensor:
+    """Real zeros of `size` bytes, which the system only provides once they are read or written."""
+    memory = torch.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype=torch.uint8)
+    zeros = torch.empty(0, dtype=blank.dtype, device=CPU)
+    return zeros.set_(memory.untyped_storage(), 0, blank.region.shape, blank.region.stride)
 
 
 def blank_result(effect: Effect, operands: list[Tensor]) -> Any:

@@ -21,7 +21,7 @@ from sphinx_modelgraph.tracing.running.arguments import (
     substituted,
     tensors_in,
 )
-from sphinx_modelgraph.tracing.running.blanks import blank_result, with_history
+from sphinx_modelgraph.tracing.running.blanks import blank_result, untouched_zeros, with_history
 from sphinx_modelgraph.tracing.running.devices import CPU, META
 from sphinx_modelgraph.tracing.running.improvising import improvised
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
@@ -32,6 +32,7 @@ from sphinx_modelgraph.tracing.running.rehearsal import (
     rehearse,
     rehearse_with,
 )
+from sphinx_modelgraph.tracing.running.varying import selects_by_mask, with_varied_masks
 
 #: In a weightless run, a result with more elements than this is not computed. A mask of 4096×4096
 #: is, as the model may look at it, or keep it in a global cache.
@@ -39,6 +40,8 @@ MAX_REAL_SIZE = 2**24
 _MAX_REAL_FLOPS = 10**8
 #: The most elements that are allocated to try a single operation on the CPU.
 _MAX_TRIAL_SIZE = 2**26
+#: From this many bytes, zeros are not written out.
+_LARGE_ZEROS = 2**18
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
 
@@ -47,7 +50,7 @@ class NeedsValues(BaseException):
     """Only a run with real weights can go on. It passes a model's own `except Exception`."""
 
 
-class Outcome(NamedTuple):
+class Executed(NamedTuple):
     """An operation that ran."""
 
     result: Any
@@ -75,14 +78,19 @@ class Executor:
         keep_history: bool = False,
         max_size: int = MAX_REAL_SIZE,
         max_memory: int = DEFAULT_MAX_MEMORY,
+        vary_masks: bool = False,
     ) -> None:
         self.weightless = weightless
         #: Make up the choices of a router, as there is no room for a run with weights.
         self._improvise = improvise
         #: Give results their autograd nodes, which takes a second run of each operation.
         self._keep_history = keep_history
+        #: Change the masks that select items, to learn which sizes depend on them.
+        self._vary_masks = vary_masks
         self._max_size, self._max_memory = max_size, max_memory
         self._discarded: WeakSet[Any] = WeakSet()
+        #: How many operations have been started.
+        self.started = 0
         #: Set once values were needed, in case the model swallows the exception.
         self.refusal: NeedsValues | None = None
         #: The last error that a run with weights would meet as well.
@@ -102,14 +110,18 @@ class Executor:
 
     def run(
         self, op: Operation, args: Any, kwargs: dict[str, Any], below_autograd: bool = False
-    ) -> Outcome:
+    ) -> Executed:
         """Run `op`, or raise NeedsValues."""
         if below_autograd:
             # Autograd has already seen this call, and will mark the result itself.
             with torch.no_grad():
                 return self.run(op, args, kwargs)
+        self.started += 1
         with internals.Unobserved():
             signature = Signature(args, kwargs)
+            if self._vary_masks and selects_by_mask(op, signature.operands):
+                args = with_varied_masks(op, args)
+                signature = Signature(args, kwargs)
             operands = signature.operands
             hollow = {n for n, operand in enumerate(operands) if self.is_hollow(operand)}
             if self._is_cheap_view(op, operands, hollow):
@@ -126,14 +138,23 @@ class Executor:
             )
         if op.role is Role.REBIND and hollow:
             result = self._rebind(op, operands)
+        elif (
+            real
+            and self.weightless
+            and effect.memory >= _LARGE_ZEROS
+            and _makes_plain_zeros(op, kwargs, operands)
+        ):
+            # A recurrent state starts as megabytes of zeros, which a weightless run never reads.
+            with internals.Unobserved():
+                result = untouched_zeros(effect.result, effect.memory)
         elif real and hollow:
             lenders = [_cpu_like(t) if n in hollow else t for n, t in enumerate(operands)]
             result = call_with(op.function, args, kwargs, lenders)
         elif real:
             result = self._really(op, args, kwargs)
         else:
-            result = self._without_data(op, args, kwargs, Outcome(None, operands, effect), hollow)
-        return Outcome(result, operands, effect)
+            result = self._without_data(op, args, kwargs, Executed(None, operands, effect), hollow)
+        return Executed(result, operands, effect)
 
     def _is_cheap_view(self, op: Operation, operands: list[Tensor], hollow: set[int]) -> bool:
         if len(operands) != 1:
@@ -195,7 +216,7 @@ class Executor:
         return op.function(target, source)
 
     def _without_data(
-        self, op: Operation, args: Any, kwargs: Any, planned: Outcome, hollow: set[int]
+        self, op: Operation, args: Any, kwargs: Any, planned: Executed, hollow: set[int]
     ) -> Any:
         _, operands, effect = planned
         if op.name == "data_ptr" and isinstance(operands[0], nn.Parameter):
@@ -228,7 +249,7 @@ class Executor:
         return blank_result(effect, operands)
 
     def _tried_on_cpu(
-        self, op: Operation, args: Any, kwargs: Any, planned: Outcome, hollow: set[int]
+        self, op: Operation, args: Any, kwargs: Any, planned: Executed, hollow: set[int]
     ) -> Effect:
         """Tell a wrong argument, which raises here in torch's usual words, from a gap in meta."""
         _, operands, effect = planned
@@ -254,6 +275,16 @@ class Executor:
         detail = f" ({reason.splitlines()[0][:120]})" if reason else ""
         self.refusal = NeedsValues(f"{op.name} needs real values{detail}")
         return self.refusal
+
+
+def _makes_plain_zeros(op: Operation, kwargs: dict[str, Any], operands: list[Tensor]) -> bool:
+    if op.name not in ("zeros", "zeros_like", "new_zeros") or not kwargs.keys() <= {
+        "dtype",
+        "device",
+    }:
+        return False
+    plain = all(type(operand) is Tensor for operand in operands)
+    return plain and str(kwargs.get("device")) != "meta" and not internals.in_transform()
 
 
 def _is_dense(tensor: Tensor) -> bool:

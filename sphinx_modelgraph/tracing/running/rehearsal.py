@@ -33,7 +33,7 @@ from sphinx_modelgraph.tracing.running.shortcuts import predicted, run_on_meta
 _MAX_REMEMBERED = 50_000
 
 
-class Region(NamedTuple):
+class MemoryRegion(NamedTuple):
     """Part of a tensor's memory. `offset` counts elements from the tensor's own first one."""
 
     shape: tuple[int, ...]
@@ -45,7 +45,7 @@ class Region(NamedTuple):
 class Blank:
     """A tensor in a result: a new one, or a view of operand number `operand`."""
 
-    region: Region
+    region: MemoryRegion
     dtype: torch.dtype
     operand: int | None = None
     #: It is the operand itself.
@@ -54,7 +54,7 @@ class Blank:
     @classmethod
     def of(cls, tensor: Tensor) -> "Blank":
         """A new tensor like this one."""
-        return cls(Region(tuple(tensor.shape), tensor.stride()), tensor.dtype)
+        return cls(MemoryRegion(tuple(tensor.shape), tensor.stride()), tensor.dtype)
 
 
 class Obstacle(enum.Enum):
@@ -77,9 +77,9 @@ class Effect:
     #: Operands whose data is computed with. Being viewed or overwritten is no read.
     reads: set[int] = field(default_factory=set)
     #: Written operands, each with the part written, or None for all of it.
-    writes: list[tuple[int, Region | None]] = field(default_factory=list)
+    writes: list[tuple[int, MemoryRegion | None]] = field(default_factory=list)
     #: Operands whose sizes or strides change.
-    reshapes: list[tuple[int, Region]] = field(default_factory=list)
+    reshapes: list[tuple[int, MemoryRegion]] = field(default_factory=list)
     #: Operands that a result is a view of.
     viewed: set[int] = field(default_factory=set)
     #: Elements and bytes in the largest new result.
@@ -143,7 +143,7 @@ def rehearse_with(
     effect = Effect(reads=set(real), by_values=bool(real), known=real)
     if op.role is Role.IMPORT or not operands or "device" in kwargs:
         kwargs = {**kwargs, "device": META}
-    probe = _Probe(effect)
+    probe = _KernelWatcher(effect)
     try:
         doubles = [
             operand.detach().clone() if index in real else _meta_like(operand)
@@ -185,12 +185,16 @@ def _meta_like(tensor: Tensor) -> Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=META)
 
 
-def _region(tensor: Tensor) -> Region:
-    return Region(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+def _region(tensor: Tensor) -> MemoryRegion:
+    return MemoryRegion(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
 
 def _failed(
-    op: Operation, kwargs: dict[str, Any], operands: list[Tensor], probe: "_Probe", error: Exception
+    op: Operation,
+    kwargs: dict[str, Any],
+    operands: list[Tensor],
+    probe: "_KernelWatcher",
+    error: Exception,
 ) -> Effect:
     kernel, text = probe.failing, str(error)
     if kernel is not None and not kernel.builtin:
@@ -215,7 +219,7 @@ def _failed(
     )
 
 
-class _Probe(internals.DispatchMode):
+class _KernelWatcher(internals.DispatchMode):
     """Fills an Effect from the kernels that run."""
 
     def __init__(self, effect: Effect) -> None:

@@ -16,28 +16,28 @@ from sphinx_modelgraph.graph import Graph, Module, Port, Weight
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall
 from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
-from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import Holding
-from sphinx_modelgraph.tracing.recording.runs import Run
+from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
-from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.kernels import is_free
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.tracers.backward import (
+    AutogradResult,
     Backward,
     Origin,
-    Outlet,
+    autograd_result,
     operation_name,
-    outlet_of,
 )
 
 
-def trace_autograd(run: Run) -> Draft:
+def trace_autograd(run: ModelRun) -> GraphDraft:
     """Run the model with gradients, and walk back from its outputs."""
     run.args, run.kwargs = substituted((run.args, run.kwargs), _tracked)
-    recorder = _Recorder(run)
+    recorder = _AutogradRecorder(run)
     run.stack = recorder.stack
     with _thawed(run.inventory.parameters()):
         with recorder.stack.watching():
@@ -56,7 +56,7 @@ def trace_output(output: Any, params: Any = None) -> Graph:
             "Pass what the model returns, as in make_dot(model(x))."
         )
     holdings = _named(params)
-    draft, root = Draft("autograd"), ModuleCall("", "", nn.Module(), None)
+    draft, root = GraphDraft("autograd"), ModuleCall("", "", nn.Module(), None)
     with torch.inference_mode(False), torch.enable_grad(), internals.Unobserved():
         backward = Backward(draft, outputs, {}, holdings)
         for function in backward.functions:
@@ -114,19 +114,19 @@ def _thawed(parameters: list[Tensor]) -> Iterator[None]:
             parameter.requires_grad_(False)
 
 
-class _Recorder(Observer):
+class _AutogradRecorder(Observer):
     """Notes which operation was running when each autograd node got its sequence number."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ModelRun) -> None:
         self._run = run
-        self._draft = Draft("autograd")
+        self._draft = GraphDraft("autograd")
         self.stack = CallStack(run.inventory.modules, self._ports, self._crossed)
         #: The nodes with numbers below `_ends[n]`, and no lower end, came from `_origins[n]`.
         self._ends: list[int] = []
         self._origins: list[Origin] = []
         #: What the ports of calls stand for until the graph is drafted.
-        self._borders: list[Outlet] = []
-        self._inputs: dict[Outlet, str] = {}
+        self._borders: list[AutogradResult] = []
+        self._inputs: dict[AutogradResult, str] = {}
         #: For each storage that depends on the dummies, the inputs that reach it with no gradient.
         self._carried: WeakKeyDictionary[Any, tuple[str, ...]] = WeakKeyDictionary()
         for leaf in run.inputs():
@@ -139,7 +139,7 @@ class _Recorder(Observer):
             tensor.requires_grad_()
         node = self._draft.add_input(leaf)
         self.stack.root.inputs += self._ports([leaf])
-        if outlet := outlet_of(tensor):
+        if outlet := autograd_result(tensor):
             self._inputs[outlet] = node
         self._carry(tensor, () if outlet else (node,))
 
@@ -148,7 +148,7 @@ class _Recorder(Observer):
         with internals.Unobserved():
             for leaf in found:
                 tensor = leaf.tensor
-                if not leaf.internal and tensor.grad_fn and (outlet := outlet_of(tensor)):
+                if not leaf.internal and tensor.grad_fn and (outlet := autograd_result(tensor)):
                     ports.append(Port(leaf.key, "", len(self._borders)))
                     self._borders.append(outlet)
         return ports
@@ -163,7 +163,7 @@ class _Recorder(Observer):
             self._ends.append(end)
             self._origins.append(origin)
 
-    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
+    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         result, operands, effect = outcome
         with internals.Unobserved():
             read = [operands[n] for n in sorted(effect.reads | effect.viewed)]
@@ -192,7 +192,7 @@ class _Recorder(Observer):
             return ()
         return self._carried.get(storage, ())
 
-    def close(self, result: Any) -> Draft:
+    def close(self, result: Any) -> GraphDraft:
         draft, root, outputs = self._draft, self.stack.root, leaves(result)
         root.outputs = self._ports(outputs)
         backward = Backward(draft, outputs, self._inputs, self._run.inventory.holdings)

@@ -14,16 +14,16 @@ from sphinx_modelgraph.graph import Edge, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import ModuleCall
 from sphinx_modelgraph.tracing.recording.containers import Leaf
-from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.inventory import Holding
 from sphinx_modelgraph.tracing.recording.labels import dtype_name, result_of
 from sphinx_modelgraph.tracing.running.crossing import is_crossing
-from sphinx_modelgraph.tracing.tracers.memory import Source
+from sphinx_modelgraph.tracing.tracers.memory import Producer
 
 _SUFFIX = re.compile(r"(?<=.)Backward\d*$")
 
 
-class Outlet(NamedTuple):
+class AutogradResult(NamedTuple):
     """An autograd node, and the number of one of its forward results."""
 
     function: Any
@@ -41,22 +41,22 @@ class Origin:
     inputs: Sequence[str] = ()
 
 
-def outlet_of(tensor: Tensor) -> Outlet | None:
+def autograd_result(tensor: Tensor) -> AutogradResult | None:
     """Where the gradient of `tensor` goes, if anywhere."""
     if not tensor.requires_grad:
         return None
     if tensor.grad_fn is not None:
         return _beyond_crossings(tensor.grad_fn, tensor.output_nr)
     try:
-        return Outlet(get_gradient_edge(tensor).node, 0)
+        return AutogradResult(get_gradient_edge(tensor).node, 0)
     except (AssertionError, AttributeError):  # A view made under `no_grad` only claims a gradient.
         return None
 
 
-def _beyond_crossings(function: Any, number: int) -> Outlet | None:
+def _beyond_crossings(function: Any, number: int) -> AutogradResult | None:
     while function is not None and is_crossing(function):
         function, number = function.next_functions[-1]
-    return None if function is None else Outlet(function, number)
+    return None if function is None else AutogradResult(function, number)
 
 
 def operation_name(function: Any) -> str:
@@ -69,16 +69,16 @@ class Backward:
 
     def __init__(
         self,
-        draft: Draft,
+        draft: GraphDraft,
         outputs: list[Leaf],
-        inputs: dict[Outlet, str],
+        inputs: dict[AutogradResult, str],
         holdings: dict[int, Holding],
     ) -> None:
         self._draft, self._holdings = draft, holdings
-        self._outputs = [(leaf, outlet_of(leaf.tensor)) for leaf in outputs]
+        self._outputs = [(leaf, autograd_result(leaf.tensor)) for leaf in outputs]
         self._inputs = inputs
         self._ids: dict[Any, str] = {}
-        self._operands: dict[Any, list[Outlet | None]] = {}
+        self._operands: dict[Any, list[AutogradResult | None]] = {}
         ends = [outlet for _, outlet in self._outputs if outlet]
         if not ends:
             raise TraceError(
@@ -89,10 +89,10 @@ class Backward:
         #: The operations, each after its operands and otherwise in running order.
         self.functions = self._sorted(ends)
 
-    def _is_operation(self, outlet: Outlet | None) -> bool:
+    def _is_operation(self, outlet: AutogradResult | None) -> bool:
         return not (outlet is None or outlet in self._inputs or _leaf(outlet) is not None)
 
-    def _sorted(self, ends: list[Outlet]) -> list[Any]:
+    def _sorted(self, ends: list[AutogradResult]) -> list[Any]:
         users: dict[Any, list[Any]] = {end.function: [] for end in ends if self._is_operation(end)}
         waiting: dict[Any, int] = {}
         found = list(users)
@@ -116,7 +116,7 @@ class Backward:
                     heapq.heappush(ready, rank[user])
         return ordered
 
-    def source_of(self, outlet: Outlet) -> Source | None:
+    def source_of(self, outlet: AutogradResult) -> Producer | None:
         """The node that `outlet` has in the draft, if it has one."""
         if outlet in self._inputs:
             return self._inputs[outlet], 0
@@ -151,7 +151,7 @@ class Backward:
             if source:
                 self._draft.edges.append(Edge(*source, node, 0, "tensor"))
 
-    def _source(self, outlet: Outlet, call: ModuleCall) -> Source:
+    def _source(self, outlet: AutogradResult, call: ModuleCall) -> Producer:
         if source := self.source_of(outlet):
             return source
         draft, tensor = self._draft, _leaf(outlet)
@@ -167,7 +167,7 @@ class Backward:
         return node, 0
 
 
-def _leaf(outlet: Outlet) -> Tensor | None:
+def _leaf(outlet: AutogradResult) -> Tensor | None:
     is_leaf = type(outlet.function).__name__ == "AccumulateGrad"
     return outlet.function.variable if is_leaf else None
 

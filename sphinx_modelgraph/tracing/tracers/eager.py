@@ -4,33 +4,41 @@ import sys
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
+from torch import Tensor
 
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
 from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, leaves
-from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
-from sphinx_modelgraph.tracing.recording.runs import Run
+from sphinx_modelgraph.tracing.recording.masks import mask_facts
+from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
-from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
 from sphinx_modelgraph.tracing.tracers.ledger import Ledger
-from sphinx_modelgraph.tracing.tracers.memory import Source
+from sphinx_modelgraph.tracing.tracers.memory import Producer
+from sphinx_modelgraph.tracing.tracers.steps import (
+    gets_node,
+    is_ignored,
+    is_inert,
+    only_renames,
+    place_of,
+    results_of,
+)
 
 #: An edge without its target: source, operand number and kind.
-_Link = tuple[Source, int, Any]
+_OpenEdge = tuple[Producer, int, Any]
 
 
-def trace_eager(run: Run) -> Draft:
+def trace_eager(run: ModelRun) -> GraphDraft:
     """Run the model and record it."""
-    recorder = _Recorder(run)
+    recorder = _EagerRecorder(run)
     run.stack = recorder.stack
     with recorder.stack.watching():
         interceptor = Interceptor(run.executor, recorder, recorder.stack)
@@ -38,10 +46,10 @@ def trace_eager(run: Run) -> Draft:
     return recorder.close(result)
 
 
-class _Recorder(Observer):
-    def __init__(self, run: Run) -> None:
+class _EagerRecorder(Observer):
+    def __init__(self, run: ModelRun) -> None:
         self._run = run
-        self._draft = Draft("eager")
+        self._draft = GraphDraft("eager")
         self._ledger = Ledger()
         self._escapes = Escapes(self._draft)
         self.stack = CallStack(run.inventory.modules, self._ports)
@@ -61,37 +69,32 @@ class _Recorder(Observer):
         ports = []
         with internals.Unobserved():
             for leaf in found:
-                if not leaf.internal and (source := self._ledger.latest(leaf.tensor)):
+                if source := self._ledger.latest(leaf.tensor):
                     ports.append(Port(leaf.key, *source))
         return ports
 
-    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
+    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         result, operands, effect = outcome
-        if op.form == "attribute" and is_lazy(operands[0]):
+        if is_ignored(op, outcome, hidden):
             return result
-        unchanged = bool(operands) and result is operands[0]
-        unchanged = unchanged and not (effect.writes or effect.reshapes or op.role is Role.REBIND)
-        if unchanged and not (hidden or op.in_place):
-            if isinstance(result, nn.Parameter):
-                return result
-            if result.layout is torch.strided and not result.is_nested:
-                # Under a name of its own, or the operand's other users would seem to come after.
-                result = result.view_as(result)
+        inert = is_inert(op, outcome)
+        is_dense = inert and result.layout is torch.strided and not result.is_nested
+        if is_dense and not (hidden or op.in_place):
+            # Under a name of its own, or the operand's other users would seem to come after.
+            result = result.view_as(result)
+            outcome = Executed(result, operands, effect)
         with internals.Unobserved():
-            place = self.stack.locate(sys._getframe(1))
-            call = place.call
+            recorded = gets_node(op, outcome, hidden)
+            place = place_of(self._run, sys._getframe(2), outcome, hidden and recorded)
             if op.role is Role.IMPORT and hidden:
-                self._introduce(result, call)
+                self._introduce(result, place.call)
                 return result
             for operand in operands:
-                self._introduce(operand, call)
-            if op.role is Role.REBIND or (hidden and op.name in ("alias", "detach")):
-                self._rename(op, result, operands, call)
-            elif effect.writes or tensors_in(result) or (operands and effect.obstacle):
-                if hidden:
-                    place = place._replace(call=self._scripted_call(call, operands))
-                outcome = Outcome(result, operands, effect)
-                self._record(op, args, kwargs, outcome, place, unchanged)
+                self._introduce(operand, place.call)
+            if recorded:
+                self._record(op, args, kwargs, outcome, place, inert)
+            elif only_renames(op, hidden):
+                self._rename(op, result, operands)
         return self._escapes.watched(result) if op.name == "item" else result
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
@@ -115,39 +118,26 @@ class _Recorder(Observer):
                 self._escapes.entered(node, call)
         self._ledger.add(tensor, (node, 0))
 
-    def _rename(self, op: Operation, result: Any, operands: list[Tensor], call: ModuleCall) -> None:
-        """Follow what changes no data: `as_subclass`, `Parameter(x)`, `x.data = y`."""
+    def _rename(self, op: Operation, result: Any, operands: list[Tensor]) -> None:
         if op.role is not Role.REBIND:
             self._ledger.equate(result, operands[0])
         elif len(operands) == 2:
             self._ledger.rebind(*operands)
-
-    def _scripted_call(self, call: ModuleCall, operands: list[Tensor]) -> ModuleCall:
-        """TorchScript hides its calls, but a weight tells whose operation this is."""
-        if isinstance(call.module, torch.jit.ScriptModule):
-            for operand in operands:
-                if path := self._run.owner_of(operand):
-                    return self.stack.descend(call, path)
-        return call
 
     def _record(
         self,
         op: Operation,
         args: Any,
         kwargs: dict[str, Any],
-        outcome: Outcome,
+        outcome: Executed,
         place: Place,
         inert: bool,
     ) -> None:
         result, operands, effect = outcome
         draft, call = self._draft, place.call
-        found = leaves(result) if isinstance(result, (Tensor, tuple, list)) else []
+        found = results_of(outcome)
         made = [leaf.tensor for leaf in found]
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
-        for number, _ in effect.writes:
-            if not any(operands[number] is tensor for tensor in made):
-                made.append(operands[number])
-                results.append(result_of(operands[number]))
         links, viewed = self._links(outcome, made)
         node = draft.add_op(
             call,
@@ -160,6 +150,7 @@ class _Recorder(Observer):
             inert=inert,
             source=place.source,
             via=place.via,
+            facts=mask_facts(op.name, operands, call.module, self._run.executor.is_hollow),
         )
         if self._escapes:
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))
@@ -179,11 +170,13 @@ class _Recorder(Observer):
         if effect.by_values or op.role in (Role.EXPORT, Role.GRADIENT):
             self._remark(op, args, outcome, node, call, links)
 
-    def _links(self, outcome: Outcome, made: list[Tensor]) -> tuple[list[_Link], list[Source]]:
+    def _links(
+        self, outcome: Executed, made: list[Tensor]
+    ) -> tuple[list[_OpenEdge], list[Producer]]:
         """The edges into an operation, and the writes that its results are views of."""
         _, operands, effect = outcome
-        links: list[_Link] = []
-        viewed: list[Source] = []
+        links: list[_OpenEdge] = []
+        viewed: list[Producer] = []
         written = {number for number, _ in effect.writes}
         for number, operand in enumerate(operands):
             parts: list[Tensor] = []
@@ -200,7 +193,9 @@ class _Recorder(Observer):
             viewed += reading.writes if parts else ()
         return links, viewed
 
-    def _book(self, node: str, outcome: Outcome, made: list[Tensor], viewed: list[Source]) -> None:
+    def _book(
+        self, node: str, outcome: Executed, made: list[Tensor], viewed: list[Producer]
+    ) -> None:
         _, operands, effect = outcome
         for output, tensor in enumerate(made):
             parts = [part for number, part in effect.writes if operands[number] is tensor]
@@ -210,7 +205,7 @@ class _Recorder(Observer):
                 self._ledger.add(tensor, (node, output), viewed)
 
     def _remark(
-        self, op: Operation, args: Any, outcome: Outcome, node: str, call: ModuleCall, links: Any
+        self, op: Operation, args: Any, outcome: Executed, node: str, call: ModuleCall, links: Any
     ) -> None:
         result, operands, effect = outcome
         place = call.place_of(op.name)
@@ -229,7 +224,7 @@ class _Recorder(Observer):
             if makers & self._variable or makers & self._random:
                 self._draft.remark("shape", place, node)
 
-    def close(self, result: Any) -> Draft:
+    def close(self, result: Any) -> GraphDraft:
         draft, root = self._draft, self.stack.root
         root.outputs = []
         for leaf in leaves(result):
@@ -250,7 +245,7 @@ def _shown(op: Operation, args: Any) -> Any:
     return args[1:] if op.role is Role.IMPORT and not isinstance(args[0], int | float) else args
 
 
-def _flops(outcome: Outcome, made: list[Tensor]) -> int | None:
+def _flops(outcome: Executed, made: list[Tensor]) -> int | None:
     flops = outcome.effect.flops
     if flops and made and made[0].numel():
         # Under `vmap`, the operation runs once for each member of the batch.

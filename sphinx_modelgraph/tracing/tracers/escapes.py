@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import ModuleCall
-from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.sources import code_of
 from sphinx_modelgraph.tracing.running.operations import Operation
 
@@ -58,7 +58,7 @@ for _name in ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
 class Escapes:
     """Turns the reads of dummy values in one run into notes."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: GraphDraft) -> None:
         self._draft = draft
         self._escapes: list[_Escape] = []
         self._last_bulk: _Escape | None = None
@@ -83,6 +83,7 @@ class Escapes:
         self._escapes.append(escape)
         if isinstance(result, bool):
             return
+        self._draft.read_integers |= not escape.floating
         self._in_call.setdefault(call.id, []).append(escape)
         if bulk and (escape.floating or name in _SHARING):
             self._last_bulk = escape

@@ -11,20 +11,20 @@ from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall
 from sphinx_modelgraph.tracing.recording.containers import leaves
-from sphinx_modelgraph.tracing.recording.draft import Draft
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.recording.labels import result_of, value_text
-from sphinx_modelgraph.tracing.recording.runs import Run, Step
+from sphinx_modelgraph.tracing.recording.runs import ModelRun, Step
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.running.arguments import substituted
-from sphinx_modelgraph.tracing.running.execution import Outcome, storage_of
+from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation
 from sphinx_modelgraph.tracing.tracers.memory import Memory
 from sphinx_modelgraph.tracing.tracers.symbolic import NodeOrigin, SymbolicTracer
 
 
-def trace_fx(run: Run) -> Draft:
+def trace_fx(run: ModelRun) -> GraphDraft:
     """Trace the model symbolically, then run the program and record each result."""
     tracer = SymbolicTracer(run)
     graph = tracer.program()
@@ -43,17 +43,17 @@ class _Write(NamedTuple):
 class _Interpreter(fx.Interpreter, Observer):
     """Runs the program, and watches each node's operations for its cost, reads and writes."""
 
-    def __init__(self, run: Run, tracer: SymbolicTracer, graph: fx.Graph) -> None:
+    def __init__(self, run: ModelRun, tracer: SymbolicTracer, graph: fx.Graph) -> None:
         super().__init__(run.inventory.model, graph=graph)
         self.extra_traceback = False
         self._run, self._tracer = run, tracer
-        self._draft = Draft("fx")
+        self._draft = GraphDraft("fx")
         #: Position and id in the draft, by fx's name.
         self._places: dict[str, tuple[int, str]] = {}
         self._writes: dict[int, list[_Write]] = {}
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[Executed] = []
 
-    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Outcome, hidden: bool) -> Any:
+    def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         self._outcomes.append(outcome)
         return outcome.result
 
@@ -156,7 +156,7 @@ class _Interpreter(fx.Interpreter, Observer):
                     draft.edges.append(Edge(source, output, node, 0, "tensor"))
             root.outputs.append(Port(key, part.name))
 
-    def close(self) -> Draft:
+    def close(self) -> GraphDraft:
         draft, stack = self._draft, self._tracer.stack
         self._run.step = None
         stack.root.inputs = [

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.execution import storage_of
-from sphinx_modelgraph.tracing.running.rehearsal import Region
-from sphinx_modelgraph.tracing.tracers.memory import Memory, Source
+from sphinx_modelgraph.tracing.running.rehearsal import MemoryRegion
+from sphinx_modelgraph.tracing.tracers.memory import Memory, Producer
 
 
 class _View(NamedTuple):
@@ -17,21 +17,21 @@ class _View(NamedTuple):
 
     tensor: "weakref.ref[Tensor]"
     memory: Memory
-    source: Source
+    source: Producer
     #: The writes whose data flows into that node.
-    stands_for: frozenset[Source]
+    stands_for: frozenset[Producer]
     #: The last write to any of the memory before the view was made.
-    after: Source
+    after: Producer
 
 
 class Reading(NamedTuple):
     """Where a tensor's data comes from."""
 
-    sources: list[Source]
+    sources: list[Producer]
     #: The node that gave the tensor its shape, if its data has since been replaced.
-    shaped_by: Source | None
+    shaped_by: Producer | None
     #: The writes behind `sources`.
-    writes: list[Source]
+    writes: list[Producer]
 
 
 class Ledger:
@@ -54,7 +54,7 @@ class Ledger:
         """Whether any node made or wrote the memory of `tensor`."""
         return self._memory(tensor) is not None
 
-    def add(self, tensor: Tensor, source: Source, stands_for: Sequence[Source] = ()) -> None:
+    def add(self, tensor: Tensor, source: Producer, stands_for: Sequence[Producer] = ()) -> None:
         """Note a new tensor. A view stands for the given writes, or for the memory's first."""
         storage = storage_of(tensor)
         memory = self._memories.get(id(storage))
@@ -73,7 +73,7 @@ class Ledger:
         if memory and (view := self._view(original, memory)):
             self._views[id(tensor)] = view._replace(tensor=weakref.ref(tensor))
 
-    def write(self, tensor: Tensor, part: Region | None, source: Source) -> None:
+    def write(self, tensor: Tensor, part: MemoryRegion | None, source: Producer) -> None:
         """Note that `source` replaced the data of `tensor`, or of a part of it."""
         inner = internals.unwrapped(tensor)
         memory = self._memory(inner)
@@ -107,14 +107,14 @@ class Ledger:
         # Going through the view's node would bring along data that is not, or no longer, here.
         return Reading(writes, view.source, writes)
 
-    def maker(self, tensor: Tensor) -> Source:
+    def maker(self, tensor: Tensor) -> Producer:
         """The node that gave a known tensor its shape."""
         tensor = internals.unwrapped(tensor)
         memory = self._memories[id(storage_of(tensor))]
         view = self._view(tensor, memory)
         return view.source if view else memory.writes[0]
 
-    def latest(self, tensor: Tensor) -> Source | None:
+    def latest(self, tensor: Tensor) -> Producer | None:
         """The last node to make or write `tensor`, if any did. This runs no kernel."""
         tensor = internals.unwrapped(tensor)
         memory = self._memory(tensor)

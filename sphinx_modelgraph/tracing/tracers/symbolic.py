@@ -13,8 +13,8 @@ from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves, map_ite
 from sphinx_modelgraph.tracing.recording.failures import explain, signature_mismatch
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import type_name
-from sphinx_modelgraph.tracing.recording.runs import Run, signed_method, unwrapped_model
-from sphinx_modelgraph.tracing.recording.sources import Line, model_lines
+from sphinx_modelgraph.tracing.recording.runs import ModelRun, signed_method, unwrapped_model
+from sphinx_modelgraph.tracing.recording.sources import SourceLine, model_lines
 
 
 class NodeOrigin(NamedTuple):
@@ -22,13 +22,13 @@ class NodeOrigin(NamedTuple):
 
     call: ModuleCall
     source: str
-    lines: list[Line]
+    lines: list[SourceLine]
 
 
 class SymbolicTracer(fx.Tracer):
     """`symbolic_trace` for the arguments given: only tensors are symbolic, and defaults hold."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ModelRun) -> None:
         super().__init__()
         self._run = run
         self._known = set(map(id, run.inventory.modules.values()))

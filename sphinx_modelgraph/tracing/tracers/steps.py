@@ -1,0 +1,68 @@
+"""Which operations of an eager run become nodes, where they belong, and what their results are."""
+
+from types import FrameType
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from sphinx_modelgraph.tracing.recording.calls import Place
+from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
+from sphinx_modelgraph.tracing.recording.runs import ModelRun
+from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.execution import Executed
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
+
+
+def is_inert(op: Operation, outcome: Executed) -> bool:
+    """Whether the operation returned its first operand untouched, as dropout does in eval mode."""
+    result, operands, effect = outcome
+    if not operands or result is not operands[0]:
+        return False
+    return not (effect.writes or effect.reshapes or op.role is Role.REBIND)
+
+
+def is_ignored(op: Operation, outcome: Executed, hidden: bool) -> bool:
+    """Whether the operation only looked at a lazy weight, or handed a parameter back as it was."""
+    if op.form == "attribute" and is_lazy(outcome.operands[0]):
+        return True
+    returns_parameter = type(outcome.result) is not Tensor and isinstance(
+        outcome.result, nn.Parameter
+    )
+    return returns_parameter and not (hidden or op.in_place) and is_inert(op, outcome)
+
+
+def only_renames(op: Operation, hidden: bool) -> bool:
+    """Whether the operation changes no data: `as_subclass`, `Parameter(x)`, `x.data = y`."""
+    return op.role is Role.REBIND or (hidden and op.name in ("alias", "detach"))
+
+
+def gets_node(op: Operation, outcome: Executed, hidden: bool) -> bool:
+    """Whether the operation is a node of the graph."""
+    if (hidden and op.role is Role.IMPORT) or only_renames(op, hidden):
+        return False
+    result, operands, effect = outcome
+    touches_data = effect.writes or tensors_in(result) or (operands and effect.obstacle)
+    return bool(touches_data) and not is_ignored(op, outcome, hidden)
+
+
+def results_of(outcome: Executed) -> list[Leaf]:
+    """The tensors that the operation returned, followed by those that it only wrote to."""
+    result, operands, effect = outcome
+    found = leaves(result) if isinstance(result, (Tensor, tuple, list)) else []
+    for number, _ in effect.writes:
+        if not any(operands[number] is leaf.tensor for leaf in found):
+            found.append(Leaf("", operands[number]))
+    return found
+
+
+def place_of(run: ModelRun, frame: FrameType, outcome: Executed, hidden: bool) -> Place:
+    """The module call and the line of code to which an operation that ran at `frame` belongs."""
+    assert run.stack is not None
+    place = run.stack.locate(frame)
+    if hidden and isinstance(place.call.module, torch.jit.ScriptModule):
+        # TorchScript hides its calls, but a weight tells whose operation this is.
+        for operand in outcome.operands:
+            if path := run.owner_of(operand):
+                return place._replace(call=run.stack.descend(place.call, path))
+    return place
