@@ -227,7 +227,7 @@ class Plumbing:
         """The kind of an operation that hands on its operand's values unchanged, or ""."""
         flow, node = self.flow, self.flow.nodes[op]
         name = plain_name(node.op)
-        if node.arguments.removesuffix(".0") == _NEUTRAL.get(name):
+        if _is_neutral(node):
             return KINDS["copies"]
         if name not in _MOVES and JUNCTIONS.get(name) != "concat":
             return ""
@@ -290,7 +290,7 @@ class Plumbing:
 
 def move_of(node: Node) -> str:
     """ "reshapes", "slices", "casts", "copies" or "padding" if an operation is one, else ""."""
-    return _MOVES.get(plain_name(node.op), "")
+    return "copies" if _is_neutral(node) else _MOVES.get(plain_name(node.op), "")
 
 
 def is_part(flow: Flow, piece: Outlet, whole: Outlet) -> bool:
@@ -303,6 +303,11 @@ def reads_data(node: Node) -> bool:
     name = plain_name(node.op)
     is_number = all(result.shape is None for result in node.outputs)
     return is_number and name in ("item", "tolist", "bool", "int", "float", "index", "numpy")
+
+
+def _is_neutral(node: Node) -> bool:
+    """Whether an operation adds zero, or multiplies or divides by one."""
+    return node.arguments.removesuffix(".0") == _NEUTRAL.get(plain_name(node.op))
 
 
 def _is_real(result: Result) -> bool:

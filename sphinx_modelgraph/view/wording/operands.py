@@ -202,14 +202,15 @@ class Operands:
             return _Term("positions" if plain_name(node.op) == "arange" else _UNNAMED)
         move = move_of(node)
         is_view = move in ("reshapes", "casts", "copies") or (move and len(sources) == 1)
+        is_view = is_view or node.inert
         terms = []
-        for source in sources[:1] if is_view or node.inert else sources:
+        for source in sources[:1] if is_view else sources:
             if not steps or not (term := self._formula(source, here, steps - 1)):
                 return None
             terms.append(term)
         if all(term.text == _UNNAMED for term in terms):
             return terms[0]
-        if is_view or node.inert:
+        if is_view:
             # One entry of a weight, as in `w[0] * a + w[1] * b`, is not the whole of it.
             is_entry = move == "slices" and re.fullmatch(r"\[[-\d, ]+]", _index_text(node))
             term = terms[0]
