@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, is_part, move_of
 from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.simplify.items import Item
@@ -78,10 +78,9 @@ class Operands:
     def operation(self, op: int) -> tuple[str, str]:
         """The title and the settings of the box for one operation that no module stands for."""
         node = self.flow.nodes[op]
-        title = node.op if node.form == "backward" else node.op.strip("_")
+        title = operation_title(self.flow, op)
         arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
-        if title == "getitem":
-            title = "slice" if len(self._sources[op]) == 1 else "index"
+        if plain_name(node.op) == "getitem":
             arguments = _index_text(node) if title == "slice" else ""
         weights = (outlet for outlet in self._sources[op] if self._is_learned(outlet))
         if weight := next(weights, None):
@@ -251,6 +250,14 @@ class Operands:
                 marks.append("′")
             outlet = source
         return outlet, "x" + re.sub("′+", "′", "".join(reversed(marks)))
+
+
+def operation_title(flow: Flow, op: int) -> str:
+    """The name of an operation. Square brackets are a "slice", or with a tensor an "index"."""
+    node = flow.nodes[op]
+    if plain_name(node.op) == "getitem":
+        return "index" if len(flow.operands[op]) + len(flow.stored[op]) > 1 else "slice"
+    return node.op if node.form == "backward" else node.op.strip("_")
 
 
 def _applied(node: Node, terms: list[_Term]) -> _Term:
