@@ -1,8 +1,8 @@
 """The tree of module calls, and the options that pick calls out of it."""
 
 import re
-from collections.abc import Iterator
-from fnmatch import translate
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase, translate
 from itertools import groupby
 
 from msgspec import Struct
@@ -61,12 +61,22 @@ class Scope(Struct, eq=False):
 def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
     """The scope to draw, with `expand` and `collapse` marked in it, and warnings about them."""
     root = _call_tree(flow)
-    focus = view.focus
-    if not (focus or view.expand or view.collapse):
+    focus, titles = view.focus, [title for title, _ in view.groups]
+    edited = [*(pattern for pattern, _ in (*view.labels, *view.notes)), *view.highlight]
+    edited += (word for _, members in view.groups for word in re.split(r"[,\s…]+|\.\.+", members))
+    if not (focus or view.expand or view.collapse or edited):
         return root, []
-    expand, collapse = _matching(flow, view.expand, focus), _matching(flow, view.collapse, focus)
+    expand, collapse = (
+        {
+            pattern: matching_paths(flow, pattern, focus)
+            for pattern in split_titles(words, titles)[1]
+        }
+        for words in (view.expand, view.collapse)
+    )
     called = {call.module for call in flow.graph.calls}
     named = {focus}.union(*expand.values(), *collapse.values())
+    for pattern in edited:
+        named |= outermost(matching_paths(flow, pattern, focus))
     for path in sorted(named & flow.modules.keys() - called, key=len):
         _gather(root, flow.modules[path])
     if focus:
@@ -79,11 +89,53 @@ def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
         scope.expanded = scope.module.path in to_expand and not scope.collapsed
     names = {name for scope in scopes for name in (scope.module.path, scope.module.type)} - {""}
     return root, [
-        f"The {option} pattern {pattern!r} matches no module that ran.{suggest(pattern, names)}"
+        f"The {option} pattern {pattern!r} matches no module that ran."
+        + suggest(pattern, names.union(titles))
         for option, matches in (("expand", expand), ("collapse", collapse))
         for pattern, paths in matches.items()
         if not paths & drawn
     ]
+
+
+def matching_paths(flow: Flow, pattern: str, focus: str = "") -> set[str]:
+    """The modules whose path or class name fits a glob. Paths may start at the focus."""
+    match = re.compile(translate(pattern)).match
+    return {
+        path
+        for path, module in flow.modules.items()
+        if path and any(map(match, (path, module.type, path.removeprefix(f"{focus}."))))
+    }
+
+
+def outermost(paths: Collection[str]) -> set[str]:
+    """Those of `paths` that lie inside no other: `layer3.*` means the blocks, not all in them."""
+
+    def is_inner(path: str) -> bool:
+        parent = path.rpartition(".")[0]
+        return bool(parent) and (parent in paths or is_inner(parent))
+
+    return {path for path in paths if not is_inner(path)}
+
+
+def split_titles(words: Sequence[str], titles: Sequence[str]) -> tuple[set[str], list[str]]:
+    """The titles of the groups that an option's words name, and its other words.
+
+    Options are split at blanks, so the title "Block 1" arrives as two words in a row.
+    """
+    named: set[str] = set()
+    others = []
+    spelt = sorted(((title.replace(",", " ").split(), title) for title in titles), reverse=True)
+    todo = [part.strip("\"'") for word in words for part in word.split()] if titles else [*words]
+    while todo:
+        if found := next((each for each in spelt if todo[: len(each[0])] == each[0]), None):
+            named.add(found[1])
+            del todo[: max(1, len(found[0]))]
+        elif fitting := [title for title in titles if fnmatchcase(title, todo[0])]:
+            named.update(fitting)
+            del todo[0]
+        else:
+            others.append(todo.pop(0))
+    return named, others
 
 
 def _call_tree(flow: Flow) -> Scope:
@@ -105,19 +157,6 @@ def _call_tree(flow: Flow) -> Scope:
             scope.ops.append(index)
         line[-1].members.append(index)
     return root
-
-
-def _matching(flow: Flow, patterns: tuple[str, ...], focus: str) -> dict[str, set[str]]:
-    """For each glob, the paths of the modules that it names. Paths may start at the focus."""
-    matches = {}
-    for pattern in patterns:
-        match = re.compile(translate(pattern)).match
-        matches[pattern] = {
-            path
-            for path, module in flow.modules.items()
-            if path and any(map(match, (path, module.type, path.removeprefix(f"{focus}."))))
-        }
-    return matches
 
 
 def _gather(root: Scope, container: Module) -> None:
