@@ -25,7 +25,22 @@ class Part:
     children: list["Part"] = field(default_factory=list)
     #: (source child, result, target child, operand); an outside source is a negative number.
     wiring: set[tuple[int, int, int, int]] = field(default_factory=set)
+    #: Equal for parts with the same label, weights, children and wiring.
     content: int = 0
+    #: Ids of the operations that it stands for, in running order.
+    nodes: list[str] = field(default_factory=list)
+    #: The id of a module's call.
+    call: str = ""
+
+    @property
+    def is_layer(self) -> bool:
+        """Whether it is a module that runs one operation."""
+        return len(self.children) == 1 and not self.children[0].is_module
+
+    @property
+    def is_numbered_block(self) -> bool:
+        """Whether it is one of a list of blocks, such as "layers.3"."""
+        return self.name.endswith("*") and len(self.children) > 1
 
 
 def parts_of(graph: Graph) -> Part:
@@ -51,6 +66,7 @@ def parts_of(graph: Graph) -> Part:
         for call in reversed(missing):
             module = modules.get(call.module, Module(call.module, "Module"))
             part = of_call[call.id] = adopt(_module_part(module, part))
+            part.call = call.id
         return part
 
     of_node = {
@@ -80,6 +96,11 @@ def parts_of(graph: Graph) -> Part:
                 edge.input * (not part.is_module),
             )
             part.parent.wiring.add((position[source], output, position[part], operand))
+    for node_id, leaf in of_node.items():
+        holder: Part | None = leaf
+        while holder:
+            holder.nodes.append(node_id)
+            holder = holder.parent
     for part in reversed([root, *position]):
         inside = ((child.name, child.content) for child in part.children)
         part.content = hash((part.label, part.weights, frozenset(part.wiring), *inside))
