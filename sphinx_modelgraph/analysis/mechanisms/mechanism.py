@@ -1,8 +1,25 @@
 """What a recogniser reports: some operations of a run, and what they compute."""
 
+from enum import IntEnum, auto
+
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
+
+
+class Stage(IntEnum):
+    """When a recogniser runs. It can build on all that earlier stages found."""
+
+    #: Arithmetic that stands for one layer, such as a hand-written norm.
+    FORMULA = auto()
+    #: A few layers that act as one, such as a projection with an adapter.
+    LAYER = auto()
+    #: Mechanisms that mix tokens or choose between paths.
+    MIXER = auto()
+    #: Stacks of layers that no mixer has claimed.
+    STACK = auto()
+    #: Repetition of anything above.
+    LOOP = auto()
 
 
 class Mechanism(Struct, eq=False, kw_only=True):
@@ -32,3 +49,10 @@ class Mechanism(Struct, eq=False, kw_only=True):
     is_parallel: bool = False
     #: The operations of each copy that ran by itself. Empty where all ran in one batch.
     copies: tuple[list[int], ...] = ()
+    #: Operations that only carry data to its parts, as the sorting of tokens by expert does.
+    #: A figure leaves them out, and with them the arrows that bring nothing but indices.
+    routing: frozenset[int] = frozenset()
+    #: Parameters of it that one token does not use.
+    idle_parameters: int = 0
+    #: Its tensors that a cache could keep, each with the elements that one token adds to it.
+    cacheable: dict[Outlet, int] = {}

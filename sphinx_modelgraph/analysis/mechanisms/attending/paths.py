@@ -1,0 +1,169 @@
+"""The paths around a core of attention: back to the projections, and on to the output."""
+
+from msgspec import Struct
+
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.projections import (
+    Projection,
+    adapted_projection,
+    whole_layer,
+)
+from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, REPEATS, words
+
+_LIGHT = JOINS | words("norm rotary activation mul div add sub clamp neg mean index_select")
+_MAX_STEPS = 40
+_MAX_LEAD_IN = 16
+
+
+class Branch(Struct):
+    """The way from a projection to Q, K or V."""
+
+    ops: set[int] = set()
+    projections: list[Projection] = []
+    #: The roles of the steps on the way, such as "norm" and "rotary".
+    roles: set[str] = set()
+    #: How many times each head is repeated. None where parts of it are repeated differently.
+    repeats: int | None = 1
+
+
+def is_light(survey: Survey, op: int) -> bool:
+    """Whether an operation can lie between attention's core and a projection."""
+    if survey.is_move(op) or survey.role(op) in _LIGHT or "pool" in survey.names[op]:
+        return True
+    found = adapted_projection(survey, op)
+    return found is not None and found.is_depthwise
+
+
+def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
+    """The branch that makes Q, K or V. It has no projections if the tensor is used as it comes."""
+    branch = Branch()
+    repeats, todo, steps = set(), [(tensor, 1) for tensor in tensors], 0
+    while todo and (steps := steps + 1) < _MAX_STEPS:
+        tensor, times = todo.pop()
+        op = tensor[0]
+        if op in branch.ops or not survey.names[op]:
+            continue
+        found, role = adapted_projection(survey, op), survey.role(op)
+        if found and not found.is_depthwise:
+            branch.projections.append(found)
+            branch.ops.update(whole_layer(survey, found))
+            repeats.add(times)
+            continue
+        step, sources = survey.step_back(op)
+        if not survey.is_data(op):
+            sources = survey.flow.operands[op][:1]
+        if not is_light(survey, op) or (role == "add" and _is_stream(survey, op, sources)):
+            if branch.projections:
+                continue
+            return Branch(repeats=None)
+        if role == "rotary":
+            sources = [max(sources, key=survey.size)]
+        elif role in ("mul", "div") and len(sources) == 2:
+            sources = [source for source in sources if survey.size(source) == survey.size(op)]
+        branch.ops.update(step)
+        branch.roles.add(role)
+        times *= _repeats(survey, op, sources)
+        todo += [(source, times) for source in dict.fromkeys(sources)]
+    branch.repeats = repeats.pop() if len(repeats) == 1 else None
+    return branch if branch.projections else Branch(repeats=None)
+
+
+def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
+    """Whether a sum is the model's residual stream, and not a step on the way to the core."""
+    if len(terms) < 2:
+        return False
+    makers = [survey.before_moves(term)[0] for term in terms]
+    call = survey.nodes[op].call_id
+    is_local = all(call in survey.calls_around(maker) for maker in makers)
+    return not is_local or any(len(survey.after_moves(maker)) > 2 for maker in (op, *makers))
+
+
+def _repeats(survey: Survey, op: int, sources: list[Outlet]) -> int:
+    name = survey.names[op]
+    is_repeat = name in REPEATS or name in ("getitem", "index_select")
+    if not sources or not (is_repeat or (name in JOINS and len(set(sources)) == 1 < len(sources))):
+        return 1
+    if not survey.is_data(op) or survey.shape(op)[-1:] != survey.shape(sources[0])[-1:]:
+        return 1
+    return max(survey.size(op) // max(survey.size(sources[0]), 1), 1)
+
+
+def lead_in(survey: Survey, tensor: Outlet) -> dict[Outlet, list[int]]:
+    """The tensors from which this one alone was made, each with the operations from there."""
+    found: dict[Outlet, list[int]] = {tensor: []}
+    ops: list[int] = []
+    for _ in range(_MAX_LEAD_IN):
+        op = tensor[0]
+        step, sources = survey.step_back(op)
+        is_step = is_light(survey, op) or adapted_projection(survey, op)
+        if not is_step or len(set(sources)) != 1:
+            break
+        tensor, ops = sources[0], [*step, *ops]
+        found[tensor] = ops
+    return found
+
+
+def near_ancestors(survey: Survey, tensor: Outlet) -> set[int]:
+    """The makers of a tensor, as far back as the last layer with weights or the last few sums."""
+    found, level = {tensor[0]}, [tensor[0]]
+    while level and len(found) < _MAX_STEPS:
+        op = level.pop(0)
+        if is_light(survey, op):
+            makers = {maker for maker, _ in survey.step_back(op)[1]} - found
+            found |= makers
+            level += sorted(makers)
+    return found
+
+
+class Exit(Struct):
+    """The way from the core to the output projection."""
+
+    ops: list[int] = []
+    projection: Projection | None = None
+    is_gated: bool = False
+
+
+def exit_from(survey: Survey, last: int, inside: set[int], sources: set[Outlet]) -> Exit:
+    """The way on from `last`. A gate or a term may join it if made from `inside` or `sources`."""
+    way, op = Exit(), last
+    for _ in range(_MAX_STEPS):
+        users = {survey.step_end(user) for user in survey.users(op)}
+        if len(users) > 1:
+            # The heads may be cut apart and put together again.
+            ends = {survey.step_end(user) for user in survey.after_moves(op)}
+            users = ends if len(ends) == 1 else users
+        if len(users) != 1:
+            break
+        before, op = op, users.pop()
+        found = adapted_projection(survey, op)
+        if found and not found.is_depthwise:
+            way.ops += whole_layer(survey, found)
+            way.projection = found
+            return way
+        if not is_light(survey, op) or survey.role(op) == "mean":
+            break
+        step, operands = survey.step_back(op)
+        way.ops += survey.between([before], step)
+        for operand in operands:
+            if operand[0] in way.ops or operand[0] in inside:
+                continue
+            side = _side_path(survey, operand, inside | set(way.ops), sources)
+            # What is added straight from the source is the residual, which stays outside.
+            if side is None or (survey.role(op) == "add" and side[1]):
+                return Exit()
+            way.ops += side[0]
+            way.is_gated |= survey.role(op) == "mul"
+    return Exit()
+
+
+def _side_path(
+    survey: Survey, tensor: Outlet, inside: set[int], sources: set[Outlet]
+) -> tuple[list[int], bool] | None:
+    """The operations that lead to `tensor`, and whether they start at one of `sources`."""
+    for start, ops in lead_in(survey, tensor).items():
+        if start[0] in inside:
+            return ops, False
+        if start in sources:
+            return ops, True
+    return None

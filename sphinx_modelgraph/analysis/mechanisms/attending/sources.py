@@ -1,0 +1,133 @@
+"""Where the queries, keys and values of an attention come from."""
+
+from math import prod
+from typing import NamedTuple
+
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
+from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, lead_in, near_ancestors
+from sphinx_modelgraph.analysis.mechanisms.projections import adapted_projection
+from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+
+
+class Feed(NamedTuple):
+    """`ops` lead from the `sources` to the projections."""
+
+    sources: tuple[Outlet, ...]
+    cross: bool | None
+    ops: tuple[int, ...] = ()
+    #: The width to which keys and values are narrowed first, as in DeepSeek.
+    kv_rank: int | None = None
+
+
+def feed_of(survey: Survey, core: Core, q: Branch, k: Branch, v: Branch) -> Feed:
+    """Attention is to itself if Q, K and V are made from one tensor by steps of their own."""
+    q_from, k_from, v_from = (
+        [found.source for found in branch.projections] or parts[:1]
+        for branch, parts in ((q, core.queries), (k, core.keys), (v, core.values))
+    )
+    starts = list(dict.fromkeys([*q_from, *k_from, *v_from]))
+    if len(starts) == 1:
+        return Feed((starts[0],), False)
+    ways = [lead_in(survey, start) for start in starts]
+    meeting = next((at for at in ways[0] if all(at in way for way in ways)), None)
+    if meeting is not None:
+        ops = [op for way in ways for op in way[meeting]]
+        home = survey.common_call([*core.ops, *q.ops, *k.ops, *v.ops])
+        is_own = all(home in survey.calls_around(op) for op in ops)
+        if is_own and q.projections:
+            rank = _rank(survey, k, v, ways[starts.index(v_from[0])][meeting])
+            return Feed((meeting,), False, tuple(ops), rank)
+        if not any(adapted_projection(survey, op) for op in ops):
+            return Feed((meeting,), False)
+    sources = tuple(dict.fromkeys(map(survey.before_moves, starts)))
+    if any(survey.holder(found.op, "attention") for found in k.projections):
+        return Feed(sources, None)
+    query, key = (survey.before_moves(start[0]) for start in (q_from, k_from))
+    if query == key or _data_in(survey, query) == _data_in(survey, key):
+        return Feed(sources, False)
+    is_apart = near_ancestors(survey, query).isdisjoint(near_ancestors(survey, key))
+    is_other_length = core.query_count != core.key_count and not _holds(survey, key, query)
+    return Feed(sources, True if is_apart or is_other_length else None)
+
+
+def _data_in(survey: Survey, tensor: Outlet) -> Outlet:
+    """The tensor to which positions were added, if they were."""
+    data = survey.data(tensor[0])
+    return (
+        survey.before_moves(data[0])
+        if survey.names[tensor[0]] == "add" and len(data) == 1
+        else tensor
+    )
+
+
+def _holds(survey: Survey, key: Outlet, query: Outlet) -> bool:
+    """Whether the keys may be the queries' tokens and others, or the same tokens pooled."""
+    return not near_ancestors(survey, key).isdisjoint(maker for maker, _ in lead_in(survey, query))
+
+
+def _rank(survey: Survey, k: Branch, v: Branch, lead: list[int]) -> int | None:
+    downs = [found for op in lead if (found := adapted_projection(survey, op))]
+    if len(downs) != 1 or downs[0].kernel or not v.projections:
+        return None
+    up = v.projections[0]
+    is_shared = any(
+        survey.before_moves(e.source) == survey.before_moves(up.source) for e in k.projections
+    )
+    return up.inputs if is_shared and up.inputs < downs[0].inputs else None
+
+
+def image_window(
+    survey: Survey, core: Core, feed: Feed, ops: set[int]
+) -> tuple[tuple[int, ...], bool, list[int]]:
+    """The window into which an image was cut, whether it was shifted, and the shifts there and back.
+
+    An image is cut by a reshape to (rows, height, columns, width), and a permutation that
+    brings the windows to the front.
+    """
+    if len(feed.sources) != 1:
+        return (), False, []
+    window: tuple[int, ...] = ()
+    passed, shifts = [], []
+    op = feed.sources[0][0]
+    while (earlier := survey.moved(op)) or survey.role(op) == "norm":
+        if survey.names[op] in ("permute", "transpose") and not window:
+            window = _window(survey, op, core.key_count)
+        passed.append(op)
+        if window and survey.names[op] == "roll":
+            shifts = list(passed)
+        op = (earlier or survey.step_back(op)[1][0])[0]
+    if not shifts:
+        return window, False, []
+    after, last = [], max(ops)
+    while (user := survey.sole_user(last)) is not None and survey.is_move(user):
+        after.append(last := user)
+        if survey.names[user] == "roll" and all(map(survey.is_move, shifts)):
+            return window, True, shifts + after
+    return window, True, []
+
+
+def _window(survey: Survey, op: int, keys: int) -> tuple[int, ...]:
+    before = survey.shape(survey.operands(op)[0])
+    order = [int(axis) for text in survey.call(op).positional for axis in _axes(text)]
+    if survey.names[op] == "transpose" and len(order) == 2:
+        first, second = order
+        order = list(range(len(before)))
+        order[first], order[second] = order[second], order[first]
+    rank = len(before) // 2 - 1
+    if rank < 2 or len(order) != len(before):
+        return ()
+    # The channels come last or second. Each axis of the image is split in two, the window last.
+    for start in (1, 2):
+        inner = list(range(start + 1, start + 2 * rank, 2))
+        outer = [axis - 1 for axis in inner]
+        if [axis for axis in order if axis in inner + outer] == outer + inner:
+            window = tuple(before[axis] for axis in inner)
+            is_last = order[-rank - 1 : -1] == inner or order[-rank:] == inner
+            if prod(window) == keys and is_last:
+                return window
+    return ()
+
+
+def _axes(text: str) -> list[str]:
+    return [part for part in text.strip("[]()").split(", ") if part.lstrip("-").isdigit()]

@@ -1,0 +1,297 @@
+"""A run as recognisers see it: what each tensor was made from, and what is known so far."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from functools import cached_property
+from heapq import heappop, heappush
+from math import prod
+
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.mechanisms import vocabulary
+from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import CallText, common_name, read_call
+
+_NOISE = re.compile(r"rand(n|_like|n_like)?$|normal$|uniform$")
+_KEEPS_VALUES = vocabulary.RESHAPES | vocabulary.COPIES
+#: The kinds of mechanism that turn one tensor into another, as a layer does.
+_LAYER_KINDS = ("norm", "activation", "softmax", "rotary", "adapter")
+
+
+class Origin(IntEnum):
+    """What a tensor was made from. As a rule it takes the highest among its operands'."""
+
+    CONSTANT = 0
+    #: From parameters, and from no input.
+    LEARNED = 1
+    #: From inputs that are whole numbers or masks, before any layer has read them.
+    INDICES = 2
+    DATA = 3
+
+
+class Survey:
+    """Operations are known by their position, as in a Flow."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.nodes = flow.nodes
+        #: The common name of each operation, and "" for other nodes.
+        self.names = [common_name(node.op) if node.kind == "op" else "" for node in flow.nodes]
+        self._by_name: dict[str, list[int]] = defaultdict(list)
+        for op, name in enumerate(self.names):
+            self._by_name[name].append(op)
+        self.found: list[Mechanism] = []
+        #: For each operation, the mechanisms that hold it, the innermost first.
+        self.holders: dict[int, list[Mechanism]] = {}
+
+    def named(self, *names: str) -> list[int]:
+        """The operations that have one of these names, in running order."""
+        return sorted(op for name in names for op in self._by_name.get(name, ()))
+
+    # What an operation takes and gives.
+
+    @cached_property
+    def slots(self) -> list[list[tuple[int, Outlet]]]:
+        """Each node's tensor operands, weights too, with their numbers, in order.
+
+        A tensor that was written in parts has several makers under one number.
+        """
+        slots: list[list[tuple[int, Outlet]]] = [[] for _ in self.nodes]
+        position = self.flow.position
+        for edge in self.flow.graph.edges:
+            if edge.kind == "tensor":
+                maker = position[edge.source], edge.output
+                slots[position[edge.target]].append((edge.input, maker))
+        for found in slots:
+            found.sort()
+        return slots
+
+    def operands(self, op: int) -> list[Outlet]:
+        """The tensors that an operation reads, weights too, in the order of its arguments."""
+        return [outlet for _, outlet in self.slots[op]]
+
+    def data(self, op: int) -> list[Outlet]:
+        """The operands that carry the model's data."""
+        origins = self.origins
+        return [outlet for outlet in self.flow.operands[op] if origins[outlet[0]] is Origin.DATA]
+
+    def is_data(self, op: int) -> bool:
+        """Whether a node's result carries the model's data."""
+        return self.origins[op] is Origin.DATA
+
+    def users(self, op: int) -> list[int]:
+        """The operations that read a node's results, without those that lead nowhere."""
+        names, is_live = self.names, self.is_live
+        return sorted({user for user, _ in self.flow.users[op] if names[user] and is_live[user]})
+
+    def sole_user(self, op: int) -> int | None:
+        """The operation that reads a node's results, if there is just one."""
+        users = self.users(op)
+        return users[0] if len(users) == 1 else None
+
+    def shape(self, tensor: Outlet | int) -> tuple[int, ...]:
+        """The sizes of a tensor, or of an operation's first result."""
+        return self.flow.result((tensor, 0) if isinstance(tensor, int) else tensor).shape or ()
+
+    def size(self, tensor: Outlet | int) -> int:
+        """The number of elements in a tensor."""
+        return prod(self.shape(tensor))
+
+    def dtype(self, tensor: Outlet | int) -> str:
+        """Such as "float32"."""
+        return self.flow.result((tensor, 0) if isinstance(tensor, int) else tensor).dtype or ""
+
+    def call(self, op: int) -> CallText:
+        """An operation's other arguments. One of torch's layers gives its settings instead."""
+        node = self.nodes[op]
+        module = self.flow.modules.get(node.module)
+        if node.form != "module" and node.arguments:
+            return read_call(node.arguments, self.flow.graph.tracer == "fx")
+        is_layer = module is not None and module.symbol.startswith("torch.nn.")
+        return read_call(module.settings if module and is_layer else "")
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        """What each node's result was made from."""
+        origins = [Origin.CONSTANT] * len(self.nodes)
+        for op, node in enumerate(self.nodes):
+            if node.kind == "input":
+                is_whole = self.dtype(op).startswith(("int", "bool"))
+                origins[op] = Origin.INDICES if is_whole else Origin.DATA
+            elif node.kind == "parameter":
+                origins[op] = Origin.LEARNED
+            else:
+                made_from = {origins[maker] for _, (maker, _) in self.slots[op]}
+                if node.form == "module" and self.flow.weights_used(op):
+                    made_from.add(Origin.LEARNED)
+                if (
+                    Origin.DATA in made_from
+                    or _NOISE.match(self.names[op])
+                    or self.flow.alarms(op)
+                    or (Origin.INDICES in made_from and Origin.LEARNED in made_from)
+                ):
+                    origins[op] = Origin.DATA
+                elif made_from:
+                    origins[op] = max(made_from)
+        return origins
+
+    @cached_property
+    def is_live(self) -> list[bool]:
+        """Whether each node leads to an output, or to a layer that has weights."""
+        flow = self.flow
+        live = [node.kind == "output" for node in self.nodes]
+        if not any(live):
+            return [True] * len(live)
+        for op in reversed(range(len(live))):
+            if live[op] or (flow.stored[op] and flow.operands[op]):
+                live[op] = True
+                for maker, _ in flow.operands[op]:
+                    live[maker] = True
+        return live
+
+    # Walking along the data.
+
+    def is_move(self, op: int) -> bool:
+        """Whether an operation only moves the values of one tensor about."""
+        name = self.names[op]
+        if name in vocabulary.MOVES:
+            return len(self.data(op)) <= 1 or name.endswith("_as")
+        # Joining to an empty tensor is how a cache takes its first entry.
+        return name == "cat" and sum(self.size(part) > 0 for part in self.operands(op)) == 1
+
+    def moved(self, op: int) -> Outlet | None:
+        """The tensor whose values a move takes, or None if `op` is no move."""
+        if not self.is_move(op):
+            return None
+        return next((part for part in self.operands(op) if self.size(part)), None)
+
+    def before_moves(self, tensor: Outlet) -> Outlet:
+        """The tensor from which this one was reshaped, cut or copied."""
+        while earlier := self.moved(tensor[0]):
+            tensor = earlier
+        return tensor
+
+    def before_reshapes(self, tensor: Outlet) -> Outlet:
+        """The earliest tensor that has all of this one's values and no others."""
+        while (earlier := self.moved(tensor[0])) and (
+            self.names[tensor[0]] in _KEEPS_VALUES or self.size(earlier) == self.size(tensor)
+        ):
+            tensor = earlier
+        return tensor
+
+    def after_moves(self, op: int) -> list[int]:
+        """The operations that compute with a node's results, however these are moved first."""
+        found, seen, todo = [], {op}, [op]
+        while todo:
+            for user in self.users(todo.pop()):
+                if user not in seen:
+                    seen.add(user)
+                    (todo if self.is_move(user) else found).append(user)
+        return sorted(found)
+
+    def narrowings(self, op: int, limit: int) -> Iterator[tuple[Outlet, list[int]]]:
+        """Each earlier tensor through which all of an operation's data comes, nearest first.
+
+        With it come the operations from there to `op`, of which there are at most `limit`.
+        """
+        passed: list[int] = []
+        waiting: set[Outlet] = set()
+        heap = [-op]
+        while heap and len(passed) < limit:
+            step = -heappop(heap)
+            if passed and step == passed[-1]:
+                continue
+            if not self.names[step]:
+                return
+            passed.append(step)
+            waiting = {outlet for outlet in waiting if outlet[0] != step}
+            for outlet in self.data(step):
+                waiting.add(outlet)
+                heappush(heap, -outlet[0])
+            if len(waiting) == 1:
+                yield next(iter(waiting)), passed[::-1]
+
+    def between(self, firsts: Iterable[int], lasts: Iterable[int]) -> list[int]:
+        """The operations on any path from one of `firsts` to one of `lasts`, these included."""
+        reached, todo = set(firsts), list(lasts)
+        earliest, behind = min(reached), set(todo)
+        while todo:
+            for maker, _ in self.flow.operands[todo.pop()]:
+                if maker >= earliest and maker not in behind:
+                    behind.add(maker)
+                    todo.append(maker)
+        for op in sorted(behind):
+            if any(maker in reached for maker, _ in self.flow.operands[op]):
+                reached.add(op)
+        return sorted(op for op in reached & behind if self.names[op])
+
+    def is_closed(self, ops: Iterable[int], last: int) -> bool:
+        """Whether other operations read none of these but `last`."""
+        inside = set(ops)
+        return all(user in inside for op in inside - {last} for user in self.users(op))
+
+    # What earlier recognisers found.
+
+    def holder(self, op: int, *kinds: str) -> Mechanism | None:
+        """The outermost mechanism of one of these kinds that holds an operation."""
+        for mechanism in reversed(self.holders.get(op, ())):
+            if mechanism.kind in kinds:
+                return mechanism
+        return None
+
+    def layer(self, op: int) -> Mechanism | None:
+        """The hand-written layer, such as a norm, of which an operation is part."""
+        return self.holder(op, *_LAYER_KINDS) if op in self.holders else None
+
+    def entries(self, ops: Iterable[int]) -> list[Outlet]:
+        """The data that some operations take from outside."""
+        inside = set(ops)
+        found = (outlet for op in sorted(inside) for outlet in self.data(op))
+        return list(dict.fromkeys(outlet for outlet in found if outlet[0] not in inside))
+
+    def role(self, op: int) -> str:
+        """The common name of an operation, or "norm", "activation" and the like, however written."""
+        if layer := self.layer(op):
+            return layer.kind
+        name = self.names[op]
+        if name in vocabulary.NORMS:
+            return "norm"
+        if name == "norm":
+            return "length"
+        return "activation" if name in vocabulary.ACTIVATIONS else name
+
+    def activation(self, op: int) -> str:
+        """The name of the activation of which an operation is part, or ""."""
+        if layer := self.layer(op):
+            return layer.title if layer.kind == "activation" else ""
+        return vocabulary.ACTIVATIONS.get(self.names[op], "")
+
+    def step_back(self, op: int) -> tuple[list[int], list[Outlet]]:
+        """An operation, or the whole hand-written layer that it is part of, and the data for it."""
+        if layer := self.layer(op):
+            return layer.ops, self.entries(layer.ops)
+        return [op], self.data(op)
+
+    def step_end(self, op: int) -> int:
+        """An operation, or the last of the hand-written layer that it is part of."""
+        layer = self.layer(op)
+        return max(filter(self.is_live.__getitem__, layer.ops), default=op) if layer else op
+
+    # Module calls, which bound a search but never name its result.
+
+    @cached_property
+    def _parents(self) -> dict[str, str | None]:
+        return {call.id: call.parent for call in self.flow.graph.calls}
+
+    def calls_around(self, op: int) -> list[str]:
+        """The ids of the module calls in which an operation ran, the innermost first."""
+        calls = [self.nodes[op].call_id]
+        while calls[-1]:
+            calls.append(self._parents.get(calls[-1]) or "")
+        return calls
+
+    def common_call(self, ops: Iterable[int]) -> str:
+        """The id of the innermost module call in which all of `ops` ran."""
+        first, *others = map(self.calls_around, {self.nodes[op].call_id: op for op in ops}.values())
+        return next(call for call in first if all(call in other for other in others))
