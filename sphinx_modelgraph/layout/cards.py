@@ -96,20 +96,25 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         word = [span(shortened(name.text, 44), "title", name.symbol)]
         words.append([span(" · ", "muted"), *word] if number else word)
     if box.repeat > 1:
+        if len(words) > 1:
+            words[0].insert(0, span("(", "muted"))
+            words[-1].append(span(")", "muted"))
         words[-1].append(span(f" ×{box.repeat}", "repeat"))
     rows = _wrapped(words, widest)
-    settings = _spans(box.settings, "muted")
-    tag = _spans(box.tag or "›" * box.has_inside, "tag")
+    settings, tag = _spans(box.settings, "muted"), _spans(box.tag, "tag")
     path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")
     result = _spans("".join(box.results), "plain")
-    remarks = [[span(f"{', ' * bool(i)}{text}", "muted")] for i, text in enumerate(box.remarks)]
+    remarks = _words(", ".join(box.remarks))
 
     def fits(left: Sequence[Span], right: Sequence[Span]) -> bool:
         return width_of([*left, *right]) + _GAP <= widest + 20
 
-    left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
     said = [row for text in box.lines for row in _wrapped(_words(text), widest + 20)]
-    if len(rows) == 1 and (style == "flat" or not (path or said)) and fits(left, right):
+    left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
+    is_brief = not (path and (result or settings)) and not said
+    if len(rows) == 1 and (style == "flat" or is_brief) and fits(left, right):
+        if not (path or result):
+            left, right = rows[0], _spaced(settings, tag)
         lines = [Line(left, right, _HEAD, box.family), *(Line(row, (), _ROW - 2) for row in said)]
     else:
         lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
@@ -120,8 +125,8 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         else:
             lines.append(Line((), corner, _ROW - 2, box.family))
         lines += (Line(row, (), _ROW - 2) for row in said)
-        if said and not path and fits(said[-1], result):
-            lines[-1] = Line(said[-1], result, _ROW)
+        if said and not (path and result) and fits(said[-1], path or result):
+            lines[-1] = Line(said[-1], path or result, _ROW)
         elif path and result and not fits(path, result):
             lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
         elif path or result:

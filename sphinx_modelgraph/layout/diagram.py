@@ -1,12 +1,13 @@
 """A diagram: what an arrangement makes of a panel's boxes, before it gets a heading and notes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil, floor
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.scene import PlacedFrame, Point, Rect, Route, Text
+from sphinx_modelgraph.view.figure import Arrow
 
 
 class Diagram(Struct, frozen=True):
@@ -51,6 +52,19 @@ class Diagram(Struct, frozen=True):
             tuple(moved_frame(frame, dx, dy) for frame in self.frames),
             tuple(moved_text(text, dx, dy) for text in self.texts),
         )
+
+
+def route_of(arrow: Arrow, points: Sequence[Point], label: Text | None = None) -> Route:
+    """The route of an arrow that is drawn, through those of `points` at which it turns."""
+    assert arrow.kind != "implied"
+    corners: list[Point] = []
+    for point in points:
+        if len(corners) > 1 and any(corners[-2][i] == corners[-1][i] == point[i] for i in (0, 1)):
+            corners.pop()
+        if point not in corners[-1:]:
+            corners.append(point)
+    ends = arrow.source, arrow.target
+    return Route(*ends, tuple(corners), arrow.kind, label=label, emphasis=arrow.emphasis)
 
 
 def moved_text(text: Text, dx: float, dy: float) -> Text:

@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from sphinx_modelgraph.layout.cards import Card, card_of, width_of
-from sphinx_modelgraph.layout.column import arrange_column
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
+from sphinx_modelgraph.layout.spine import arrange_spine
 from sphinx_modelgraph.layout.text import (
     LINE_HEIGHT,
     heading_of,
@@ -40,7 +40,7 @@ def place_panel(
     for index, least in enumerate(least_widths):
         if least > (card := cards[index]).width:
             cards[index] = Card(card.lines, least, card.height)
-    diagram = arrange_column(panel, cards)
+    diagram = arrange_spine(panel, cards, room)
     bounds = diagram.bounds()
 
     title = heading_of(panel)

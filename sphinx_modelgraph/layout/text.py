@@ -6,10 +6,11 @@ from math import ceil
 
 from sphinx_modelgraph.layout.cards import Span, span, width_of
 from sphinx_modelgraph.layout.scene import Rect, Text
-from sphinx_modelgraph.view.figure import Frame, Panel
+from sphinx_modelgraph.view.figure import Arrow, Box, Emphasis, Frame, Panel
 from sphinx_modelgraph.view.wording.text import shortened
 
 LINE_HEIGHT = 16
+_NOTE_WIDTH = 130
 Spans = tuple[Span, ...]
 # A word with the spaces before it. One that no column could hold is cut into pieces.
 _WORD = re.compile(r" *(?:· )?[^ ]{1,44}")
@@ -63,3 +64,19 @@ def frame_title(frame: Frame) -> Spans:
     count = [span(f"{frame.repeat}×", "repeat")] if frame.repeat > 1 else []
     title = span(" " * bool(count) + shortened(frame.title, 120), "plain", frame.symbol)
     return (*count, title) if frame.title else tuple(count)
+
+
+def note_role(emphasis: Emphasis) -> str:
+    """The role of a note's text, which has the colour of a change that it tells of."""
+    return emphasis if emphasis in ("added", "removed", "changed") else "muted"
+
+
+def note_lines(box: Box) -> list[Spans]:
+    """The lines of the note beside a box."""
+    notes = box.note.splitlines()
+    return [line for n in notes for line in wrap([span(n, note_role(box.emphasis))], _NOTE_WIDTH)]
+
+
+def label_lines(arrow: Arrow) -> list[Spans]:
+    """An arrow's label, which is one line at most."""
+    return [(span(shortened(arrow.label, 40), "muted"),)] if arrow.label else []

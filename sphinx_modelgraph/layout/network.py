@@ -1,0 +1,108 @@
+"""A panel as a directed graph whose boxes are nested in frames."""
+
+from collections import defaultdict
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+from sphinx_modelgraph.view.figure import Panel
+
+#: A box by its index, or a frame by the complement of its index: `~0` is the first frame.
+FrameMember = int
+
+
+class Lifted(NamedTuple):
+    """An arrow as the innermost frame around both of its ends sees it."""
+
+    frame: int | None
+    source: FrameMember
+    target: FrameMember
+
+
+class Network:
+    """The arrows that are drawn, and an order of the boxes that keeps each frame together.
+
+    Arrows are known by their index in `arrows`. Those that run against the order, as loops do,
+    are in neither `incoming` nor `outgoing`.
+    """
+
+    def __init__(self, panel: Panel) -> None:
+        self.boxes, self.frames = panel.boxes, panel.frames
+        self.arrows = [arrow for arrow in panel.arrows if arrow.kind != "implied"]
+        #: For each frame, the frames around it and then itself. For each box, those around it.
+        self.nesting = [self._outwards(frame)[::-1] for frame in range(len(panel.frames))]
+        self.around = [() if box.frame is None else self.nesting[box.frame] for box in self.boxes]
+        self.lifted = [self._lift(arrow.source, arrow.target) for arrow in self.arrows]
+        #: What stands directly in each frame that has boxes, and in None, sources first.
+        self.members = self._sorted_members()
+        self.order = self.boxes_in(None)
+        self.position = {box: number for number, box in enumerate(self.order)}
+        self.incoming: list[list[int]] = [[] for _ in self.boxes]
+        self.outgoing: list[list[int]] = [[] for _ in self.boxes]
+        for number, (source, target, kind, *_) in enumerate(self.arrows):
+            if kind != "loop" and self.position[source] < self.position[target]:
+                self.incoming[target].append(number)
+                self.outgoing[source].append(number)
+
+    def sources(self, box: int) -> list[int]:
+        """The earlier boxes that feed `box`."""
+        return [self.arrows[arrow].source for arrow in self.incoming[box]]
+
+    def targets(self, box: int) -> list[int]:
+        """The later boxes that `box` feeds."""
+        return [self.arrows[arrow].target for arrow in self.outgoing[box]]
+
+    def shared_frames(self, *boxes: int) -> tuple[int, ...]:
+        """The frames that hold all of `boxes`, the outermost first."""
+        levels = zip(*(self.around[box] for box in boxes), strict=False)
+        return tuple(frames[0] for frames in levels if len(set(frames)) == 1)
+
+    def boxes_in(self, frame: int | None) -> list[int]:
+        """The boxes in a frame at any depth, in order."""
+        members = self.members[frame]
+        return [box for m in members for box in ([m] if m >= 0 else self.boxes_in(~m))]
+
+    def _outwards(self, frame: int | None) -> tuple[int, ...]:
+        return () if frame is None else (frame, *self._outwards(self.frames[frame].parent))
+
+    def _lift(self, source: int, target: int) -> Lifted:
+        shared = self.shared_frames(source, target)
+
+        def member(box: int) -> FrameMember:
+            inner = self.around[box][len(shared) :]
+            return ~inner[0] if inner else box
+
+        return Lifted(shared[-1] if shared else None, member(source), member(target))
+
+    def _sorted_members(self) -> dict[int | None, list[FrameMember]]:
+        found: dict[int | None, dict[FrameMember, None]] = {None: {}}
+        for box, frames in enumerate(self.around):
+            for frame, member in zip((None, *frames), (*(~f for f in frames), box), strict=True):
+                found.setdefault(frame, {})[member] = None
+        targets: dict[FrameMember, list[FrameMember]] = defaultdict(list)
+        for arrow, (_, source, target) in zip(self.arrows, self.lifted, strict=True):
+            if arrow.kind != "loop" and source != target:
+                targets[source].append(target)
+        return {frame: _sources_first(list(members), targets) for frame, members in found.items()}
+
+
+def _sources_first(
+    members: list[FrameMember], targets: dict[FrameMember, list[FrameMember]]
+) -> list[FrameMember]:
+    """A topological order that is as near to the given one as can be. It breaks any cycle."""
+    place = {member: number for number, member in enumerate(members)}
+    waiting = [0] * len(members)
+    for member in members:
+        for target in targets[member]:
+            waiting[place[target]] += 1
+    ready = [number for number, count in enumerate(waiting) if not count]
+    heapify(ready)
+    order: dict[FrameMember, None] = {}
+    unsorted = (member for member in members if member not in order)
+    while len(order) < len(members):
+        member = members[heappop(ready)] if ready else next(unsorted)
+        order[member] = None
+        for target in targets[member]:
+            waiting[place[target]] -= 1
+            if not waiting[place[target]] and target not in order:
+                heappush(ready, place[target])
+    return list(order)

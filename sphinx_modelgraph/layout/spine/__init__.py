@@ -1,0 +1,117 @@
+"""The general arrangement: a straight spine, with branches beside it and bypasses on rails.
+
+It takes any graph, in these steps:
+
+    chains    which boxes stand on one vertical line
+    rows      which box comes below which
+    tracks    the order of the vertical lines
+    arrivals  whether an arrow meets its box from above or from the side
+    across    the x of lines and boxes; then `wires` for arrows, and `titles` for frames
+    along     the y of everything
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from math import ceil
+
+from sphinx_modelgraph.layout.cards import Card
+from sphinx_modelgraph.layout.diagram import Diagram
+from sphinx_modelgraph.layout.network import Network
+from sphinx_modelgraph.layout.spine.across import Across, place_across
+from sphinx_modelgraph.layout.spine.along import Sketch, place_along
+from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan, choose_arrivals
+from sphinx_modelgraph.layout.spine.chains import Chains, find_chains
+from sphinx_modelgraph.layout.spine.rows import assign_rows
+from sphinx_modelgraph.layout.spine.sizes import Sizes
+from sphinx_modelgraph.layout.spine.titles import free_heading, set_headings
+from sphinx_modelgraph.layout.spine.tracks import order_tracks
+from sphinx_modelgraph.layout.spine.wires import make_wires
+from sphinx_modelgraph.view.figure import Panel
+
+# The width that it is worth to give all the cards of a chain the same.
+_TIDINESS = 16
+
+
+def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
+    """Arrange any panel. Parallel branches are staggered if only that keeps it within `width`."""
+    if not panel.boxes:
+        return Diagram("spine", ())
+    network = Network(panel)
+    chains, sizes = find_chains(network), Sizes(panel, network, cards)
+    sketch = _sketch(network, chains, sizes, width, stagger=False)
+    can_stagger = not sizes.is_turned and any(branches[2:] for branches in chains.parallels)
+    if sketch.across.width > width and can_stagger:
+        staggered = _sketch(network, chains, sizes, width, stagger=True)
+        sketch = staggered if staggered.across.width <= width else sketch
+    return place_along(sketch)
+
+
+def _sketch(network: Network, chains: Chains, sizes: Sizes, width: float, stagger: bool) -> Sketch:
+    rows = assign_rows(network, chains, stagger)
+    plan = Plan(network, chains, rows, order_tracks(network, chains.chains, rows))
+    arrivals = choose_arrivals(plan, sizes.circles)
+    if sizes.is_turned:
+        headings = {frame: free_heading(network.frames[frame]) for frame in rows.of_frame}
+        room = {frame: heading.height for frame, heading in headings.items()}
+        across = place_across(plan, arrivals, sizes, [size.across for size in sizes.boxes], room)
+        wires = make_wires(plan, arrivals, across, sizes.circles)
+        return Sketch(plan, sizes, arrivals, across, wires, headings)
+    widths, across = _tidy_widths(plan, arrivals, sizes, width)
+    title_room: dict[int, float] = defaultdict(float)
+    while True:
+        wires = make_wires(plan, arrivals, across, sizes.circles)
+        headings = set_headings(plan, across, wires)
+        if not any(heading.lack for heading in headings.values()):
+            return Sketch(plan, sizes, arrivals, across, wires, headings)
+        # Room inside a frame widens those around it too, so the innermost get theirs first.
+        lacking = [frame for frame, heading in headings.items() if heading.lack]
+        outer = {around for frame in lacking for around in network.nesting[frame][:-1]}
+        for frame in set(lacking) - outer:
+            title_room[frame] += ceil(headings[frame].lack)
+        across = place_across(plan, arrivals, sizes, widths, title_room)
+
+
+def _tidy_widths(
+    plan: Plan, arrivals: Sequence[Arrival], sizes: Sizes, width: float
+) -> tuple[list[int], Across]:
+    """Widths that line the cards up as well as they can without making the diagram much wider."""
+    boxes = plan.network.boxes
+    chains = [
+        [box for box in track.boxes if boxes[box].form == "card"] for track in plan.tracks.ordered
+    ]
+    branches = [branch for parallel in plan.chains.parallels for branch in parallel]
+    branch_of = {box: number for number, branch in enumerate(branches) for box in branch}
+
+    def split(kind: Callable[[int], object]) -> list[list[int]]:
+        groups: dict[object, list[int]] = defaultdict(list)
+        for number, chain in enumerate(chains):
+            for box in chain:
+                groups[number, kind(box)].append(box)
+        return list(groups.values())
+
+    def company(box: int) -> frozenset[object]:
+        return frozenset(plan.tracks.of_box[b] for b in plan.boxes_in[plan.rows.of_box[box]])
+
+    lined_up = split(branch_of.get)
+    parallels = [
+        [box for branch in parallel for box in branch if boxes[box].form == "card"]
+        for parallel in plan.chains.parallels
+    ]
+    options = [
+        [*parallels[::-1], *lined_up],
+        lined_up,
+        split(lambda b: (branch_of.get(b), company(b))),
+        [],
+    ]
+    results: dict[tuple[int, ...], Across] = {}
+    for groups in options:
+        widths = [size.across for size in sizes.boxes]
+        for group in groups:
+            most = max((widths[box] for box in group), default=0)
+            for box in group:
+                widths[box] = most
+        if tuple(widths) not in results:
+            results[tuple(widths)] = place_across(plan, arrivals, sizes, widths, {})
+    least = min(across.width for across in results.values())
+    limit = max(least, min(width, least * 1.06 + _TIDINESS))
+    return next((list(w), across) for w, across in results.items() if across.width <= limit)

@@ -1,0 +1,170 @@
+"""The y of every box, bar, label and frame, and with that the finished diagram.
+
+Things are stacked in the order of their rows. Each goes as high as what is above it allows, so a
+tall box in one branch leaves no hole in the branch beside it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sphinx_modelgraph.layout.diagram import Diagram, moved_text, route_of
+from sphinx_modelgraph.layout.scene import PlacedFrame, Rect, Route, Text
+from sphinx_modelgraph.layout.spine.across import Across, Interval
+from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
+from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, Sizes
+from sphinx_modelgraph.layout.spine.stacking import Piece, Stack, Stacked
+from sphinx_modelgraph.layout.spine.titles import FrameHeading
+from sphinx_modelgraph.layout.spine.wires import Bar, BarStage, Wire, closing, opening, top_down
+from sphinx_modelgraph.layout.text import set_lines
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A diagram that has all of its x coordinates and none of its y."""
+
+    plan: Plan
+    sizes: Sizes
+    arrivals: Sequence[Arrival]
+    across: Across
+    wires: Sequence[Wire]
+    headings: dict[int, FrameHeading]
+
+    def walls(self, frame: int) -> Interval:
+        """The x of a frame's two walls."""
+        return Interval(*(self.across.x[wall] for wall in self.plan.tracks.walls[frame]))
+
+
+def place_along(sketch: Sketch) -> Diagram:
+    """Give everything its y."""
+    heights = _Heights(sketch)
+    network, sizes = sketch.plan.network, sketch.sizes
+    boxes, notes = [], list[Text]()
+    for box, (left, right) in enumerate(sketch.across.boxes):
+        y, along = heights.boxes[box].y, sizes.boxes[box].along
+        boxes.append(sizes.rect(left, y, (right - left, along)))
+        corner = sizes.point(right + NOTE_GAP, y + (along - sizes.notes[box].along) // 2)
+        notes += set_lines(sizes.note_lines[box], *corner)
+    routes = tuple(_route(sketch, heights, arrow) for arrow in range(len(network.arrows)))
+    frames = tuple(_frame(sketch, heights, frame) for frame in range(len(network.frames)))
+    return Diagram("spine", tuple(boxes), routes, frames, tuple(notes))
+
+
+class _Heights:
+    """Stacks the things of a sketch, row by row."""
+
+    def __init__(self, sketch: Sketch) -> None:
+        self.sketch, plan = sketch, sketch.plan
+        self._stack = Stack(sketch.sizes.step)
+        self.boxes: dict[int, Stacked] = {}
+        self.labels: dict[int, Stacked] = {}
+        self.bars: dict[Bar, Stacked] = {}
+        self.tops: dict[int, Stacked] = {}
+        self.bottoms: dict[int, Stacked] = {}
+        self._level_entries: dict[int, list[float]] = defaultdict(list)
+        self._bars: dict[int, dict[BarStage, dict[Bar, None]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
+        self._borders: dict[int, dict[BarStage, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for arrow, arrival, wire in zip(
+            plan.network.arrows, sketch.arrivals, sketch.wires, strict=True
+        ):
+            if arrival.way in ("side", "hook"):
+                self._level_entries[arrow.target].append(wire.end)
+            for bar in filter(None, (wire.first, wire.last)):
+                self._bars[bar.row][bar.stage][bar] = None
+        for frame, rows in plan.rows.of_frame.items():
+            depth = len(plan.network.nesting[frame])
+            self._borders[rows[0] - 1][opening(depth)].append(frame)
+            self._borders[rows[-1]][closing(depth)].append(frame)
+        labels_in = defaultdict(list)
+        for arrow, (_, row) in plan.labels.items():
+            labels_in[row].append(arrow)
+        for row in range(-1, plan.rows.count):
+            for box in plan.boxes_in.get(row, ()):
+                self._add_box(box)
+            for arrow in labels_in[row]:
+                self._add_label(arrow)
+            self._add_below(row)
+        self._stack.let_sink()
+
+    def _add_box(self, box: int) -> None:
+        sizes, (left, right) = self.sketch.sizes, self.sketch.across.boxes[box]
+        along, note = sizes.boxes[box].along, sizes.notes[box]
+        pieces = [Piece("box", left, right, 0, along)]
+        if note.across:
+            top, start = (along - note.along) // 2, right + NOTE_GAP
+            pieces.append(Piece("text", start, start + note.across, top, top + note.along))
+        for x in self._level_entries[box]:
+            stretch = (x, left - 9) if x < left else (right + 9, x)
+            pieces.append(Piece("entry", *stretch, along // 2, along // 2))
+        self.boxes[box] = self._stack.add(pieces, sinks=box in self.sketch.plan.rows.sinking)
+
+    def _add_label(self, arrow: int) -> None:
+        x, size = self.sketch.wires[arrow].middle, self.sketch.sizes.labels[arrow]
+        piece = Piece("text", x, x + LABEL_GAP + size.across, 0, size.along)
+        start, end = self.sketch.plan.ends(arrow)
+        self.labels[arrow] = self._stack.add([piece], sinks=start < end)
+
+    def _add_below(self, row: int) -> None:
+        """The bars and the borders of frames between a row and the next."""
+        bars, borders = self._bars[row], self._borders[row]
+        for stage in sorted({*bars, *borders}):
+            is_opening = stage > opening(0)
+            for frame in borders[stage] if is_opening else ():
+                self._add_top(frame)
+            for bar in top_down(list(bars[stage])):
+                sinks = bool(bar.downs) and bar.sources <= self.sketch.plan.rows.sinking
+                self.bars[bar] = self._stack.add([Piece("bar", *bar.stretch, 0, 0)], sinks)
+            for frame in () if is_opening else borders[stage]:
+                self._add_bottom(frame)
+
+    def _add_top(self, frame: int) -> None:
+        sketch, heading = self.sketch, self.sketch.headings[frame]
+        (left, right), pile = sketch.walls(frame), sketch.sizes.piles[frame]
+        if sketch.sizes.is_turned:
+            pieces = [Piece("top", left - pile, right, 0, 2)]
+            pieces.append(Piece("text", left, left + heading.height - 4, 0, heading.width))
+        else:
+            pieces = [Piece("top", left, right + pile, -pile, heading.height)]
+        self.tops[frame] = self._stack.add(pieces, sinks=True)
+
+    def _add_bottom(self, frame: int) -> None:
+        plan, sizes = self.sketch.plan, self.sketch.sizes
+        (left, right), pile = self.sketch.walls(frame), sizes.piles[frame]
+        piece = Piece("bottom", left, right + pile, 0, 0)
+        if sizes.is_turned:
+            piece = Piece("bottom", left - pile, right, 0, pile)
+        sinks = plan.rows.sinking.issuperset(plan.network.boxes_in(frame))
+        self.bottoms[frame] = self._stack.add([piece], sinks)
+
+
+def _route(sketch: Sketch, heights: _Heights, number: int) -> Route:
+    sizes, wire = sketch.sizes, sketch.wires[number]
+    arrow, (way, _, side) = sketch.plan.network.arrows[number], sketch.arrivals[number]
+    corners = [(wire.start, heights.boxes[arrow.source].y + sizes.boxes[arrow.source].along)]
+    for bar, xs in (wire.first, (wire.start, wire.middle)), (wire.last, (wire.middle, wire.end)):
+        corners += [(x, heights.bars[bar].y) for x in xs] if bar else []
+    y = heights.boxes[arrow.target].y
+    if way in ("side", "hook"):
+        y += sizes.boxes[arrow.target].along // 2
+        corners += [(wire.end, y), (sketch.across.boxes[arrow.target][side > 0], y)]
+    else:
+        corners.append((wire.end, y))
+    label = None
+    if number in heights.labels:
+        corner = sizes.point(wire.middle + LABEL_GAP, heights.labels[number].y)
+        (label,) = set_lines(sizes.label_lines[number], *corner)
+    return route_of(arrow, [sizes.point(*corner) for corner in corners], label)
+
+
+def _frame(sketch: Sketch, heights: _Heights, number: int) -> PlacedFrame:
+    frame = sketch.plan.network.frames[number]
+    if number not in heights.tops:
+        return PlacedFrame(frame.id, Rect(0, 0, 0, 0))
+    (left, right), top = sketch.walls(number), heights.tops[number].y
+    rect = sketch.sizes.rect(left, top, (right - left, heights.bottoms[number].y - top))
+    texts = tuple(moved_text(text, rect.x, rect.y) for text in sketch.headings[number].texts)
+    offsets = range(sketch.sizes.piles[number], 0, -PILE_STEP)
+    pile = tuple(rect.moved(offset, -offset) for offset in offsets)
+    return PlacedFrame(frame.id, rect, texts, pile, frame.emphasis)

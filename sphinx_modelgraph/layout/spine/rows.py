@@ -1,0 +1,82 @@
+"""The row of each box. Rows say what comes below what; heights are settled later."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+
+from sphinx_modelgraph.layout.network import FrameMember, Network
+from sphinx_modelgraph.layout.spine.chains import Chains
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Above a box whose arrow has a label, there is a row that holds only labels."""
+
+    of_box: list[int]
+    #: The rows that each frame covers.
+    of_frame: dict[int, range]
+    #: Side inputs, weights and the like. They stand just above the box that they feed.
+    sinking: set[int]
+    count: int
+
+
+def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
+    """Put each box as high as its sources allow. A frame counts as one tall box.
+
+    With `stagger`, every other one of many parallel branches starts below its neighbours.
+    """
+    sinking = _sinking(network, chains)
+    delays = _delays(chains) if stagger else {}
+    spine = set(chains.chains[0].boxes)
+    steps: dict[FrameMember, list[tuple[FrameMember, int]]] = defaultdict(list)
+    for box in network.order:
+        for arrow in network.incoming[box]:
+            _, source, target = network.lifted[arrow]
+            if not (box in spine and network.arrows[arrow].source in chains.encoder_ends):
+                steps[source].append((target, delays.get(box, 0)))
+    rows = [0] * len(network.boxes)
+
+    def settle(frame: int | None) -> int:
+        """Give the boxes in a frame their rows from its top; returns how many rows it has."""
+        members = network.members[frame]
+        boxes = {m: [m] if m >= 0 else network.boxes_in(~m) for m in members}
+        height = {m: 1 if m >= 0 else settle(~m) for m in members}
+        top = {m: delays.get(m, 0) * (m >= 0 and not network.incoming[m]) for m in members}
+        for member in members:
+            for target, delay in steps[member]:
+                top[target] = max(top[target], top[member] + height[member] + delay)
+        for member in reversed(members):
+            if steps[member] and sinking.issuperset(boxes[member]):
+                top[member] = min(top[t] - delay for t, delay in steps[member]) - height[member]
+            for box in boxes[member]:
+                rows[box] += top[member]
+        return max(top[member] + height[member] for member in members)
+
+    settle(None)
+    labelled = sorted({rows[arrow.target] for arrow in network.arrows if arrow.label})
+    rows = [row + bisect_right(labelled, row) for row in rows]
+    covered: dict[int, list[int]] = defaultdict(list)
+    for row, frames in zip(rows, network.around, strict=True):
+        for frame in frames:
+            covered[frame].append(row)
+    of_frame = {frame: range(min(each), max(each) + 1) for frame, each in covered.items()}
+    return Rows(rows, of_frame, sinking, max(rows) + 1)
+
+
+def _sinking(network: Network, chains: Chains) -> set[int]:
+    standing = {*chains.chains[0].boxes, *(b for c in chains.chains if c.is_tower for b in c.boxes)}
+    sinking: set[int] = set()
+    for box in network.order:
+        if box not in standing and sinking.issuperset(network.sources(box)):
+            sinking.add(box)
+    return sinking
+
+
+def _delays(chains: Chains) -> dict[int, int]:
+    """By how many rows the first box of a branch moves down, to clear its neighbours."""
+    return {
+        branch[0]: max(map(len, branches[::2]))
+        for branches in chains.parallels
+        if len(branches) > 2
+        for branch in branches[1::2]
+    }

@@ -1,0 +1,81 @@
+"""Stacks things from the top down, each as high as those already above it allow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+#: An "entry" is a level line into the side of a box. "top" and "bottom" are a frame's.
+PieceKind = Literal["box", "bar", "entry", "text", "top", "bottom"]
+# Things this near to one another sideways count as one above the other.
+_SIDE_AIR = 4
+# From a thing to the one below it. A line needs more above a box, for its corner and arrowhead.
+_GAPS: dict[PieceKind, dict[PieceKind, int]] = {
+    "box": {"bar": 8, "entry": 12, "text": 2, "top": 11, "bottom": 9},
+    "bar": {"box": 14, "bar": 8, "entry": 10, "text": 3, "top": 9, "bottom": 9},
+    "entry": {"box": 12, "bar": 9, "entry": 9, "text": 3, "top": 9, "bottom": 9},
+    "text": {"box": 3, "bar": 3, "entry": 3, "text": 2, "top": 3, "bottom": 3},
+    "top": {"box": 7, "bar": 5, "entry": 5, "text": 2, "top": 6, "bottom": 6},
+    "bottom": {"box": 15, "bar": 8, "entry": 9, "text": 3, "top": 10, "bottom": 7},
+}
+
+
+class Piece(NamedTuple):
+    """A part of a thing, with its top and bottom measured from the thing's own y."""
+
+    kind: PieceKind
+    left: float
+    right: float
+    top: float
+    bottom: float
+
+
+@dataclass(eq=False)
+class Stacked:
+    """A thing in the stack, and those that rest on it with their least distance."""
+
+    y: float
+    sinks: bool
+    below: list[tuple["Stacked", float]] = field(default_factory=list)
+
+
+class Stack:
+    """`step` is the distance from a box to the next."""
+
+    def __init__(self, step: int) -> None:
+        self._step = step
+        self._things: list[Stacked] = []
+        # The pieces that can still be seen from below.
+        self._exposed: list[tuple[Piece, Stacked]] = []
+
+    def add(self, pieces: Sequence[Piece], sinks: bool) -> Stacked:
+        """Put a thing below all that it overlaps sideways."""
+        thing = Stacked(max(-piece.top for piece in pieces), sinks)
+        for piece in pieces:
+            for above, holder in self._exposed:
+                if above.left - _SIDE_AIR < piece.right and piece.left < above.right + _SIDE_AIR:
+                    gap = _GAPS[above.kind].get(piece.kind, self._step)
+                    holder.below.append((thing, distance := above.bottom + gap - piece.top))
+                    thing.y = max(thing.y, holder.y + distance)
+        for piece in pieces:
+            self._exposed = [
+                (part, holder)
+                for above, holder in self._exposed
+                for part in _uncovered(above, piece)
+            ]
+        self._exposed += ((piece, thing) for piece in pieces)
+        self._things.append(thing)
+        return thing
+
+    def let_sink(self) -> None:
+        """Move the things that sink down to what rests on them."""
+        for thing in reversed(self._things):
+            if thing.sinks and thing.below:
+                thing.y = min(other.y - distance for other, distance in thing.below)
+
+
+def _uncovered(above: Piece, piece: Piece) -> list[Piece]:
+    """What is left in sight of `above` once `piece` is below it."""
+    if above.right < piece.left or piece.right < above.left:
+        return [above]
+    parts = [above._replace(right=piece.left)] if above.left < piece.left else []
+    return [*parts, above._replace(left=piece.right)] if piece.right < above.right else parts

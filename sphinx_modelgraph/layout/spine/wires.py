@@ -1,0 +1,183 @@
+"""The x of each vertical stretch of every arrow, and the level bars that link them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sphinx_modelgraph.layout.spine.across import HOOK, PORT_GAP, Across, Interval
+from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
+
+# A smaller step sideways looks like a mistake, so the arrow moves along its box instead.
+_LEAST_STEP = 10
+_FROM_WALL = 8
+#: When something is drawn between two rows: while frames close (0), between frames (1), or while
+#: they open (2); and then its turn among the frames.
+BarStage = tuple[int, int]
+BETWEEN_FRAMES: BarStage = (1, 0)
+
+
+@dataclass(eq=False)
+class Bar:
+    """A level line below `row`, which arrows with one source or one target share."""
+
+    row: int
+    stage: BarStage
+    #: The x of the vertical lines that go up from it, and of those that go down.
+    ups: set[float] = field(default_factory=set)
+    downs: set[float] = field(default_factory=set)
+    sources: set[int] = field(default_factory=set)
+
+    @property
+    def stretch(self) -> Interval:
+        return Interval(min(self.ups | self.downs), max(self.ups | self.downs))
+
+
+@dataclass
+class Wire:
+    """An arrow leaves at `start`, passes rows at `middle`, and comes down at `end`."""
+
+    start: float
+    middle: float
+    end: float
+    #: The bars from `start` to `middle` and from `middle` to `end`, where those differ.
+    first: Bar | None = None
+    last: Bar | None = None
+
+
+def closing(depth: int) -> BarStage:
+    """The stage of what is just inside the bottom of a frame that is nested `depth` deep."""
+    return 0, -depth
+
+
+def opening(depth: int) -> BarStage:
+    """The stage of what is just inside the top of such a frame."""
+    return 2, depth
+
+
+def make_wires(
+    plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int]
+) -> list[Wire]:
+    """The wire of each arrow."""
+    wires = _verticals(plan, arrivals, across, circles)
+    stages = _Stages(plan, across)
+    bars: dict[object, Bar] = {}
+    leaving = defaultdict(int)
+    for arrow in plan.network.arrows:
+        leaving[arrow.source] += 1
+
+    def bar(arrow: int, row: int, owner: object, ups: set[float], downs: set[float]) -> Bar:
+        stage = stages.of(arrow, row, ups | downs, turns_back=not downs)
+        found = bars.setdefault((row, stage, owner), Bar(row, stage))
+        found.ups |= ups
+        found.downs |= downs
+        found.sources.add(plan.network.arrows[arrow].source)
+        return found
+
+    for number, (wire, (source, target, *_)) in enumerate(
+        zip(wires, plan.network.arrows, strict=True)
+    ):
+        start, end = plan.ends(number)
+        if wire.start != wire.middle:
+            ups, downs = {wire.start, wire.middle}, set[float]()
+            if start < end:
+                ups, downs = {wire.start}, {wire.middle}
+            wire.first = bar(number, start, wire.start, ups, downs)
+        if wire.middle != wire.end and start >= end:
+            wire.last = bar(number, end - 1, ("up", wire.middle), set(), {wire.middle, wire.end})
+        elif wire.middle != wire.end:
+            merges = arrivals[number].way == "centre" and leaving[source] == 1
+            owner = ("into", target) if merges else wire.middle
+            wire.last = bar(number, end - 1, owner, {wire.middle}, {wire.end})
+    return wires
+
+
+def top_down(bars: Sequence[Bar]) -> list[Bar]:
+    """Bars of one row and stage in the order in which their verticals cross the fewest of them."""
+
+    def harm(upper: Bar, lower: Bar) -> int:
+        (left, right), (low, high) = upper.stretch, lower.stretch
+        merged = sum(abs(a - b) < 5 for a in upper.downs for b in lower.ups)
+        crossed = sum(left < x < right for x in lower.ups) + sum(
+            low < x < high for x in upper.downs
+        )
+        return 100 * merged + crossed
+
+    if len(bars) < 2:
+        return list(bars)
+    loss = {(a, b): max(0, harm(a, b) - harm(b, a)) for a in bars for b in bars}
+    total = {a: sum(loss[a, b] for b in bars) for a in bars}
+    ordered = []
+    while total:
+        ordered.append(best := min(total, key=total.__getitem__))
+        total = {a: cost - loss[a, best] for a, cost in total.items() if a is not best}
+    return ordered
+
+
+def _verticals(
+    plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int]
+) -> list[Wire]:
+    x, arrows = across.x, plan.network.arrows
+    ports: dict[int, list[float]] = defaultdict(list)
+    wires, unsettled = [], []
+    for arrow, arrival in zip(arrows, arrivals, strict=True):
+        if arrival.way == "centre":
+            ports[arrow.target].append(x[plan.tracks.of_box[arrow.target]])
+    for number, ((source, target, *_), (way, track, side)) in enumerate(
+        zip(arrows, arrivals, strict=True)
+    ):
+        box, centre = across.boxes[target], x[plan.tracks.of_box[target]]
+        wire = Wire(x[plan.tracks.of_box[source]], x[track], x[track])
+        is_above = box.left + PORT_GAP <= wire.middle <= box.right - PORT_GAP
+        if way == "hook":
+            wire.end = box.left - HOOK if side < 0 else box.right + HOOK
+        elif way == "centre":
+            wire.end = (
+                wire.middle if is_above and abs(wire.middle - centre) < _LEAST_STEP else centre
+            )
+        elif way != "side" and is_above and _is_free(wire.end, ports[target]):
+            ports[target].append(wire.end)
+        elif way != "side":
+            unsettled.append(number)
+        if abs(wire.start - wire.middle) < _LEAST_STEP and source not in circles:
+            wire.start = wire.middle
+        wires.append(wire)
+    # The nearest arrow gets the innermost port, so that the bars nest.
+    for number in sorted(unsettled, key=lambda n: wires[n].middle * arrivals[n].side):
+        target, side = arrows[number].target, arrivals[number].side
+        centre, box = x[plan.tracks.of_box[target]], across.boxes[target]
+        free = centre + side * PORT_GAP
+        while not _is_free(free, ports[target]) and box.left + 30 < free < box.right - 30:
+            free += side * PORT_GAP
+        wires[number].end = min(max(free, box.left + 8), box.right - 8)
+        ports[target].append(free)
+    return wires
+
+
+def _is_free(x: float, ports: Sequence[float]) -> bool:
+    return all(abs(x - port) >= PORT_GAP - 2 for port in ports)
+
+
+class _Stages:
+    """Tells whether a bar runs inside the frames that open or close at its row."""
+
+    def __init__(self, plan: Plan, across: Across) -> None:
+        self.plan, self.x = plan, across.x
+        self.opening: dict[int, list[int]] = defaultdict(list)
+        for frame, rows in plan.rows.of_frame.items():
+            self.opening[rows[0] - 1].append(frame)
+
+    def of(self, arrow: int, row: int, xs: set[float], turns_back: bool) -> BarStage:
+        """A fork is drawn inside the frame that it feeds, and a loop inside the one it repeats."""
+        network, frames = self.plan.network, self.plan.rows.of_frame
+        if turns_back:
+            shared = network.shared_frames(*network.arrows[arrow][:2])
+            if shared and frames[shared[-1]][-1] == row:
+                return closing(len(shared))
+            return BETWEEN_FRAMES
+        holders = [frame for frame in self.opening[row] if self._holds(frame, xs)]
+        depth = max((len(network.nesting[frame]) for frame in holders), default=0)
+        return opening(depth) if depth else BETWEEN_FRAMES
+
+    def _holds(self, frame: int, xs: set[float]) -> bool:
+        left, right = self.plan.tracks.walls[frame]
+        return self.x[left] + _FROM_WALL <= min(xs) and max(xs) <= self.x[right] - _FROM_WALL
