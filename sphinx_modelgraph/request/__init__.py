@@ -1,5 +1,6 @@
 """Typed text (target, inputs, options) as validated values."""
 
+from sphinx_modelgraph.request.constructor import read_values
 from sphinx_modelgraph.request.inputs import Inputs, TensorSpec, parse_inputs
 from sphinx_modelgraph.request.line import split_line
 from sphinx_modelgraph.request.options import (
@@ -9,7 +10,13 @@ from sphinx_modelgraph.request.options import (
     Option,
     parse_options,
 )
-from sphinx_modelgraph.request.requests import TraceRequest, ViewOptions, make_request, make_view
+from sphinx_modelgraph.request.requests import (
+    TraceRequest,
+    ViewOptions,
+    check_axes,
+    make_request,
+    make_view,
+)
 from sphinx_modelgraph.request.rules import Rules
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
 from sphinx_modelgraph.request.target import CallOf, Name, parse_target
@@ -28,6 +35,7 @@ __all__ = [
     "TensorSpec",
     "TraceRequest",
     "ViewOptions",
+    "check_axes",
     "format_bytes",
     "is_pattern",
     "make_request",
@@ -36,6 +44,7 @@ __all__ = [
     "parse_inputs",
     "parse_options",
     "parse_target",
+    "read_values",
     "split_line",
     "split_targets",
 ]

@@ -59,3 +59,8 @@ def _with_commas(text: str) -> str:
         return ", " if token["gap"] and not depth else token[0]
 
     return _TOKEN.sub(replace, text)
+
+
+def read_values(values: Values | None) -> dict[str, object]:
+    """Each value as a literal, a `Name` or a `CallOf`."""
+    return _call(", ".join(f"{name}={text}" for name, text in values or ()), "").kwargs

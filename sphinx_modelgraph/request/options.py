@@ -46,12 +46,17 @@ def _choice(*choices: str) -> Callable[[Any], str]:
     return parse
 
 
-def _words(value: Any) -> tuple[str, ...]:
+def _every_word(value: Any) -> tuple[str, ...]:
+    """Repeats are kept, since the words may spell the titles of groups: "Block 1, Block 2"."""
     if isinstance(value, set | frozenset):
         value = sorted(value)
     items = value if isinstance(value, list | tuple) else [value]
     words = (word for item in items for word in re.split(r"[,\s]+", str(item)))
-    return tuple(dict.fromkeys(word for word in words if word))
+    return tuple(word for word in words if word)
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_every_word(value)))
 
 
 def _details(value: object) -> tuple[str, ...]:
@@ -158,8 +163,10 @@ OPTIONS: dict[str, Option] = {
     "mode": Option("trace", _choice("eval", "train"), "eval or train"),
     "method": Option("trace", _method, "a method to call in place of forward"),
     "depth": Option("view", _depth, "auto, all, or how many levels of modules to open"),
-    "expand": Option("view", _words, "globs on paths or class names of modules to open"),
-    "collapse": Option("view", _words, "globs on paths or class names of modules to keep shut"),
+    "expand": Option("view", _every_word, "globs on paths or class names of modules to open"),
+    "collapse": Option(
+        "view", _every_word, "globs on paths or class names of modules to keep shut"
+    ),
     "focus": Option("view", _text, "the path of the one submodule to draw"),
     "fold": Option("view", _switch, "on or off: whether repeats become one box"),
     "direction": Option("view", _choice("TB", "LR"), "TB or LR"),
@@ -172,7 +179,7 @@ OPTIONS: dict[str, Option] = {
     "notes": Option(
         "view", _texts_for_modules("fc = Class scores"), "text beside boxes, as in fc = Scores"
     ),
-    "highlight": Option("view", _words, "globs on paths or class names of modules to stress"),
+    "highlight": Option("view", _every_word, "globs on paths or class names of modules to stress"),
     "style": Option("view", _choice("boxes", "maps"), "boxes or maps"),
     "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),
     "columns": Option("table", _columns, "the names of a table's columns, parted by commas"),

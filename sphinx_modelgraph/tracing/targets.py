@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import nn
 
 from sphinx_modelgraph.errors import (
@@ -99,10 +100,13 @@ class Resolver:
 
 @contextmanager
 def importing(what: str) -> Iterator[None]:
-    """Run a user's imports. What they do to torch's settings is undone, as it happens only once."""
+    """Run a user's imports. What they do to torch's settings is undone, but for the dtype."""
     try:
         with isolated(), gpu_calls_ignored(), OnCpu():
             yield
+            dtype = torch.get_default_dtype()
+        # A module that sets the default dtype builds its models with it.
+        torch.set_default_dtype(dtype)
     except (ModelGraphError, KeyboardInterrupt):
         raise
     except BaseException as error:

@@ -114,7 +114,7 @@ def test_a_body_sets_the_model_and_its_arguments():
         ("shop.nets.Nett", RequestError, "Did you mean 'Net'"),
         ("shop.net.Net", RequestError, "Did you mean 'nets'"),
         ("shopp.nets.Net", RequestError, "Did you mean 'shop'"),
-        ("shop.nets.Wide", RequestError, r"needs the argument width.*Wide\(width=...\)"),
+        ("shop.nets.Wide", RequestError, r"(?s)needs the argument width.*Wide\(width=...\)"),
         ("shop.nets.Wide(widht=3)", RequestError, "Did you mean 'width'"),
         ("shop.nets.shared()", RequestError, "is an instance"),
         ("shop.nets", NotAModelError, "such as shop.nets.Net"),

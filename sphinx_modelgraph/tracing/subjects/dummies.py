@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from sphinx_modelgraph.errors import RequestError
 from sphinx_modelgraph.request import Inputs, TensorSpec, format_bytes
 from sphinx_modelgraph.tracing.recording.calls import positional_names
-from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.recording.runs import signed_method, unwrapped_model
 from sphinx_modelgraph.tracing.running.devices import CPU, META
 
@@ -99,7 +98,20 @@ class Dummies:
 
 
 def example_arguments(model: nn.Module, method: str) -> Arguments:
-    """The model's own example inputs, or none if it needs none. Otherwise raises."""
+    """The model's own example inputs, or no arguments if it has none."""
+    example = own_example(model, method)
+    return example.arguments if example else ((), {})
+
+
+class OwnExample(NamedTuple):
+    """Arguments that a model offers for itself, and the attribute that holds them."""
+
+    attribute: str
+    arguments: Arguments
+
+
+def own_example(model: nn.Module, method: str) -> OwnExample | None:
+    """The first example that fits the method, an empty one if it needs no input, or else None."""
     function, inner = signed_method(model, method), unwrapped_model(model)
     for name in _EXAMPLES:
         try:
@@ -110,13 +122,8 @@ def example_arguments(model: nn.Module, method: str) -> Arguments:
         # Hugging Face's name always stands for keywords.
         for args, kwargs in _readings(example)[: 1 if name == "dummy_inputs" else None]:
             if _accepts(function, args, kwargs):
-                return args, kwargs
-    if _needs_nothing(function):
-        return (), {}
-    raise RequestError(
-        f"{type_name(model)} has no example inputs, so it needs the option 'input'. Add, for "
-        f"instance, ':input: {_guess(inner)}' (--input on the command line)."
-    )
+                return OwnExample(name, (args, kwargs))
+    return OwnExample("", ((), {})) if _needs_nothing(function) else None
 
 
 def _readings(example: Any) -> list[Arguments]:
@@ -161,18 +168,3 @@ def _needs_nothing(function: Any) -> bool:
     return all(
         p.default is not p.empty and p.default is not None for p in signature.parameters.values()
     )
-
-
-def _guess(model: nn.Module) -> str:
-    """An input that suits the first layer."""
-    for module in model.modules():
-        if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-            return "int64[B,T]"
-        if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Conv3d):
-            sizes = {1: "T", 2: "224,224", 3: "32,32,32"}[len(module.kernel_size)]
-            return f"B,{module.in_channels or 3},{sizes}"
-        if isinstance(module, nn.Linear) and module.in_features:
-            return f"B,{module.in_features}"
-        if isinstance(module, nn.RNNBase):
-            return f"{'B,T' if module.batch_first else 'T,B'},{module.input_size}"
-    return "B,3,224,224"

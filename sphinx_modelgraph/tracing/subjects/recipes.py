@@ -3,9 +3,10 @@
 import ast
 import inspect
 import linecache
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -29,51 +30,109 @@ class Subject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """`make` returns the subject. `label` names it in messages."""
+class Construction:
+    """The call of a class or factory. Its arguments are literals, `Name`s and `CallOf`s."""
 
     label: str
-    make: Callable[[], Subject]
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    resolver: Resolver
+    #: What each name in the arguments stands for.
+    found: dict[Name, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Imports happen now, since what a module makes at import must have real weights.
+        substituted((self.args, self.kwargs), self._look_up, (Name, CallOf))
+
+    def with_keywords(self, keywords: Mapping[str, Any]) -> "Construction":
+        """The same call with more keywords, among which there may be classes."""
+        more = substituted(dict(keywords), self.name_of, type)
+        return replace(self, kwargs=self.kwargs | more)
+
+    def name_of(self, kind: type) -> Name:
+        """The shortest dotted name of a class, which may then stand in the arguments."""
+        parts = kind.__module__.split(".")
+        homes = (".".join(parts[:count]) for count in range(1, len(parts)))
+        public = (h for h in homes if getattr(sys.modules.get(h), kind.__name__, None) is kind)
+        name = Name(f"{next(public, kind.__module__)}.{kind.__qualname__}")
+        self.found[name] = kind
+        return name
+
+    def typed_arguments(self) -> str:
+        """What stands between the brackets, as the option `arguments` takes it."""
+        return repr(CallOf(Name(""), self.args, self.kwargs))[1:-1]
+
+    def build(self) -> nn.Module:
+        """Make the call."""
+        args, kwargs = substituted((self.args, self.kwargs), self._evaluate, (Name, CallOf))
+        return _checked(self.label, _call(self.label, self.function, args, kwargs), "returns")
+
+    def _look_up(self, part: Name | CallOf) -> None:
+        name = part.function if isinstance(part, CallOf) else part
+        if name not in self.found:
+            self.found[name] = self.resolver.resolve(name)
+        if isinstance(part, CallOf):
+            substituted((part.args, part.kwargs), self._look_up, (Name, CallOf))
+
+    def _evaluate(self, part: Name | CallOf) -> Any:
+        if isinstance(part, Name):
+            return self.found[part]
+        args, kwargs = substituted((part.args, part.kwargs), self._evaluate, (Name, CallOf))
+        return _call(repr(part.function), self.found[part.function], args, kwargs)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`label` names the model in messages."""
+
+    label: str
+    #: A call, which may yet be completed, or else a function that returns the subject.
+    source: Construction | Callable[[], Subject]
     #: Python modules that the model is known to come from.
     modules: set[str] = field(default_factory=set)
+    #: The tensors that a Python caller gave for a model that is made by a call.
+    arguments: Arguments | None = None
+
+    @property
+    def construction(self) -> Construction | None:
+        """None for an instance and for a Python body."""
+        return self.source if isinstance(self.source, Construction) else None
+
+    def make(self) -> Subject:
+        """Build the model."""
+        if isinstance(self.source, Construction):
+            return Subject(self.source.build(), self.arguments)
+        return self.source()
 
 
-def object_recipe(found: Any, arguments: Arguments | None) -> Recipe:
-    """The recipe for an instance, a class or a factory."""
+def object_recipe(found: Any, arguments: Arguments | None, typed: str = "") -> Recipe:
+    """The recipe for an instance, or for a class or factory with the arguments `typed`."""
     if isinstance(found, nn.Module):
         label = type_name(found)
     else:
         label = getattr(found, "__name__", f"The {type(found).__name__} given")
-    return Recipe(label, lambda: Subject(_model(label, found), arguments))
+    call = parse_target(f"model({typed})" if typed else "model")
+    return _recipe(label, found, call, Resolver(), arguments)
 
 
 def target_recipe(target: str, scope: str) -> Recipe:
     """The recipe for a dotted name with an optional call. All imports happen here."""
     parsed, resolver = parse_target(target), Resolver(scope)
-    found: dict[Name, Any] = {}
+    name = parsed.function if isinstance(parsed, CallOf) else parsed
+    return _recipe(repr(name), resolver.resolve(name), parsed, resolver, None)
 
-    def look_up(part: Name | CallOf) -> None:
-        name = part.function if isinstance(part, CallOf) else part
-        found[name] = resolver.resolve(name)
-        if isinstance(part, CallOf):
-            substituted((part.args, part.kwargs), look_up, (Name, CallOf))
 
-    def evaluate(part: Name | CallOf) -> Any:
-        if isinstance(part, Name):
-            return found[part]
-        args, kwargs = substituted((part.args, part.kwargs), evaluate, (Name, CallOf))
-        return _call(repr(part.function), found[part.function], args, kwargs)
-
-    look_up(parsed)
-    label = repr(parsed.function if isinstance(parsed, CallOf) else parsed)
-
-    def make() -> Subject:
-        if isinstance(parsed, Name):
-            return Subject(_model(label, found[parsed]))
-        _check_class(label, found[parsed.function])
-        return Subject(_checked(label, evaluate(parsed), "returns"))
-
-    return Recipe(label, make, resolver.modules)
+def _recipe(
+    label: str, found: Any, call: Name | CallOf, resolver: Resolver, arguments: Arguments | None
+) -> Recipe:
+    _check_class(label, found)
+    if isinstance(call, Name) and (isinstance(found, nn.Module) or not callable(found)):
+        return Recipe(label, lambda: Subject(_model(label, found), arguments), resolver.modules)
+    _check_callable(label, found)
+    args, kwargs = (call.args, call.kwargs) if isinstance(call, CallOf) else ((), {})
+    construction = Construction(label, found, args, kwargs, resolver)
+    return Recipe(label, construction, resolver.modules, arguments)
 
 
 def body_recipe(body: str, scope: str) -> Recipe:
@@ -156,18 +215,22 @@ def _checked(label: str, found: Any, verb: str) -> nn.Module:
     raise NotAModelError(f"{label} {verb} {what}, not a torch.nn.Module.{hint}")
 
 
-def _call(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _check_callable(label: str, function: Any) -> None:
     if isinstance(function, nn.Module) or not callable(function):
         raise RequestError(f"{label} is an instance, so it takes no call. Remove the brackets.")
+
+
+def _call(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    _check_callable(label, function)
     try:
         return function(*args, **kwargs)
     except TypeError as error:
-        if problem := _mismatch(label, function, args, kwargs):
+        if problem := call_mismatch(label, function, args, kwargs):
             raise RequestError(problem) from error
         raise
 
 
-def _mismatch(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> str:
+def call_mismatch(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> str:
     """What is wrong with the arguments, if they do not fit the signature."""
     try:
         signature = inspect.signature(function)

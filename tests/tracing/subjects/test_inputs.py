@@ -89,11 +89,10 @@ def test_a_models_own_example_is_used(name, example):
     assert shapes(traced(model)) == [(5, 2)]
 
 
-def test_without_a_fitting_example_the_error_shows_what_to_add():
+def test_an_example_that_does_not_fit_is_passed_over():
     model = nn.Conv2d(5, 2, 1)
     model.dummy_inputs = {"input_ids": torch.ones(1, 3)}
-    with pytest.raises(RequestError, match=":input: B,5,224,224"):
-        traced(model)
+    assert traced(model).worked_out == {"input": "B,5,224,224"}
 
 
 class Coder(nn.Module):

@@ -1,0 +1,196 @@
+"""Tracing a model whose call or input may be incomplete, and recording what was worked out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
+
+import msgspec
+from torch import Tensor
+
+from sphinx_modelgraph.errors import NotAModelError, RequestError, TraceError
+from sphinx_modelgraph.request import TraceRequest, check_axes, parse_inputs, read_values
+from sphinx_modelgraph.tracing.fallbacks import FallbackTracer, Traced
+from sphinx_modelgraph.tracing.recording.inventory import type_name
+from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.devices import OnCpu
+from sphinx_modelgraph.tracing.subjects.dummies import OwnExample, own_example
+from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe
+from sphinx_modelgraph.tracing.subjects.state import isolated
+from sphinx_modelgraph.tracing.working_out.constructors import KeywordSearch
+from sphinx_modelgraph.tracing.working_out.guesses import as_typed
+from sphinx_modelgraph.tracing.working_out.search import InputSearch
+from sphinx_modelgraph.tracing.working_out.signatures import by_name
+
+MOST_BUILDS = 24
+#: How many models that could be built are run, and on how many inputs each is traced in full.
+_MOST_MODELS = 3
+_MOST_TRACES = 3
+_LISTED = 3
+
+
+class CallNotFound(RequestError):
+    """A constructor needed arguments that nobody gave, and none that were tried worked."""
+
+
+def trace_completed(
+    recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool
+) -> Traced:
+    """Trace `recipe`. Without `may_complete`, its constructor gets nothing that it lacks."""
+    call = recipe.construction
+    if call is None:
+        return _Completion(recipe, request, max_memory).trace()
+    search = KeywordSearch(call, read_values(request.values), _given_shape(recipe, request))
+    failures: list[tuple[Construction, bool, Exception]] = []
+    for keywords in islice(search, MOST_BUILDS):
+        completed = call.with_keywords(keywords)
+        completion = _Completion(replace(recipe, source=completed), request, max_memory)
+        try:
+            traced = completion.trace(prefer_named_axes=bool(search.needed))
+        except NotAModelError:
+            raise
+        except (RequestError, TraceError) as error:
+            if not may_complete or (completion.is_built and _is_users_own(error, search)):
+                raise
+            failures.append((completed, completion.is_built, error))
+            if sum(built for _, built, _ in failures) == _MOST_MODELS:
+                break
+            search.learn(str(_root_cause(error)), completion.is_built)
+            continue
+        if keywords.keys() <= search.from_values.keys():
+            return traced
+        return _stating(traced, "arguments", completed.typed_arguments())
+    if not search.needed:
+        raise failures[0][2]
+    cause = failures[0][2].__cause__ if failures else None
+    raise CallNotFound(_no_call(call, search, failures)) from cause
+
+
+class _Completion:
+    """One complete call, traced on the input that was given or on one that is worked out."""
+
+    def __init__(self, recipe: Recipe, request: TraceRequest, max_memory: int) -> None:
+        self._recipe, self._request = recipe, request
+        self._tracer = FallbackTracer(recipe, request, max_memory)
+        self._values = read_values(request.values)
+        whole = {
+            name: size for name, size in self._values.items() if type(size) is int and size > 0
+        }
+        self._sizes = whole | dict(request.dims)
+        self.is_built = False
+
+    def trace(self, prefer_named_axes: bool = False) -> Traced:
+        subject = self._tracer.build().subject
+        self.is_built = True
+        if self._request.input:
+            return self._tracer.trace(parse_inputs(self._request.input), self._sizes)
+        if subject.arguments:
+            self._check_dims({})
+            return self._tracer.trace(None, {})
+        with self._tracer.errors_explained(), isolated(), OnCpu():
+            example = own_example(subject.model, self._request.method)
+        name = type_name(subject.model)
+        del subject  # A trace with weights should not find this model still in memory.
+        if example is None:
+            return self._on_worked_out_input(name)
+        sources = [self._on_example, lambda: self._on_worked_out_input(name)]
+        if _is_placeholder(example) and (prefer_named_axes or self._request.dims):
+            sources.reverse()
+        try:
+            return sources[0]()
+        except (RequestError, TraceError) as error:
+            # An example that the author wrote for this model is not replaced in silence.
+            if example.attribute != "dummy_inputs":
+                raise
+            try:
+                return sources[1]()
+            except (RequestError, TraceError):
+                raise error from error.__cause__
+
+    def _on_example(self) -> Traced:
+        self._check_dims({})
+        return self._tracer.trace(None, {})
+
+    def _on_worked_out_input(self, name: str) -> Traced:
+        call = self._recipe.construction
+        function = call.function if call else None
+        arguments = by_name(function, call.args, call.kwargs) if call else {}
+        errors = []
+        with self._tracer.errors_explained():
+            search = InputSearch(self._tracer.build(), function, arguments, self._values)
+            for inputs in islice(search, _MOST_TRACES):
+                self._check_dims(inputs.axis_sizes({}))
+                try:
+                    traced = self._tracer.trace(inputs, self._sizes)
+                    return _stating(traced, "input", as_typed(inputs))
+                except TraceError as error:
+                    errors.append((inputs, error))
+        account = f"With '{as_typed(errors[0][0])}', {errors[0][1]}" if errors else search.account()
+        raise InputNotFound(
+            f"No input could be worked out for {name}, so it needs the option 'input'.\n{account}\n"
+            "Add its shape, such as ':input: B,3,224,224' (--input on the command line), or give "
+            "the model an `example_input_array`."
+        ) from (errors[0][1].__cause__ if errors else None)
+
+    def _check_dims(self, named: Mapping[str, int]) -> None:
+        """With `values`, sizes may be inherited, and be meant for other models."""
+        if self._request.values is None:
+            check_axes(dict(self._request.dims), named)
+
+
+class InputNotFound(RequestError):
+    """The model ran on none of the inputs that were tried."""
+
+
+def _is_users_own(error: Exception, search: KeywordSearch) -> bool:
+    """Whether a built model failed for a reason that other arguments would not mend."""
+    return not search.needed or not isinstance(error, TraceError | InputNotFound)
+
+
+def _is_placeholder(example: OwnExample) -> bool:
+    """Hugging Face gives every model the same fifteen tokens, which say nothing of this one."""
+    tensors = tensors_in(list(example.arguments[1].values()))
+    return example.attribute == "dummy_inputs" and not any(map(Tensor.is_floating_point, tensors))
+
+
+def _given_shape(recipe: Recipe, request: TraceRequest) -> tuple[int, ...]:
+    """The shape of the first tensor that the user gave."""
+    if request.input:
+        inputs = parse_inputs(request.input)
+        values = {k: v for k, v in read_values(request.values).items() if type(v) is int}
+        sizes = inputs.axis_sizes(values | dict(request.dims))
+        specs = [spec for spec in inputs.tensors() if "float" in spec.dtype]
+        return tuple(sizes[a] if isinstance(a, str) else a for s in specs[:1] for a in s.shape)
+    tensors = tensors_in(list(recipe.arguments[0])) if recipe.arguments else []
+    return tuple(tensors[0].shape) if tensors and tensors[0].is_floating_point() else ()
+
+
+def _stating(traced: Traced, option: str, text: str) -> Traced:
+    worked_out = dict(sorted({**traced.graph.worked_out, option: text}.items()))
+    return replace(traced, graph=msgspec.structs.replace(traced.graph, worked_out=worked_out))
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """The user's own exception, whose text has none of our advice in it."""
+    return error.__cause__ or error
+
+
+def _no_call(
+    call: Construction, search: KeywordSearch, failures: list[tuple[Construction, bool, Exception]]
+) -> str:
+    wanted = search.unknown() or search.needed
+    names = f"argument{'s' * (len(wanted) > 1)} {', '.join(wanted)}"
+    example = ", ".join(f"{name}=..." for name in wanted)
+    lines = [f"{call.label} needs the {names}, which could not be worked out."]
+    if failures:
+        texts = [f"({tried.typed_arguments()})" for tried, _, _ in failures[:_LISTED]]
+        more = len(failures) - len(texts)
+        tried, _, error = max(reversed(failures), key=lambda failure: failure[1])
+        if not any(built for _, built, _ in failures):
+            tried, _, error = failures[-1] if search.unknown() else failures[0]
+        lines.append(f"Tried {', '.join(texts)}{f' and {more} more' * (more > 0)}.")
+        lines.append(f"With ({tried.typed_arguments()}): {error}")
+    lines.append(
+        f"Write the target as a call, {call.label}({example}), or use the option 'arguments' or "
+        "'values'."
+    )
+    return "\n".join(lines)

@@ -1,0 +1,250 @@
+"""Keywords that complete a constructor's call, proposed one after another until one works.
+
+They come from `values`, then a declared config class, then a literal call in the docstring or
+beside the constructor in its module, then the table of conventions.
+"""
+
+import dataclasses
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from inspect import Parameter
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sphinx_modelgraph.request import CallOf
+from sphinx_modelgraph.tracing.subjects.recipes import Construction
+from sphinx_modelgraph.tracing.working_out import examples, signatures
+from sphinx_modelgraph.tracing.working_out.conventions import (
+    ARGUMENTS,
+    DOWNLOADS,
+    Spatial,
+    row_for,
+)
+
+Keywords = dict[str, Any]
+_MOST_EXAMPLES = 3
+#: An example may set these for its reader's machine, and they say nothing of the model.
+_NOT_FROM_EXAMPLES = re.compile(r"device|progress|.*(path|dir|file|url|checkpoint)")
+
+
+class _Plan(NamedTuple):
+    """One proposal: an example's keywords, and which conventional value each other one takes."""
+
+    example: Keywords
+    #: The shape of the given input decides the arguments that describe it.
+    follows_input: bool
+    choices: frozenset[tuple[str, int]] = frozenset()
+
+
+class KeywordSearch:
+    """Iterate for proposals, and report each one that fails to `learn` before taking the next."""
+
+    def __init__(
+        self, construction: Construction, values: Mapping[str, Any], shape: tuple[int, ...]
+    ) -> None:
+        """`shape` is that of the first tensor in the input, if one was given."""
+        self._construction, self._values, self._shape = construction, values, shape
+        function = construction.function
+        self._parameters = signatures.keyword_parameters(function)
+        self._given = signatures.by_name(function, construction.args, construction.kwargs)
+        #: What `values` gives the constructor.
+        self.from_values = _named(values, self._parameters, self._given)
+        self._settled = _without_downloads(self._parameters, self._given) | self.from_values
+        own = signatures.own_parameters(function).values()
+        #: The arguments that have to be worked out. Failed calls may show more.
+        self.needed = [p.name for p in own if signatures.is_required(p) and self._is_open(p.name)]
+        self._queue = deque(self._plans() if self.needed else [_Plan({}, False)])
+        self._current = _Plan({}, False)
+
+    def __iter__(self) -> Iterator[Keywords]:
+        tried = set()
+        while self._queue:
+            self._current = self._queue.popleft()
+            keywords = self._keywords(self._current)
+            if keywords is not None and repr(keywords) not in tried:
+                tried.add(repr(keywords))
+                yield keywords
+
+    def unknown(self) -> list[str]:
+        """The needed arguments for which no convention has a value."""
+        return [name for name in self.needed if not self._options(name, _Plan({}, False), {})]
+
+    def learn(self, message: str, built: bool) -> None:
+        """Take in why the last proposal failed, in its constructor or, if `built`, in a run."""
+        plan, words = self._current, set(re.findall(r"\w+", message))
+        repeated = re.search(r"multiple values for (?:keyword )?argument '(\w+)'", message)
+        if repeated and repeated[1] in self._settled:
+            # A subclass passes its own value for an argument of its base class.
+            del self._settled[repeated[1]]
+            self.from_values.pop(repeated[1], None)
+            self._queue.appendleft(plan)
+        elif not built and (lacking := self._lacking(message, words, plan)):
+            is_first = not self.needed
+            self._settled |= {name: self._values[name] for name in lacking if name in self._values}
+            self.from_values |= {n: self._values[n] for n in lacking if n in self._values}
+            self.needed += filter(self._is_open, lacking)
+            if is_first and self.needed:
+                self._queue = deque(self._plans())
+            else:
+                self._queue.appendleft(plan)
+        else:
+            blamed = [name for name in self.needed if name in words]
+            self._queue.extendleft(reversed(list(self._varied(plan, blamed))))
+            self._queue.extend(self._varied(plan, self.needed))
+
+    def _is_open(self, name: str) -> bool:
+        return name not in self._given and name not in self._settled
+
+    def _lacking(self, message: str, words: set[str], plan: _Plan) -> list[str]:
+        """The arguments that an error asks for, though the signature did not."""
+        if missing := re.search(r"missing \d+ required [\w -]+: (.*)", message):
+            names = re.findall(r"'(\w+)'", missing[1])
+        else:
+            unset = [name for name, p in self._parameters.items() if p.default is None]
+            conventional = [name for name in unset if row_for(ARGUMENTS, name)]
+            names = [name for name in conventional if name in words]
+            if not names and ("NoneType" in words or "None" in words):
+                names = [name for name in conventional if _describes_data(name)]
+        taken = {*self.needed, *plan.example}
+        return [name for name in names if self._is_open(name) and name not in taken]
+
+    def _plans(self) -> list[_Plan]:
+        function = self._construction.function
+        found = [
+            *islice(self._useful(examples.documented_calls(function)), _MOST_EXAMPLES),
+            *islice(self._useful(examples.calls_in_source(function)), _MOST_EXAMPLES),
+        ]
+        if any(self._configs(name) for name in self.needed):
+            found = []
+        following = (True, False) if self._shape else (False,)
+        return [_Plan(example, follows) for follows in following for example in (*found, {})]
+
+    def _useful(self, calls: Iterable[Keywords]) -> Iterator[Keywords]:
+        for call in calls:
+            example = {
+                name: value
+                for name, value in call.items()
+                if self._is_open(name)
+                and not (row_for(DOWNLOADS, name) or _NOT_FROM_EXAMPLES.fullmatch(name))
+            }
+            if any(name in example for name in self.needed):
+                yield example
+
+    def _varied(self, plan: _Plan, names: Iterable[str]) -> Iterator[_Plan]:
+        choices = dict(plan.choices)
+        for name in names:
+            if name not in plan.example:
+                changed = choices | {name: choices.get(name, 0) + 1}
+                yield plan._replace(choices=frozenset(changed.items()))
+
+    def _keywords(self, plan: _Plan) -> Keywords | None:
+        """None if the plan has no value for a needed argument."""
+        keywords = plan.example | self._settled
+        # The number of spatial axes comes first, since shapes depend on it.
+        for name in sorted({*self.needed, *plan.example}, key=lambda n: (_role(n) != "rank", n)):
+            if name in plan.example:
+                keywords[name] = next(iter(self._from_input(name, plan)), keywords[name])
+                continue
+            options, choice = self._options(name, plan, keywords), dict(plan.choices).get(name, 0)
+            if choice >= len(options):
+                return None
+            keywords[name] = options[choice]
+        order = [*self._parameters, *keywords]
+        return {name: keywords[name] for name in sorted(keywords, key=order.index)}
+
+    def _options(self, name: str, plan: _Plan, chosen: Keywords) -> list[Any]:
+        if configs := self._configs(name):
+            return configs
+        parameter = self._parameters.get(name)
+        rank = self._rank(chosen)
+        usual = [_spread(value, rank) for value in _usual_values(name)]
+        suitable = [value for value in usual if signatures.suits(value, parameter)]
+        annotated = signatures.annotated_choice(parameter)
+        if parameter is None or parameter.default is None:
+            annotated = ()
+        if "Literal" in signatures.annotation_text(parameter):
+            suitable = []
+        return [*self._from_input(name, plan), *suitable, *annotated]
+
+    def _rank(self, chosen: Keywords) -> int:
+        defaults = {name: parameter.default for name, parameter in self._parameters.items()}
+        for name, value in (defaults | self._given | chosen).items():
+            if _role(name) == "rank" and type(value) is int:
+                return value
+        return 2
+
+    def _from_input(self, name: str, plan: _Plan) -> list[Any]:
+        """What the shape of the given input says, read as batch, channels, then space or time."""
+        shape, role = self._shape, _role(name)
+        if not plan.follows_input or len(shape) < (2 if role in ("features", "shape") else 3):
+            return []
+        readings = {
+            "rank": [len(shape) - 2],
+            "channels": [shape[1]],
+            "spatial": [shape[2:], shape[-1]],
+            "shape": [shape[1:]],
+            "length": [shape[-1]],
+            "features": [shape[-1]],
+        }
+        parameter = self._parameters.get(name)
+        return [value for value in readings.get(role, ()) if signatures.suits(value, parameter)]
+
+    def _configs(self, name: str) -> list[CallOf]:
+        """A call of each config class that is declared for the argument `name`."""
+        function, parameter = self._construction.function, self._parameters.get(name)
+        declared = getattr(function, "config_class", None) if name in ("config", "cfg") else None
+        annotated = signatures.annotated_class(parameter, function) if parameter else None
+        classes = [declared] if isinstance(declared, type) else []
+        if annotated and (dataclasses.is_dataclass(annotated) or "Config" in annotated.__name__):
+            classes.append(annotated)
+        return [self._config_call(config) for config in dict.fromkeys(classes)]
+
+    def _config_call(self, config: type) -> CallOf:
+        parameters = signatures.keyword_parameters(config)
+        keywords = _without_downloads(parameters, {}) | _named(self._values, parameters, {})
+        for name, parameter in signatures.own_parameters(config).items():
+            if signatures.is_required(parameter) and name not in keywords:
+                usual = (_spread(value, 2) for value in _usual_values(name))
+                if suitable := [value for value in usual if signatures.suits(value, parameter)]:
+                    keywords[name] = suitable[0]
+        return CallOf(self._construction.name_of(config), (), keywords)
+
+
+def _named(
+    values: Mapping[str, Any], parameters: Mapping[str, Parameter], given: Keywords
+) -> Keywords:
+    return {name: values[name] for name in parameters if name in values and name not in given}
+
+
+def _without_downloads(parameters: Mapping[str, Parameter], given: Keywords) -> Keywords:
+    """Turn off each download that is on by default, or that the caller has to decide."""
+    off = {}
+    for name, parameter in parameters.items():
+        row, default = row_for(DOWNLOADS, name), parameter.default
+        if row is None or name in given or default is None or default is False:
+            continue
+        if isinstance(default, bool):
+            off[name] = False
+        # A default of numbers, or none at all, may as well be the weights of a loss.
+        elif isinstance(default, str) or hasattr(default, "url"):
+            off[name] = None
+        elif default is Parameter.empty and row.off is False:
+            off[name] = row.off
+    return off
+
+
+def _usual_values(name: str) -> tuple[Any, ...]:
+    return row.values if (row := row_for(ARGUMENTS, name)) else ()
+
+
+def _role(name: str) -> str:
+    return row.role if (row := row_for(ARGUMENTS, name)) else ""
+
+
+def _describes_data(name: str) -> bool:
+    return bool(_role(name)) or re.search("class|out|freq|rate", name) is not None
+
+
+def _spread(value: Any, rank: int) -> Any:
+    return (*value.before, *[value.size] * rank) if isinstance(value, Spatial) else value

@@ -1,0 +1,208 @@
+"""What libraries commonly mean by a name. To teach a new convention, add a row.
+
+Names are regular expressions that must match a whole name in lower case. The first row that
+matches wins, and within a row the first value is tried first.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
+
+_COUNT = "(n|nb|num|number_of)_?"
+_CHANNELS = rf"(in|input)_?(channels?|chans?|ch|nc)|{_COUNT}(input_)?(channels|chans)|c_in"
+_IMAGE_SIZE = "(input_)?(image|img)_(size|shape)|(sample|crop|roi|spatial)_size|input_resolution"
+_LENGTH = rf"{_COUNT}(times|samples|timesteps)|seq(uence)?_len(gth)?|context_length|input_length"
+_FEATURES = rf"(in|input)_?(features|feats|dims?|size)|{_COUNT}(features?|inputs)|(d|dim)_in(put)?"
+
+
+class Download(NamedTuple):
+    """A constructor argument that fetches weights, unless it has the value `off`."""
+
+    names: str
+    off: Any
+
+
+DOWNLOADS = (
+    Download(r"(\w+_)?pretrained(_(backbone|encoder|base))?|(load|download)_weights", False),
+    Download(r"(encoder|backbone|pretrained)_weights|weights(_backbone)?", None),
+    Download(r"(pretrained|weights|checkpoint)_url", None),
+)
+
+
+class Argument(NamedTuple):
+    """Modest values for a constructor argument.
+
+    Only those that suit the argument's annotation are tried. `role` says what in a given input
+    overrules them, and a value of the type `Spatial` is repeated for each spatial axis.
+    """
+
+    names: str
+    values: tuple[Any, ...]
+    role: str = ""
+
+
+class Spatial(NamedTuple):
+    """A shape: the sizes `before`, then `size` once for each spatial axis."""
+
+    size: int
+    before: tuple[int, ...] = ()
+
+
+ARGUMENTS = (
+    # What comes in.
+    Argument(rf"spatial_dims?|{_COUNT}(spatial_)?dims|ndims?|dimensions", (2, 3), "rank"),
+    Argument(rf"{_COUNT}(chans|electrodes|leads)", (22, 2), "channels"),
+    Argument(_CHANNELS, (3, 1, 2), "channels"),
+    Argument(_IMAGE_SIZE, (Spatial(96), 224, Spatial(64), 256), "spatial"),
+    Argument("(in|input)_shape", (Spatial(64, (1,)), Spatial(64)), "shape"),
+    Argument(rf"{_COUNT}(times|samples|timesteps)", (1000, 3000), "length"),
+    Argument(rf"{_LENGTH}|max_(seq_)?len(gth)?|block_size|n_ctx", (128,), "length"),
+    Argument(rf"{_COUNT}(mels|mel_bins|mfcc)", (80,)),
+    Argument(rf"{_COUNT}frames", (16,)),
+    Argument(_FEATURES, (64,), "features"),
+    Argument("sfreq", (250, 100)),
+    Argument("sampl(e|ing)_(rate|freq(uency)?)|sr|fs", (16000, 250)),
+    Argument(rf"(\w+_)?vocab(ulary)?(_size)?|{_COUNT}(tokens?|symbols|words|embeddings)", (1000,)),
+    # What goes out.
+    Argument(rf"({_COUNT})?(classes|labels|outputs|targets|actions|tags)|n_?class", (10, 2)),
+    Argument(r"(\w+_)?(out|output)_?(channels?|chans?|ch|nc)|c_out|label_nc", (2, 3)),
+    Argument("(out|output)_?(features|dims?|size)|(d|dim)_out(put)?|pred_len|horizon", (10,)),
+    Argument("(out|output)_shape", ((10,),)),
+    Argument("sources|stems", (["a", "b"], 2)),
+    # The layers between.
+    Argument(r"(latent|z|noise)_(size|dims?|channels|shape)|nz", (16, (16,))),
+    Argument("start_shape", (Spatial(8, (16,)),)),
+    Argument(r"patch_(size|len)", (16, 8)),
+    Argument(r"(\w+_)?kernel_sizes?", (3, (3, 3, 3, 3), (2, 2, 2))),
+    Argument(r"(\w+_)?strides", ((2, 2, 2), (2, 2, 2, 2), (1, 2, 2, 2))),
+    Argument("stride|groups|dilation", (1,)),
+    Argument(rf"(\w+_)?({_COUNT})?heads?", (4, (4, 4, 4, 4))),
+    Argument(r"(\w+_)?(mlp|ffn?|feedforward|intermediate)_(dim|size)|(d|dim)_ff\w*", (256,)),
+    Argument(r"dim_feedforward", (256,)),
+    Argument(r"(\w+_)?(hidden|embed(ding)?|emb|model)_?(dims?|sizes?|units)?", (64, (64, 64))),
+    Argument(rf"(\w+_)?dim|d_(model|hidden|embed)|{_COUNT}(hid(den)?|embd|units)", (64,)),
+    Argument(
+        r"(\w+_)?(channels|features|filters|planes|inplanes|widths|dims)|\w*channel\w*",
+        ((16, 32, 64, 128), 16),
+    ),
+    Argument("layers|depths|blocks", ((2, 2, 2, 2), 2)),
+    Argument(rf"(\w+_)?depth|{_COUNT}(\w+_)?(layers?|blocks|levels|stages|scales)\w*", (3, 2)),
+    Argument(r"(\w+_)?(dropout|drop)(_\w+)?", (0.1,)),
+    Argument("(backbone|encoder)(_name)?", ("resnet18",)),
+    Argument("(rnn|cell)_type", ("LSTM",)),
+)
+
+
+class Size(NamedTuple):
+    """An axis of an input, which the forms below name by its role."""
+
+    role: str
+    #: The attributes, config entries and constructor arguments that declare its size.
+    declared_as: str
+    usual: tuple[int, ...]
+    #: Its place in a declaration that holds several sizes, and how many that must hold.
+    place: tuple[int, int] | None = None
+    #: Axes of one family are resized together. Axes of none are fixed by a layer's weights.
+    family: str = ""
+
+
+_IMAGE, _VOLUME = (224, 256, 512, 64, 32), (96, 64, 128, 32)
+SIZES = (
+    Size("channels", _CHANNELS, (3, 1)),
+    Size("features", f"{_FEATURES}|d_model|hidden_size|embed_dim", (64,)),
+    Size("context", "cross_attention_dim|context_dim|encoder_hidden_size|hidden_size", (768,)),
+    Size(
+        "bands",
+        rf"{_COUNT}(mels|mel_bins|freq)|feature_size|input_feat\w*|feature_projection_input_dim",
+        (80, 128),
+    ),
+    Size("height", f"{_IMAGE_SIZE}|(image|img)_height", _IMAGE, (0, 2), "image"),
+    Size("width", f"{_IMAGE_SIZE}|(image|img)_width", _IMAGE, (1, 2), "image"),
+    Size("slices", _IMAGE_SIZE, _VOLUME, (0, 3), "volume"),
+    Size("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
+    Size("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
+    Size("frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"),
+    Size("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
+    Size("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
+    # These two stay named in the input, as long as they keep their first size.
+    Size("T", "", (16, 64, 256, 1024), None, "tokens"),
+    Size("B", "", (2, 1)),
+)
+
+IMAGE = "float[B,channels,height,width]"
+VOLUME = "float[B,channels,slices,rows,columns]"
+VIDEO = "float[B,channels,frames,height,width]"
+FRAMES = "float[B,frames,channels,height,width]"
+SIGNAL = "float[B,channels,steps]"
+WAVEFORM = "float[B,samples]"
+AUDIO = "float[B,channels,samples]"
+TOKENS = "int64[B,T]"
+VECTOR = "float[B,features]"
+SEQUENCE = "float[B,T,features]"
+#: The forms that are tried last, for a model that gives no clue.
+ANY = (IMAGE, VECTOR, SEQUENCE, TOKENS, SIGNAL, VOLUME, WAVEFORM)
+
+
+class Input(NamedTuple):
+    """What a parameter of `forward` takes."""
+
+    names: str
+    forms: tuple[str, ...]
+    #: It is the model's data, and is given even where its default is None.
+    main: bool = False
+
+
+INPUTS = (
+    Input("(decoder_|qformer_)?input_ids", (TOKENS, "int64[B,T,channels]"), main=True),
+    Input("pixel_values", (IMAGE, FRAMES, VIDEO, "float[B,1,channels,height,width]"), main=True),
+    Input("pixel_values_videos", (FRAMES, VIDEO), main=True),
+    Input("input_features", ("float[B,bands,steps]", "float[B,steps,bands]"), main=True),
+    Input("input_values", (WAVEFORM, "float[B,1,samples]", AUDIO, "float[B,steps,bands]"), True),
+    Input(r"(\w+_)?(lengths?|lens?)", ("int64[B]",)),
+    Input("(time_?steps?|t|time|sigmas?|noise_levels?)", ("int64[B]", "float[B]")),
+    Input("(class_)?labels?|class_ids?|y|freq", ("int64[B]", "int64[B,T]")),
+    Input("targets", (TOKENS,)),
+    Input(r"(\w+_)?(tokens?|ids|idx|indices|words|text)", (TOKENS,)),
+    Input(r"(\w+_)?attention_mask", (TOKENS,)),
+    Input(r"\w*observed_mask", ("float[B,steps,channels]", "float[B,steps]")),
+    Input(r"\w*(mask|padding)", ("bool[B,T]", "bool[B,steps]", "bool[B,samples]")),
+    Input("(past|future)_values", ("float[B,steps,channels]", "float[B,steps]")),
+    Input(r"encoder_hidden_states|context|memory", ("float[B,T,context]", SEQUENCE)),
+    Input(r"hidden_states|\w+_embeds|embeddings", (SEQUENCE, "float[B,features,steps]")),
+    Input(r"\w*(mel|spec)(gram|trogram|_specgram)?s?", ("float[B,bands,steps]",)),
+    Input(r"waveforms?|wavs?|audio|speech", (WAVEFORM, "float[B,1,samples]", AUDIO)),
+    Input(r"videos?|clips?", (VIDEO, FRAMES)),
+    Input(r"(\w+_)?(images?|imgs?)\d?", (IMAGE, VOLUME)),
+    Input("edge_index", ("int64[2,T]",)),
+)
+
+#: The words by which docstrings and annotations name an axis, and the role of each.
+AXIS_WORDS = (
+    ("b|n|bs|n_batch|batch(_?size)?", "B"),
+    (f"c|ch|channels?|{_CHANNELS}", "channels"),
+    ("h|height", "height"),
+    ("w|width", "width"),
+    ("depth", "slices"),
+    (rf"({_COUNT})?(mels?|freqs?|frequency|mel_bins)", "bands"),
+    (rf"[def]|dim|features?|\w+_dim|hidden(_size)?|d_model|{_FEATURES}", "features"),
+    ("[tls]|seq|tokens|seq(uence)?_len(gth)?", "T"),
+    (rf"({_COUNT})?(times?|frames?|samples|steps|length)|\w+_length", "steps"),
+)
+
+#: Attributes and arguments that declare a whole input shape, with or without its batch axis.
+SHAPE_NAMES = "(input|in|latent)_(shape|size)"
+#: Attributes that hold a model's settings, and an attribute of those that holds further ones.
+CONFIG_NAMES = ("config", "cfg", "hparams", "pretrained_cfg", "default_cfg")
+PART_CONFIG = r"\w+_config"
+
+_Row = TypeVar("_Row", Download, Argument, Input)
+
+
+def matches(names: str, name: str) -> bool:
+    """Whether `name` is one of a row's `names`."""
+    return re.fullmatch(names, name.lower()) is not None
+
+
+def row_for(table: Iterable[_Row], name: str) -> _Row | None:
+    """The first row of `table` that knows `name`."""
+    return next((row for row in table if matches(row.names, name)), None)

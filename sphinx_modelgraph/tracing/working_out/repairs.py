@@ -1,0 +1,153 @@
+"""Better guesses, from the way in which a trial run failed."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torch import nn
+
+from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
+from sphinx_modelgraph.tracing.working_out.layers import demand_of
+
+#: Sizes that authors choose, preferred where an estimate comes close to one.
+_ROUND_SIZES = (8, 16, 28, 32, 48, 64, 84, 96, 112, 128, 160, 192, 224, 256, 299, 320, 384, 512)
+_MOST_ELEMENTS = 2**27
+_TOO_SMALL = re.compile(
+    r"too (small|short)|greater than actual input|more than 1 (value|spatial)|maximum size for"
+    r"|padding size should be less|smaller than kernel|at least \d|non-zero|expected 0 < n_fft",
+    re.IGNORECASE,
+)
+_DISAGREEMENT = re.compile(r"tensor a \((\d+)\).*tensor b \((\d+)\)|\(\d+x(\d+) and (\d+)x\d+\)")
+_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.]\w)|(?<=\dx)\d+|\d+(?=x\d)")
+
+
+class Setback(NamedTuple):
+    """How a trial run failed."""
+
+    message: str
+    #: The number of operations that ran first.
+    progress: int
+    #: The innermost module that was running, and the shape of the first tensor that it got.
+    layer: nn.Module | None = None
+    shape: tuple[int, ...] = ()
+
+
+class Repairs:
+    """Remembers what sizes reached a layer, so that each estimate improves on the last."""
+
+    def __init__(self) -> None:
+        #: For a place and an axis: each size of the axis, and the size that then arrived there.
+        self._arrivals: dict[tuple[object, ...], dict[int, int]] = {}
+
+    def of(self, guess: Guess, setback: Setback) -> Iterator[Guess]:
+        """Guesses that might get past `setback`, the likeliest first."""
+        for repaired in self._candidates(guess, setback):
+            shapes = (shape for name in repaired.forms for shape in repaired.shapes(name))
+            if all(0 < math.prod(shape) <= _MOST_ELEMENTS for shape in shapes):
+                yield repaired
+
+    def _candidates(self, guess: Guess, setback: Setback) -> Iterator[Guess]:
+        demand, shape = demand_of(setback.layer), setback.shape
+        if _TOO_SMALL.search(setback.message):
+            for roles in families(guess):
+                factor = 4 if len(roles) == 1 else 2
+                yield guess.resized({role: factor * guess.sizes[role] for role in roles})
+            return
+        if demand and demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
+            yield from self._reconciled(guess, shape[demand.axis], demand.size, setback.layer)
+        if demand:
+            # A layer that was given an input as it came says which form that input should have.
+            reached = [name for name in guess.forms if shape in guess.shapes(name)]
+            sizes = {demand.role: demand.size} if demand.size else {}
+            for name in reversed(reached if len(guess.forms) > 1 else ()):
+                form = demand.forms[0]
+                yield guess.reformed({name: form.replace(demand.role or "?", str(demand.size))})
+            if reached:
+                yield guess.reformed(dict.fromkeys(reached, demand.forms[0])).resized(sizes)
+            return
+        if pair := _DISAGREEMENT.search(setback.message):
+            one, other = (int(number) for number in pair.groups() if number)
+            yield from self._reconciled(guess, one, other, setback.progress)
+            if pair[1]:
+                yield from self._reconciled(guess, other, one, setback.progress)
+        else:
+            yield from _as_the_message_says(guess, setback.message)
+
+    def _reconciled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
+        """Guesses under which `wanted` might arrive where `got` did."""
+        if not (got and wanted):
+            return
+        roles = [role for role in guess.roles() if role != "B"]
+        for role in roles:
+            if guess.sizes[role] == got:
+                yield guess.resized({role: wanted})
+                yield guess.resized(dict.fromkeys(_alike(guess, role), wanted))
+        for role in roles:
+            # Inputs are often joined, or cut into patches, on their way to the first layer.
+            size, rest = divmod(guess.sizes[role] * wanted, got)
+            if not (ROLES[role].family or rest or got % guess.sizes[role]):
+                yield guess.resized({role: size})
+        for family in families(guess):
+            seen = self._arrivals.setdefault((place, wanted, *family), {})
+            seen[guess.sizes[family[0]]] = got
+            for size in _estimates(seen, guess.sizes[family[0]], wanted, len(family)):
+                yield guess.resized(dict.fromkeys(family, size))
+
+
+def families(guess: Guess) -> list[list[str]]:
+    """The axes of `guess` that may have any size, grouped as they are resized together."""
+    grouped: dict[str, list[str]] = {}
+    for role in guess.roles():
+        if family := ROLES[role].family:
+            grouped.setdefault(family, []).append(role)
+    return sorted(grouped.values(), key=len, reverse=True)
+
+
+def _alike(guess: Guess, role: str) -> list[str]:
+    return next((family for family in families(guess) if role in family), [role])
+
+
+def _estimates(seen: dict[int, int], last: int, wanted: int, axes: int) -> list[int]:
+    """Sizes for `axes` equal axes. What arrives grows about as their product, less a margin."""
+
+    def side(count: int) -> float:
+        return float(count ** (1 / axes))
+
+    estimate = last * side(wanted) / side(seen[last])
+    if others := [size for size in seen if seen[size] != seen[last]]:
+        other = min(others, key=lambda size: abs(seen[size] - wanted))
+        slope = (last - other) / (side(seen[last]) - side(seen[other]))
+        estimate = last + slope * (side(wanted) - side(seen[last]))
+    elif len(seen) > 1:
+        return []  # This axis has no say in what arrives.
+    lowest = max((size for size in seen if seen[size] < wanted), default=0)
+    highest = min((size for size in seen if seen[size] > wanted), default=math.inf)
+    near = [size for size in _ROUND_SIZES if axes > 1 and abs(size - estimate) <= 0.15 * estimate]
+    near.sort(key=lambda size: abs(size - estimate))
+    halfway = [(lowest + int(highest)) // 2] if lowest and highest < math.inf else []
+    return [size for size in (*near[:1], round(estimate), *halfway) if lowest < size < highest]
+
+
+def _as_the_message_says(guess: Guess, message: str) -> Iterator[Guess]:
+    """Many errors name the size that came and the one that was due: "3000, but found 256"."""
+    numbers = list(dict.fromkeys(int(number) for number in _NUMBER.findall(message)))
+    if len(numbers) > 8:
+        return
+    roles = [role for role in guess.roles() if role != "B"]
+    own = {guess.sizes[role] for role in guess.roles()}
+    due = [number for number in numbers if number and number not in own]
+    blamed = [role for role in roles if guess.sizes[role] in numbers]
+    if re.search("divisible|multiple of", message):
+        for family in families(guess):
+            for step in due[:2]:
+                yield guess.resized({r: -(-guess.sizes[r] // step) * step for r in family})
+        return
+    # An error that gives only what was due may name the axis in words.
+    blamed = blamed or [role for role in roles if role.rstrip("s") in message.lower()]
+    for role in blamed:
+        family = _alike(guess, role)
+        if 1 < len(family) <= len(due):
+            yield guess.resized(dict(zip(family, due, strict=False)))
+        for number in due[:2]:
+            yield guess.resized(dict.fromkeys(family, number))
