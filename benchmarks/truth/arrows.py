@@ -1,0 +1,239 @@
+"""Checks of flow: arrows, what a box spans, and what is hidden between boxes."""
+
+import re
+from collections import Counter, defaultdict
+from math import prod
+
+from benchmarks.truth.evidence import Tensor
+from benchmarks.truth.reading import PanelReading
+
+# Operations that hand on their operand's values.
+_VIEW = re.compile(
+    r"(unsafe_)?view.*|reshape.*|(un)?flatten|ravel|permute|transpose|t|m_?t|swap(axes|dims)"
+    r"|move(dim|axis)|(un)?squeeze|expand.*|broadcast.*|contiguous|repeat.*|tile|rearrange|atleast.*"
+    r"|to|to_?copy|type.*|float|half|double|bfloat16|long|int|bool|cpu|as_(tensor|subclass)"
+    r"|clone|detach|data|alias|identity|requires_grad|.*pad.*|unsafeview"
+)
+_CUT = re.compile(r"getitem|slice|select|narrow|(unsafe_|tensor_)?(split.*|chunk)|unbind")
+
+
+def check_flow(reading: PanelReading) -> None:
+    counts = Counter([*reading.panel.hidden, *(n for box in reading.boxes for n in box.nodes)])
+    twice = [node for node, count in counts.items() if count > 1]
+    reading.expect(not twice, "coverage", None, f"{twice[:3]} are in several places")
+    _check_arrows(reading)
+    if any(box.form == "entry" for box in reading.boxes):
+        return
+    for index in range(len(reading.boxes)):
+        _check_taps(reading, index)
+        _check_source(reading, index)
+        _check_operands(reading, index)
+    _check_hidden(reading)
+    _check_pieces(reading)
+    _check_torch_layers(reading)
+
+
+def _name(reading: PanelReading, node: str) -> str:
+    return reading.evidence.nodes[node].op.lower().strip("_")
+
+
+def _check_arrows(reading: PanelReading) -> None:
+    boxes, flows = reading.boxes, reading.flows
+    drawn = set()
+    for arrow in reading.panel.arrows:
+        source, target = ends = arrow.source, arrow.target
+        drawn.add(ends)
+        if not (boxes[source].nodes and boxes[target].nodes):
+            holds = _crosses_border(reading, source, target)
+        elif arrow.kind == "value":
+            readers = reading.evidence.value_readers
+            holds = any(reading.held[target].intersection(readers[n]) for n in boxes[source].nodes)
+        else:
+            holds = ends in flows
+        reading.expect(holds, "arrow", target, f"nothing flows from [{reading.words(source)}]")
+        if source > target and boxes[source].form != "entry":
+            why = f"data leaves it for [{reading.words(source)}] and comes back"
+            reading.expect(_repeated_together(reading, source, target), "span", target, why)
+    for source, target in sorted(flows):
+        is_stated = (source, target) in drawn or _is_next_repeat(reading, source, target)
+        reading.expect(is_stated, "path", target, f"no arrow from [{reading.words(source)}]")
+
+
+def _crosses_border(reading: PanelReading, source: int, target: int) -> bool:
+    """Whether data crosses the border of a block's panel where an arrow at a pill says so."""
+    evidence = reading.evidence
+    box, links = (target, evidence.takes) if reading.held[target] else (source, evidence.feeds)
+    todo = list(reading.held[box])
+    seen = set(todo)
+    for node in todo:
+        for other, _ in links[node]:
+            if other in reading.hidden and other not in seen:
+                seen.add(other)
+                todo.append(other)
+            elif other not in reading.hidden and other not in reading.owner:
+                if evidence.nodes[other].kind not in ("parameter", "buffer"):
+                    return True
+    # A block may hand a tensor straight through, or return one that nothing reads.
+    return not todo or (box == source and any(not evidence.feeds[node] for node in todo))
+
+
+def _repeated_together(reading: PanelReading, one: int, other: int) -> list[int]:
+    """The counted frames around both of two boxes."""
+    first, second = (reading.frames(reading.boxes[box].frame) for box in (one, other))
+    return [f for f in first if f in second and reading.panel.frames[f].repeat > 1]
+
+
+def _is_next_repeat(reading: PanelReading, source: int, target: int) -> bool:
+    """Whether a counted frame states a flow: what leaves one repeat enters the next."""
+    for frame in _repeated_together(reading, source, target):
+        inside = {i for i, box in enumerate(reading.boxes) if frame in reading.frames(box.frame)}
+        is_entry = not inside.issuperset(reading.incoming[target])
+        is_exit = any(a.source == source and a.target not in inside for a in reading.panel.arrows)
+        if is_entry and is_exit and not reading.panel.frames[frame].is_parallel:
+            return True
+    return False
+
+
+def _check_taps(reading: PanelReading, index: int) -> None:
+    """Nothing outside may read from the middle of a stack, or of layers fused in one box."""
+    box, evidence = reading.boxes[index], reading.evidence
+    if box.form != "card" or reading.copies(box.frame) > 1:
+        return
+    members = reading.members(index, box.title[0].text)
+    if box.repeat > 1 and len(box.title) == 1 and len(members) == box.repeat:
+        held = reading.held[index]
+        exits = [
+            reading.readers(held.intersection(evidence.ops_of[m])) - {index} for m in members[:-1]
+        ]
+        is_even = all(each == exits[0] for each in exits)
+        reading.expect(is_even, "span", index, "only some members feed a box outside")
+    elif box.repeat == 1 and len(box.title) > 1 and len(reading.ops(index)) == len(box.title):
+        if not box.has_inside and members:
+            taps = reading.readers(set(reading.ops(index)[:-1])) - {index}
+            reading.expect(not taps, "span", index, "another box reads from between its layers")
+
+
+def _check_source(reading: PanelReading, index: int) -> None:
+    """A box that no arrow reaches must say where its data comes from."""
+    box, nodes = reading.boxes[index], reading.evidence.nodes
+    if box.family == "input" or reading.incoming[index] or box.alert:
+        return
+    ops = reading.ops(index)
+    # A box with no operand but its own weights makes its data itself.
+    held = reading.parameters[index]
+    taken = [s for op in ops for s, _ in reading.evidence.takes[op] if s not in reading.held[index]]
+    is_maker = ops and all(nodes[source].name in held for source in taken)
+    is_named = box.form == "junction" or (ops and not reading.calls(index) and box.path)
+    says = re.search(r"\bfrom |^\S+ \| = |\| = ", reading.words(index))
+    reading.expect(
+        says or is_maker or is_named, "source", index, "no arrow or word gives its source"
+    )
+
+
+def _check_operands(reading: PanelReading, index: int) -> None:
+    """A junction must name what it takes besides its arrows, as it takes it."""
+    box, evidence = reading.boxes[index], reading.evidence
+    if box.form != "junction" or evidence.graph.tracer == "autograd":
+        return
+    words = reading.words(index)
+    op = reading.ops(index)[0]
+    if len(reading.incoming[index]) == 1 and len(evidence.takes[op]) > 1 and words in "+−×÷":
+        (source,) = reading.incoming[index]
+        is_one = len(reading.ops(source)) == 1 or len(set(evidence.takes[op])) == 1
+        reading.expect(not is_one, "operand", index, "it has one arrow and names no other operand")
+    for source, _ in evidence.takes[op]:
+        if source in evidence.reached or not evidence.read_by([source], reading.hidden):
+            continue
+        while source in reading.hidden and _hands_on(reading, source) and evidence.takes[source]:
+            source = evidence.takes[source][0][0]
+        if source in reading.hidden:
+            beside = words.replace(box.heading, "", 1) if len(box.heading) == 1 else words
+            is_formula = re.search(r"[(\[²@+−×÷]", beside)
+            why = f"its operand is computed by {_name(reading, source)}"
+            reading.expect(is_formula, "operand", index, why)
+
+
+def _hands_on(reading: PanelReading, op: str) -> bool:
+    """Whether an operation leaves the values of its first operand as they are."""
+    node, name = reading.evidence.nodes[op], _name(reading, op)
+    neutral = {"add": ("0", "0.0")}.get(name.lstrip("i"), ("1", "1.0"))
+    is_neutral = re.fullmatch(r"i?(add|mul|div|truediv)", name) and node.arguments in neutral
+    if name.startswith(("cat", "concat")):
+        shapes = [reading.evidence.result(t).shape for t in reading.evidence.takes[op]]
+        return node.outputs[0].shape in shapes
+    return bool(node.inert or is_neutral or _VIEW.fullmatch(name) or _CUT.fullmatch(name))
+
+
+def _check_hidden(reading: PanelReading) -> None:
+    """Between two boxes, a hidden operation may compute masks and indices, but never features."""
+    evidence = reading.evidence
+    real: set[str] = set()
+    whole: set[str] = set()
+    for node in sorted([*reading.owner, *reading.hidden], key=evidence.order.get):
+        outputs, name = evidence.nodes[node].outputs, evidence.nodes[node].name
+        dtype = (outputs[0].dtype if outputs else "") or ""
+        sources = {source for source, _ in evidence.takes[node]}
+        if node in reading.owner:
+            if evidence.nodes[node].kind != "input" or not re.search("mask|position", name):
+                is_data = node in evidence.reached and dtype not in ("", "bool")
+                if is_data and reading.boxes[reading.owner[node]].family not in ("block",):
+                    (real if "float" in dtype else whole).add(node)
+            continue
+        takes_real, takes_whole = bool(sources & real), bool(sources & whole)
+        if not (takes_real or takes_whole):
+            continue
+        if _hands_on(reading, node):
+            (real if takes_real else whole).add(node)
+            reading.expect(True, "hidden", None, "")
+        elif takes_real or "float" in dtype or _name(reading, node) == "one_hot":
+            why = f"{_name(reading, node)} in {evidence.nodes[node].module!r} changes the data"
+            is_read = reading.readers({node}) and dtype
+            reading.expect(not is_read, "hidden", None, why)
+        elif dtype != "bool":
+            whole.add(node)
+
+
+def _check_pieces(reading: PanelReading) -> None:
+    """Boxes whose arrows start at one tensor must not read different slices of it."""
+    evidence = reading.evidence
+    pieces: dict[Tensor, dict[int, set[tuple[object, ...]]]] = defaultdict(dict)
+    for op, box in reading.owner.items():
+        for tensor in evidence.takes[op]:
+            cuts: list[object] = []
+            while tensor[0] in reading.hidden and _hands_on(reading, tensor[0]):
+                if len(taken := evidence.takes[tensor[0]]) != 1:
+                    break
+                sizes = [prod(evidence.result(t).shape or ()) for t in (tensor, taken[0])]
+                if sizes[0] < sizes[1]:
+                    cuts.append((evidence.nodes[tensor[0]].arguments, tensor[1]))
+                tensor = taken[0]
+            is_data = "float" in (evidence.result(tensor).dtype or "")
+            if (
+                is_data
+                and tensor[0] in evidence.reached
+                and reading.owner.get(tensor[0], box) != box
+            ):
+                # The members of one box are branches too.
+                branch = op if reading.boxes[box].repeat > 1 else box
+                pieces[tensor].setdefault(branch, set()).add(tuple(cuts))
+    for tensor, taken in pieces.items():
+        if len(taken) > 1 and "mask" not in evidence.nodes[tensor[0]].name:
+            is_same = len({frozenset(cuts) for cuts in taken.values()}) == 1
+            why = "its readers get different slices of it"
+            reading.expect(is_same, "hidden", reading.owner[tensor[0]], why)
+
+
+def _check_torch_layers(reading: PanelReading) -> None:
+    """A layer of torch.nn with no layers inside it is one box."""
+    evidence = reading.evidence
+    boxes: dict[str, set[int]] = defaultdict(set)
+    for op, box in reading.owner.items():
+        if evidence.nodes[op].kind == "op" and evidence.nodes[op].call_id in evidence.calls:
+            boxes[evidence.nodes[op].call_id].add(box)
+    for call, found in boxes.items():
+        module = evidence.module_of(call)
+        is_leaf = all(evidence.nodes[op].call_id == call for op in evidence.ops_of[call])
+        is_subject = all(evidence.nodes[op].call_id == call for op in reading.owner)
+        if call and is_leaf and module.symbol.startswith("torch.nn.modules") and not is_subject:
+            why = f"the {module.type} {module.path} is in {len(found)} boxes"
+            reading.expect(len(found) == 1, "layer", None, why)

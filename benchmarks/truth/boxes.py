@@ -1,0 +1,165 @@
+"""Checks of what boxes and frames say: names, shapes, counts, settings, parameters and FLOPs."""
+
+import re
+from collections.abc import Sequence
+
+from benchmarks.truth.evidence import SHAPE, has_shape, is_under, rounds_to
+from benchmarks.truth.reading import PanelReading
+from benchmarks.truth.settings import layer_settings
+
+_NUMBER = r"([\d,.]+ ?[kMBGTPE]?)"
+
+
+def check_boxes(reading: PanelReading) -> None:
+    for index, box in enumerate(reading.boxes):
+        _check_shapes(reading, index)
+        if box.form == "pill" or not reading.ops(index):
+            continue
+        _check_costs(reading, index)
+        if box.form == "card":
+            _check_counts(reading, index)
+            _check_settings(reading, index)
+            _check_path(reading, index)
+    for index in range(len(reading.panel.frames)):
+        _check_frame(reading, index)
+
+
+def _stated_shape(text: str) -> str:
+    found = SHAPE.match(text.rpartition(": ")[2])
+    is_shape = found and re.search(r"\d|×|^scalar$|^[A-Z]$", found[0])
+    return (
+        found[0] if is_shape and not re.fullmatch(r"(b?float|u?int|complex)\d+", found[0]) else ""
+    )
+
+
+def _check_shapes(reading: PanelReading, index: int) -> None:
+    box, evidence = reading.boxes[index], reading.evidence
+    if not box.results:
+        return
+    if box.form == "pill" and not box.nodes:
+        inside = {*reading.owner, *reading.hidden}
+        entering = [t for node in inside for t in evidence.takes[node] if t[0] not in inside]
+        results = [*map(evidence.result, entering)] if box.family == "input" else []
+        results = results or evidence.leaving(inside)
+    elif box.form in ("pill", "entry"):
+        results = evidence.results(box.nodes)
+    else:
+        results = evidence.leaving(reading.ops(index))
+    for shape in filter(None, map(_stated_shape, box.results)):
+        holds = any(has_shape(result, shape) for result in results)
+        reading.expect(holds, "shape", index, f"no tensor of {shape} leaves it")
+    shape = _stated_shape(box.results[0])
+    # A stack states the shape after its last member, and any other repeat that of each member.
+    is_for_all = "parallel" in reading.words(index) or box.repeat == 1 < reading.copies(box.frame)
+    if shape and is_for_all and box.form == "card" and not (box.has_inside and box.title[1:]):
+        for member in reading.members(index, box.title[-1].text):
+            holds = any(has_shape(r, shape) for r in evidence.results(evidence.ops_of[member]))
+            reading.expect(holds, "shape", index, f"{member} gives no {shape}")
+
+
+def _check_counts(reading: PanelReading, index: int) -> None:
+    box, evidence = reading.boxes[index], reading.evidence
+    times = box.repeat * reading.copies(box.frame)
+    for name in box.title:
+        kind, _, inner = name.text.partition(" ×")
+        if kind not in evidence.classes or not name.symbol.endswith(kind):
+            continue
+        count, stated = len(reading.members(index, kind)), times * int(inner or 1)
+        if reading.is_occasional(index):
+            holds = 0 < count <= stated
+        else:
+            # A title of several names says that each of them is in every repeat.
+            holds = count == stated if len(box.title) == 1 else count >= stated
+        reading.expect(holds, "count", index, f"it holds {count} {kind}, not {stated}")
+    for stated, kind in re.findall(r"(\d+) ?× (\w+)", " | ".join([*box.remarks, *box.lines])):
+        if kind in evidence.classes and times == 1:
+            calls = [c for c in reading.calls(index) if evidence.module_of(c).type == kind]
+            calls = calls[1:] if kind == box.title[0].text else calls
+            count = len(evidence.outermost(calls))
+            reading.expect(count == int(stated), "count", index, f"it holds {count} {kind}")
+
+
+def _check_frame(reading: PanelReading, index: int) -> None:
+    frame, evidence = reading.panel.frames[index], reading.evidence
+    inside = [i for i, box in enumerate(reading.boxes) if index in reading.frames(box.frame)]
+    if frame.title not in evidence.classes or not inside:
+        return
+    ops = {op for box in inside for op in reading.ops(box)}
+    calls = evidence.calls_in(ops, reading.hidden)
+    count = len(evidence.outermost([c for c in calls if evidence.module_of(c).type == frame.title]))
+    stated = reading.copies(index)
+    why = f"the frame {frame.title} {frame.path} holds {count} of them, not {stated}"
+    reading.expect(count == stated or not ops, "count", None, why)
+
+
+def _check_settings(reading: PanelReading, index: int) -> None:
+    box, evidence = reading.boxes[index], reading.evidence
+    layers = [[*map(evidence.module_of, reading.members(index, name.text))] for name in box.title]
+    for phrase, holds in layer_settings(box.settings, layers):
+        reading.expect(holds, "setting", index, f"not all its layers have {phrase}")
+    ops = reading.ops(index)
+    taken = [evidence.result(tensor) for op in ops for tensor in evidence.takes[op]]
+    if weight := re.match(r"weight (\S+)", box.settings):
+        holds = any(has_shape(result, weight[1]) for result in taken)
+        reading.expect(holds, "setting", index, f"it takes no tensor of {weight[1]}")
+    # Whether these are read rightly off the flow is measured against configs, by another benchmark.
+    sizes = {size for result in [*taken, *evidence.results(ops)] for size in result.shape or ()}
+    sizes |= {evidence.module_of(call).facts.get("heads") for call in reading.calls(index)}
+    for count, what in re.findall(r"(\d+) ((?:KV )?heads?)\b", reading.words(index)):
+        # Heads may share an axis with the batch, or with the size of a head.
+        holds = any(size and size % int(count) == 0 for size in sizes)
+        reading.expect(holds, "setting", index, f"no axis in it can hold {count} {what}")
+
+
+def _named_modules(reading: PanelReading, index: int) -> list[str]:
+    """The calls in a box whose path ends as the box's does."""
+    path, evidence = reading.boxes[index].path.lstrip("…"), reading.evidence
+    calls = [c for c in reading.calls(index) if f".{evidence.calls[c].module}".endswith(f".{path}")]
+    return evidence.outermost(calls) if path else []
+
+
+def _check_path(reading: PanelReading, index: int) -> None:
+    """One module's name must not stand beside the shape or the count of others."""
+    box, evidence = reading.boxes[index], reading.evidence
+    named = _named_modules(reading, index)
+    if not named:
+        return
+    own = {op for call in named for op in evidence.ops_of[call]}
+    others = [op for op in reading.ops(index) if op not in own]
+    # A norm or an activation may be fused to the named layer, but nothing else with a cost.
+    costly = [evidence.nodes[op].module for op in others if evidence.nodes[op].flops]
+    reading.expect(not costly, "name", index, f"it also holds {costly[:2]}")
+    if shape := _stated_shape(box.results[0]) if box.results and others else "":
+        holds = any(has_shape(result, shape) for result in evidence.results(own))
+        reading.expect(holds, "name", index, f"{shape} is the shape of another layer")
+
+
+def _check_costs(reading: PanelReading, index: int) -> None:
+    box, evidence = reading.boxes[index], reading.evidence
+    ops = reading.ops(index)
+    # In a counted frame, a number is for all repeats, or for the one that the box names.
+    readings: list[Sequence[str]] = [ops]
+    if reading.copies(box.frame) > 1:
+        paths = [line for line in box.tooltip if line in evidence.modules]
+        parent = paths[0].rpartition(".")[0] if paths else ""
+        first = [op for op in ops if is_under(evidence.nodes[op].module, parent)]
+        readings += [first, ops[: len(ops) // reading.copies(box.frame)]]
+        readings += [evidence.ops_of[call] for call in evidence.outermost(reading.calls(index))[:1]]
+    for line in [*(text for text, _ in box.details), *box.tooltip]:
+        if stated := re.match(rf"{_NUMBER} parameters?\b", line):
+            counts = [evidence.count(evidence.read_by(each, reading.hidden)) for each in readings]
+            # A weight may also be prepared outside the panel, where this cannot see what is hidden.
+            holds = any(rounds_to(stated[1], count) for count in counts) or any(
+                rounds_to(stated[1], evidence.count(evidence.read_by(each, reading.preparation)))
+                for each in readings
+            )
+            reading.expect(holds, "parameters", index, f"it reads {counts[0]:,}, not {stated[1]}")
+        elif stated := re.match(rf"FLOPs: {_NUMBER}(?<! )", line):
+            is_per_sample = "per sample" in line
+            costs = [
+                evidence.sample_flops(each) if is_per_sample else (evidence.flops(each),)
+                for each in readings
+            ]
+            holds = any(rounds_to(stated[1], *cost) for cost in costs)
+            holds = holds and (is_per_sample or "B" not in evidence.graph.dims)
+            reading.expect(holds, "flops", index, f"it costs {costs[0][0]:,.0f}, not {line!r}")

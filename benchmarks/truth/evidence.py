@@ -1,0 +1,185 @@
+"""The facts of a graph that statements are checked against, and the record of the checks."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sphinx_modelgraph.graph import Graph, Module, Result
+
+#: A node's id, and the number of one of its results.
+Tensor = tuple[str, int]
+SHAPE = re.compile(r"(?:[\w…·+/*()−-]+×)*[\w…·+/*()−-]+")
+_UNITS = {"": 1, "k": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18}
+
+
+class Falsehood(NamedTuple):
+    """A statement that the graph does not bear out."""
+
+    kind: str
+    where: str
+    why: str
+
+
+@dataclass
+class Report:
+    """How many statements of each kind were checked, and those that were false."""
+
+    checked: Counter[str] = field(default_factory=Counter)
+    false: list[Falsehood] = field(default_factory=list)
+
+    def expect(self, holds: object, kind: str, where: str, why: str) -> None:
+        self.checked[kind] += 1
+        if not holds:
+            self.false.append(Falsehood(kind, where, why))
+
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of statement that were false."""
+        return {each.kind for each in self.false}
+
+
+class Evidence:
+    """A graph, indexed by the ids of its nodes and calls."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = {node.id: node for node in graph.nodes}
+        self.order = {node.id: index for index, node in enumerate(graph.nodes)}
+        self.modules = {module.path: module for module in graph.modules}
+        self.classes = {module.type for module in graph.modules}
+        self.sizes = {w.name: w.size for module in graph.modules for w in module.weights}
+        self.takes: dict[str, list[Tensor]] = defaultdict(list)
+        self.feeds: dict[str, list[Tensor]] = defaultdict(list)
+        self.value_readers: dict[str, list[str]] = defaultdict(list)
+        for edge in graph.edges:
+            if edge.kind == "tensor":
+                self.takes[edge.target].append((edge.source, edge.output))
+                self.feeds[edge.source].append((edge.target, edge.output))
+            else:
+                self.value_readers[edge.source].append(edge.target)
+        self.calls = {call.id: call for call in graph.calls}
+        #: For each call, the chain of calls that led to it, from the outermost to itself.
+        self.chain: dict[str, list[str]] = {"": []}
+        for call in graph.calls:
+            if call.id:
+                self.chain[call.id] = [*self.chain[call.parent or ""], call.id]
+        self.ops_of: dict[str, list[str]] = defaultdict(list)
+        for node in graph.nodes:
+            for call_id in self.chain.get(node.call_id, ()) if node.kind == "op" else ():
+                self.ops_of[call_id].append(node.id)
+        #: The nodes that an input reaches.
+        self.reached: set[str] = set()
+        for node in graph.nodes:
+            if node.kind == "input" or any(s in self.reached for s, _ in self.takes[node.id]):
+                self.reached.add(node.id)
+        #: The operations that no input reaches, but for those of layers that count their weights.
+        self.preparation: set[str] = set()
+        layers: set[str] = set()
+        for node in graph.nodes:
+            if node.op in ("embedding", "linear") or any(
+                s in layers for s, _ in self.takes[node.id]
+            ):
+                layers.add(node.id)
+            elif node.kind == "op" and node.id not in self.reached:
+                self.preparation.add(node.id)
+
+    def result(self, tensor: Tensor) -> Result:
+        outputs = self.nodes[tensor[0]].outputs
+        return outputs[tensor[1]] if tensor[1] < len(outputs) else Result()
+
+    def results(self, nodes: Iterable[str]) -> list[Result]:
+        return [result for node in nodes for result in self.nodes[node].outputs]
+
+    def module_of(self, call: str) -> Module:
+        path = self.calls[call].module
+        return self.modules.get(path) or Module(path, "Module")
+
+    def calls_in(self, nodes: Collection[str], ignored: Collection[str] = ()) -> list[str]:
+        """The calls that run nothing but `nodes` and `ignored`, outer and earlier ones first."""
+        ops = sorted((n for n in nodes if self.nodes[n].kind == "op"), key=self.order.__getitem__)
+        touched = {c: None for op in ops for c in self.chain.get(self.nodes[op].call_id, ())}
+        return [c for c in touched if all(op in nodes or op in ignored for op in self.ops_of[c])]
+
+    def outermost(self, calls: Collection[str]) -> list[str]:
+        """Those of `calls` that no other of them made."""
+        given = set(calls)
+        return [call for call in calls if given.isdisjoint(self.chain[call][:-1])]
+
+    def leaving(self, nodes: Collection[str]) -> list[Result]:
+        """What `nodes` hand on to others, or leave unread."""
+        inside = set(nodes)
+        return [
+            result
+            for node in nodes
+            for number, result in enumerate(self.nodes[node].outputs)
+            if not (readers := [r for r, output in self.feeds[node] if output == number])
+            or not inside.issuperset(readers)
+        ]
+
+    def held(self, path: str) -> set[str]:
+        """The names of the parameters in a module and in those below it."""
+        below = (m for m in self.graph.modules if is_under(m.path, path))
+        return {weight.name for module in below for weight in module.weights}
+
+    def read_by(self, nodes: Iterable[str], through: Collection[str] = ()) -> set[str]:
+        """The parameters that `nodes` read, themselves or by way of the nodes in `through`."""
+        names: set[str] = set()
+        todo = list(nodes)
+        seen = set(todo)
+        for node in map(self.nodes.__getitem__, todo):
+            if node.kind == "op" and node.form == "module":
+                names |= self.held(node.module)
+            for source, _ in self.takes[node.id]:
+                if self.nodes[source].kind == "parameter":
+                    names.add(self.nodes[source].name)
+                elif source in through and source not in seen:
+                    seen.add(source)
+                    todo.append(source)
+        return names & self.sizes.keys()
+
+    def count(self, parameters: Iterable[str]) -> int:
+        return sum(self.sizes[name] for name in parameters)
+
+    def flops(self, nodes: Iterable[str]) -> int:
+        return sum(self.nodes[node].flops or 0 for node in nodes)
+
+    def sample_flops(self, nodes: Collection[str]) -> tuple[float, float]:
+        """The least and the most that `nodes` can cost for one sample.
+
+        They differ only for work that no input reaches, and for results with two batch axes.
+        """
+        name = "B" if "B" in self.graph.dims else "N"
+        batch = self.graph.dims.get(name, 1)
+        least = most = 0.0
+        for node in map(self.nodes.__getitem__, nodes):
+            axes = sum(name in axis for result in node.outputs[:1] for axis in result.axes)
+            least += (node.flops or 0) // batch ** max(1, axes)
+            most += (node.flops or 0) / (batch if axes else 1)
+        return least, most
+
+
+def is_under(path: str, outer: str) -> bool:
+    """Whether the module at `path` is that at `outer`, or lies inside it."""
+    return not outer or f"{path}.".startswith(f"{outer}.")
+
+
+def has_shape(result: Result, text: str) -> bool:
+    """Whether `text`, such as "B×…×56", is a spelling of the result's shape."""
+    if result.shape is None:
+        return (result.value or "").startswith(text.rstrip("…"))
+    sizes = [] if text == "scalar" else text.split("×")
+    actual = result.axes or tuple(map(str, result.shape))
+    return len(sizes) == len(actual) and all(
+        size in (axis, "…") for size, axis in zip(sizes, actual, strict=True)
+    )
+
+
+def rounds_to(text: str, least: float, most: float | None = None) -> bool:
+    """Whether "25.6M", "8.18 G" or "1,024" states a number from `least` to `most`."""
+    number, unit = re.fullmatch(r"([\d,.]+) ?([kMBGTPE]?)", text).groups()
+    stated = float(number.replace(",", "")) * _UNITS[unit]
+    # Three significant digits are shown, but for zeros at the end.
+    error = 0.5001 * 10.0 ** (len(str(int(stated))) - 3) if unit else 0
+    return least - error <= stated <= (least if most is None else most) + error
