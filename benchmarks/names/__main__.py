@@ -17,6 +17,7 @@ import statistics
 import sys
 import time
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from multiprocessing.connection import Connection
@@ -39,7 +40,7 @@ class Verdict(NamedTuple):
 
     seconds: float
     error: str = ""
-    worked_out: dict[str, str] = {}
+    worked_out: Mapping[str, str] = {}
     digest: str = ""
 
 

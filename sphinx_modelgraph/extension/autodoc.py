@@ -13,7 +13,11 @@ from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
 from sphinx_modelgraph.errors import RequestError, suggest
-from sphinx_modelgraph.extension.directive_uses import directive_uses, modelgraph_slot
+from sphinx_modelgraph.extension.directive_uses import (
+    directive_uses,
+    modelgraph_slot,
+    optional_figure,
+)
 from sphinx_modelgraph.extension.directives import add_caption, fill_holder, numbered
 from sphinx_modelgraph.extension.orders import Context
 from sphinx_modelgraph.extension.patterns import match_patterns
@@ -31,16 +35,24 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
     match = match_patterns(settings.autodoc, name)
     if not match.wanted or _has_figure(content):
         return
+    for opt_out in match.overruled:
+        logger.info(
+            "modelgraph: %s is built although %r opts out, because %r is more specific. "
+            "To leave it out, opt out by its whole name.",
+            name,
+            opt_out.glob,
+            match.patterns[-1].glob,
+        )
 
     context = Context(settings)
     order: Order | Problem
     try:
-        order = context.order([context.documented(name)], "", {}, "drawing")
+        order = context.order([context.documented(name, {})], "", {}, "drawing")
         order = replace(order, optional=not match.named)
     except RequestError as error:
         order = Problem.of(error)
     options = context.merged(name, {})
-    figure = nodes.figure()
+    figure = nodes.figure() if match.named else optional_figure()
     figure.source, figure.line = _place(app, signature, content)
     fill_holder(figure, app.env, order, options)
     if caption := options.get("caption"):
@@ -77,6 +89,15 @@ def _remark_on_idle_patterns(app: Sphinx, env: BuildEnvironment) -> None:
             logger.info("modelgraph: nothing documented matches %r.%s", pattern.glob, hint)
 
 
+def _reread_if_reordered(app: Sphinx, env: BuildEnvironment, *changes: object) -> list[str]:
+    """The last of two equal patterns wins, but to Sphinx a reordered dict has not changed."""
+    globs = [pattern.glob for pattern in settings_of(app.config).autodoc]
+    before = vars(env).get("modelgraph_pattern_order", globs)
+    vars(env)["modelgraph_pattern_order"] = globs
+    return sorted(env.found_docs) if before != globs else []
+
+
 def setup_autodoc(app: Sphinx) -> None:
+    app.connect("env-get-outdated", _reread_if_reordered)
     app.connect("object-description-transform", _add_figure)
     app.connect("env-updated", _remark_on_idle_patterns)

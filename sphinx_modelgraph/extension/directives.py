@@ -1,4 +1,4 @@
-"""`modelgraph` and `modelgraph-table`. They only take an order; `build` fills it."""
+"""`modelgraph` and `modelgraph-table`. They leave an order, which `build` fills later."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,14 @@ from sphinx_modelgraph.extension.orders import Context, check_one_source
 from sphinx_modelgraph.extension.patterns import Options
 from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.syntax import Typed, read_directive
-from sphinx_modelgraph.request import is_pattern, parse_options, parse_target, split_targets
+from sphinx_modelgraph.extension.translation import offer_for_translation, setup_translation
+from sphinx_modelgraph.request import (
+    OPTIONS,
+    is_pattern,
+    parse_options,
+    parse_target,
+    split_targets,
+)
 from sphinx_modelgraph.runner import Form, Order, Problem, digest
 
 
@@ -34,13 +41,14 @@ class _ModelDirective(SphinxDirective):
         context = Context(settings_of(self.config), self.env.ref_context.get("py:module") or "")
         targets, body = self.read_targets(typed)
         if not targets and not body and (name := self._documented_name()):
-            targets = [context.documented(name)]
+            targets = [context.documented(name, _readable_options(typed))]
         order: Order | Problem
         try:
             if typed.error:
                 raise typed.error
             options = parse_options(typed.options)
-            check_one_source(targets, body)
+            check_one_source(targets, body, options)
+            self.check_options(options)
             order = context.order(targets, body, options, self.form(targets))
         except RequestError as error:
             options, order = _readable_options(typed), Problem.of(error)
@@ -64,6 +72,9 @@ class _ModelDirective(SphinxDirective):
     def form(self, targets: list[str]) -> Form:
         raise NotImplementedError
 
+    def check_options(self, options: Options) -> None:
+        """Raise for an option that this kind of directive would have to ignore."""
+
     def _documented_name(self) -> str:
         """The class or function in whose description the directive stands."""
         module, owner = (self.env.ref_context.get(key) for key in ("py:module", "py:class"))
@@ -79,6 +90,11 @@ class _ModelDirective(SphinxDirective):
 
 class FigureDirective(_ModelDirective):
     holder = nodes.figure
+
+    def check_options(self, options: Options) -> None:
+        for name in options:
+            if OPTIONS[name].group == "table":
+                raise RequestError(f"The option {name!r} belongs on modelgraph-table.")
 
     def form(self, targets: list[str]) -> Form:
         if targets and is_pattern(targets[0]):
@@ -114,7 +130,9 @@ def fill_holder(
         alt=options.get("alt", ""),
         width=options.get("width", ""),
     )
-    holder += modelgraph_slot(use=use)
+    slot = modelgraph_slot(use=use)
+    holder += slot
+    offer_for_translation(slot)
     holder["classes"] += filter(None, map(nodes.make_id, options.get("class", ())))
     if "align" in options:
         holder["align"] = options["align"]
@@ -153,3 +171,4 @@ def _is_target(text: str) -> bool:
 def setup_directives(app: Sphinx) -> None:
     app.add_directive("modelgraph", FigureDirective)
     app.add_directive("modelgraph-table", TableDirective)
+    setup_translation(app)

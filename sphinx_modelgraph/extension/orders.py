@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import RequestError
-from sphinx_modelgraph.extension.patterns import Match, Options, match_patterns
+from sphinx_modelgraph.extension.patterns import Match, Options, by_specificity, match_patterns
 from sphinx_modelgraph.extension.settings import Settings
 from sphinx_modelgraph.request import (
+    Rules,
     TraceRequest,
+    full_names,
     is_pattern,
     make_request,
     make_view,
-    parse_target,
+    trace_layer,
 )
 from sphinx_modelgraph.runner import Form, Order
 
@@ -31,13 +33,15 @@ class Context:
         return {name: value for layer in layers for name, value in layer.items()}
 
     def order(self, targets: list[str], body: str, options: Options, form: Form) -> Order:
+        """The order for a directive's targets, or for its Python body."""
         requests = tuple(self._request(target, body, options) for target in targets or [""])
         alone = targets[0] if len(targets) == 1 else ""
-        return Order(requests, make_view(*self._layers(alone, options)), form)
+        view = make_view(*self._layers(alone, options))
+        return Order(requests, view, form, rules=self._rules(targets, options))
 
-    def documented(self, name: str) -> str:
+    def documented(self, name: str, options: Options) -> str:
         """The target for the documented object `name`."""
-        arguments = self._match(name).arguments
+        arguments = self.merged(name, options).get("arguments")
         return f"{name}({arguments})" if arguments else name
 
     def _layers(self, target: str, options: Options) -> list[Options]:
@@ -45,23 +49,40 @@ class Context:
         return [self.settings.defaults, *self._match(target).layers, options]
 
     def _match(self, target: str) -> Match:
-        name = target.partition("(")[0].strip().replace(":", ".")
-        names = [name, f"{self.scope}.{name}"] if self.scope else [name]
-        return match_patterns(self.settings.autodoc, *names) if name else Match()
+        return match_patterns(self.settings.autodoc, *full_names(target, self.scope))
+
+    def _rules(self, targets: list[str], options: Options) -> Rules:
+        """Any pattern may turn out to name one of a glob's matches."""
+        patterns = by_specificity(self.settings.autodoc)
+        if not any(map(is_pattern, targets)):
+            matching = [pattern for target in targets for pattern in self._match(target).patterns]
+            patterns = tuple(pattern for pattern in patterns if pattern in matching)
+        layers = tuple((p.glob, trace_layer(p.options)) for p in patterns if p.options)
+        if not layers:
+            return Rules()
+        return Rules(trace_layer(self.settings.defaults), layers, trace_layer(options))
 
     def _request(self, target: str, body: str, options: Options) -> TraceRequest:
+        """The request without the patterns' `arguments`, under which a trace may be stored."""
         # A plain name from the scope's own package needs no scope, and so shares its trace.
         absolute = "(" not in target and target.startswith(self.scope.partition(".")[0] + ".")
         scope = "" if absolute else self.scope
-        layers = self._layers(target, options)
+        patterns = (
+            {name: value for name, value in layer.items() if name != "arguments"}
+            for layer in self._match(target).layers
+        )
+        layers = [self.settings.defaults, *patterns, options]
         if not is_pattern(target):
             return make_request(*layers, target=target, body=body, scope=scope)
         glob, bracket, rest = target.partition("(")
-        call = repr(parse_target("model" + bracket + rest)).removeprefix("model")
-        return replace(make_request(*layers, scope=scope), target=glob.strip() + call)
+        request = make_request(*layers, target="model" + bracket + rest, scope=scope)
+        return replace(request, target=glob.strip() + request.target.removeprefix("model"))
 
 
-def check_one_source(targets: list[str], body: str) -> None:
+def check_one_source(targets: list[str], body: str, options: Options) -> None:
+    """Raise unless the directive says in exactly one way where its model comes from."""
+    if body and not targets and options.get("arguments"):
+        raise RequestError("A Python body builds its model itself, so it takes no 'arguments'.")
     if targets and body:
         raise RequestError(
             f"The directive has both a target, {targets[0]!r}, and a Python body. Keep one of "

@@ -19,7 +19,15 @@ _YAML_RULE = re.compile(r"-{3,}\s*")
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)\'""", re.DOTALL)
 _TARGETS = re.compile(r"\s*\w+[.:][\w*?[]")
 _PYTHON = re.compile(r"^(import \w|from [\w.]+ import |model = )", re.MULTILINE)
+_IMPORT = re.compile(r"^(import \w|from [\w.]+ import )[^=\n]*$", re.MULTILINE)
 _PROSE = ("caption", "alt")
+_EDITS = ("labels", "groups", "notes")
+#: Options whose entries are written "left = right", and in YAML "left: right".
+_PAIRED = (*_EDITS, "values", "arguments")
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*\'"""
+_YAML_PAIR = re.compile(rf"({_STRING}|[^=:'\"]+?)\s*:(?:\s+|$)(.*)")
+_YAML_WORDS = {"true": "True", "false": "False", "null": "None"}
+_YAML_ITEM = re.compile(rf"(?:(?<!\w)(?:{_STRING})|\[[^\[\]]*\]|\([^()]*\)|[^,])+")
 
 
 @dataclass
@@ -52,7 +60,8 @@ def read_directive(argument: str, content: Sequence[str], markdown: bool) -> Typ
 
 
 def _add(typed: Typed, name: str, text: str, markdown: bool) -> None:
-    if name not in _PROSE and _PYTHON.search(text):
+    # In "model = Backbone", `model` may as well be the path of a submodule.
+    if name not in _PROSE and (_IMPORT if name in _PAIRED else _PYTHON).search(text):
         raise RequestError("Put a blank line before the Python body, after any options.")
     if name and (markdown or name not in _PROSE) and (quoted := _QUOTED.fullmatch(text)):
         double, single = quoted.groups()
@@ -97,6 +106,8 @@ def _take_yaml(lines: list[str], entries: list[tuple[str, str]]) -> list[str]:
         name, text = entries[-1]
         if match := _YAML_KEY.match(line):
             entries.append((match[1], _yaml_value(match[1], match[2].strip())))
+        elif name in _PAIRED and not line.lstrip().startswith("#"):
+            entries[-1] = name, f"{text}\n{_yaml_entry(name, line.strip().removeprefix('- '))}"
         elif name not in _PROSE and line.lstrip().startswith("- "):
             item = line.lstrip()[2:].strip("'\" ")
             # A list of sizes is one shape, and a list of shapes is several tensors.
@@ -109,8 +120,25 @@ def _take_yaml(lines: list[str], entries: list[tuple[str, str]]) -> list[str]:
 
 def _yaml_value(name: str, text: str) -> str:
     """The value on a key's own line, without YAML's marks of a block, a list or a comment."""
-    if name not in _PROSE:
+    if name not in (*_PROSE, *_EDITS):
         text = re.sub(r"\s+#[^'\"]*$", "", text)
+    if name in _PAIRED and re.fullmatch(r"\[.*\]|\{.*\}", text):
+        return "\n".join(_yaml_entry(name, item.strip()) for item in _YAML_ITEM.findall(text[1:-1]))
     if name not in (*_PROSE, "input") and re.fullmatch(r"\[.*\]|\{.*\}", text):
         return re.sub(r"['\"]", "", text[1:-1]).replace(":", "=")
     return "" if re.fullmatch(r"[|>][+-]?", text) else text
+
+
+def _yaml_entry(name: str, text: str) -> str:
+    """One "left: right" of a YAML mapping as "left = right". Other text stays as it is."""
+    pair = _YAML_PAIR.fullmatch(text)
+    if pair is None:
+        return text
+    left, right = pair.groups()
+    if name == "groups" and re.fullmatch(r"\[.*\]", right):
+        right = re.sub(r"['\"]", "", right[1:-1])
+    elif name in _EDITS and ";" in right and not _QUOTED.fullmatch(right):
+        right = repr(right)
+    elif name not in _EDITS:
+        left, right = left.strip("'\""), _YAML_WORDS.get(right, right)
+    return f"{left} = {right}"

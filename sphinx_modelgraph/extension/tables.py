@@ -7,7 +7,7 @@ from docutils import nodes
 from sphinx_modelgraph.extension.directive_uses import modelgraph_slot
 from sphinx_modelgraph.extension.latex import breakable, fit_table
 from sphinx_modelgraph.extension.links import Linker
-from sphinx_modelgraph.layout.table import Row, Table
+from sphinx_modelgraph.view.tables import Row, Table
 
 TABLE_CLASS = "modelgraph-table"
 
@@ -25,13 +25,13 @@ def fill_table(slot: modelgraph_slot, table: Table, linker: Linker, format: str)
             node += nodes.entry("", nodes.paragraph("", "", *cell), classes=classes)
         return node
 
-    def first_cell(line: Row) -> list[nodes.Node]:
-        label = text(line.cells[0])
-        if line.symbol in table.symbols:
+    def cell_of(line: Row, number: int) -> list[nodes.Node]:
+        label = text(line.cells[number])
+        if table.columns[number].is_name and line.symbol in table.symbols:
             label = linker.linked(line.symbol, table.symbols[line.symbol], label)
         return label
 
-    body = [row([first_cell(line), *map(text, line.cells[1:])]) for line in table.rows]
+    body = [row([cell_of(line, n) for n in range(len(line.cells))]) for line in table.rows]
     if table.total:
         body.append(row([[nodes.strong("", cell)] if cell else [] for cell in table.total.cells]))
     head = row([[nodes.Text(column.title)] for column in table.columns])

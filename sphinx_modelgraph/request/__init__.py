@@ -17,7 +17,7 @@ from sphinx_modelgraph.request.requests import (
     make_request,
     make_view,
 )
-from sphinx_modelgraph.request.rules import Rules
+from sphinx_modelgraph.request.rules import Rules, full_names, trace_layer
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
 from sphinx_modelgraph.request.target import CallOf, Name, parse_target
 from sphinx_modelgraph.request.target_lists import is_pattern, split_targets
@@ -37,6 +37,7 @@ __all__ = [
     "ViewOptions",
     "check_axes",
     "format_bytes",
+    "full_names",
     "is_pattern",
     "make_request",
     "make_view",
@@ -47,4 +48,5 @@ __all__ = [
     "read_values",
     "split_line",
     "split_targets",
+    "trace_layer",
 ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sphinx_modelgraph.request import TraceRequest, ViewOptions, is_pattern
+from sphinx_modelgraph.request import Rules, TraceRequest, ViewOptions, is_pattern
 from sphinx_modelgraph.runner.cache import cache_key
 from sphinx_modelgraph.runner.jobs import (
     Failed,
@@ -43,6 +43,8 @@ class Order(Struct, frozen=True):
     form: Form
     #: A pattern chose the target, so it is no error if that is not a model.
     optional: bool = False
+    #: What the patterns of conf.py add to a request, once its target is known.
+    rules: Rules = Rules()
 
 
 @dataclass(frozen=True)

@@ -111,10 +111,10 @@ class KeywordSearch:
 
     def _plans(self) -> list[_Plan]:
         function = self._construction.function
-        found = [
-            *islice(self._useful(examples.documented_calls(function)), _MOST_EXAMPLES),
-            *islice(self._useful(examples.calls_in_source(function)), _MOST_EXAMPLES),
-        ]
+        found = list(islice(self._useful(examples.documented_calls(function)), _MOST_EXAMPLES))
+        if len(self.needed) > 1:
+            # Several arguments must agree with each other, as they do in the library's own calls.
+            found += islice(self._useful(examples.calls_in_source(function)), _MOST_EXAMPLES)
         if any(self._configs(name) for name in self.needed):
             found = []
         following = (True, False) if self._shape else (False,)
