@@ -1,7 +1,9 @@
 """Layer families, which decide a box's colour and which layers may share a box."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 
 # family: (pattern for operation names, pattern for the words of a class name). First match wins.
 _FAMILIES = {
@@ -68,3 +70,14 @@ def family_of_class(*names: str) -> str:
             if pattern.search(words):
                 return family
     return ""
+
+
+def class_words(name: str) -> list[str]:
+    """The words of a class's name: "Qwen3MoeMLP" is "Qwen3", "Moe" and "MLP"."""
+    return re.findall(r"[A-Z]+(?![a-z])[^A-Za-z]*|[A-Z]?[^A-Z]+", name)
+
+
+def shared_start(names: Sequence[Sequence[str]]) -> list[str]:
+    """The words with which all of `names` begin."""
+    columns = zip(*names, strict=False)
+    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]

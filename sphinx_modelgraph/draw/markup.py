@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sphinx_modelgraph.draw.drawing import Drawing, DrawnPanel
 from sphinx_modelgraph.draw.svg import LINK
-from sphinx_modelgraph.layout.fitting.page import WIDEST
+from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.view.wording.text import listed, plural
 
 #: The folder with modelgraph.css and modelgraph.js.

@@ -3,11 +3,16 @@
 from functools import cached_property
 
 from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.analysis.enclosing import ScopeTree
+from sphinx_modelgraph.analysis.facts import ModelFacts, facts_from
 from sphinx_modelgraph.analysis.flow import Flow
-from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
+from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing, hidden_kinds
 from sphinx_modelgraph.analysis.scopes import select_scope
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.edits import apply_edits
+from sphinx_modelgraph.view.simplify.marking import mark_mechanisms
 from sphinx_modelgraph.view.simplify.outline import Outline
 from sphinx_modelgraph.view.wording.labels import Labeller
 
@@ -22,8 +27,8 @@ class ViewContext:
         self.graph, self.view = graph, view
         self.flow = Flow(graph)
         self.scope, self.warnings = select_scope(self.flow, view)
-        hides = "plumbing" in view.hide if is_complete else "plumbing" not in view.show
-        self.plumbing = Plumbing(self.flow, hides)
+        self.plumbing = Plumbing(self.flow, hidden_kinds(view, is_complete))
+        self.warnings += apply_edits(self.scope, self.plumbing, view)
         self.costs = Costs(self.plumbing)
         details = {"shapes", "paths", "notes", *view.show} - set(view.hide)
         self.labeller = Labeller(self.plumbing, self.costs, details)
@@ -31,7 +36,23 @@ class ViewContext:
     @cached_property
     def outline(self) -> Outline:
         """The tree of items that a simplified view chooses its boxes from."""
+        hidden = self.plumbing.reasons
+        if KINDS["indices"] in self.plumbing.kinds:
+            routing = (op for mechanism in self.mechanisms for op in mechanism.routing)
+            hidden.update(dict.fromkeys(routing, KINDS["indices"]))
+        tree = ScopeTree(self.scope, self.flow, hidden)
+        mark_mechanisms(tree, self.mechanisms, keeps_modules=isinstance(self.view.depth, int))
         return Outline(self.plumbing, self.scope, self.view)
+
+    @cached_property
+    def mechanisms(self) -> list[Mechanism]:
+        """The mechanisms of the whole run."""
+        return find_mechanisms(self.flow)
+
+    @cached_property
+    def facts(self) -> ModelFacts:
+        """The facts of the whole run, as `Trace.facts` gives them."""
+        return facts_from(self.flow, self.mechanisms)
 
 
 def wants_every_node(graph: Graph, view: ViewOptions) -> bool:

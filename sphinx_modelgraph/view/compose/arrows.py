@@ -1,36 +1,79 @@
 """The arrows of a panel: tensors, numbers, loops, and those that dense fan-in leaves implied."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 
-from sphinx_modelgraph.analysis.plumbing import Plumbing, reads_data
-from sphinx_modelgraph.view.figure import Arrow
-from sphinx_modelgraph.view.simplify.wiring import Level
+from sphinx_modelgraph.analysis.plumbing import KINDS, reads_data
+from sphinx_modelgraph.view.compose.arrow_labels import arrow_labels
+from sphinx_modelgraph.view.compose.contents import Region
+from sphinx_modelgraph.view.figure import Arrow, Box, Frame
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.wiring import Level, readers
+from sphinx_modelgraph.view.wording.labels import Labeller
 
 # Fan-in is dense when this many boxes each take this many results that reach them anyway.
 _DENSE_BOXES, _DENSE_ARROWS = 3, 3
 
 
-def arrows_of(level: Level, plumbing: Plumbing) -> list[Arrow]:
+def arrows_of(level: Level, labeller: Labeller) -> list[Arrow]:
     """The arrows between the items of `level`, by their position in it."""
-    items, flow = list(level.sources), plumbing.flow
+    items, flow, plumbing = list(level.sources), labeller.flow, labeller.plumbing
+    labels = arrow_labels(level, labeller)
     index = {item: number for number, item in enumerate(items)}
     arrows = {}
     for item, sources in level.sources.items():
         for source in sources:
+            if _only_routes(source, item, labeller):
+                continue
             ends = index[source], index[item]
-            arrows[ends] = Arrow(*ends, "tensor" if ends[0] < ends[1] else "loop")
+            label = labels.get((source, item), "")
+            arrows[ends] = Arrow(*ends, "tensor" if ends[0] < ends[1] else "loop", label)
     owner = {op: index[item] for item in items for op in item.ops}
     for op, target in owner.items():
         for node, _ in flow.values[op]:
             # Sizes are plumbing, but a number read out of a tensor is data.
             is_data = reads_data(flow.nodes[op]) or reads_data(flow.nodes[node])
-            is_shown = not plumbing.hides or (
+            is_shown = KINDS["sizes"] not in plumbing.kinds or (
                 is_data and plumbing.reasons.keys().isdisjoint((node, op))
             )
             if is_shown and owner.get(node, target) != target:
                 arrows.setdefault((owner[node], target), Arrow(owner[node], target, "value"))
     return _thinned(list(arrows.values()))
+
+
+def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:
+    """Whether a router sends `target` only its choice of experts, which its own box states."""
+    router = source.first or source
+    if not (router.mechanism and router.mechanism.kind == "router"):
+        return False
+    dtypes = {outlet: labeller.flow.result(outlet).dtype or "" for outlet in router.results}
+    weights = [outlet for outlet, dtype in dtypes.items() if "float" in dtype]
+    return not target.is_pill and readers(labeller.plumbing, weights).isdisjoint(target.ops)
+
+
+def without_mirrored_loops(
+    arrows: list[Arrow], boxes: Sequence[Box], frames: Sequence[Frame], regions: Sequence[Region]
+) -> list[Arrow]:
+    """Leave out the arrows that a frame's count implies: from its exit back to its entries.
+
+    A loop over time keeps them, since its carried state is what the figure is about.
+    """
+    for number, region in enumerate(regions):
+        if not region.fold or region.fold.mechanism or region.fold.order != "series":
+            continue
+        within = {number}
+        for index, frame in enumerate(frames):
+            within |= {index} if frame.parent in within else set()
+        inside = {index for index, box in enumerate(boxes) if box.frame in within}
+        entries = {a.target for a in arrows if a.target in inside and a.source not in inside}
+        exits = {a.source for a in arrows if a.source in inside and a.target not in inside}
+        arrows = [
+            arrow
+            for arrow in arrows
+            if not (arrow.kind == "loop" and arrow.source in exits and arrow.target in entries)
+        ]
+    return arrows
 
 
 def _thinned(arrows: list[Arrow]) -> list[Arrow]:

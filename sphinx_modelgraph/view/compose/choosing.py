@@ -1,179 +1,253 @@
 """Which blocks a panel opens. This offers the candidates, and layout keeps those that fit."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from string import digits
+from typing import NamedTuple
 
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
+from sphinx_modelgraph.view.compose.traits import (
+    is_borrowed,
+    is_stack,
+    is_stage,
+    is_wrapper,
+    side_by_side,
+    spans_scales,
+)
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.differences import typical
+from sphinx_modelgraph.view.simplify.items import Item, typical
 
 # In boxes: a model this small is drawn whole, and a panel this thin opens one more level.
 _SMALL, _THIN, _AMPLE = 16, 4, 12
-_MOST_ROWS = 48
+# The most boxes in a counted frame, in an overview that has room to spare, and in a table.
+_MOST_FRAMED, _MOST_WITH_EXTRAS, _MOST_ROWS = 14, 24, 48
 _MAJOR_SHARE = 0.25
+
+#: Items that open together or not at all.
+Batch = Sequence[Item]
+
+
+class Candidate(NamedTuple):
+    """Contents that a panel could have, and the items that are open in them."""
+
+    contents: Contents
+    opened: frozenset[Item]
+    #: It has so many side edges that it says less than before, unless they can be drawn level.
+    is_tangled: bool = False
 
 
 class Chooser:
     """Opens the blocks of one panel, a few at a time. `best` is what has been accepted so far."""
 
     def __init__(self, context: ViewContext, subject: Item, is_overview: bool = False) -> None:
-        self._outline, self._costs = context.outline, context.costs
-        self._subject, self._is_overview = subject, is_overview
-        self._opened: set[Item] = set()
-        self._offered: set[Item] = set()
-        self.best = contents_of(self._outline, subject)
+        self._context, self._subject, self._is_overview = context, subject, is_overview
+        self._tried: set[Item] = set()
+        self.best = Candidate(contents_of(context.outline, subject), frozenset())
 
-    def whole(self) -> Contents | None:
-        """All of a small model; None if it is not small."""
-        every = _whole(self._subject) if self._is_overview else None
-        return None if every is None else contents_of(self._outline, self._subject, every)
+    def candidates(self, with_frames: bool = True) -> Iterator[Candidate]:
+        """Ever more open contents. Each builds on `best`, which the caller sets to one that fits.
 
-    def candidates(self) -> Iterator[Contents]:
-        """Ever more open contents. Each builds on the last one that was passed to `accept`."""
-        tried: set[Item] = set()
-        while batches := self._next_to_open(tried):
+        Only `with_frames` are repeats opened.
+        """
+        if self._is_overview and (every := _whole(self._subject, with_frames)):
+            yield self._opening(every)
+        rules = [self._repeats, self._essential, self._main_stacks, self._thin, self._wrappers]
+        yield from self._by_rules(rules if with_frames else [self._essential, *rules[3:]])
+
+    def extras(self, kept_shut: Sequence[Item]) -> Iterator[Candidate]:
+        """Further candidates, for room that is left when the page has all that it needs."""
+        self._tried = set(kept_shut)
+        yield from self._by_rules([self._unique])
+
+    def _by_rules(self, rules: Sequence[Callable[[], list[Batch]]]) -> Iterator[Candidate]:
+        while batches := next(filter(None, (rule() for rule in rules)), None):
             before = self.best
             for batch in batches:
-                tried.update(batch)
-                self._offered = self._opened.union(batch)
-                candidate = contents_of(self._outline, self._subject, self._offered)
-                if not _is_tangled(candidate, before):
-                    yield candidate
+                self._tried.update(item.first or item for item in batch)
+                yield (candidate := self._opening(batch))
                 # Opening a wrapper around nearly all is progress, even if its inside is too large.
-                if len(batch) == 1 and self._wraps(batch[0], before):
-                    self.accept(candidate)
+                if len(batch) == 1 and self._wraps(batch[0], before.contents):
+                    self.best = candidate
                 if self.best is not before:
                     break
 
-    def accept(self, candidate: Contents) -> None:
-        """Keep the candidate that was offered last."""
-        self.best, self._opened = candidate, self._offered
+    def _opening(self, batch: Batch) -> Candidate:
+        opened = self.best.opened.union(item.first or item for item in batch)
+        contents = contents_of(self._context.outline, self._subject, opened)
+        is_repeat = all(item.count > 1 for item in batch)
+        return Candidate(contents, opened, not is_repeat and _is_tangled(contents, self.best[0]))
 
     def _wraps(self, block: Item, contents: Contents) -> bool:
-        share = self._costs.share(block, self._subject)
-        return len(contents.level.inner) == 1 or (block.is_container and share > 0.6)
+        is_all = len(contents.level.inner) == 1
+        return block.count == 1 and (is_all or (block.is_container and self._share(block) > 0.6))
 
-    def _next_to_open(self, tried: set[Item]) -> list[Sequence[Item]]:
-        """Sets of blocks to try to open, the best first."""
-        inner, is_overview = self.best.level.inner, self._is_overview
-        blocks = [item for item in inner if _can_open(item) and item not in tried]
-        if not blocks:
-            return []
-        classes = Counter(typical(item).type for item in inner)
-        folded = set().union(*map(_folded_classes, inner))
-        share = {block: self._costs.share(block, self._subject) for block in blocks}
-        stages = {block.type for block in blocks if is_stage(block)} - folded
-        common = self._outline.common_classes | folded
+    def _share(self, item: Item) -> float:
+        return self._context.costs.share(item, self._subject)
 
-        def is_unique(block: Item) -> bool:
-            return classes[block.type] == 1 and block.type not in common
+    def _untried(self) -> list[Item]:
+        return [i for i in self.best.contents.level.inner if (i.first or i) not in self._tried]
 
-        essential = [
+    def _blocks(self) -> list[Item]:
+        return [i for i in self._untried() if i.is_block and i.can_open and i.count == 1]
+
+    def _one_of_a_kind(self, blocks: Sequence[Item]) -> list[Item]:
+        """Those of `blocks` that have no like, which a panel of their own would serve better."""
+        contents = self.best.contents
+        classes = Counter(typical(item).type for item in contents.level.inner)
+        common = self._context.outline.common_classes | self._folded_classes()
+        towers = side_by_side(contents.level) if max(classes.values(), default=0) == 2 else {}
+        return [
             block
             for block in blocks
-            if block.is_container
-            or len(inner) == 1
-            or (is_overview and block.type in stages)
-            or (is_overview and is_unique(block) and share[block] >= _MAJOR_SHARE)
+            if block.type not in common and not contents.is_counted(block)
+            if classes[block.type] == 1 or any(b.type == block.type for b in towers.get(block, ()))
         ]
-        if essential:
-            # The stages have the first claim on the room.
-            essential = list(filter(is_stage, essential)) or essential
-            essential.sort(key=lambda block: -share[block])
-            kinds: dict[str, list[Item]] = {}
-            for block in essential:
-                # Blocks of a kind open together or not at all, as do the entries of one list.
-                name = block.path.rstrip(digits) if block.is_container else block.type
-                kinds.setdefault(name, []).append(block)
-            return [essential, *kinds.values()] if len(kinds) > 1 else [essential]
-        if is_overview:
-            blocks = [b for b in blocks if is_unique(b)]
-        if len(inner) <= _THIN and len(inner) + _growth(blocks) <= _AMPLE and blocks:
-            return [blocks]
-        # These say little more than "a residual connection around something".
-        wrappers = [b for b in blocks if _is_wrapper(b)]
+
+    def _folded_classes(self) -> set[str]:
+        return set().union(*map(_folded_classes, self.best.contents.level.inner))
+
+    def _repeats(self) -> list[Batch]:
+        """Repeats that no one name describes: experts, a loop, or several layers in turn."""
+        return [
+            [item]
+            for item in self._untried()
+            if item.count > 1 and (member := typical(item)).can_open
+            if (item.mechanism or not member.is_block) and len(member.parts) <= _MOST_FRAMED
+            if not (self._is_overview and self.best.contents.is_counted(item))
+            if item.mechanism or any(part.scope for part in member.walk())
+        ]
+
+    def _essential(self) -> list[Batch]:
+        """Containers, stages, and blocks that are a large part of the model."""
+        context, contents, blocks = self._context, self.best.contents, self._blocks()
+        found = [b for b in blocks if b.is_container or len(contents.level.inner) == 1]
+        if self._is_overview:
+            stages = {block.type for block in blocks if is_stage(block)} - self._folded_classes()
+            found += (b for b in blocks if b.type in stages and not contents.is_counted(b))
+            found += (
+                block
+                for block in self._one_of_a_kind(blocks)
+                if self._share(block) >= _MAJOR_SHARE or spans_scales(block, context)
+            )
+        found = list(dict.fromkeys(found))
+        # What is the model's own has the first claim on the room, and then the stages.
+        found.sort(key=lambda b: (is_borrowed(b, context), not is_stage(b), -self._share(b)))
+        batches = self._together(found)
+        return [found, *batches] if len(batches) > 1 else batches
+
+    def _together(self, blocks: Sequence[Item]) -> list[Batch]:
+        """Blocks of a kind open together, as do the entries of a list and parallel branches."""
+        beside = side_by_side(self.best.contents.level) if blocks[1:] else {}
+
+        def kind(block: Item) -> str:
+            return block.path.rstrip(digits) if block.is_container else block.type
+
+        batches: list[list[Item]] = []
+        for block in blocks:
+            peers = (
+                batch
+                for batch in batches
+                if kind(batch[0]) == kind(block) or beside[block].issuperset(batch)
+            )
+            if batch := next(peers, None):
+                batch.append(block)
+            else:
+                batches.append([block])
+        return list(batches)
+
+    def _main_stacks(self) -> list[Batch]:
+        """A model's one repeated block; or two, if they are towers or an encoder and a decoder."""
+        contents = self.best.contents
+        stacks = [i for i in contents.level.inner if is_stack(i) and not contents.is_counted(i)]
+        classes = {typical(stack).type for stack in stacks}
+        loose = [i for i in contents.level.inner if i.is_block and i.type in classes]
+        if not self._is_overview or len(stacks) not in (1, 2) or self._tried.intersection(stacks):
+            return []
+        if len(stacks) == 2 and stacks[1] not in side_by_side(contents.level)[stacks[0]]:
+            # Two stages of one class show the same block twice, unless the second has more in it.
+            sizes = {len(typical(stack).parts) for stack in stacks}
+            if len(classes) == len(sizes) == 1:
+                return []
+        is_main = sum(map(self._share, stacks)) >= _MAJOR_SHARE and len(loose) <= len(stacks) - 1
+        members = [typical(stack) for stack in stacks]
+        is_small = all(m.can_open and len(m.unwrapped()) <= _MOST_FRAMED for m in members)
+        is_series = all(stack.order == "series" for stack in stacks)
+        return [stacks] if is_main and is_small and is_series else []
+
+    def _thin(self) -> list[Batch]:
+        """All the blocks of a panel that has very few boxes."""
+        boxes, blocks = len(self.best.contents.level.inner), self._blocks()
+        blocks = [block for block in blocks if not block.mechanism]
+        blocks = self._one_of_a_kind(blocks) if self._is_overview else blocks
+        return [blocks] if blocks and boxes <= _THIN and boxes + _growth(blocks) <= _AMPLE else []
+
+    def _wrappers(self) -> list[Batch]:
+        blocks, contents = self._blocks(), self.best.contents
+        if self._is_overview:
+            blocks = self._one_of_a_kind(blocks) + list(filter(contents.is_counted, blocks))
+        wrappers = list(filter(is_wrapper, blocks))
         return [wrappers] if wrappers else []
+
+    def _unique(self) -> list[Batch]:
+        """Small blocks that are there once, such as a stem, embeddings or a head."""
+        room = _MOST_WITH_EXTRAS - len(self.best.contents.level.inner)
+        blocks = [
+            block
+            for block in self._one_of_a_kind(self._blocks())
+            if self._context.costs.parameters(block) and not block.mechanism
+        ]
+        blocks.sort(key=lambda block: (is_borrowed(block, self._context), -self._share(block)))
+        return [batch for batch in self._together(blocks) if _growth(batch) <= min(room, _AMPLE)]
 
 
 def table_contents(context: ViewContext) -> Contents:
     """The items that a table lists: as at the given depth, or else as many as read well."""
     chooser = Chooser(context, context.outline.root, is_overview=True)
-    if isinstance(context.view.depth, int):
-        return chooser.best
-    if whole := chooser.whole():
-        return whole
-    for candidate in chooser.candidates():
-        if len(candidate.level.inner) <= _MOST_ROWS:
-            chooser.accept(candidate)
-    return chooser.best
+    for candidate in () if isinstance(context.view.depth, int) else chooser.candidates(False):
+        if len(candidate.contents.level.inner) <= _MOST_ROWS and not candidate.is_tangled:
+            chooser.best = candidate
+    return chooser.best.contents
 
 
-def _can_open(item: Item) -> bool:
-    return item.kind == "block" and item.scope is not None and not item.scope.collapsed
-
-
-def _whole(subject: Item) -> set[Item] | None:
-    """The blocks to open to draw all of a small model; None if it is not small."""
-    opened: set[Item] = set()
+def _whole(subject: Item, may_open_stacks: bool) -> list[Item]:
+    """The blocks to open to draw all of a small model; none if it is not small."""
+    opened: list[Item] = []
     folded: set[str] = set()
     boxes = 0
     todo = list(subject.parts)
     while todo and boxes <= _SMALL:
         item = todo.pop()
-        if _can_open(item) or item.kind == "group":
-            opened.add(item)
+        if item.can_open and item.count == 1:
+            opened.append(item)
             todo += item.parts
         else:
             boxes += 1
             folded |= _folded_classes(item)
+    if boxes > _SMALL or (folded and may_open_stacks):
+        # A repeated block has the first claim on the room.
+        return []
     # A block whose like is folded nearby belongs in their panel.
-    return {b for b in opened if b.type not in folded} if boxes <= _SMALL else None
+    return [block for block in opened if block.type not in folded]
 
 
 def _folded_classes(item: Item) -> set[str]:
     """The classes of the blocks that `item` repeats, if it is a fold."""
+    if not item.is_fold:
+        return set()
     member = typical(item)
     parts = member.parts if member.kind == "group" else [member]
-    return {part.type for part in parts if item.kind == "fold" and part.kind == "block"}
-
-
-def _is_wrapper(block: Item) -> bool:
-    layers = sum(part.family != "junction" for part in block.parts)
-    # A post-norm transformer's "output" module is a projection, the residual sum and a norm.
-    return layers == 1 or (
-        layers == 2 and [p.family for p in block.parts[1:]] == ["junction", "norm"]
-    )
+    return {part.type for part in parts if part.is_block}
 
 
 def _growth(blocks: Sequence[Item]) -> int:
     return sum(len(block.parts) - 1 for block in blocks)
 
 
-def is_stage(block: Item) -> bool:
-    """Whether a block is mostly a stack of other blocks."""
-    classes = Counter(typical(part).type for part in block.parts)
-    stacked = 0
-    for part in block.parts:
-        if part.kind == "fold":
-            member = typical(part)
-            is_stack = part.order != "parallel" and any(p.kind == "block" for p in member.walk())
-        else:
-            is_listed = part.path.rpartition(".")[2].isdigit() and not part.is_container
-            is_stack = part.kind == "block" and (
-                (is_listed and classes[part.type] > 1) or is_stage(part)
-            )
-        stacked += len(part.ops) * is_stack
-    return stacked * 2 >= len(block.ops)
-
-
 def _is_tangled(candidate: Contents, before: Contents) -> bool:
-    """Whether opening brings so many side edges that the picture would say less."""
-
     def surplus(contents: Contents) -> int:
-        sources = contents.level.sources
-        return sum(map(len, sources.values())) - len(sources)
+        order = {item: index for index, item in enumerate(contents.level.sources)}
+        fed = contents.level.sources.items()
+        return sum(order[s] < order[item] for item, sources in fed for s in sources) - len(order)
 
     boxes = len(candidate.level.sources)
     more, new_boxes = surplus(candidate) - surplus(before), boxes - len(before.level.sources)

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Graph, Node
-from sphinx_modelgraph.view.compose.panel import hidden_note, model_heading
+from sphinx_modelgraph.view.compose.notes import hidden_text
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Name, Panel
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import (
     flops_text,
@@ -29,39 +29,44 @@ _SPELLINGS = {"function": "{}()", "method": ".{}()", "attribute": ".{}"}
 def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
     """Every node of `root`. Only `collapse` and `hide: plumbing` take any away."""
     flow, reasons = labeller.flow, labeller.plumbing.reasons
-    clusters: list[Frame] = []
-    cluster_of: dict[int, int | None] = {}
+    frames: list[Frame] = []
+    frame_of: dict[int, int | None] = {}
     head_of: dict[int, Scope] = {}
     shut: dict[int, Scope] = {}
 
-    def visit(scope: Scope, cluster: int | None) -> None:
+    def visit(scope: Scope, frame: int | None) -> None:
         if scope.collapsed:
             shut.update(dict.fromkeys(scope.ops, scope))
-            cluster_of.update(dict.fromkeys(scope.ops, cluster))
+            frame_of.update(dict.fromkeys(scope.ops, frame))
             return
         if len(scope.members) == 1 and isinstance(scope.members[0], int):
             head_of[scope.members[0]] = scope
         elif scope is not root and any(op not in reasons for op in scope.ops):
-            clusters.append(Frame(scope.module.type, short_path(scope.module.path, 56), cluster))
-            cluster = len(clusters) - 1
+            module = scope.module
+            frames.append(
+                Frame(
+                    module.type, short_path(module.path, 56), frame, module.symbol, id=scope.call.id
+                )
+            )
+            frame = len(frames) - 1
         for member in scope.members:
             if isinstance(member, Scope):
-                visit(member, cluster)
+                visit(member, frame)
             else:
-                cluster_of[member] = cluster
+                frame_of[member] = frame
 
     visit(root, None)
     links: list[_Link] = [
         (flow.position[edge.source], flow.position[edge.target], edge.kind)
         for edge in flow.graph.edges
     ]
-    border = _attach(links, cluster_of, shut, flow.nodes, is_model=root.call.parent is None)
-    hidden = (cluster_of.keys() & reasons.keys()) - shut.keys() - border.keys()
+    border = _attach(links, frame_of, shut, flow.nodes, is_model=root.call.parent is None)
+    hidden = (frame_of.keys() & reasons.keys()) - shut.keys() - border.keys()
     boxes: list[Box] = []
     box_of: dict[int, int] = {}
     stacks = _stacks(links, flow.graph)
     together: dict[object, list[int]] = {}
-    for index in sorted(cluster_of.keys() - hidden):
+    for index in sorted(frame_of.keys() - hidden):
         together.setdefault(shut.get(index) or stacks.get(index, index), []).append(index)
     for key, (first, *rest) in together.items():
         if isinstance(key, Scope):
@@ -71,14 +76,14 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
         else:
             box = _node_box(first, head_of.get(first), labeller, border.get(first, ""))
         box_of.update(dict.fromkeys([first, *rest], len(boxes)))
-        boxes.append(replace(box, frame=cluster_of[first]))
+        boxes.append(replace(box, id=flow.nodes[first].id, frame=frame_of[first]))
     hidden_ops = [node for node in sorted(hidden) if flow.nodes[node].kind == "op"]
     return Panel(
-        *model_heading(Item("block", [], [], [], scope=root), labeller),
+        *model_heading(root, flow),
         boxes=tuple(boxes),
         arrows=_arrows(links, box_of, hidden),
-        frames=tuple(clusters),
-        notes=tuple(hidden_note([reasons[op] for op in hidden_ops])),
+        frames=tuple(frames),
+        hidden_text=hidden_text(reasons[op] for op in hidden_ops),
         hidden=tuple(flow.nodes[op].id for op in hidden_ops),
         direction=direction,
     )
@@ -86,22 +91,22 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
 
 def _attach(
     links: list[_Link],
-    cluster_of: dict[int, int | None],
+    frame_of: dict[int, int | None],
     shut: dict[int, Scope],
     nodes: tuple[Node, ...],
     is_model: bool,
 ) -> dict[int, str]:
     """Give the nodes that are not operations a place; returns those that are a focus's inputs."""
-    ops = set(cluster_of)
+    ops = set(frame_of)
     users: dict[int, list[int]] = {}
     for source, target, _ in links:
         if target in ops and source not in ops:
             users.setdefault(source, []).append(target)
     border = {}
     for node, ops_around in users.items():
-        places = {cluster_of[op] for op in ops_around}
+        places = {frame_of[op] for op in ops_around}
         is_input = nodes[node].kind in ("input", "op")
-        cluster_of[node] = places.pop() if len(places) == 1 and not is_input else None
+        frame_of[node] = places.pop() if len(places) == 1 and not is_input else None
         holders = {shut.get(op) for op in ops_around}
         if is_input and not is_model:
             border[node] = "input"
@@ -109,7 +114,7 @@ def _attach(
             shut[node] = holder
     if is_model:
         for node in range(len(nodes)):
-            cluster_of.setdefault(node, None)
+            frame_of.setdefault(node, None)
     return border
 
 

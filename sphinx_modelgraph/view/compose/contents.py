@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from sphinx_modelgraph.view.simplify.borders import ops_inside
 from sphinx_modelgraph.view.simplify.fuse import fuse_rows
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.items import Item, commonest
 from sphinx_modelgraph.view.simplify.outline import Outline
+from sphinx_modelgraph.view.simplify.paths import joint_path
+from sphinx_modelgraph.view.simplify.twins import Twins, aligned_parts, standing_for
 from sphinx_modelgraph.view.simplify.wiring import Level, wire
 
 
@@ -19,11 +19,21 @@ class Region:
     block: Item
     parent: "Region | None"
     fold: Item | None = None
+    #: The path of the block or the fold; in an opened fold, of all its twins.
+    path: str = ""
+    #: Whether those twins are all the same.
+    is_uniform: bool = True
+
+    @property
+    def count(self) -> int:
+        """How many times its contents are there."""
+        return (self.fold or self.block).count
 
     @property
     def is_plain(self) -> bool:
         """Whether it is a container that was opened only to make the picture say more."""
-        return self.block.is_container and not self.fold and not self.block.opened
+        block = self.block
+        return block.is_container and not (self.fold or block.opened or block.is_named)
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ class Contents:
     regions: dict[Item, Region | None]
 
     def regrouped(self, level: Level) -> "Contents":
-        """The contents after a pass has merged some of its items."""
+        """The contents after a pass has merged some of the items."""
         if level is self.level:
             return self
         owner = {op: region for item, region in self.regions.items() for op in item.ops[:1]}
@@ -52,6 +62,10 @@ class Contents:
             for item, region in self.regions.items()
         }
 
+    def is_counted(self, item: Item) -> bool:
+        """Whether an item lies in a frame that repeats it."""
+        return any(region.count > 1 for region in chain(self.regions.get(item)))
+
 
 def chain(region: Region | None) -> list[Region]:
     """A region and those around it, from the inside out."""
@@ -59,28 +73,27 @@ def chain(region: Region | None) -> list[Region]:
 
 
 def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Contents:
-    """Put the parts of each open item in its place."""
+    """Put the parts of each open item in its place. The members of an open fold open with it."""
     subject = subject.first or subject
     regions: dict[Item, Region | None] = {}
 
-    def place(twins: Sequence[Item], region: Region | None, fold: Item | None = None) -> None:
-        """Place the first of `twins`. The others are the same item in a fold's other members."""
-        item = twins[0]
-        if not (item.opened or item in opened):
-            if len(twins) > 1:
-                ops = [op for twin in twins for op in twin.ops]
-                entering = [outlet for twin in twins for outlet in twin.entering]
-                item = replace(
-                    item, ops=ops, entering=entering, copies=len(twins), first=item, twins=twins
-                )
-            regions[item] = region
-        elif item.kind == "fold":
-            region = Region(item, region, fold) if fold else region
-            place([member for twin in twins for member in twin.parts], region, item)
+    def place(twins: Twins, region: Region | None) -> None:
+        present = [twin for twin in twins if twin]
+        item = commonest(present) if present[1:] else present[0]
+        if not any(twin.opened or twin in opened for twin in present):
+            regions[standing_for(twins)] = region
+            return
+        path = joint_path([twin.path for twin in present])
+        is_uniform = all(twin.exact == item.exact for twin in present)
+        if item.is_fold:
+            members = _members(twins, len(item.parts))
+            inside = Region(commonest(item.parts), region, item, path, is_uniform)
+            for parts in aligned_parts(members) if inside.block.can_open else [members]:
+                place(parts, inside)
         else:
-            region = Region(item, region, fold)
-            for parts in zip(*(twin.parts for twin in twins), strict=True):
-                place(parts, region)
+            inside = Region(item, region, None, path, is_uniform)
+            for parts in aligned_parts(twins) if twins[1:] else ([part] for part in item.parts):
+                place(parts, inside)
 
     for part in subject.parts:
         place([part], None)
@@ -88,3 +101,7 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
     level = wire(outline.flow, [*inputs, *regions, *outputs], ops_inside(outline.plumbing, subject))
     contents = Contents(subject, level, regions)
     return contents.regrouped(fuse_rows(level, contents.borders())) if opened else contents
+
+
+def _members(folds: Twins, length: int) -> Sequence[Item | None]:
+    return [member for fold in folds for member in (fold.parts if fold else [None] * length)]

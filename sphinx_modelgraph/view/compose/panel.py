@@ -1,4 +1,4 @@
-"""From an contents of items to a panel of boxes, arrows, clusters and notes."""
+"""From the contents of a panel to its boxes, arrows, frames and notes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,25 +6,31 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sphinx_modelgraph.view.compose.arrows import arrows_of
-from sphinx_modelgraph.view.compose.contents import Contents, Region, chain
-from sphinx_modelgraph.view.figure import Box, Frame, Name, Panel, Style
+from sphinx_modelgraph.view.compose.arrows import arrows_of, without_mirrored_loops
+from sphinx_modelgraph.view.compose.contents import Contents
+from sphinx_modelgraph.view.compose.frames import Framing
+from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
+from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.figure import Arrow, Box, Panel, Style
 from sphinx_modelgraph.view.simplify.borders import ops_inside
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.differences import difference, typical
+from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.simplify.wiring import Level
+from sphinx_modelgraph.view.wording.headings import block_heading, model_heading
 from sphinx_modelgraph.view.wording.labels import Labeller
-from sphinx_modelgraph.view.wording.text import listed, parameters_text, plural, short_path
-from sphinx_modelgraph.view.wording.titles import title_of
+from sphinx_modelgraph.view.wording.sharing import mark_sharing
+from sphinx_modelgraph.view.wording.text import listed, plural, short_path
 
-_NOTES_OF_A_KIND = 3
+# More outputs than this that branch off the main flow are named on their boxes, with no pill.
+_MOST_SIDE_OUTPUTS = 2
 
 
 class Draft(Struct, frozen=True):
-    """A panel, and the item behind each of its boxes."""
+    """A panel, and the item behind each of its boxes and frames."""
 
     subject: Item
     items: Sequence[Item]
     panel: Panel
+    framed: Sequence[Item] = ()
     #: To fit, it folds unlike blocks together or cuts the run into arbitrary groups.
     is_squeezed: bool = False
 
@@ -33,156 +39,125 @@ class Draft(Struct, frozen=True):
         return replace(self, panel=replace(self.panel, style=style))
 
 
-def compose(contents: Contents, labeller: Labeller, direction: str, framed: bool = True) -> Draft:
-    """The panel for `contents`. Unless `framed`, only repeats and named modules get a border."""
-    subject, items = contents.subject, list(contents.level.sources)
-    frames = _frames(contents, framed)
-    shared = _shared_weights(items, labeller)
-    arrows = arrows_of(contents.level, labeller.plumbing)
-    earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
-    feeding = {arrow.source for arrow in arrows}
-    boxes = []
-    for index, item in enumerate(items):
-        box, frame = labeller.box(item), _frame_around(contents.regions.get(item), frames)
-        if item.kind == "input" and index not in feeding:
-            box = replace(box, settings="feeds no layer")
-        if item in shared and not any("weights" in remark for remark in box.remarks):
-            box = replace(box, remarks=(*box.remarks, "shared weights"))
-        if earlier[index]:
-            box = replace(box, settings=f"{box.settings} +{earlier[index]} earlier".strip())
-        if (outer := (frame.block if frame else subject).path) or frame:
-            cluster = frames.index(frame) if frame else None
-            box = replace(box, frame=cluster, path=_relative(box.path, outer))
-        boxes.append(box)
-    clusters = []
-    for frame in frames:
-        parent = _frame_around(frame.parent, frames)
-        path = _relative(
-            (frame.fold or frame.block).path, (parent.block if parent else subject).path
-        )
-        title = _frame_title(frame, labeller)
-        clusters.append(
-            Frame(title, short_path(path, 28), frames.index(parent) if parent else None)
-        )
+def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Draft:
+    """The panel for `contents`. Unless `framed`, only repeats and named modules get a frame."""
+    labeller, subject = context.labeller, contents.subject
+    framing = Framing(contents, framed)
+    returned = _side_outputs(contents.level, labeller)
+    gathered = {pill for pills in returned.values() for pill in pills}
+    level = Level({i: fed for i, fed in contents.level.sources.items() if i not in gathered})
+    items = list(level.sources)
+    boxes = [_placed(item, framing, labeller, returned.get(item, ())) for item in items]
+    frames = framing.frames(labeller)
+    arrows = without_mirrored_loops(arrows_of(level, labeller), boxes, frames, framing.regions)
+    boxes = _explained(boxes, items, arrows, labeller)
+    if "shapes" not in context.view.show:
+        boxes = _without_repeated_shapes(boxes, arrows)
+    boxes, sharing_notes = mark_sharing(items, boxes, labeller.costs)
+    framed_items = [region.fold or region.block for region in framing.regions]
+    notes = [*_stack_notes([*items, *framed_items], framing, labeller), *sharing_notes]
     in_boxes = {op for item in items for op in item.ops}
-    hidden = [op for op in ops_inside(labeller.plumbing, subject) if op not in in_boxes]
-    notes = [
-        *_fold_notes(items, boxes, subject.path, labeller),
-        *_sharing_notes(shared, dict(zip(items, boxes, strict=True))),
-        *(["Arrows that repeat earlier flow are left out: see “+N earlier”."] if earlier else []),
-        *hidden_note([labeller.plumbing.reasons[op] for op in hidden]),
-    ]
-    panel = Panel(
-        *_heading(subject, labeller),
-        boxes=tuple(boxes),
-        arrows=tuple(arrows),
-        frames=tuple(clusters),
-        notes=tuple(notes),
-        hidden=tuple(labeller.flow.nodes[op].id for op in hidden),
-        direction=direction,
-    )
-    return Draft(subject, items, panel)
-
-
-def hidden_note(reasons: Sequence[str]) -> list[str]:
-    """The line that says what was hidden, if anything was."""
-    kinds = ", ".join(kind for kind, _ in Counter(reasons).most_common())
-    return [f"Hidden: {kinds} ({plural(len(reasons), 'operation')})."] if reasons else []
-
-
-def _heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
-    if subject.scope:
-        module = subject.scope.module
-        return Name(module.type, module.symbol), f"as in {short_path(subject.path, 30)}"
-    title = " · ".join(name.text for name in title_of(subject, labeller.plumbing))
-    inner = next((part.path for part in subject.parts if part.path), "")
-    where = inner or labeller.flow.nodes[subject.ops[0]].module
-    return Name(title), f"as {'at' if inner else 'in'} {short_path(where, 40)}" if where else ""
-
-
-def model_heading(subject: Item, labeller: Labeller) -> tuple[Name, str]:
-    """The title and subtitle of the first panel."""
-    assert subject.scope
-    graph, module = labeller.flow.graph, subject.scope.module
-    if module.path:
-        count = sum(weight.size for weight in labeller.flow.weights_under(module))
-        title, facts = module.type, [short_path(module.path, 40)]
+    hidden = [op for op in ops_inside(context.plumbing, subject) if op not in in_boxes]
+    if subject is context.outline.root:
+        title, subtitle = model_heading(context.scope, context.flow, context.facts)
     else:
-        count = graph.parameters
-        title = graph.model or module.type
-        facts = [f"{graph.method}()"] * (graph.method not in ("", "forward"))
-    facts.append(parameters_text(count))
-    facts += ["training mode"] * (graph.mode == "train")
-    return Name(title, module.symbol), " · ".join(facts)
+        title, subtitle = block_heading(subject, labeller)
+    panel = Panel(
+        title,
+        subtitle,
+        tuple(_with_unique_ids(boxes)),
+        tuple(arrows),
+        frames,
+        notes=tuple(notes) if "notes" in labeller.details else (),
+        hidden=tuple(context.flow.nodes[op].id for op in hidden),
+        hidden_text=hidden_text(context.plumbing.reasons[op] for op in hidden),
+        direction=context.view.direction,
+    )
+    return Draft(subject, items, panel, framed_items)
 
 
-def _frames(contents: Contents, framed: bool) -> list[Region]:
-    """The regions that are worth a border, outer ones first."""
-    sizes: Counter[Region] = Counter()
-    for region in contents.regions.values():
-        sizes.update(reversed(chain(region)))
-    frames: list[Region] = []
-    for region, size in sizes.items():
-        block = region.block
-        is_named = block.scope is not None and block.scope.expanded
-        is_part = 1 < size < 0.75 * len(contents.regions) and not block.is_container
-        is_outer = block.opened or not _frame_around(region.parent, frames)
-        # In a recursive model, no one level of the recursion deserves a border.
-        is_part = is_part and not any(r.block.type == block.type for r in chain(region.parent))
-        if region.fold or is_named or (framed and is_part and is_outer and block.scope):
-            frames.append(region)
-    return frames
+def _side_outputs(level: Level, labeller: Labeller) -> dict[Item, list[Item]]:
+    """The outputs that get no pill, by the item that makes them. They would bend the figure."""
+    consumers = level.consumers()
+    found: dict[Item, list[Item]] = defaultdict(list)
+    for pill, sources in level.sources.items():
+        if pill.kind == "output" and pill.ops and len(sources) == 1:
+            goes_on = any(not user.is_pill for user in consumers[sources[0]])
+            if goes_on and labeller.box(sources[0]).form == "card":
+                found[sources[0]].append(pill)
+    return found if sum(map(len, found.values())) > _MOST_SIDE_OUTPUTS else {}
 
 
-def _frame_around(region: Region | None, frames: list[Region]) -> Region | None:
-    return next((outer for outer in chain(region) if outer in frames), None)
+def _placed(item: Item, framing: Framing, labeller: Labeller, returned: Sequence[Item]) -> Box:
+    """An item's box within its frame, with the names of the side outputs that it makes."""
+    box, frame, nodes = labeller.box(item), framing.around(item), labeller.flow.nodes
+    names = [pill.path.rpartition(".")[2] for pill in returned]
+    ops = [*item.ops, *(op for pill in returned for op in pill.ops)]
+    return replace(
+        box,
+        id=f"{item.kind}:{item.path}" if item.is_pill else item.path or nodes[item.ops[0]].id,
+        frame=frame,
+        path=framing.path_within(box.path, frame) if "paths" in labeller.details else "",
+        lines=(*box.lines, f"returned as {listed(names, 3)}") if names else box.lines,
+        nodes=tuple([nodes[op].id for op in ops]),
+    )
 
 
-def _relative(path: str, outer: str) -> str:
-    """A path, or two with "…" between them, as seen from the module at `outer`."""
-    return " … ".join(part.removeprefix(f"{outer}.") for part in path.split(" … "))
+def _explained(
+    boxes: list[Box], items: list[Item], arrows: list[Arrow], labeller: Labeller
+) -> list[Box]:
+    """The boxes with words where arrows are missing: for a source, a target, or to spare room."""
+    earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
+    feeding, fed = {arrow.source for arrow in arrows}, {arrow.target for arrow in arrows}
+    explained = []
+    for index, (box, item) in enumerate(zip(boxes, items, strict=True)):
+        words = ""
+        if item.kind == "input":
+            words = "feeds no layer" if index not in feeding else ""
+        elif earlier[index]:
+            words = f"also takes {plural(earlier[index], 'earlier result')}"
+        elif index not in fed:
+            words = labeller.operands.origin(item.first or item)
+        if words and box.form == "card":
+            box = replace(box, lines=(*box.lines, words))
+        elif words and words.removeprefix("from ") not in box.settings:
+            box = replace(box, settings=f"{box.settings} {words}".strip())
+        explained.append(box)
+    return explained
 
 
-def _frame_title(frame: Region, labeller: Labeller) -> str:
-    box = labeller.box(frame.fold or frame.block)
-    kind = "" if frame.block.kind == "group" else box.heading
-    return f"{kind} ×{box.repeat} {', '.join(box.remarks)}".strip() if frame.fold else kind
-
-
-def _shared_weights(items: list[Item], labeller: Labeller) -> dict[Item, Item]:
-    """For each item that shares a weight with another, the first item that uses it."""
-    first: dict[str, Item] = {}
-    shared: dict[Item, Item] = {}
-    for item in items:
-        for name in labeller.costs.weights(item):
-            if (other := first.setdefault(name, item)) is not item:
-                shared.setdefault(other, other)
-                shared.setdefault(item, other)
-    return shared
-
-
-def _sharing_notes(shared: dict[Item, Item], boxes: dict[Item, Box]) -> list[str]:
-    groups: dict[Item, dict[str, None]] = defaultdict(dict)
-    for item, first in shared.items():
-        groups[first][short_path(boxes[item].path, 30) or boxes[item].heading] = None
-    notes = [f"{listed(names)} share weights." for names in groups.values() if len(names) > 1]
-    return notes[:_NOTES_OF_A_KIND]
-
-
-def _fold_notes(items: list[Item], boxes: list[Box], outer: str, labeller: Labeller) -> list[str]:
-    places: dict[str, list[str]] = defaultdict(list)
-    for item, box in zip(items, boxes, strict=True):
-        if item.kind != "fold":
-            continue
-        place = short_path(_relative(item.path, outer), 28) or box.heading
-        if item.order == "dense":
-            places["a member takes the results of all before it"].append(place)
-        differs = difference(item, labeller.costs)
-        if differs and differs.explanation and typical(item).kind == "block":
-            places[differs.explanation].append(place)
-    commonest = sorted(places, key=lambda text: -len(places[text]))[:_NOTES_OF_A_KIND]
-    folds = sum(item.kind == "fold" and typical(item).kind == "block" for item in items)
+def _without_repeated_shapes(boxes: list[Box], arrows: list[Arrow]) -> list[Box]:
+    """The boxes, of which those that give just the shape that they take say none."""
+    taken: dict[int, set[tuple[str, ...]]] = defaultdict(set)
+    shapes = [box.results for box in boxes]
+    for arrow in sorted(arrows, key=lambda arrow: arrow.target):
+        if arrow.kind == "tensor":
+            taken[arrow.target].add(shapes[arrow.source])
+            if not boxes[arrow.target].results:
+                # A sum states no shape, and passes on the one that its terms agree in.
+                is_same = len(taken[arrow.target]) == 1
+                shapes[arrow.target] = shapes[arrow.source] if is_same else ()
     return [
-        f"In {'each stack' if len(places[text]) == folds > 2 else listed(places[text], 3)}, {text}."
-        for text in commonest
+        replace(box, results=())
+        if box.form == "card" and box.repeat == 1 and taken[index] == {box.results}
+        else box
+        for index, box in enumerate(boxes)
     ]
+
+
+def _stack_notes(items: Sequence[Item], framing: Framing, labeller: Labeller) -> list[str]:
+    explanations = []
+    for fold in (item for item in items if item.is_fold and typical(item).is_block):
+        name = short_path(framing.path_within(fold.path, None), 28) or labeller.box(fold).heading
+        explanations.append((name, labeller.difference(fold.first or fold).explanation))
+    return fold_notes(explanations)
+
+
+def _with_unique_ids(boxes: list[Box]) -> list[Box]:
+    """A module that runs twice has the ids "path" and "path#2"."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for box in boxes:
+        seen[box.id] += 1
+        unique.append(replace(box, id=f"{box.id}#{seen[box.id]}") if seen[box.id] > 1 else box)
+    return unique

@@ -1,15 +1,17 @@
 """The pass that turns repeats into one item."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
-from functools import cache
+from functools import cached_property
+from itertools import groupby
 
-from sphinx_modelgraph.analysis.flow import Flow
-from sphinx_modelgraph.view.simplify.items import Item, FoldOrder, combined
-from sphinx_modelgraph.view.simplify.wiring import Level
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.view.simplify.items import FoldOrder, Item, combined
+from sphinx_modelgraph.view.simplify.paths import siblings_path, stem_of
+from sphinx_modelgraph.view.simplify.wiring import Level, readers
 
 _LONGEST_PERIOD = 200
 _LABEL_FACTS = ("kernel_size", "stride", "in_features")
@@ -26,7 +28,7 @@ class Tolerance(IntEnum):
 
 def fold_repeats(
     level: Level,
-    flow: Flow,
+    plumbing: Plumbing,
     tolerance: Tolerance = Tolerance.NONE,
     regions: Mapping[Item, object] | None = None,
 ) -> Level:
@@ -35,7 +37,7 @@ def fold_repeats(
     for longest in (1, 2 if tolerance == Tolerance.ANY else _LONGEST_PERIOD):
         if len(level.sources) < 4:
             break
-        folder = _Folder(level, flow, tolerance, regions or {})
+        folder = _Folder(level, plumbing, tolerance, regions or {})
         if not folder.has_repeats:
             break
         level = level.merged(folder.folds(longest))
@@ -46,10 +48,11 @@ class _Folder:
     """Finds runs in which a pattern of items comes again and again."""
 
     def __init__(
-        self, level: Level, flow: Flow, tolerance: Tolerance, regions: Mapping[Item, object]
+        self, level: Level, plumbing: Plumbing, tolerance: Tolerance, regions: Mapping[Item, object]
     ) -> None:
-        self.level, self.flow, self.tolerance = level, flow, tolerance
-        self.items = level.inner
+        self.level, self.plumbing, self.tolerance = level, plumbing, tolerance
+        self.flow, self.items = plumbing.flow, level.inner
+        self.mixed = _mixed_stacks(self.items)
         self.keys = [(self._key(item), regions.get(item)) for item in self.items]
         self.places: dict[Hashable, list[int]] = defaultdict(list)
         for index, key in enumerate(self.keys):
@@ -92,14 +95,18 @@ class _Folder:
 
     def _key(self, item: Item) -> Hashable:
         """What must be equal in the members of a fold."""
-        if item.opened:
+        if item.copies > 1:
+            # It is already counted, by the frame around it.
+            return item
+        if item.opened or item.is_named or (item.mechanism and item.count > 1):
             return item.exact
         if self.tolerance and item.kind == "fold" and item.order == "series":
             item = item.parts[-1]
         shape = self.flow.result(item.results[0]).shape if item.results else None
         size = len(shape or ()) if self.tolerance else shape
         if item.kind == "block":
-            return item.type, size
+            kind = item.mechanism.title if item.mechanism else item.type
+            return _list_of(item) if item in self.mixed else kind, size
         if item.kind in ("layer", "row") and self.tolerance < Tolerance.ANY:
             layers = [part.scope.module for part in item.parts or [item] if part.scope]
             facts = tuple(layer.facts.get(name) for layer in layers for name in _LABEL_FACTS)
@@ -155,11 +162,13 @@ class _Folder:
 
     def _are_twins(self, one: list[Item], other: list[Item]) -> bool:
         """Whether two parallel branches are copies, like heads, and not merely similar."""
-        is_lax = self.tolerance > Tolerance.NONE
-        return all(
-            a.path == b.path or ((is_lax or a.exact == b.exact) and _stem(a.path) == _stem(b.path))
-            for a, b in zip(one, other, strict=True)
-        )
+
+        def are_twins(a: Item, b: Item) -> bool:
+            is_listed = a.path.rpartition(".")[2].isdigit() and a.structure == b.structure
+            is_alike = self.tolerance > Tolerance.NONE or is_listed or a.exact == b.exact
+            return a.path == b.path or (is_alike and stem_of(a.path) == stem_of(b.path))
+
+        return all(map(are_twins, one, other))
 
     def _alike(self, before: Item, item: Item) -> bool:
         if self.tolerance == Tolerance.ONE_AXIS and before.results and item.results:
@@ -168,9 +177,11 @@ class _Folder:
                 return False
         if self.tolerance:
             before, item = (i.parts[-1] if i.kind == "fold" else i for i in (before, item))
-        if _stem(before.path) != _stem(item.path):
+        if stem_of(before.path) != stem_of(item.path):
             return item.kind == "block" and before.exact == item.exact
         if item.kind != "block" or before.structure == item.structure:
+            return True
+        if item in self.mixed or (_list_of(item) and self._keeps_shape(before, item)):
             return True
         if len({any(p.family == "attention" for p in each.walk()) for each in (before, item)}) > 1:
             return False
@@ -178,23 +189,50 @@ class _Folder:
         names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))
 
+    def _keeps_shape(self, *blocks: Item) -> bool:
+        """Whether each block returns the shape that it takes, as the layers of a stack do."""
+        return all(
+            self.flow.result(block.results[0]).shape
+            in {self.flow.result(outlet).shape for outlet in block.entering}
+            for block in blocks
+            if block.results
+        )
+
     def _ends_alike(self, start: int, period: int, count: int) -> bool:
         """Whether every member feeds the same items outside, so that no skip is folded away."""
-        if self.tolerance == Tolerance.ANY:
-            return True
-        stop = start + period * count
+        stop, is_series = start + period * count, self._is_fed(start + period, period)
         exits = [
             {
-                user
+                reader
                 for item in self.items[begin : begin + period]
                 for user in self.consumers[item]
                 if self.position.get(user, stop) >= stop
+                for reader in (self._behind(user, item) if is_series else [user])
             }
             for begin in range(start, stop, period)
         ]
-        if not self._is_fed(start + period, period):
+        if not is_series:
             return all(each == exits[0] for each in exits)
         return all(each == exits[0] for each in exits[:-1]) and exits[0] <= exits[-1]
+
+    def _behind(self, user: Item, item: Item) -> list[object]:
+        """Who reads `item` through `user`. One returned list may go to many different layers."""
+        if user.kind != "output" or user.ops or len(user.results) == 1:
+            return [user]
+        taken = [outlet for outlet in user.results if self._of(outlet) is item]
+        found = (op for op in readers(self.plumbing, taken) if op not in self._owner)
+        return [op if self.flow.nodes[op].kind == "op" else user for op in found]
+
+    def _of(self, outlet: Outlet) -> Item | None:
+        """The item whose result reaches `outlet` through plumbing."""
+        op = outlet[0]
+        while op not in self._owner and self.flow.operands[op]:
+            op = self.flow.operands[op][0][0]
+        return self._owner.get(op)
+
+    @cached_property
+    def _owner(self) -> dict[int, Item]:
+        return {op: item for item in self.items for op in item.ops}
 
     def _fold(self, run: list[Item], period: int) -> Item:
         start = self.position[run[0]]
@@ -204,12 +242,12 @@ class _Folder:
             members = [combined("group", run[i : i + period]) for i in range(0, len(run), period)]
         else:
             for item in run:
-                is_stack = item.kind == "fold" and item.order == order
+                is_stack = item.is_fold and item.order == order and not item.mechanism
                 if is_stack and (self.tolerance or not item.whole):
                     members += item.parts
                 else:
                     members.append(item.whole if item.kind == "fold" and item.whole else item)
-        path = _joint_path(run if period > 1 else members, self.flow)
+        path = siblings_path((i.path for i in (run if period > 1 else members)), self.flow.modules)
         fold = combined("fold", members, path, members[-1].family)
         fold.order = order
         if order == "series" and len(members) > 2:
@@ -220,37 +258,26 @@ class _Folder:
         return fold
 
 
-@cache
-def _stem(path: str) -> str:
-    """A path without its numbering: "layer1.0" and "layer2.3" are siblings, as are 4a and 4b."""
-    return re.sub(r"\d+(?:[a-z]\b)?(?:–\d+)?", "#", path)
-
-
 def _own_name(part: Item, block: Item) -> str:
     name = part.path.removeprefix(f"{block.path}.")
-    return f"{_stem(name)} {part.type if name[:1].isdigit() else ''}"
+    return f"{stem_of(name)} {part.type if name[:1].isdigit() else ''}"
 
 
-def _joint_path(run: Sequence[Item], flow: Flow) -> str:
-    """A short name for several siblings: "layers", "features.2–5" or "conv1–3"."""
-    paths = list(dict.fromkeys(item.path for item in run if item.path))
-    if len(paths) <= 1:
-        return "".join(paths)
-    (parent, _, first), (other, _, last) = paths[0].rpartition("."), paths[-1].rpartition(".")
-    prefix = f"{parent}." if parent else ""
-    if parent != other:
-        pattern = r"((?:[^.]+\.)*?)(\d+)\.\S* \1(?!\2\.)(\d+)\.\S*"
-        if entries := re.fullmatch(pattern, f"{paths[0]} {paths[-1]}"):
-            # Parts of several entries of one list.
-            return f"{entries[1]}{entries[2]}–{entries[3]}"
-        return f"{paths[0]} … {paths[-1]}"
-    if first[:1].isdigit() and last[:1].isdigit():
-        is_last = last.isdigit() and f"{prefix}{int(last) + 1}" not in flow.modules
-        if parent and first == "0" and is_last:
-            return parent
-        return f"{prefix}{first.partition('–')[0]}–{last.rpartition('–')[2]}"
-    if _stem(first) == _stem(last) and (number := re.search(r"\d+[a-z]?$", last)):
-        stem = last[: number.start()]
-        if first.startswith(stem):
-            return f"{prefix}{first.partition('–')[0]}–{number[0]}"
-    return f"{prefix}{first}{', ' if len(paths) == 2 else ' … '}{last}"
+def _list_of(item: Item) -> str:
+    """The path of the list that a block is an entry of, or ""."""
+    parent, _, name = item.path.rpartition(".")
+    return f"{parent}." if item.is_block and name.isdigit() and not item.is_container else ""
+
+
+def _mixed_stacks(items: Sequence[Item]) -> set[Item]:
+    """The entries of lists in which classes take turns, as attention and Mamba layers do.
+
+    Such a list is one stack of layers, so its count must be that of all its entries.
+    """
+    mixed: set[Item] = set()
+    for name, group in groupby(items, _list_of):
+        entries = list(group)
+        turns = [kind for kind, _ in groupby(entry.type for entry in entries)]
+        if name and len(turns) > len(set(turns)):
+            mixed.update(entries)
+    return mixed

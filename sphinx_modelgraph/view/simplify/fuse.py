@@ -41,7 +41,7 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
         while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
             if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
                 break
-            if regions and (regions[item] is not regions[users[0]] or item.copies > 1):
+            if regions and (regions[item] != regions[users[0]] or item.copies > 1):
                 break
             chain.append(users[0])
         while len(chain) > 1:
@@ -60,8 +60,8 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
 
 
 def _is_plain_layer(item: Item) -> bool:
-    named = item.scope is not None and (item.scope.collapsed or item.scope.expanded)
-    return item.kind in ("op", "layer", "row") and bool(item.family) and not named
+    needs_own_box = item.is_named or bool(item.mechanism and item.mechanism.lines)
+    return item.kind in ("op", "layer", "row") and bool(item.family) and not needs_own_box
 
 
 def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
@@ -152,7 +152,7 @@ def group_loose_ops(
 
 def is_loose(item: Item) -> bool:
     """Whether an item holds no module."""
-    return item.scope is None and all(map(is_loose, item.parts))
+    return item.scope is None and item.mechanism is None and all(map(is_loose, item.parts))
 
 
 def group_evenly(level: Level, most: int) -> Level:

@@ -1,11 +1,13 @@
 """Items: the pieces of a run that may each become one box."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.scopes import Scope
 
 Kind = Literal["op", "layer", "block", "row", "fold", "group", "input", "output"]
@@ -14,10 +16,11 @@ _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
 
 class Item(Struct, eq=False):
-    """An "op" is one operation, and a "layer" or a "block" one module call.
+    """An "op" is one operation. A "layer" or a "block" is one module call or one mechanism.
 
-    A "row" is a convolution with its norm and activation, a "fold" repeats, and a "group" any
-    other run of items. An "input" or an "output" is a group of tensors at a panel's border.
+    A "row" is a convolution with its norm and activation, a "fold" repeats, and a "group" is any
+    other run of items. An "input" or an "output" holds tensors at a panel's border. ResNet's
+    `layer1`, for example, is a fold of three blocks, each of which holds rows and ops.
     """
 
     kind: Kind
@@ -29,6 +32,7 @@ class Item(Struct, eq=False):
     path: str = ""
     family: str = ""
     scope: Scope | None = None
+    mechanism: Mechanism | None = None
     parts: Sequence["Item"] = ()
     #: Equal for items with the same kinds of layers, wired alike.
     structure: int = 0
@@ -38,12 +42,13 @@ class Item(Struct, eq=False):
     opened: bool = False
     #: How the members of a fold feed each other.
     order: FoldOrder = "series"
-    #: How many members of opened folds it stands for.
-    copies: int = 1
-    #: Where it stands for several, the one in the first member.
-    first: "Item | None" = None
-    #: Where it stands for several, each of them.
+    #: In an opened fold, one item stands for its twins, which are that part of each member.
+    #: `first` is the most typical of them, and `copies` their number.
     twins: Sequence["Item"] = ()
+    first: "Item | None" = None
+    copies: int = 1
+    #: For each member of that fold, whether it has a twin. Empty if all do.
+    presence: tuple[bool, ...] = ()
     #: The container that a row or fold fills, and stands for.
     whole: "Item | None" = None
 
@@ -53,9 +58,44 @@ class Item(Struct, eq=False):
         return self.scope.module.type if self.scope else ""
 
     @property
+    def is_block(self) -> bool:
+        return self.kind == "block"
+
+    @property
+    def is_fold(self) -> bool:
+        return self.kind == "fold"
+
+    @property
+    def is_pill(self) -> bool:
+        """Whether it is an input or an output."""
+        return self.kind in ("input", "output")
+
+    @property
     def is_container(self) -> bool:
         """Whether it is a block whose class says nothing about it."""
-        return self.kind == "block" and self.type in _CONTAINERS
+        return self.is_block and self.type in _CONTAINERS and not self.mechanism
+
+    @property
+    def is_named(self) -> bool:
+        """Whether an option names it, so that it must keep a box or a frame of its own."""
+        return self.scope is not None and self.scope.is_named
+
+    @property
+    def can_open(self) -> bool:
+        """Whether it is a block or a group that a panel may replace by its parts."""
+        return self.kind in ("block", "group") and not (self.scope and self.scope.collapsed)
+
+    @property
+    def count(self) -> int:
+        """How many times it is there: the members of a fold, or the experts of a batch."""
+        if self.mechanism and self.mechanism.count > 1:
+            return self.mechanism.count
+        return len(self.parts) if self.is_fold else 1
+
+    @property
+    def layers(self) -> Sequence["Item"]:
+        """The parts of a row; any other item by itself."""
+        return self.parts if self.kind == "row" else [self]
 
     def unwrapped(self) -> list["Item"]:
         """Its parts, with those of a container in the container's place."""
@@ -87,3 +127,19 @@ def combined(kind: Kind, parts: Sequence[Item], path: str = "", family: str = ""
         exact=hash((kind, *(part.exact for part in parts))),
         opened=any(part.opened for part in parts),
     )
+
+
+def commonest(items: Sequence[Item]) -> Item:
+    """The first of the items that are most like the others."""
+    structures = Counter(item.structure for item in items)
+    exacts = Counter(item.exact for item in items)
+    # In a tie the first item is the likely exception: it is the one that downsamples.
+    best = max(items, key=lambda i: (structures[i.structure], exacts[i.exact], i is not items[0]))
+    return next(item for item in items if item.exact == best.exact)
+
+
+def typical(item: Item) -> Item:
+    """The member that stands for a fold; any other item stands for itself."""
+    while item.is_fold:
+        item = commonest(item.parts)
+    return item

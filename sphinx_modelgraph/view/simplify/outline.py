@@ -2,10 +2,12 @@
 
 from collections import Counter
 from functools import cached_property
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.request import ViewOptions
@@ -25,25 +27,33 @@ from sphinx_modelgraph.view.simplify.fuse import (
     group_loose_ops,
     is_loose,
 )
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level, wire
 
 _SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embedding", "dropout")
+_FORMULAS = ("norm", "activation")
 # A level with more items than this folds blocks that only grow in width.
 _CROWD = 12
 
 
 class Outline:
-    """`root` is the item for the whole of `scope`."""
+    """The tree of items for a scope. `root` is the item for all of it."""
 
     def __init__(self, plumbing: Plumbing, scope: Scope, view: ViewOptions) -> None:
         self.plumbing, self.flow, self.view = plumbing, plumbing.flow, view
         self._top = scope
         self._depth = view.depth if isinstance(view.depth, int) else 0
+        #: The scopes that must open, since the author points at them or at something inside.
+        self._to_open: set[Scope] = set()
+        if view.expand or view.highlight or view.groups or view.notes:
+            self._find_scopes_to_open(scope)
         members = self._members(scope, 0)
         self.root = self._block(scope, 0, members)
-        if self._is_one_layer(scope) and scope.ops:
+        visible = self._visible(scope)
+        if len(visible) == 1 and isinstance(visible[0], int):
             self.root.parts = [self._layer(scope, members[0])]
+        elif self._is_torch_layer(scope) and visible and not view.focus:
+            self.root.parts = [replace(self.root, kind="layer", opened=False)]
 
     @cached_property
     def common_classes(self) -> set[str]:
@@ -64,6 +74,13 @@ class Outline:
             return model_border(self.plumbing)
         return item_border(self.plumbing, item)
 
+    def _find_scopes_to_open(self, scope: Scope) -> bool:
+        """Fills `_to_open`, and returns whether the author points at or into `scope`."""
+        inside = [self._find_scopes_to_open(m) for m in scope.members if isinstance(m, Scope)]
+        if any(inside) or scope.expanded or scope.is_group:
+            self._to_open.add(scope)
+        return any(inside) or scope.is_pointed_at
+
     def _visible(self, scope: Scope) -> list[Scope | int]:
         hidden = self.plumbing.reasons
         return [
@@ -78,11 +95,11 @@ class Outline:
 
     def _members(self, scope: Scope, level: int) -> list[Item]:
         visible = self._visible(scope)
-        # A wrapper around one child costs no level.
-        below = level if len(visible) == 1 else level + 1
+        # A wrapper around one child costs no level, and nor does an author's group.
+        below = level if len(visible) == 1 or scope.is_group else level + 1
         items = [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
         # A block that came down to one part keeps its name where a sibling of its class does.
-        named = {item.type for item in items if item.kind == "block" and not item.is_container}
+        named = {item.type for item in items if item.is_block and not item.is_container}
         return [item.whole if item.whole and item.whole.type in named else item for item in items]
 
     def _op(self, op: int) -> Item:
@@ -92,33 +109,27 @@ class Outline:
             r.shape for source in self.plumbing.stored[op] for r in flow.nodes[source].outputs
         ]
         arguments = "" if node.opcode else node.arguments
+        used = sorted({number for _, number in flow.users[op]}) if node.outputs[1:] else ()
         return Item(
             "op",
             [op],
             flow.operands[op],
-            [(op, 0)],
+            [(op, number) for number in used or [0]],
             family="junction" if name in JUNCTIONS else flow.family(node),
             structure=hash(name),
             exact=hash((name, arguments, *stored, *[result.shape for result in node.outputs])),
         )
 
-    def _is_one_layer(self, scope: Scope) -> bool:
-        visible = self._visible(scope)
-        return len(visible) == 1 and isinstance(visible[0], int)
-
     def _call(self, scope: Scope, level: int) -> Item:
-        only = scope.members[0]
-        is_leaf = len(scope.members) == 1 and isinstance(only, int)
+        """The item for a scope below the top."""
+        is_leaf = len(scope.members) == 1 and isinstance(scope.members[0], int)
         members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
-        if len(members) == 1 and members[0].kind == "op":
-            is_junction = members[0].family == "junction" and len(members[0].entering) > 1
-            if is_junction and not scope.collapsed and not scope.module.weights:
-                return members[0]
-            return self._layer(scope, members[0])
+        if len(members) == 1 and members[0].kind == "op" and not scope.is_group:
+            is_junction = members[0].family == "junction" and len(set(members[0].entering)) > 1
+            is_plain = not (scope.is_named or scope.mechanism or scope.module.weights)
+            return members[0] if is_junction and is_plain else self._layer(scope, members[0])
         block = self._block(scope, level, members)
-        is_layer = (
-            block.family in _SMALL_FAMILIES and not scope.expanded and self._owns_weights(block)
-        )
+        is_layer = self._is_layer(block, scope)
         is_wrapper = len(members) == 1 or not is_layer
         if len(block.parts) == 1 and is_wrapper and self._may_stand_for(block, len(members)):
             part = block.parts[0]
@@ -129,54 +140,85 @@ class Outline:
         return block
 
     def _layer(self, scope: Scope, op: Item) -> Item:
-        """A module that does one thing."""
-        module = scope.module
+        """A module or a mechanism that is one operation."""
+        module, mechanism = scope.module, scope.mechanism
         is_alone = len(scope.ops) == 1
+        family = op.family.replace("junction", "") or self.flow.family(module)
         return Item(
             "layer",
             scope.ops,
             op.entering if is_alone else entering(self.flow, scope.ops),
             op.results if is_alone else leaving(self.plumbing, scope.ops, scope) or op.results,
             module.path,
-            op.family.replace("junction", "") or self.flow.family(module),
+            mechanism.family if mechanism else family,
             scope,
-            structure=hash((module.type, op.structure)),
-            exact=hash((module.type, module.settings, op.exact)),
+            mechanism,
+            structure=hash((_identity(scope), op.structure)),
+            exact=hash((_identity(scope), _settings(mechanism), module.settings, op.exact)),
         )
 
     def _block(self, scope: Scope, level: int, members: list[Item]) -> Item:
-        flow, module = self.flow, scope.module
+        flow, module, mechanism = self.flow, scope.module, scope.mechanism
         results = leaving(self.plumbing, scope.ops, scope) or [(op, 0) for op in scope.ops[-1:]]
-        block = Item("block", scope.ops, entering(flow, scope.ops), results, module.path)
-        block.scope, block.family = scope, flow.family(module)
+        if mechanism:
+            # Indices that it hands on beside its data are bookkeeping.
+            results = [o for o in results if "int" not in (flow.result(o).dtype or "")] or results
+        family = mechanism.family if mechanism else flow.family(module) if scope.is_call else ""
+        taken = entering(flow, scope.ops)
+        block = Item("block", scope.ops, taken, results, module.path, family, scope, mechanism)
         inputs, outputs = (
             self.border(block) if scope is self._top else bare_border(self.plumbing, block)
         )
         plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
-        is_formula = block.family in ("norm", "activation") and not scope.expanded
-        is_formula = is_formula and all(map(is_loose, members))
-        simple = unfolded = plain if is_formula else self._fused(plain)
-        if self.view.fold:
-            simple = fold_repeats(simple, flow)
-            if len(simple.inner) > _CROWD:
-                simple = fold_repeats(simple, flow, Tolerance.ONE_AXIS)
-        if len(scope.ops) > _CROWD and not scope.expanded:
-            simple = group_loose_ops(simple, flow, {}, only_long_functions=True)
+        is_formula = family in _FORMULAS and not scope.expanded and all(map(is_loose, members))
+        repeated = self._copies_folded(plain, block) if self.view.fold else None
+        unfolded = repeated or (plain if is_formula else self._fused(plain))
+        simple = repeated or self._simplified(unfolded, scope)
         if scope.expanded and len(simple.inner) == 1 and not simple.inner[0].opened:
             # Opening it must show more than the one box that would stand for it anyway.
             simple = unfolded if len(unfolded.inner) > 1 else plain
         block.parts = simple.inner
-        asked_for = any(s.expanded for s in scope.walk()) if self.view.expand else False
-        block.opened = (level < self._depth or asked_for) and not scope.collapsed
+        is_deep_enough = level >= self._depth or not scope.is_call
+        block.opened = (scope in self._to_open or not is_deep_enough) and not scope.collapsed
         # Which parts fold depends on their sizes, so the structure is that before folding.
-        own = (module.type, block.opened, unfolded.pattern())
+        own = (_identity(scope), block.opened, unfolded.pattern())
         block.structure = hash((*own, *(part.structure for part in unfolded.inner)))
-        settings = (module.facts.get("heads"), *self._hidden_reshapes(scope))
+        settings = (module.facts.get("heads"), _settings(mechanism), *self._hidden_reshapes(scope))
         block.exact = hash((*own, settings, *(part.exact for part in block.parts)))
         return block
 
     def _fused(self, level: Level) -> Level:
         return group_formulas(fuse_sums(fuse_rows(level), self.plumbing))
+
+    def _simplified(self, level: Level, scope: Scope) -> Level:
+        if self.view.fold:
+            level = fold_repeats(level, self.plumbing)
+            if len(level.inner) > _CROWD:
+                level = fold_repeats(level, self.plumbing, Tolerance.ONE_AXIS)
+        if len(scope.ops) > _CROWD and not scope.expanded and not scope.mechanism:
+            level = group_loose_ops(level, self.flow, {}, only_long_functions=True)
+        return level
+
+    def _copies_folded(self, level: Level, block: Item) -> Level | None:
+        """The level as one fold, if it is a loop's steps or experts that ran one by one."""
+        mechanism = block.mechanism
+        if not (mechanism and mechanism.copies):
+            return None
+        copy_of = {op: number for number, ops in enumerate(mechanism.copies) for op in ops}
+
+        def copies(item: Item) -> set[int]:
+            return {copy_of.get(op, -1) for op in item.ops if op not in self.plumbing.reasons}
+
+        if any(len(found := copies(item)) != 1 or -1 in found for item in level.inner):
+            return None
+        level = fuse_rows(level, {item: copies(item) for item in level.sources})
+        in_turn = sorted(level.inner, key=lambda item: min(copies(item)))
+        runs = [list(run) for _, run in groupby(in_turn, copies)]
+        members = [combined("group", run) if run[1:] else run[0] for run in runs]
+        fold = combined("fold", members, block.path, mechanism.family)
+        fold.mechanism, fold.results = mechanism, block.results
+        fold.order = "parallel" if mechanism.is_parallel else "series"
+        return level.merged([(level.inner, fold)])
 
     def _hidden_reshapes(self, scope: Scope) -> list[str]:
         """They are not drawn, but blocks that lay out their data differently are not the same."""
@@ -189,25 +231,49 @@ class Outline:
 
     def _is_list(self, block: Item) -> bool:
         assert block.scope
-        return block.is_container or "Sequential" in self.flow.bases(block.scope.module)
+        is_sequential = block.scope.is_call and "Sequential" in self.flow.bases(block.scope.module)
+        return block.is_container or is_sequential
 
-    def _owns_weights(self, block: Item) -> bool:
-        """Whether no layer inside has weights, so that a norm or the like is just its formula."""
-        if self._is_list(block):
+    def _is_torch_layer(self, scope: Scope) -> bool:
+        """Whether a scope is one of torch's own layers, such as an LSTM, and no container."""
+        is_torch = scope.is_call and scope.module.symbol.startswith("torch.nn.modules.")
+        return is_torch and not any(
+            isinstance(member, Scope) and member.is_call for member in self._visible(scope)
+        )
+
+    def _is_layer(self, block: Item, scope: Scope) -> bool:
+        """Whether a block is one step to a reader, whose parts are only its formula."""
+        if scope in self._to_open or block.count > 1:
             return False
-        return not any(
-            part.scope and part.scope.module.weights for part in block.walk() if part is not block
-        ) and all(part.kind != "block" for part in block.parts)
+        if self._is_torch_layer(scope):
+            return True
+        inner = [part for part in block.walk() if part is not block]
+        is_formula = not any(p.is_block or (p.scope and p.scope.module.weights) for p in inner)
+        if block.mechanism:
+            is_step = is_formula and not block.mechanism.is_telling
+            return is_step or block.family in _FORMULAS or len(inner) == 1
+        return is_formula and block.family in _SMALL_FAMILIES and not self._is_list(block)
 
     def _may_stand_for(self, block: Item, members: int) -> bool:
         """Whether a block's only part says all that the block's own box would."""
-        assert block.scope
-        if block.scope.collapsed or block.scope.expanded:
-            return False
         part = block.parts[0]
+        if block.is_named:
+            return False
+        if block.mechanism:
+            return part.mechanism is block.mechanism
         is_list = self._is_list(block)
         if members == 1:
             return block.is_container or not part.is_container
-        if part.kind == "fold" and part.parts[0].kind != "row":
+        if part.is_fold and part.parts[0].kind != "row":
             return is_list
         return (is_list or block.family in _SMALL_FAMILIES) and not self._depth
+
+
+def _identity(scope: Scope) -> tuple[object, ...]:
+    """What a scope's box is called, and how an author has marked it."""
+    title = scope.mechanism.title if scope.mechanism else ""
+    return scope.module.type, title, scope.label, scope.note, scope.is_highlighted
+
+
+def _settings(mechanism: Mechanism | None) -> tuple[object, ...]:
+    return (mechanism.settings, mechanism.lines, mechanism.count) if mechanism else ()

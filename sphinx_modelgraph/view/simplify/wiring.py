@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import Item
 
 
@@ -17,7 +18,7 @@ class Level:
     @cached_property
     def inner(self) -> list[Item]:
         """The items between the inputs and the outputs."""
-        return [item for item in self.sources if item.kind not in ("input", "output")]
+        return [item for item in self.sources if not item.is_pill]
 
     def consumers(self) -> dict[Item, list[Item]]:
         """For each item, those that it feeds."""
@@ -68,3 +69,16 @@ def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:
         if op not in owner:
             bridged[op] = origins(flow.operands[op])
     return Level({item: [s for s in origins(item.entering) if s is not item] for item in items})
+
+
+def readers(plumbing: Plumbing, outlets: Iterable[Outlet]) -> set[int]:
+    """The drawn operations and the outputs that read `outlets`, at once or through plumbing."""
+    users, hidden = plumbing.flow.users, plumbing.reasons
+    todo = [user for op, number in outlets for user, output in users[op] if output == number]
+    seen = set(todo)
+    for op in todo:
+        for user, _ in users[op] if op in hidden else ():
+            if user not in seen:
+                seen.add(user)
+                todo.append(user)
+    return {op for op in seen if op not in hidden}

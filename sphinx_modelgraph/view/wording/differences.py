@@ -1,88 +1,125 @@
 """How the members of a fold differ, so that the fold never claims more than is true."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.plumbing import Content
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.text import listed
+from sphinx_modelgraph.view.simplify.items import Item, commonest
+from sphinx_modelgraph.view.wording.patterns import values_text, where_text
+from sphinx_modelgraph.view.wording.stacks import stack_patterns
+from sphinx_modelgraph.view.wording.text import listed, sizes_text
 
 _CONCAT = "a concat"
+#: The settings whose values are listed where members differ in them, and their names.
+_LISTED = {
+    "dilation": "dilation",
+    "kernel_size": "kernel",
+    "output_size": "pooled to",
+    "scale_factor": "scale",
+    "stride": "stride",
+}
+# In characters: a longer phrase goes below the panel.
+_LONGEST_REMARK = 38
 
 
 class Difference(NamedTuple):
-    """A remark for the box, and the end of a sentence for the panel's notes."""
+    """Remarks for the box, and the end of a sentence for the panel's notes."""
 
-    remark: str
+    remarks: tuple[str, ...] = ()
     explanation: str = ""
 
 
-def typical(item: Item) -> Item:
-    """The member that stands for a fold; any other item stands for itself."""
-    while item.kind == "fold":
-        structures = Counter(member.structure for member in item.parts)
-        exacts = Counter(member.exact for member in item.parts)
-        members = item.parts
-        # In a tie the first member is the likely exception: it is the one that downsamples.
-        item = max(
-            members, key=lambda m: (structures[m.structure], exacts[m.exact], m is not members[0])
-        )
-        item = next(member for member in members if member.exact == item.exact)
-    return item
-
-
-def difference(fold: Item, costs: Costs) -> Difference | None:
-    """What sets some members of `fold` apart, if anything does."""
-    members = fold.parts
+def difference(members: Sequence[Item], costs: Costs, is_parallel: bool = False) -> Difference:
+    """What sets some of `members` apart; nothing if they are all the same."""
     exacts = [member.exact for member in members]
     if len(set(exacts)) == 1:
-        return None
-    is_parallel = fold.order == "parallel"
-    if len(set(exacts[1:])) == 1:
-        return _exception("first", members[0], members[1], costs)
-    if len(set(exacts[:-1])) == 1:
-        return _exception("last", members[-1], members[0], costs)
-    if all(a == b for a, b in zip(exacts, exacts[2:], strict=False)):
-        contrast = _contrast(members[1], members[0], costs)
-        return Difference("two kinds in turn", contrast and f"every second one {contrast}")
-    usual = typical(fold)
-    odd = [member for member in members if member.structure != usual.structure]
-    trend = _trend([member for member in members if member.structure == usual.structure], costs)
-    if not odd:
-        return Difference(trend.replace("widths grow", "sizes differ") if is_parallel else trend)
-    contrasts = {_contrast(member, usual, costs) for member in odd}
-    how = contrasts.pop() if len(contrasts) == 1 else "is built differently"
-    if odd == [members[0]] and fold.order == "dense" and how == f"lacks {_CONCAT}":
-        # It has only one tensor to join.
-        return Difference(trend)
-    if odd == [members[0]]:
-        return Difference(f"first differs, {trend}", f"the first {how}")
-    return Difference("members differ", f"{f'each of {len(odd)}' if odd[1:] else 'one'} {how}")
+        return Difference()
+    if not is_parallel and _resizes(members[0], members[1], costs) == "downsamples":
+        rest = difference(members[1:], costs)
+        return Difference(
+            ("first downsamples", *(stack_patterns(members) or _about_the_rest(rest)))
+        )
+    if lines := stack_patterns(members) or _setting_lists(members):
+        return Difference(tuple(lines))
+    usual = commonest(members)
+    contrasts = [_contrast(member, usual, costs) for member in members]
+    alike = [member for member, contrast in zip(members, contrasts, strict=True) if not contrast]
+    sizes = _size_remarks(alike, costs, is_parallel)
+    kinds = set(contrasts) - {""}
+    if not kinds or (kinds == {f"lacks {_CONCAT}"} and not any(contrasts[1:])):
+        # The first layer of a dense block has only one tensor to join.
+        return Difference(sizes)
+    who = _who([bool(contrast) for contrast in contrasts])
+    how = kinds.pop() if len(kinds) == 1 else "is built differently"
+    if len(remark := f"{who.removeprefix('the ')} {how}") <= _LONGEST_REMARK:
+        return Difference((remark, *sizes))
+    return Difference((f"{who.removeprefix('the ')} is built differently", *sizes), f"{who} {how}")
 
 
-def _exception(which: str, odd: Item, usual: Item, costs: Costs) -> Difference:
-    """The difference of a fold whose first or last member is unlike the others."""
-    contrast = _contrast(odd, usual, costs)
+def _about_the_rest(rest: Difference) -> list[str]:
+    """Remarks on all members but the first, which must not seem to count from the first."""
+    is_counting = any("first" in remark or ", " in remark for remark in rest.remarks)
+    return ["the others vary"] if is_counting else list(rest.remarks)
+
+
+def _who(presence: Sequence[bool]) -> str:
+    """The subject of a sentence about some members: "the first", "1 in every 2"."""
+    where = where_text(presence)
+    if where.startswith("only in "):
+        return where.removeprefix("only in ")
+    if " of every " in where and where.startswith("in 1 "):
+        return where.removeprefix("in ").replace(" of ", " in ")
+    return f"each of {where.removeprefix('in ')}" if sum(presence) > 1 else "one"
+
+
+def _resizes(odd: Item, usual: Item, costs: Costs) -> str:
+    """How `odd` changes the shape that it takes, if `usual` takes another shape than it."""
     (taken, given), (usually_taken, usually_given) = _shapes(odd, costs), _shapes(usual, costs)
-    verb = "differs"
-    if _strides(odd) > _strides(usual) and taken != given:
-        verb = "downsamples"
-    elif not contrast and given != usually_given:
-        return Difference(_trend([odd, usual] if which == "first" else [usual, odd], costs))
-    elif not contrast and taken != usually_taken and usually_taken == given:
-        axes = sum(a != b for a, b in zip(taken, given, strict=False))
-        verb = "resizes" if axes != 1 else "widens" if sum(taken) < sum(given) else "narrows"
-    return Difference(f"{which} {verb}", contrast and f"the {which} {contrast}")
+    if taken != given and _strides(odd) > _strides(usual):
+        return "downsamples"
+    if taken == usually_taken or not given == usually_taken == usually_given:
+        return ""
+    axes = sum(a != b for a, b in zip(taken, given, strict=False))
+    return "resizes" if axes != 1 else "widens" if sum(taken) < sum(given) else "narrows"
 
 
-def _trend(members: list[Item], costs: Costs) -> str:
+def _size_remarks(members: Sequence[Item], costs: Costs, is_parallel: bool) -> tuple[str, ...]:
     """How members of one structure differ."""
+    exacts = [member.exact for member in members]
+    if len(set(exacts)) == 1:
+        return ()
+    if len(set(exacts[1:])) == 1 and (verb := _resizes(members[0], members[1], costs)):
+        return (f"first {verb}",)
     sizes = [costs.parameters(member) for member in members]
     if len(set(sizes)) == 1 and len({_shapes(member, costs) for member in members}) == 1:
-        return "settings differ"
-    return "widths grow" if sizes == sorted(sizes) and sizes[0] < sizes[-1] else "sizes differ"
+        is_reshaped = len({tuple(_settings(member)) for member in members}) == 1
+        is_odd = [exact != commonest(members).exact for exact in exacts]
+        what = "rearranges its data differently" if is_reshaped else "has other settings"
+        return (f"{_who(is_odd).removeprefix('the ')} {what}",)
+    grows = sizes == sorted(sizes) and sizes[0] < sizes[-1] and not is_parallel
+    return ("widths grow" if grows else "sizes differ",)
+
+
+def _settings(item: Item) -> list[object]:
+    return [part.exact for part in item.walk() if not part.parts]
+
+
+def _setting_lists(members: Sequence[Item]) -> list[str]:
+    """The values of the settings that differ between members which have the same layers."""
+    layers = [[p.scope.module for p in m.walk() if p.scope and not p.parts] for m in members]
+    if len({tuple(module.type for module in each) for each in layers}) > 1:
+        return []
+    lines: dict[str, list[str]] = {}
+    for modules in zip(*layers, strict=True):
+        for name, word in _LISTED.items():
+            is_kernel = name == "kernel_size"
+            values = [sizes_text(m.facts.get(name, 1), once=not is_kernel) for m in modules]
+            if len(set(values)) > 1 and lines.setdefault(word, values) != values:
+                return []
+    return [f"{word} {values_text(values)}" for word, values in lines.items()]
 
 
 def _contrast(odd: Item, usual: Item, costs: Costs) -> str:
@@ -114,20 +151,28 @@ def _strides(item: Item) -> int:
 
 
 def _contents(item: Item, costs: Costs) -> Counter[str]:
-    """The names of the modules and loose operations in an item."""
+    """The names of the modules, mechanisms and loose operations in an item."""
     names: Counter[str] = Counter()
-    for part in item.walk():
+    todo = list(item.parts)
+    for part in todo:
         if part.kind == "op":
-            name = plain_name(costs.flow.nodes[part.ops[0]].op)
-            if name == "add":
-                kinds = [costs.plumbing.content[source] for source, _ in part.entering]
-                is_skip = kinds.count(Content.DATA) > 1
-                name = "a skip connection" if is_skip else "a mask or bias"
-            names[_CONCAT if JUNCTIONS.get(name) == "concat" else name] += 1
-        elif part is not item and part.kind in ("layer", "block", "row") and part.path:
+            names[_op_name(part, costs)] += 1
+        elif part.scope and not part.scope.is_call:
+            names[part.type.lower()] += 1
+        elif part.kind in ("layer", "block", "row") and part.path:
             name = part.path.removeprefix(f"{item.path}.")
             names[(part.type or name) if name.rpartition(".")[2].isdigit() else name] += 1
+        # A layer's formula is no news beside its name.
+        todo += part.parts if part.kind != "layer" else ()
     return names
+
+
+def _op_name(op: Item, costs: Costs) -> str:
+    name = plain_name(costs.flow.nodes[op.ops[0]].op)
+    if name == "add":
+        kinds = [costs.plumbing.content[source] for source, _ in op.entering]
+        return "a skip connection" if kinds.count(Content.DATA) > 1 else "a mask or bias"
+    return _CONCAT if JUNCTIONS.get(name) == "concat" else name
 
 
 def _outermost(names: list[str]) -> list[str]:

@@ -1,30 +1,33 @@
 """What the box of an item says."""
 
-import re
 from collections.abc import Collection, Sequence
+from math import prod
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.axes import AxisRoles
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.plumbing import Content, Plumbing
-from sphinx_modelgraph.graph import Node
+from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.view.figure import Box, Name
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.differences import difference, typical
+from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.wording.basis import flops_line
+from sphinx_modelgraph.view.wording.differences import Difference, difference
+from sphinx_modelgraph.view.wording.operands import Operands
+from sphinx_modelgraph.view.wording.patterns import where_text
+from sphinx_modelgraph.view.wording.settings import settings_of
+from sphinx_modelgraph.view.wording.sharing import fold_sharing
 from sphinx_modelgraph.view.wording.text import (
-    flops_text,
     listed,
     parameters_text,
     plural,
     result_text,
-    settings_text,
-    shape_text,
     shortened,
 )
 from sphinx_modelgraph.view.wording.titles import counted_title, title_of
+from sphinx_modelgraph.view.wording.tooltips import tooltip_of
 
 _ALERTS = {
     "lost": "flow lost",
@@ -32,6 +35,7 @@ _ALERTS = {
     "branch": "branches on values",
     "shape": "size depends on values",
 }
+_SPLITS = ("chunk", "split", "split_with_sizes", "tensor_split", "unbind")
 _ORDERS = {"series": (), "parallel": ("in parallel",), "dense": ("densely connected",)}
 
 
@@ -40,16 +44,20 @@ class Labeller:
 
     def __init__(self, plumbing: Plumbing, costs: Costs, details: Collection[str]) -> None:
         self.plumbing, self.flow, self.costs, self.details = plumbing, plumbing.flow, costs, details
-        self.axes = AxisRoles(self.flow)
+        self.axes, self.operands = AxisRoles(self.flow), Operands(plumbing)
         self._boxes: dict[Item, Box] = {}
+        self._differences: dict[Item, Difference] = {}
 
     def box(self, item: Item) -> Box:
         """The box for `item`, without what only the finished figure needs."""
         if item not in self._boxes:
-            is_border = item.kind in ("input", "output")
-            box = self._pill(item) if is_border else self._card(item)
+            box = self._pill(item) if item.is_pill else self._card(item)
+            box = replace(box, tooltip=tooltip_of(item, self.costs))
             if item.results:
                 box = replace(box, resolution=self.axes.resolution(item.results[0]))
+            if scope := (item.scope if item.kind != "fold" else typical(item).scope):
+                note = scope.note if "notes" in self.details else ""
+                box = replace(box, note=note, emphasis="highlight" if scope.is_highlighted else "")
             self._boxes[item] = self.alerted(box, item.ops)
         return self._boxes[item]
 
@@ -57,83 +65,94 @@ class Labeller:
         """`box` with a few words for the gravest note on any of `nodes`."""
         notes = self.flow.notes
         found = [notes[node] for node in nodes if node in notes] if notes else []
+        found = [note for note in found if note.kind in _ALERTS]
         if not found:
             return box
         note = min(found, key=lambda note: list(_ALERTS).index(note.kind))
         return replace(box, alert=_ALERTS[note.kind], is_alarming=note.warns)
+
+    def difference(self, fold: Item) -> Difference:
+        """How the members of a fold differ."""
+        if fold not in self._differences:
+            # The steps of a loop differ in their bookkeeping, which is no news.
+            members = fold.parts[:1] if fold.mechanism else fold.parts
+            self._differences[fold] = difference(members, self.costs, fold.order == "parallel")
+        return self._differences[fold]
+
+    def results_text(self, outlets: Sequence[Outlet]) -> str:
+        """The main result, and how many more there are."""
+        return self._shapes_text([outlets])
+
+    def item_results_text(self, item: Item) -> str:
+        """The same for an item. Of results side by side, an axis in which they differ is "…"."""
+        members = item.twins or [item]
+        if item.is_fold and item.order == "parallel" and not item.mechanism:
+            members = [member for twin in members for member in twin.parts]
+        return self._shapes_text([member.results for member in members])
+
+    def _shapes_text(self, each: Sequence[Sequence[Outlet]]) -> str:
+        results = [self.flow.result(outlets[0]) for outlets in each if outlets]
+        text = shortened(result_text(_common_result(results), self.details), 60) if results else ""
+        more = len(each[0]) - 1
+        return f"{text} and {more} more" if text and more > 0 else text
 
     def _pill(self, item: Item) -> Box:
         results = [self.flow.result(outlet) for outlet in item.results]
         details = set(self.details)
         if "shapes" in details and "float" not in (results[0].dtype or "float"):
             details.add("dtype")
-        texts = list(dict.fromkeys(result_text(result, details) for result in results))
-        return Box(
-            "pill",
-            item.kind,
-            (Name(item.path),),
-            repeat=len(results),
-            results=(f"{texts[0]}, …" if len(texts) > 1 else texts[0],),
-        )
+        text = result_text(_common_result(results), details)
+        return Box("pill", item.kind, (Name(item.path),), repeat=len(results), results=(text,))
 
     def _card(self, item: Item) -> Box:
+        where = (where_text(item.presence),) if item.presence else ()
         if item.kind == "op" and item.family == "junction" and not self._rows(item):
-            return self._junction(item)
-        member = typical(item)
-        is_block = member.kind in ("block", "group")
-        family = member.family if member.family in ("attention", "recurrent") else ""
-        family = (family or "block") if is_block else member.family.replace("junction", "")
-        if self.flow.graph.tracer == "autograd" and family != "block":
-            # Blue and orange mean parameters and saved tensors there.
-            family = ""
-        if item.kind == "op" and self.flow.result(item.results[0]).shape is None:
-            family = "value"
+            return self._junction(item, where)
+        if item.kind == "op" and plain_name(self.flow.nodes[item.ops[0]].op) in _SPLITS:
+            return self._split(item, where)
+        member, settings = typical(item), settings_of(item, self.operands)
         return Box(
             "card",
-            family or "op",
+            self._family(item),
             title_of(item, self.plumbing),
-            settings=self._shared_settings(item),
-            repeat=len(item.parts) if item.kind == "fold" else 1,
-            remarks=self._remarks(item),
+            settings=settings.beside or self._rescaling(item),
+            repeat=item.count,
+            remarks=(*where, *self._remarks(item)),
+            lines=settings.lines,
             path=item.path or self._stand_in_path(member.first or member),
-            results=(self.results_text(item.results),),
-            details=self._rows(item.first or item),
+            results=(self.item_results_text(item),),
+            details=self._rows(item),
             has_inside=member.kind != "row" and bool(member.parts),
         )
 
-    def _junction(self, item: Item) -> Box:
-        op = item.ops[0]
-        node, content = self.flow.nodes[op], self.plumbing.content
-        sign = JUNCTIONS[plain_name(node.op)]
-        others = self._stored_names(item)
-        if not others:
-            kinds = {content[source] for source, _ in item.entering}
-            others = ["mask"] if Content.MASK in kinds else []
-            others += ["constant"] if Content.CONSTANT in kinds else []
-        if not others and len(sign) == 1 and len(item.entering) == 1:
-            others = [_number(node)]
-        text = listed(filter(None, others), 2)
-        is_reflected = plain_name(node.op) == "rsub"
-        title = (Name(f"{text} {sign}" if is_reflected else sign, node.symbol),)
-        results = (self.results_text(item.results),) if len(sign) > 1 else ()
-        return Box("junction", "junction", title, "" if is_reflected else text, results=results)
+    def _family(self, item: Item) -> str:
+        """The colour of a card. A block has one only if it is known what it computes."""
+        member = item if item.mechanism else typical(item)
+        family = member.family.replace("junction", "")
+        is_known = member.mechanism or family in ("attention", "recurrent")
+        if member.kind in ("block", "group") and not is_known:
+            return "block"
+        if item.kind == "op" and self.flow.result(item.results[0]).shape is None:
+            return "value"
+        # To autograd, blue and orange mean parameters and saved tensors.
+        return family if family and self.flow.graph.tracer != "autograd" else "op"
 
-    def _stored_names(self, item: Item) -> list[str]:
-        """The weights that loose operations read, named from the module that runs them."""
-        nodes = self.flow.nodes
-        names: dict[str, list[str]] = {"parameter": [], "buffer": []}
-        for op in item.ops:
-            for index in self.plumbing.stored[op]:
-                node, here = nodes[index], nodes[op].module
-                # Rotary positions, say, go by the name of the module that made them.
-                is_made = node.kind == "buffer" and node.module != here
-                name = (
-                    node.module.rpartition(".")[2]
-                    if is_made
-                    else node.name.removeprefix(f"{here}.")
-                )
-                names.get(node.kind, []).append(shortened(name or node.name, 32))
-        return list(filter(None, names["parameter"] or names["buffer"]))
+    def _junction(self, item: Item, where: tuple[str, ...]) -> Box:
+        labels = {self.operands.junction(twin) for twin in _examples(item)}
+        title, beside = self.operands.junction(item.first or item)
+        # Twins each have their own weight, such as "layers.3.gamma" and "layers.4.gamma".
+        beside = " ".join([beside if len(labels) == 1 else "varying operand", *where]).strip()
+        results = (self.item_results_text(item),) if title in ("concat", "stack") else ()
+        name = Name(title, self.flow.nodes[item.ops[0]].symbol)
+        return Box("junction", "junction", (name,), beside, results=results)
+
+    def _split(self, item: Item, where: tuple[str, ...]) -> Box:
+        """A tensor cut into pieces, which is drawn as small as the concat that undoes it."""
+        shapes = dict.fromkeys(self.results_text([outlet]) for outlet in item.results)
+        node = self.flow.nodes[item.ops[0]]
+        text = ", ".join(shapes) if len(shapes) <= 2 and len(_examples(item)) == 1 else ""
+        beside = " ".join([f"in {len(node.outputs)}", *where])
+        return Box("junction", "junction", (Name("split", node.symbol),), beside, results=(text,))
 
     def _stand_in_path(self, item: Item) -> str:
         if item.kind == "group":
@@ -141,79 +160,66 @@ class Labeller:
             if paths:
                 return paths[0] if len(paths) == 1 else f"{paths[0]} …"
             return plural(self.costs.work(item), "operation")
-        return "".join(self._stored_names(item)[:1])
+        return "" if item.scope else "".join(self.operands.weight_names(item)[:1])
 
-    def _shared_settings(self, item: Item) -> str:
-        """A fold shows settings only if all of its members have them."""
-        if item.kind != "fold":
-            return self._settings(item)
-        texts = {self._shared_settings(m) for m in {m.exact: m for m in item.parts}.values()}
-        return texts.pop() if len(texts) == 1 else ""
-
-    def _settings(self, item: Item) -> str:
-        if item.kind == "row":
-            return next(filter(None, map(self._settings, item.parts)), "")
-        if item.kind == "op":
-            node = self.flow.nodes[item.ops[0]]
-            arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
-            stored = (self.flow.nodes[index] for index in self.plumbing.stored[item.ops[0]])
-            if weight := next((node for node in stored if node.kind == "parameter"), None):
-                return " ".join(["weight", *map(shape_text, weight.outputs)])
-            return arguments if len(arguments) <= 20 else ""
-        if item.scope is None:
+    def _rescaling(self, item: Item) -> str:
+        """How a block changes the resolution of its main input: "1/2 size" or "2× size"."""
+        if not (item.is_block and len(item.results) == 1) or item.mechanism or item.twins:
             return ""
-        module = item.scope.module
-        facts = dict(module.facts)
-        axes = re.search(r"([23])d$", module.type)
-        if axes and isinstance(kernel := facts.get("kernel_size"), int):
-            facts["kernel_size"] = (kernel,) * int(axes[1])
-        if item.family != "dropout":
-            facts.pop("p", None)
-        if item.kind == "block" and item.family != "attention":
+        given = self.axes.resolution(item.results[0])
+        taken = self.axes.resolution(max(item.entering)) if item.entering else ()
+        if len(taken) != len(given) or min((*given, *taken), default=0) < 2:
             return ""
-        return settings_text(facts, has_children=item.kind == "block")
+        ratios = {max(a, b) / min(a, b) for a, b in zip(taken, given, strict=True)}
+        if len(ratios) > 1 or (ratio := ratios.pop()) == 1 or not ratio.is_integer():
+            return ""
+        return f"{ratio:g}× size" if prod(given) > prod(taken) else f"1/{ratio:g} size"
 
     def _remarks(self, item: Item) -> tuple[str, ...]:
-        if item.kind == "block":
-            stacks = (p for p in item.parts if p.kind == "fold" and typical(p).kind == "block")
-            main = next((p for p in stacks if len(p.ops) * 2 > len(item.ops)), None)
-            if main:
-                return (f"{len(main.parts)} × {typical(main).type}",)
-            names = (
-                name.text for part in item.parts for name in counted_title(part, self.plumbing)
-            )
-            return (f"of {listed(names, 3)}",) if item.is_container else ()
-        if item.kind != "fold":
+        if item.is_fold:
+            fold = item.first or item
+            order = _ORDERS[fold.order]
+            return (*order, *fold_sharing(fold, self.costs), *self.difference(fold).remarks)
+        if item.mechanism:
+            return _ORDERS["parallel"] if item.mechanism.is_parallel and item.count > 1 else ()
+        if not item.is_block or len({twin.structure for twin in item.twins}) > 1:
             return ()
-        first, last = (self.costs.weights(item.parts[i]).keys() for i in (0, -1))
-        shared = ["same weights" if first == last else "shared weights"] if first & last else []
-        differs = difference(item, self.costs)
-        return (*_ORDERS[item.order], *shared, *([differs.remark] if differs else ()))
-
-    def results_text(self, outlets: Sequence[Outlet]) -> str:
-        """The main result, and how many more there are."""
-        text = result_text(self.flow.result(outlets[0]), self.details) if outlets else ""
-        return shortened(text, 60) + (f" +{len(outlets) - 1}" if text and len(outlets) > 1 else "")
+        size = len((item.first or item).ops)
+        stacks = (part for part in item.parts if part.is_fold and typical(part).is_block)
+        if main := next((stack for stack in stacks if len(stack.ops) * 2 > size), None):
+            return (f"{main.count} × {title_of(main, self.plumbing)[0].text}",)
+        names = (name.text for part in item.parts for name in counted_title(part, self.plumbing))
+        return (f"of {listed(names, 3)}",) if item.is_container else ()
 
     def _rows(self, item: Item) -> tuple[tuple[str, str], ...]:
+        """The costs that the options ask for. Twins that are all the same give those of one."""
+        is_same = len(_examples(item)) == 1
+        item, suffix = (item.first or item, "") if is_same else (item, " in all")
         rows = []
         is_autograd = self.flow.graph.tracer == "autograd"
         if (is_autograd or "params" in self.details) and (count := self.costs.parameters(item)):
-            rows.append((parameters_text(count), "parameter" if is_autograd else ""))
+            rows.append((parameters_text(count) + suffix, "parameter" if is_autograd else ""))
         if is_autograd:
             stored = {index for op in item.ops for index in self.flow.stored[op]}
             if saved := sum(self.flow.nodes[index].kind == "saved" for index in stored):
-                rows.append((plural(saved, "saved tensor"), "saved"))
-        if "flops" in self.details and any(flops := self.costs.flops(item.ops)):
-            rows.append((f"FLOPs: {flops_text(*flops)}", ""))
+                rows.append((plural(saved, "saved tensor") + suffix, "saved"))
+        if "flops" in self.details and (flops := flops_line(self.costs, item.ops)):
+            rows.append((flops + suffix, ""))
         return tuple(rows)
 
 
-def _number(node: Node) -> str:
-    """The scalar operand of an arithmetic operation, if it has one."""
-    for word in node.arguments.split(", "):
-        try:
-            return f"{float(word):.4g}"
-        except ValueError:
-            continue
-    return ""
+def _examples(item: Item) -> list[Item]:
+    """One of each kind among an item's twins, or else the item."""
+    return list({twin.exact: twin for twin in item.twins}.values()) or [item]
+
+
+def _common_result(results: Sequence[Result]) -> Result:
+    """One result that is true of all: "…" stands for a size, or a whole shape, that varies."""
+    first = results[0]
+    labels = {result.axes or tuple(map(str, result.shape or ())) for result in results}
+    if len(labels) == 1:
+        return first
+    if len(set(map(len, labels))) > 1:
+        return replace(first, axes=("various shapes",))
+    axes = (sizes[0] if len(set(sizes)) == 1 else "…" for sizes in zip(*labels, strict=True))
+    return replace(first, axes=tuple(axes))

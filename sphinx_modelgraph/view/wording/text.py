@@ -19,6 +19,15 @@ def parameters_text(count: int) -> str:
     return f"{count_text(count)} parameter{'s' * (count != 1)}"
 
 
+def cache_text(elements: int) -> str:
+    """The size of so many 16-bit numbers: "128 KiB"."""
+    size, unit = 2.0 * elements, "bytes"
+    for larger in ("KiB", "MiB", "GiB"):
+        if size >= 1024:
+            size, unit = size / 1024, larger
+    return f"{size:.{3 if size < 999.5 else 4}g} {unit}"
+
+
 def flops_text(flops: int, unknown: bool = False) -> str:
     """A cost: "8.18 G", "8.18 G + ?" where a part of it is not known, or "?"."""
     text = count_text(flops, "kMGTPE")
@@ -99,22 +108,23 @@ def settings_text(facts: Mapping[str, Fact], has_children: bool = False) -> str:
     if "in_channels" in facts and "out_channels" in facts:
         return f"{facts['in_channels']}→{facts['out_channels']}"
     if "scale_factor" in facts:
-        return f"scale {_sizes(facts['scale_factor'], once=True)}"
-    return f"p={_sizes(facts['p'])}" if "p" in facts else ""
+        return f"scale {sizes_text(facts['scale_factor'], once=True)}"
+    return f"p={sizes_text(facts['p'])}" if "p" in facts else ""
 
 
 def _kernel_text(facts: Mapping[str, Fact]) -> str:
-    kernel = _sizes(facts["kernel_size"])
+    kernel = sizes_text(facts["kernel_size"])
     words = [kernel if "×" in kernel else f"kernel {kernel}"]
     for name, mark in (("stride", "/"), ("dilation", "dilation ")):
-        if (sizes := _sizes(facts.get(name, 1), once=True)) != "1":
+        if (sizes := sizes_text(facts.get(name, 1), once=True)) != "1":
             words.append(mark + sizes)
     if (groups := facts.get("groups", 1)) != 1:
         words.append("depthwise" if groups == facts.get("in_channels") else f"{groups} groups")
     return " ".join(words)
 
 
-def _sizes(fact: Fact, once: bool = False) -> str:
+def sizes_text(fact: Fact, once: bool = False) -> str:
+    """A setting's value: "3×3", or with `once` just "3" where all axes agree."""
     values = fact if isinstance(fact, tuple) else (fact,)
     if once and len(set(values)) == 1:
         values = values[:1]

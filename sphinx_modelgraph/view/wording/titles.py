@@ -1,12 +1,14 @@
 """The names at the head of an item's box."""
 
 from collections import Counter
+from collections.abc import Sequence
 
+from sphinx_modelgraph.analysis.families import class_words, shared_start
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.simplify.fuse import is_loose
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.differences import typical
+from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.wording.operands import operation_title
 
 _MOST_NAMES = 3
 # The least telling parts: a title that leaves out only these needs no "…".
@@ -14,28 +16,50 @@ _JUNCTION_RANK = 4
 
 
 def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
-    """The names that head an item's box."""
+    """The names that head an item's box: the author's label, what it computes, or its class."""
+    if item.scope:
+        module = item.scope.module
+        # Every reader knows torch's own layers by their names.
+        is_known = item.scope.is_call and module.symbol.startswith("torch.nn.")
+        computes = item.mechanism.title if item.mechanism else ""
+        computes = "" if is_known and item.kind == "layer" else computes
+        return (Name(item.scope.label or computes or item.type, module.symbol),)
+    if item.mechanism:
+        return (Name(item.mechanism.title),)
     if item.kind == "op":
-        node = plumbing.flow.nodes[item.ops[0]]
-        is_backward = node.form == "backward"
-        return (Name(node.op if is_backward else node.op.strip("_"), node.symbol),)
-    if item.kind == "fold":
-        member = typical(item)
-        if item.parts[0].kind == "fold":
-            return counted_title(item.parts[-1], plumbing)
-        return _summary(member, plumbing) if member.is_container else title_of(member, plumbing)
+        op = item.ops[0]
+        return (Name(operation_title(plumbing.flow, op), plumbing.flow.nodes[op].symbol),)
+    if item.is_fold:
+        return _fold_title(item, plumbing)
     if item.kind == "row":
         return tuple(name for part in item.parts for name in title_of(part, plumbing))
-    if item.scope:
-        return (Name(item.type, item.scope.module.symbol),)
     return _function(item, plumbing) or _summary(item, plumbing)
 
 
 def counted_title(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
-    """The names of an item inside another's box, where a fold must bring its own count."""
-    *names, last = title_of(item, plumbing)
-    count = f" ×{len(item.parts)}" if item.kind == "fold" and last.text != "…" else ""
-    return (*names, last._replace(text=last.text + count))
+    """The names of an item inside another's box, where a repeat must bring its own count."""
+    names = title_of(item, plumbing)
+    if item.count == 1:
+        return names
+    text = " · ".join(name.text for name in names)
+    return (Name(f"({text}) ×{item.count}" if names[1:] else f"{text} ×{item.count}", names[0][1]),)
+
+
+def _fold_title(fold: Item, plumbing: Plumbing) -> tuple[Name, ...]:
+    if fold.parts[0].is_fold:
+        return counted_title(fold.parts[-1], plumbing)
+    member = typical(fold)
+    classes = list(dict.fromkeys(part.type for part in fold.parts if not part.mechanism))
+    if len(classes) > 1:
+        return (Name(_shared_name(classes)),)
+    is_vague = member.is_container and not member.is_named
+    return _summary(member, plumbing) if is_vague else title_of(member, plumbing)
+
+
+def _shared_name(classes: Sequence[str]) -> str:
+    """One name for the classes of a mixed stack: the words with which they all end."""
+    ending = shared_start([class_words(name)[::-1] for name in classes])
+    return "".join(ending[::-1]) or "Layer"
 
 
 def _function(group: Item, plumbing: Plumbing) -> tuple[Name, ...]:
@@ -53,7 +77,7 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
 
     def rank(part: Item) -> int:
         if part.scope or part.kind in ("fold", "row"):
-            return 0 if typical(part).kind == "block" else 1
+            return 0 if typical(part).is_block else 1
         return _JUNCTION_RANK if part.family == "junction" else 2 if part.family else 3
 
     ranked: dict[Name, int] = {}

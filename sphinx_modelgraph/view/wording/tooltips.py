@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.graph import Module
-from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.differences import typical
-from sphinx_modelgraph.view.wording.text import flops_text, plural, shape_text, shortened
+from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.wording.basis import flops_line
+from sphinx_modelgraph.view.wording.text import plural, shape_text, shortened
 
 
 def tooltip_of(item: Item, costs: Costs) -> tuple[str, ...]:
     """Everything about an item that its box has no room for."""
     item = item.first or item
     member = typical(item)
-    lines = [
-        _full_name(part, costs) for part in (member.parts if member.kind == "row" else [member])
-    ]
-    if item.kind not in ("input", "output"):
+    lines = [_full_name(part, costs) for part in member.layers]
+    if not item.is_pill:
         lines.append(item.path)
         lines.append(_tensors("in", item.entering, costs))
     lines.append(_tensors("out" if item.kind != "input" else "in", item.results, costs))
@@ -25,12 +23,14 @@ def tooltip_of(item: Item, costs: Costs) -> tuple[str, ...]:
     if count := sum(weight.size for weight in weights):
         frozen = sum(weight.size for weight in weights if not weight.trainable)
         lines.append(plural(count, "parameter") + (f", {frozen:,} frozen" if frozen else ""))
-    if any(flops := costs.flops(item.ops)):
-        lines.append(f"FLOPs: {flops_text(*flops)}")
+    lines.append(flops_line(costs, item.ops))
     return tuple(filter(None, lines))
 
 
 def _full_name(item: Item, costs: Costs) -> str:
+    if item.scope and not item.scope.is_call:
+        around = costs.flow.modules.get(item.path)
+        return f"{item.type}, in {around.type}" if around else item.type
     if item.scope:
         return module_text(item.scope.module)
     if item.kind == "op":

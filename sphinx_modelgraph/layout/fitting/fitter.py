@@ -1,12 +1,14 @@
-"""How deep a panel goes: blocks are opened, branch by branch, while the picture still fits."""
+"""Fits one panel to a given room: blocks are opened while the picture still fits."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.extent import Extent, Ruler
-from sphinx_modelgraph.view.compose.choosing import Chooser
+from sphinx_modelgraph.layout.panels import place_panel
+from sphinx_modelgraph.layout.scene import PlacedPanel
+from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.context import ViewContext
@@ -14,8 +16,6 @@ from sphinx_modelgraph.view.figure import Style
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.fuse import group_evenly, group_loose_ops, is_loose
 from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.simplify.outline import Outline
-from sphinx_modelgraph.view.wording.labels import Labeller
 
 # More items than this never fit a page, and are not worth measuring.
 _HOPELESS = 90
@@ -24,39 +24,57 @@ _MOST_LOOSE_OPS = 14
 _STYLES: tuple[tuple[Style, ...], ...] = (("roomy", "tight", "narrow"), ("flat",))
 
 
+class Room(NamedTuple):
+    """The most that a panel may measure, with its heading and notes."""
+
+    width: float
+    height: float
+
+    def holds(self, panel: PlacedPanel) -> bool:
+        return panel.width <= self.width and panel.height <= self.height
+
+
 @dataclass(frozen=True)
 class Fitter:
     """Makes panels that fit a given room."""
 
     context: ViewContext
-    ruler: Ruler
-
-    @property
-    def outline(self) -> Outline:
-        return self.context.outline
-
-    @property
-    def labeller(self) -> Labeller:
-        return self.context.labeller
 
     def plain(self, subject: Item) -> Draft:
         """The inside of `subject` as the options have it, whatever its size."""
-        return self._compose(contents_of(self.outline, subject))
+        return compose(contents_of(self.context.outline, subject), self.context)
 
-    def fitted(self, subject: Item, room: Extent, is_overview: bool = False) -> Draft:
+    def fitted(self, subject: Item, room: Room) -> Draft:
         """The most telling picture of `subject` that fits `room`."""
-        chooser = Chooser(self.context, subject, is_overview)
-        if (whole := chooser.whole()) and (draft := self._first_fit(whole, room)):
-            return draft
-        drafts: dict[int, Draft] = {}
-        for candidate in chooser.candidates():
-            if draft := self._first_fit(candidate, room):
-                chooser.accept(candidate)
-                drafts = {id(candidate): draft}
-        best = chooser.best
-        return drafts.get(id(best)) or self._first_fit(best, room) or self._squeezed(best, room)
+        return self.chosen(self.chooser(subject), room)
 
-    def _first_fit(self, contents: Contents, room: Extent) -> Draft | None:
+    def chooser(self, subject: Item) -> Chooser:
+        """The source of the candidates for the panel of `subject`."""
+        return Chooser(self.context, subject, is_overview=subject is self.context.outline.root)
+
+    def chosen(self, chooser: Chooser, room: Room) -> Draft:
+        """The last of a chooser's candidates that fits `room`."""
+        accepted: tuple[Candidate, Draft] | None = None
+        for candidate in chooser.candidates():
+            if draft := self.fit(candidate, room):
+                chooser.best, accepted = candidate, (candidate, draft)
+        if accepted and accepted[0] is chooser.best:
+            return accepted[1]
+        contents = chooser.best.contents
+        return self._first_fit(contents, room) or self._squeezed(contents, room)
+
+    def fit(self, candidate: Candidate, room: Room) -> Draft | None:
+        """The panel for a candidate, if it fits and is no tangle."""
+        draft = self._first_fit(candidate.contents, room)
+        if draft and candidate.is_tangled and self.placed(draft).arrangement != "rows":
+            return None
+        return draft
+
+    def placed(self, draft: Draft) -> PlacedPanel:
+        """A draft as it will be laid out."""
+        return place_panel(draft.panel, is_overview=draft.subject is self.context.outline.root)
+
+    def _first_fit(self, contents: Contents, room: Room) -> Draft | None:
         for styles in _STYLES:
             for variant in self._simplifications(contents):
                 if draft := self._styled(variant, room, styles):
@@ -76,16 +94,16 @@ class Fitter:
             contents, is_noisy = simpler, False
 
     def _grouped(self, contents: Contents) -> Contents:
-        level = group_loose_ops(contents.level, self.outline.flow, contents.regions)
+        level = group_loose_ops(contents.level, self.context.flow, contents.regions)
         return contents.regrouped(level)
 
     def _folded(self, contents: Contents, tolerance: Tolerance = Tolerance.ONE_AXIS) -> Contents:
-        if not self.outline.view.fold:
+        if not self.context.view.fold:
             return contents
-        flow = self.outline.flow
-        return contents.regrouped(fold_repeats(contents.level, flow, tolerance, contents.borders()))
+        level = fold_repeats(contents.level, self.context.plumbing, tolerance, contents.borders())
+        return contents.regrouped(level)
 
-    def _squeezed(self, contents: Contents, room: Extent) -> Draft:
+    def _squeezed(self, contents: Contents, room: Room) -> Draft:
         """The last resort: fold whatever is alike, then cut what remains into groups."""
         contents = self._folded(self._grouped(contents), Tolerance.ANY)
         most = len(contents.level.inner)
@@ -95,19 +113,15 @@ class Fitter:
                 return replace(draft, is_squeezed=True)
             most = int(min(most * 2 // 3, room.height / 60))
             variant = contents.regrouped(group_evenly(contents.level, max(2, most)))
-        return replace(self._compose(variant), is_squeezed=True)
+        return replace(compose(variant, self.context), is_squeezed=True)
 
-    def _styled(self, contents: Contents, room: Extent, styles: Sequence[Style]) -> Draft | None:
-        """The contents in the first of `styles` that fits, if need be without its frames."""
+    def _styled(self, contents: Contents, room: Room, styles: Sequence[Style]) -> Draft | None:
+        """The contents in the first of `styles` that fits, if need be without plain frames."""
         for framed in (True, False) if len(contents.level.inner) <= _HOPELESS else ():
-            draft = self._compose(contents, framed)
+            draft = compose(contents, self.context, framed)
             for style in styles:
-                styled = draft.styled(style)
-                if self.ruler.size(styled.panel, room).fits(room):
+                if room.holds(self.placed(styled := draft.styled(style))):
                     return styled
-            if not draft.panel.frames:
+            if all(frame.repeat > 1 for frame in draft.panel.frames):
                 break
         return None
-
-    def _compose(self, contents: Contents, framed: bool = True) -> Draft:
-        return compose(contents, self.labeller, self.outline.view.direction, framed)

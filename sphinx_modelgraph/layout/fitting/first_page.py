@@ -1,0 +1,152 @@
+"""Which panels are shown at first: the overview and its main blocks, sized for a docs column."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import inf, prod
+
+from sphinx_modelgraph.layout.fitting.fitter import Fitter, Room
+from sphinx_modelgraph.layout.page import PANEL_GAP, SIDE_GAP, page_of
+from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
+from sphinx_modelgraph.layout.text import LINE_HEIGHT, wrap_notes
+from sphinx_modelgraph.view.compose.choosing import Chooser
+from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
+from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks
+from sphinx_modelgraph.view.compose.panel import Draft
+from sphinx_modelgraph.view.figure import Figure, Style
+from sphinx_modelgraph.view.simplify.items import Item
+
+# Less room than this holds no block's panel.
+_LEAST_ROOM = 220
+_MOST_BLOCKS = 3
+# Ways to restyle the overview and its blocks so that all fit, the best-looking first.
+_PAIRS: tuple[tuple[Style, Style], ...] = (
+    *(("roomy", "roomy"), ("tight", "tight"), ("roomy", "narrow"), ("tight", "narrow")),
+    *(("narrow", "tight"), ("narrow", "narrow"), ("flat", "tight"), ("flat", "narrow")),
+    *(("tight", "flat"), ("flat", "flat")),
+)
+#: The room of a panel that the reader opens, which may be long.
+OPENED_ROOM = Room(WIDEST, 2600)
+
+
+def first_panels(fitter: Fitter, notes: tuple[str, ...]) -> list[Draft]:
+    """The overview and the blocks beside it, leaving room for the figure's `notes`."""
+    context = fitter.context
+    root, view = context.outline.root, context.view
+    if view.expand or not view.fold:
+        # The author has asked for more than a column holds, so nothing is squeezed for it.
+        drafts = [fitter.fitted(root, Room(inf, inf))]
+        return drafts + [fitter.fitted(b, Room(inf, inf)) for b in main_blocks(context, drafts)[:1]]
+    reserved = len(wrap_notes(notes, WIDEST / 2)) * LINE_HEIGHT + 8 if notes else 0
+    page = _PageSearch(fitter, Room(WIDEST, TALLEST - reserved), notes)
+    chooser = fitter.chooser(root)
+    drafts = [fitter.chosen(chooser, page.room)]
+    overview = drafts[0]
+    drafts = page.with_main_blocks(drafts)
+    is_whole = drafts[0].items is overview.items and not overview.is_squeezed
+    return in_reading_order(page.with_extras(drafts, chooser) if is_whole else drafts)
+
+
+def opened_panel(fitter: Fitter, block: Item) -> Draft:
+    """A panel that the reader opens. Scrolling sideways is better than cutting it into pieces."""
+    draft = fitter.fitted(block, OPENED_ROOM)
+    if draft.is_squeezed:
+        wide = fitter.fitted(block, Room(1.5 * OPENED_ROOM.width, OPENED_ROOM.height))
+        return draft if wide.is_squeezed else wide
+    return draft
+
+
+@dataclass(frozen=True)
+class _PageSearch:
+    fitter: Fitter
+    room: Room
+    notes: tuple[str, ...]
+
+    def with_main_blocks(self, drafts: list[Draft]) -> list[Draft]:
+        """The overview with as many of its main blocks as fit."""
+        context = self.fitter.context
+        while len(drafts) <= _MOST_BLOCKS and (blocks := main_blocks(context, drafts)):
+            more = self._with_block(drafts, blocks[0])
+            if not more or more[-1].is_squeezed:
+                # A smaller block in full says more than a large one in pieces.
+                for other in [*inner_blocks(context, blocks[0])[:1], *blocks[1:2]]:
+                    if any(other.structure == draft.subject.structure for draft in drafts):
+                        continue
+                    if (whole := self._with_block(drafts, other)) and not whole[-1].is_squeezed:
+                        more = whole
+                        break
+            if not more:
+                break
+            drafts = more
+        return drafts
+
+    def with_extras(self, drafts: list[Draft], chooser: Chooser) -> list[Draft]:
+        """The page with more of the overview opened, where that moves no panel from its side."""
+        beside = _beside(self._scene(drafts))
+        for candidate in chooser.extras([draft.subject for draft in drafts[1:]]):
+            if (overview := self.fitter.fit(candidate, self.room)) and not candidate.is_tangled:
+                page = [overview.styled(drafts[0].panel.style), *drafts[1:]]
+                if (scene := self._scene(page)).fits and _beside(scene) >= beside:
+                    chooser.best, drafts = candidate, page
+        return drafts
+
+    def _with_block(self, drafts: list[Draft], subject: Item) -> list[Draft]:
+        """The panels together with one for `subject`, or nothing if they do not fit."""
+        overview, *shown = drafts
+        block = self.fitter.fitted(subject, self.room)
+        if shown and block.is_squeezed:
+            return []
+        restyled = (
+            [overview.styled(one), *(each.styled(other) for each in (*shown, block))]
+            for one, other in (_PAIRS[:6] if shown else _PAIRS)
+        )
+        return self._best(restyled) or ([] if shown else self._compromise(overview, block))
+
+    def _compromise(self, overview: Draft, block: Draft) -> list[Draft]:
+        """A page on which the overview or its main block gives up as little detail as it can."""
+        fitter = self.fitter
+        if any(frame.repeat > 1 for frame in overview.panel.frames):
+            # The repeated block is on show already, which is worth more than a further panel.
+            return []
+        pages: list[list[Draft]] = []
+        styles: tuple[Style, ...] = ("tight", "narrow", "flat")
+        for style in styles:
+            first, second = overview.styled(style), block.styled(style)
+            pages += ([first, fitter.fitted(block.subject, r)] for r in self._rooms_left(first))
+            for room in self._rooms_left(second):
+                smaller = fitter.fitted(overview.subject, room)
+                # Keeping the stages shut is no way to make room.
+                if not smaller.is_squeezed and len(smaller.items) >= 0.6 * len(overview.items):
+                    pages.append([smaller, second])
+
+        def kept(page: list[Draft]) -> float:
+            pairs = zip(page, (overview, block), strict=True)
+            share = prod(min(1, len(now.items) / len(was.items)) for now, was in pairs)
+            return share / 2 if page[1].is_squeezed else share
+
+        pages.sort(key=kept, reverse=True)
+        return next((page for page in pages if self._scene(page).fits), [])
+
+    def _scene(self, drafts: Sequence[Draft]) -> Scene:
+        return page_of(Figure(tuple(linked_panels(drafts)), len(drafts), self.notes))
+
+    def _best(self, pages: Iterable[list[Draft]]) -> list[Draft]:
+        """Of the pages that fit, the first on which the most panels stand beside the overview."""
+        best: tuple[int, list[Draft]] = -1, []
+        for drafts in pages:
+            if (scene := self._scene(drafts)).fits and _beside(scene) > best[0]:
+                best = _beside(scene), drafts
+                if best[0] == len(drafts) - 1:
+                    break
+        return best[1]
+
+    def _rooms_left(self, draft: Draft) -> list[Room]:
+        """The room beside a panel and that below it."""
+        size = self.fitter.placed(draft)
+        beside = Room(self.room.width - size.width - SIDE_GAP, self.room.height)
+        below = Room(self.room.width, self.room.height - size.height - PANEL_GAP)
+        return [room for room in (beside, below) if min(room) >= _LEAST_ROOM]
+
+
+def _beside(scene: Scene) -> int:
+    """How many panels stand to the right of the overview."""
+    return sum(place.x >= scene.panels[0].width for place in scene.places[1:])

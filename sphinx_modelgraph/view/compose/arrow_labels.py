@@ -1,0 +1,62 @@
+"""Words for arrows: which operand of a mechanism one brings, or what a skip is used for."""
+
+from collections.abc import Sequence
+
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.wiring import Level, readers
+from sphinx_modelgraph.view.wording.labels import Labeller
+
+_USES = {"concat": "concat", "+": "add"}
+
+
+def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], str]:
+    """The label of each arrow that needs one, by its source and its target."""
+    labels: dict[tuple[Item, Item], list[str]] = {}
+    makers = _Makers(level, labeller)
+    for item, sources in level.sources.items():
+        example = item.first or item
+        if example.mechanism:
+            words = example.mechanism.operands
+        else:
+            words = _skip_uses(example, labeller) if example.is_block and sources[1:] else {}
+        for outlet, word in words.items():
+            found = makers.of(outlet)
+            if len(found) == 1 and found[0] in sources:
+                labels.setdefault((found[0], item), []).append(word)
+    return {ends: ", ".join(dict.fromkeys(words)) for ends, words in labels.items()}
+
+
+def _skip_uses(block: Item, labeller: Labeller) -> dict[Outlet, str]:
+    """Of the older tensors that a block takes, those that it only concatenates or adds."""
+    inside, nodes = set(block.ops), labeller.flow.nodes
+    uses = {}
+    for outlet in sorted(block.entering)[:-1]:
+        if labeller.axes.resolution(outlet):
+            found = readers(labeller.plumbing, [outlet]) & inside
+            signs = {JUNCTIONS.get(plain_name(nodes[op].op), "") for op in found}
+            if len(signs) == 1 and (use := _USES.get(signs.pop())):
+                uses[outlet] = use
+    return uses
+
+
+class _Makers:
+    """Finds the items from which a tensor comes, through any plumbing."""
+
+    def __init__(self, level: Level, labeller: Labeller) -> None:
+        self._level, self._plumbing = level, labeller.plumbing
+        self._owner: dict[int, Item] = {}
+
+    def of(self, outlet: Outlet) -> Sequence[Item]:
+        if not self._owner:
+            for item in self._level.sources:
+                ops = [op for op, _ in item.results] if item.kind == "input" else item.ops
+                self._owner.update(dict.fromkeys(ops, item))
+        todo, seen = [outlet[0]], {outlet[0]}
+        for op in todo:
+            if op not in self._owner and op in self._plumbing.reasons:
+                new = {source for source, _ in self._plumbing.flow.operands[op]} - seen
+                seen |= new
+                todo += sorted(new)
+        return list(dict.fromkeys(self._owner[op] for op in todo if op in self._owner))

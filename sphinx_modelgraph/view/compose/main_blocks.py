@@ -1,0 +1,111 @@
+"""Which blocks deserve a panel beside the overview: those that are particular to the model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.view.compose.panel import Draft
+from sphinx_modelgraph.view.compose.traits import is_borrowed, is_chain, is_stage
+from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.simplify.items import Item, typical
+
+# The least share of the interest that the first block's class has, and that of any further one.
+_FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
+# A block that is little more than this one part has not been shown until the part is.
+_NEARLY_ALL = 0.8
+_MOST = 0.7
+# How much of its size counts as interest, for a block that readers know or can guess.
+_BORROWED, _CHAIN = 0.06, 0.3
+
+
+def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
+    """The blocks that most deserve to be shown after `drafts`, the best first."""
+    shown = [draft.subject for draft in drafts[1:]]
+    shares: dict[int, float] = defaultdict(float)
+    examples: dict[int, Item] = {}
+    of_kind: dict[str, float] = defaultdict(float)
+    for draft in drafts:
+        for found, share in _interest(draft, context, draft is drafts[0]):
+            block = typical(found.first or found)
+            if not any(_says_the_same(block, other) for other in shown):
+                # A repeated block is the better example of its class.
+                shares[block.structure] += share * (1.5 if found.is_fold else 1)
+                of_kind[_kind(block)] += share
+                examples.setdefault(block.structure, block)
+    least = _FURTHER_SHARE if shown else _FIRST_SHARE
+
+    def is_worthy(block: Item) -> bool:
+        is_telling = block.mechanism is not None and block.mechanism.is_telling
+        return of_kind[_kind(block)] >= (_FIRST_SHARE / 2 if is_telling else least)
+
+    def rank(block: Item) -> tuple[bool, float, float]:
+        # Most models have an MLP, so its inside comes last.
+        is_plain = block.mechanism is not None and block.family == "linear"
+        return is_plain, -of_kind[_kind(block)], -shares[block.structure]
+
+    return sorted(filter(is_worthy, examples.values()), key=rank)
+
+
+def inner_blocks(context: ViewContext, block: Item) -> list[Item]:
+    """The blocks that `block` repeats, the weightiest first."""
+    folds = [part for part in block.walk() if part.is_fold and typical(part).is_block]
+    folds.sort(key=lambda fold: -context.costs.share(fold, block))
+    return [typical(fold) for fold in folds]
+
+
+def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tuple[Item, float]]:
+    """The blocks that a panel shows shut, each with its share of what there is to learn."""
+    costs = context.costs
+    found = [each for item in draft.items for each in _building_blocks(item, costs)]
+    sizes = [costs.share(each, draft.subject) for each in found]
+    if not is_overview:
+        return [
+            (each, size / 2)
+            for each, size in zip(found, sizes, strict=True)
+            if each.is_fold or each.mechanism or size >= _NEARLY_ALL
+        ]
+    weights = [
+        size
+        * (_BORROWED if is_borrowed(each, context) else 1)
+        * (_CHAIN if is_chain(typical(each)) and not each.is_fold else 1)
+        for each, size in zip(found, sizes, strict=True)
+    ]
+    # What a borrowed block gives up goes to the others.
+    scale = sum(sizes) / (sum(weights) or 1)
+    return [(each, weight * scale) for each, weight in zip(found, weights, strict=True)]
+
+
+def _building_blocks(item: Item, costs: Costs) -> Iterator[Item]:
+    """`item` if it has an inside worth showing; for a mere stack of blocks, those."""
+    block = typical(item)
+    if not block.can_open or (block.mechanism and not block.mechanism.is_telling):
+        return
+    if not block.is_block:
+        # The body of a loop is often one block and some bookkeeping.
+        core = max(block.parts, key=lambda part: costs.share(part, block))
+        if core.is_block and costs.share(core, block) >= _MOST:
+            yield from _building_blocks(core, costs)
+            return
+    is_residual = any(part.family == "junction" for part in block.parts[-2:])
+    if item.is_fold or item.twins or is_residual or not is_stage(block):
+        yield item
+        return
+    for part in block.parts:
+        yield from _building_blocks(part, costs)
+
+
+def _kind(block: Item) -> str:
+    return block.mechanism.title if block.mechanism else block.type
+
+
+def _says_the_same(block: Item, other: Item) -> bool:
+    """Whether two blocks are so alike that one panel gives the idea of both."""
+    if block.structure == other.structure:
+        return True
+    if block.mechanism and other.mechanism:
+        return block.mechanism.kind == other.mechanism.kind
+    kinds = [
+        {typical(part).type for part in each.unwrapped() if typical(part).is_block}
+        for each in (block, other)
+    ]
+    return block.type == other.type and kinds[0] == kinds[1]

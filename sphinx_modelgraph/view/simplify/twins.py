@@ -1,0 +1,67 @@
+"""Lines up the parts of a fold's members, so that one box can stand for that part of each."""
+
+from collections.abc import Hashable, Sequence
+from difflib import SequenceMatcher
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.view.simplify.items import Item, commonest
+from sphinx_modelgraph.view.simplify.paths import joint_path
+
+#: For each member of a fold, its item at one place, or None if it has none there.
+Twins = Sequence[Item | None]
+
+
+def aligned_parts(blocks: Twins) -> list[Twins]:
+    """The parts of `blocks`, place by place and in running order.
+
+    Two layers that are [norm, MLP] and [norm, experts] give three places: the norm of both, the
+    MLP of the first, and the experts of the second.
+    """
+    parts = [(block.parts or [block]) if block else () for block in blocks]
+    spellings = [tuple(map(_key, each)) for each in parts]
+    places: list[tuple[Hashable, object]] = []
+    places_of: dict[tuple[Hashable, ...], list[object]] = {}
+    for keys in dict.fromkeys(spellings):
+        merged: list[tuple[Hashable, object]] = []
+        own: list[object] = []
+        matcher = SequenceMatcher(None, [key for key, _ in places], keys, autojunk=False)
+        for change, start, stop, first, last in matcher.get_opcodes():
+            new = [] if change == "equal" else [(key, object()) for key in keys[first:last]]
+            merged += places[start:stop] + new
+            own += (place for _, place in (places[start:stop] if change == "equal" else new))
+        places, places_of[keys] = merged, own
+    members = [
+        dict(zip(places_of[keys], each, strict=True))
+        for keys, each in zip(spellings, parts, strict=True)
+    ]
+    return [[member.get(place) for member in members] for _, place in places]
+
+
+def _key(item: Item) -> Hashable:
+    """What must agree for two items to share a box."""
+    scope = item.scope
+    marks = (scope.label, scope.note, scope.is_highlighted) if scope else ()
+    if item.mechanism:
+        return item.kind, item.mechanism.title, item.count, marks
+    name = item.path.rpartition(".")[2]
+    what = item.type if item.is_block else item.structure
+    return item.kind, what, "" if name[:1].isdigit() else name, marks
+
+
+def standing_for(twins: Twins) -> Item:
+    """The one item that stands for `twins`."""
+    present = [twin for twin in twins if twin]
+    if len(twins) == 1:
+        return present[0]
+    first = commonest(present)
+    return replace(
+        first,
+        ops=[op for twin in present for op in twin.ops],
+        entering=[outlet for twin in present for outlet in twin.entering],
+        path=joint_path([twin.path for twin in present]),
+        twins=present,
+        first=first,
+        copies=len(present),
+        presence=tuple(twin is not None for twin in twins) if None in twins else (),
+    )

@@ -1,0 +1,74 @@
+"""The settings in a box, and the lines that say what it computes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.operands import Operands
+from sphinx_modelgraph.view.wording.patterns import values_text, where_text
+from sphinx_modelgraph.view.wording.text import settings_text
+
+
+class Settings(NamedTuple):
+    """What stands beside a box's title, and the lines below it."""
+
+    beside: str = ""
+    lines: tuple[str, ...] = ()
+
+
+def settings_of(item: Item, operands: Operands) -> Settings:
+    """The settings of an item. Where it stands for several, each says which of them have it."""
+    members = item.twins or (item.parts if item.is_fold and not item.mechanism else ())
+    if not members:
+        return _own_settings(item, operands)
+    examples = {member.exact: member for member in members}
+    found = {exact: settings_of(member, operands) for exact, member in examples.items()}
+    each = [found[member.exact] for member in members]
+    # A shut fold tells how its members differ in its remarks.
+    return _merged(each) if item.twins else _common(list(found.values()))
+
+
+def _common(each: Sequence[Settings]) -> Settings:
+    """What all have. Of "3×3 dilation 12" and "3×3 dilation 24", that is "3×3"."""
+    besides = {settings.beside for settings in each}
+    kernels = {match[0] if (match := re.match(r"\d+(×\d+)+", text)) else "" for text in besides}
+    beside = next((found.pop() for found in (besides, kernels) if len(found) == 1), "")
+    lines = (line for line in each[0].lines if all(line in other.lines for other in each))
+    return Settings(beside, tuple(lines))
+
+
+def _merged(each: Sequence[Settings]) -> Settings:
+    """What all have, and then what only some have."""
+    besides = [settings.beside for settings in each]
+    texts = [settings.lines for settings in each]
+    if len(set(besides)) == 2:
+        texts = [(settings.beside, *settings.lines) for settings in each]
+    presence = {text: [text in own for own in texts] for some in texts for text in some if text}
+    lines = [text if all(has) else f"{text} {where_text(has)}" for text, has in presence.items()]
+    if len(set(besides)) > 2:
+        lines.insert(0, values_text([beside or "none" for beside in besides]))
+    return Settings(besides[0] if len(set(besides)) == 1 else "", tuple(lines))
+
+
+def _own_settings(item: Item, operands: Operands) -> Settings:
+    if item.mechanism:
+        return Settings(item.mechanism.settings, item.mechanism.lines)
+    if item.kind == "row":
+        parts = [_own_settings(part, operands) for part in item.parts]
+        lines = (line for part in parts for line in part.lines)
+        return Settings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
+    if item.kind == "op":
+        return Settings(operands.operation(item.ops[0])[1])
+    if item.scope is None or (item.is_block and item.family != "attention"):
+        return Settings()
+    module = item.scope.module
+    facts = dict(module.facts)
+    axes = re.search(r"([23])d$", module.type)
+    if axes and isinstance(kernel := facts.get("kernel_size"), int):
+        facts["kernel_size"] = (kernel,) * int(axes[1])
+    if item.family != "dropout":
+        facts.pop("p", None)
+    if item.is_block:
+        return Settings(settings_text(facts, has_children=True))
+    return Settings(settings_text(facts), operands.computed_weights(item))
