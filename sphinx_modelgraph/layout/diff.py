@@ -1,0 +1,109 @@
+"""The figure of a diff that fits the page: opened as far as the changes lie, if there is room."""
+
+from collections.abc import Collection
+from math import ceil
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.graph.diff import compare_graphs
+from sphinx_modelgraph.graph.pairing import Pairing
+from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.page import page_of
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view import Figure, Panel
+from sphinx_modelgraph.view.diff.findings import Findings
+from sphinx_modelgraph.view.diff.merged import focused, merged_figure
+from sphinx_modelgraph.view.diff.plan import DiffPlan
+
+UNRELATED = "These models have too little in common to be drawn as one, so both are shown."
+# No page holds more boxes than this, so such a plan is not even laid out.
+_MOST_BOXES = 45
+_MOST_TRIES = 24
+
+
+def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
+    """One merged figure, or both models if they are unrelated."""
+    findings = Findings(compare_graphs(old, new), view)
+    if not (view.focus or findings.is_related):
+        return _both(old, new, view)
+    subject = focused(findings)
+    if view.depth not in (None, "auto"):
+        return merged_figure(DiffPlan(findings, subject))
+    told = _told_in_words(findings)
+    for short_run in (2, 1):
+        if figure := _fitting(DiffPlan(findings, subject, told, short_run)):
+            return figure
+    closed = set(subject.walk())
+    plan = DiffPlan(findings, subject, closed, short_run=1)
+    figure = _fitting(plan)
+    if figure is None:
+        return _chunked(findings, subject, closed, len(plan.pieces))
+    tried = set(told)
+    for _ in range(_MOST_TRIES):
+        # The largest first, since a box says the least about it.
+        left = [pairing for pairing in plan.openable if pairing not in tried]
+        if not left:
+            break
+        tried.add(block := max(left, key=lambda pairing: len(pairing.part.nodes)))
+        wider = DiffPlan(findings, subject, closed - {block}, short_run=1)
+        if opened := _fitting(wider):
+            plan, figure, closed = wider, opened, closed - {block}
+    return figure
+
+
+def _told_in_words(findings: Findings) -> set[Pairing]:
+    """The mechanisms whose box says all: inside, only the settings of layers changed."""
+    return {
+        pairing
+        for pairing in findings.mechanisms
+        if len(findings.within[pairing]) <= 4
+        and all(c.kind == "changed" and not c.is_detail for c in findings.within[pairing])
+    }
+
+
+def _fitting(plan: DiffPlan) -> Figure | None:
+    if sum(piece.is_marked for piece in plan.pieces) > _MOST_BOXES * plan.chunk:
+        return None
+    figure = merged_figure(plan)
+    for style in ("roomy", "tight") if len(plan.pieces) <= _MOST_BOXES else ():
+        styled = replace(figure, panels=(replace(figure.panels[0], style=style),))
+        if page_of(styled).fits:
+            return styled
+    return None
+
+
+def _chunked(findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int) -> Figure:
+    """Neighbours share boxes, ever more of them, until the figure fits."""
+    chunk = 1
+    while chunk < count:
+        chunk = ceil(chunk * 1.4)
+        if figure := _fitting(DiffPlan(findings, subject, closed, 1, chunk)):
+            return figure
+    return merged_figure(DiffPlan(findings, subject, closed, 1))
+
+
+def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:
+    figures = []
+    for depth in (view.depth, 1) if view.depth in (None, "auto") else (view.depth,):
+        before, after = (build_figure(g, replace(view, depth=depth), insides=False) for g in (old, new))
+        figure = Figure(
+            (_overview(before, "Old"), _overview(after, "New")),
+            shown=2,
+            notes=(UNRELATED,),
+            warnings=tuple(warning for warning in after.warnings if warning in before.warnings),
+            symbols=before.symbols | after.symbols,
+        )
+        if page_of(figure).fits:
+            return figure
+        figures.append(figure)
+    return min(figures, key=lambda figure: page_of(figure).height)
+
+
+def _overview(figure: Figure, tag: str) -> Panel:
+    """The first panel alone. Only the nodes of the new graph can be looked up."""
+    boxes = tuple(
+        replace(box, opens=None, tag="", has_inside=False, nodes=box.nodes if tag == "New" else ())
+        for box in figure.panels[0].boxes
+    )
+    return replace(figure.panels[0], boxes=boxes, tag=tag)

@@ -1,0 +1,310 @@
+"""What the boxes and frames of a merged figure say."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.graph import Module
+from sphinx_modelgraph.graph.changes import Change, change_lines, path_pattern, settings_of_label
+from sphinx_modelgraph.graph.pairing import Pairing
+from sphinx_modelgraph.graph.parts import Part
+from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
+from sphinx_modelgraph.view.diff.plan import CONTAINERS, Enclosure, Piece, Twins, typical_member
+from sphinx_modelgraph.view.figure import Box, Emphasis, Frame, Name
+from sphinx_modelgraph.view.wording.text import (
+    count_text,
+    listed,
+    plural,
+    result_text,
+    settings_text,
+    short_path,
+    shortened,
+)
+
+SIGNS = {"added": "+ ", "removed": "− ", "changed": "~ "}
+_MOST_LINES = 4
+_MOST_DETAILS = 12
+_MOST_NAMES = 3
+_LONGEST_LINE = 52
+
+
+def from_to(before: object, after: object) -> str:
+    """ "10 → 20", or the one value if both are the same or one is missing."""
+    return f"{before} → {after}" if before and after and before != after else str(after or before)
+
+
+def signed(count: int) -> str:
+    """A change in a number: "+2.4M"."""
+    return f"{'+' if count > 0 else '−'}{count_text(abs(count))}"
+
+
+class DiffWording:
+    """Makes the boxes and frames of a plan."""
+
+    def __init__(self, findings: Findings, subject: Pairing) -> None:
+        self._findings, self._subject = findings, subject
+        self._flows = [context.flow for context in findings.contexts]
+
+    def box(self, piece: Piece) -> Box:
+        """The box for `piece`, without its frame."""
+        firsts = [twins[0] for twins in piece.members]
+        typical = typical_member(piece.members)[0]
+        emphasis = self._emphasis(piece)
+        scope = self._findings.scope(typical) if piece.is_repeat else None
+        sign = JUNCTIONS.get(plain_name(typical.part.type), "")
+        is_junction = len(firsts) == 1 and not typical.part.is_module and emphasis != "changed"
+        is_junction = is_junction and bool(sign) and typical.part.label.endswith("()")
+        names, repeat = self._title(piece) if not is_junction else ([Name(sign)], 1)
+        names = [names[0]._replace(text=scope.label)] if scope and scope.label else names
+        if not is_junction:
+            names[0] = names[0]._replace(text=SIGNS.get(emphasis, "") + names[0].text)
+        details = "paths" not in self._findings.view.hide
+        change = self.parameter_change(piece.pairings) if piece.is_marked else ""
+        if is_junction and piece.is_marked:
+            change = emphasis
+        return Box(
+            "junction" if is_junction else "card",
+            "junction" if is_junction else "block",
+            tuple(names),
+            settings="" if is_junction else self._settings(piece, typical),
+            repeat=repeat,
+            lines=_capped(self._lines(piece), _MOST_LINES) if emphasis == "changed" else (),
+            path=self._path(firsts, piece.enclosure) if piece.is_marked and details else "",
+            results=(self._result(piece),) if piece.is_marked and not is_junction else (),
+            tooltip=self._details(piece, names),
+            id=typical.part.call or typical.part.nodes[0],
+            nodes=tuple(nodes_of(piece.pairings, NEW)),
+            note=", ".join(filter(None, [change, scope.note if scope else ""])),
+            emphasis="highlight" if scope and scope.is_highlighted and not change else emphasis,
+        )
+
+    def frame(self, enclosure: Enclosure) -> Frame:
+        """The frame for `enclosure`, without its parent."""
+        if group := enclosure.group:
+            return Frame(group.label, "", id=group.label, note=group.note)
+        if not enclosure.members:
+            return Frame("", "", repeat=enclosure.repeat)
+        firsts = [twins[0] for twins in enclosure.members]
+        typical = typical_member(enclosure.members)[0]
+        scope, name = self._findings.scope(typical), self._name(typical)
+        lines = list(self._own_lines(typical))
+        before, after = _counts(enclosure.members)
+        if before != after and before and after:
+            lines.insert(0, f"{before} → {after} repeats")
+        emphasis = _one_sided(firsts) or ("changed" if lines else "")
+        if len({len(first.part.nodes) for first in firsts}) > 1:
+            lines.append(f"as in {short_path(typical.part.path, 30)}")
+        return Frame(
+            SIGNS.get(emphasis, "") + (scope.label if scope and scope.label else name.text),
+            short_path(self._path(firsts, enclosure.parent), 30),
+            symbol=name.symbol,
+            repeat=enclosure.repeat,
+            lines=_capped(lines, _MOST_LINES),
+            id=typical.part.call,
+            note=scope.note if scope else "",
+            emphasis=emphasis or ("highlight" if scope and scope.is_highlighted else ""),
+        )
+
+    def parameters(self, pairings: Sequence[Pairing], side: int) -> int:
+        """The elements in the parameters that some parts read, a shared one counted once."""
+        flow = self._flows[side]
+        ops = (flow.position[node] for node in nodes_of(pairings, side))
+        return sum({w.name: w.size for op in ops for w in flow.weights_used(op)}.values())
+
+    def parameter_change(self, pairings: Sequence[Pairing]) -> str:
+        """Such as "+2.4M", or "" if there are as many parameters as before."""
+        change = self.parameters(pairings, NEW) - self.parameters(pairings, OLD)
+        return signed(change) if change else ""
+
+    def _emphasis(self, piece: Piece) -> Emphasis:
+        firsts = [twins[0] for twins in piece.members]
+        return _one_sided(firsts) or "changed" if piece.is_marked else "quiet"
+
+    def _title(self, piece: Piece) -> tuple[list[Name], int]:
+        """The names at the head of a box, and how many times they are there."""
+        if piece.is_repeat and piece.is_marked:
+            typical = typical_member(piece.members)[0]
+            name, (before, after) = self._name(typical), _counts(piece.members)
+            if not (before and after) or before == after:
+                return [name], before or after
+            assert typical.old
+            old, _, new = name.text.partition(" → ")
+            text = f"{old} ×{before} → {new}{' ' * bool(new)}×{after}"
+            return [name._replace(text=text)], 1
+        parts = [part for twins in piece.members for part in self._unwrapped(twins[0])]
+        names = [self._name(part) for part in parts]
+        if len(set(names)) == 1:
+            return names[:1], len(names)
+        if len(names) <= _MOST_NAMES and sum(len(name.text) for name in names) < 36:
+            return names, 1
+        kinds = {
+            "operations" if not p.part.is_module else "layers" if p.part.is_layer else "blocks"
+            for p in parts
+        }
+        words = [kind for kind in ("layers", "blocks") if kind in kinds] or ["operations"]
+        count = sum(part.part.is_module for part in parts) or len(parts)
+        return [Name(f"{count} {' and '.join(words)}" if count > 1 else f"{len(parts)} steps")], 1
+
+    def _unwrapped(self, pairing: Pairing) -> list[Pairing]:
+        if pairing.part.type not in CONTAINERS:
+            return [pairing]
+        shown = (child for child in pairing.children if not self._findings.is_plumbing(child))
+        return [part for child in shown for part in self._unwrapped(child)] or [pairing]
+
+    def _name(self, pairing: Pairing) -> Name:
+        side, part = NEW if pairing.new else OLD, pairing.part
+        flow = self._flows[side]
+        if not part.is_module:
+            symbol = flow.nodes[flow.position[part.nodes[0]]].symbol
+            return Name(part.type.strip("_"), symbol)
+        was = pairing.old.type if pairing.old and self._findings.own.get(pairing) else ""
+        return Name(from_to(was, part.type), self._module(part, side).symbol)
+
+    def _module(self, part: Part, side: int) -> Module:
+        return self._flows[side].modules.get(part.path) or Module(part.path, part.type)
+
+    def _settings(self, piece: Piece, typical: Pairing) -> str:
+        if not piece.is_marked:
+            return "unchanged"
+        if not piece.is_repeat or (typical.old and typical.new):
+            return ""
+        if not typical.part.is_module:
+            return shortened(typical.part.label.partition("(")[2][:-1], 24)
+        facts = self._module(typical.part, NEW if typical.new else OLD).facts
+        return settings_text(facts, has_children=not typical.part.is_layer)
+
+    def _path(self, pairings: Sequence[Pairing], enclosure: Enclosure | None) -> str:
+        """Where some parts are, as seen from the frame around them."""
+        while enclosure and not enclosure.members:
+            enclosure = enclosure.parent
+        outer = typical_member(enclosure.members)[0] if enclosure else self._subject
+        starts = [f"{part.path}." for part in (outer.new, outer.old) if part and part.path]
+        paths = [
+            next((path.removeprefix(start) for start in starts if path.startswith(start)), path)
+            for path in dict.fromkeys(p.part.path for p in pairings if p.part.is_module)
+        ]
+        if len(paths) < 2:
+            return "".join(paths)
+        holders = {path.rpartition(".")[0] for path in paths}
+        if len(holders) == 1 and holders != {""} and len({p.part.type for p in pairings}) == 1:
+            siblings = pairings[0].parent.children if pairings[0].parent else ()
+            if sum(p.part.name == pairings[0].part.name for p in siblings) == len(pairings):
+                return holders.pop()
+        return f"{paths[0]} … {paths[-1]}"
+
+    def _result(self, piece: Piece) -> str:
+        details = {"shapes", *self._findings.view.show} - set(self._findings.view.hide)
+        texts = []
+        for side, flow in enumerate(self._flows):
+            nodes = nodes_of((twins[0] for twins in piece.members), side)
+            shown = [node for node in nodes if node not in self._findings.hidden[side]] or nodes
+            last = flow.result((flow.position[shown[-1]], 0)) if shown else None
+            texts.append(result_text(last, details) if last else "")
+        return shortened(from_to(*texts), 60)
+
+    def _lines(self, piece: Piece) -> list[str]:
+        """What changed in a box: first in the words of its mechanisms, then layer by layer."""
+        findings = self._findings
+        members = [typical_member(piece.members)] if piece.is_repeat else piece.members
+        lines = list(self._own_lines(members[0][0])) if piece.is_repeat else []
+        outer = members[0][0].part.path if piece.is_repeat else ""
+        inner = [p for twins in members for p in twins[0].walk()][piece.is_repeat :]
+        lines += (words for pairing in inner for words in findings.mechanisms.get(pairing, ()))
+        places: dict[tuple[str, str], list[str]] = {}
+        for pairing in inner:
+            path = pairing.part.path.removeprefix(outer).removeprefix(".")
+            for change in findings.own.get(pairing, ()):
+                if change.kind == "recounted":
+                    place = change.path.removeprefix(outer).removeprefix(".")
+                    places["", change.text] = [place]
+                    continue
+                sign = SIGNS[change.kind] if change.kind in ("added", "removed") else ""
+                text = pairing.part.type if sign else ", ".join(self._told(change, is_inner=True))
+                places.setdefault((sign, text), []).append(path)
+        for (sign, text), paths in places.items():
+            lines.append(f"{sign}{_places(paths)}: {text}" if any(paths) else f"{sign}{text}")
+        return lines
+
+    def _own_lines(self, pairing: Pairing) -> Iterator[str]:
+        yield from self._findings.mechanisms.get(pairing, ())
+        for change in self._findings.own.get(pairing, ()):
+            if change.kind in ("changed", "renamed", "rewired"):
+                yield from self._told(change)
+
+    def _told(self, change: Change, is_inner: bool = False) -> list[str]:
+        """A change to one part, in short lines. Its own box has the class in the title."""
+        pairing = change.pairings[0]
+        old, new = pairing.old, pairing.part
+        assert old
+        if change.kind == "rewired":
+            return ["rewired"]
+        if change.kind == "renamed":
+            outer = pairing.parent.old.path if pairing.parent and pairing.parent.old else ""
+            return [f"renamed from {old.path.removeprefix(outer).removeprefix('.')}"]
+        if old.type != new.type:
+            return [f"{old.type} → {new.type}"] if is_inner else []
+        if old.label == new.label:
+            return [change.text]
+        before, after = self._named_settings(old, OLD), self._named_settings(new, NEW)
+        lines = [
+            f"{name} {before.get(name, 'unset')} → {after.get(name, 'unset')}".strip()
+            for name in before | after
+            if before.get(name) != after.get(name)
+        ]
+        lines = [line.lstrip("#0123456789").strip() if line[0] == "#" else line for line in lines]
+        return [f"{new.type} {line}" for line in lines] if is_inner and not new.is_module else lines
+
+    def _named_settings(self, part: Part, side: int) -> dict[str, str]:
+        """A module prints some settings without their names, which its facts may supply."""
+        settings = settings_of_label(re.sub(r"\((\d+)(?:, \1)+\)", r"\1", part.label[:-1]) + ")")
+        facts = self._module(part, side).facts if part.is_module else {}
+        unnamed = [name for name in _POSITIONAL if name in facts and f"{name}=" not in settings]
+        names = {str(position): name for position, name in enumerate(unnamed)}
+        return {
+            key[:-1] if key.endswith("=") else names.get(key, f"#{key}"): value
+            for key, value in settings.items()
+        }
+
+    def _details(self, piece: Piece, names: Sequence[Name]) -> tuple[str, ...]:
+        pairings = piece.pairings
+        changes = dict.fromkeys(c for p in pairings for c in self._findings.within.get(p, ()))
+        paths = [twins[0].part.path for twins in piece.members if twins[0].part.is_module]
+        counts = [self.parameters(pairings, side) for side in (OLD, NEW)]
+        lines = [
+            " · ".join(name.text for name in names),
+            listed(paths),
+            *(_capped(change_lines(changes), _MOST_DETAILS, 200) if changes else ()),
+            "" if piece.is_marked else "Unchanged.",
+            f"{from_to(*(f'{n:,}' if n else '' for n in counts))} parameters" * any(counts),
+        ]
+        return tuple(filter(None, lines))
+
+
+_POSITIONAL = ("in_channels", "out_channels", "num_embeddings", "embedding_dim")
+_POSITIONAL += ("input_size", "hidden_size")
+
+
+def _places(paths: Sequence[str]) -> str:
+    names = [path for path in dict.fromkeys(paths) if path]
+    if len(names) > 2 and len(Counter(re.sub(r"\d+", "", name) for name in names)) == 1:
+        return short_path(path_pattern(names), 24)
+    return listed((short_path(name, 20) for name in names), 3).replace(" and ", ", ")
+
+
+def _counts(members: Sequence[Twins]) -> tuple[int, int]:
+    before, after = (sum(bool(side_of(t[0], side)) for t in members) for side in (OLD, NEW))
+    return before, after
+
+
+def _one_sided(pairings: Iterable[Pairing]) -> Emphasis:
+    """Whether all of some parts are "added", or all "removed"."""
+    sides = {(bool(pairing.old), bool(pairing.new)) for pairing in pairings}
+    return "added" if sides == {(False, True)} else "removed" if sides == {(True, False)} else ""
+
+
+def _capped(lines: Iterable[str], most: int, longest: int = _LONGEST_LINE) -> tuple[str, ...]:
+    kept = [shortened(line, longest) for line in dict.fromkeys(lines)]
+    if len(kept) > most:
+        kept[most - 1 :] = [f"and {plural(len(kept) - most + 1, 'more change')}"]
+    return tuple(kept)
