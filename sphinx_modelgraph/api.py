@@ -4,7 +4,7 @@ import gc
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from sphinx_modelgraph import draw
+from sphinx_modelgraph.analysis.facts import ModelFacts, facts_of
 from sphinx_modelgraph.errors import ModelGraphWarning, RequestError, missing_torch
 from sphinx_modelgraph.graph import Graph, from_json, read_graph, to_json
-from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.layout.fitting.build import complete_figure
 from sphinx_modelgraph.request import (
     DEFAULT_MAX_MEMORY,
@@ -27,6 +27,7 @@ from sphinx_modelgraph.request import (
 )
 from sphinx_modelgraph.runner.files import write_whole
 from sphinx_modelgraph.view import tables
+from sphinx_modelgraph.view.diff.summary import diff_text
 
 if TYPE_CHECKING:
     import graphviz
@@ -78,7 +79,15 @@ class Trace:
 
     def diff(self, new: "Trace") -> str:
         """What changed from this trace to `new`; "" if nothing did."""
-        return diff_graphs(self.graph, new.graph)
+        return diff_text(self.graph, new.graph)
+
+    def save_diff(self, new: "Trace", path: str | os.PathLike[str], **options: Any) -> None:
+        """Write those changes as a figure, to a .svg, .pdf, .png, .dot or .html file."""
+        _save_figure(path, new.graph, _view(options), old=self.graph)
+
+    def facts(self) -> ModelFacts:
+        """The model's parameters, those that a token uses, its cache and its mechanisms."""
+        return facts_of(self.graph)
 
     def _repr_html_(self) -> str:
         name = f"modelgraph-{hashlib.sha256(self.to_json().encode()).hexdigest()[:10]}"
@@ -103,14 +112,19 @@ def trace(
     method: str | None = None,
     input: str | None = None,
     dims: str | Mapping[str, int] | None = None,
+    arguments: str | Mapping[str, Any] | None = None,
+    values: str | Mapping[str, Any] | None = None,
     max_memory: str | int = DEFAULT_MAX_MEMORY,
 ) -> Trace:
     """Trace a module, a module class, a factory, or the text of a target.
 
-    It runs on `args` and `kwargs`, or on dummies made from the text `input`. The model, the
-    inputs and the random state are left as they were found.
+    It runs on `args` and `kwargs`, or on dummies made from the text `input`. With neither, the
+    inputs are worked out from the model, as are constructor arguments that it requires, and
+    `graph.worked_out` says what was chosen. The model, the inputs and the random state are left
+    as they were found.
     """
     raw = {"tracer": tracer, "mode": mode, "method": method, "input": input, "dims": dims}
+    raw |= {"arguments": arguments, "values": values}
     options, limit = parse_options(raw), parse_bytes(max_memory)
     positional = tuple(args) if type(args) in (tuple, list) else (args,)
     is_target = isinstance(model, str)
@@ -125,7 +139,18 @@ def trace(
         if is_target:
             graph = tracing().trace_request(request, limit).graph
         else:
-            graph = tracing().trace_model(model, positional, dict(kwargs or {}), request, limit)
+            call = options.get("arguments", "")
+            keywords = dict(kwargs or {})
+            graph = tracing().trace_model(model, positional, keywords, request, limit, call)
+    _warn(note.message for note in graph.notes if note.warns)
+    return Trace(graph)
+
+
+def trace_match(target: str, max_memory: str | int, options: Mapping[str, Any]) -> Trace:
+    """Trace a target that a glob matched. Raises NotAModelError if it is something else."""
+    request = make_request(parse_options(options), target=target)
+    with _no_full_collection():
+        graph = tracing().trace_request(request, parse_bytes(max_memory), optional=True).graph
     _warn(note.message for note in graph.notes if note.warns)
     return Trace(graph)
 
@@ -148,11 +173,11 @@ def variants_table(traces: Mapping[str, Trace], format: str = "text", **options:
     return draw.format_table(tables.variants_table(graphs, view.columns, view.sort), format)
 
 
-def format_of(path: str | os.PathLike[str]) -> str:
+def format_of(path: str | os.PathLike[str], suffixes: Sequence[str] = SUFFIXES) -> str:
     """The format that a file's suffix asks for."""
     suffix = Path(path).suffix[1:].lower()
-    if suffix not in SUFFIXES:
-        endings = ", ".join(f".{each}" for each in SUFFIXES)
+    if suffix not in suffixes:
+        endings = ", ".join(f".{each}" for each in suffixes)
         raise RequestError(
             f"Cannot tell what to write to {path}. End its name in one of {endings}."
         )
@@ -181,9 +206,11 @@ def _no_full_collection() -> Iterator[None]:
             gc.set_threshold(*thresholds)
 
 
-def _save_figure(path: str | os.PathLike[str], graph: Graph, view: ViewOptions) -> None:
+def _save_figure(
+    path: str | os.PathLike[str], graph: Graph, view: ViewOptions, old: Graph | None = None
+) -> None:
     with _no_full_collection():
-        file = draw.make_file(graph, view, format_of(path))
+        file = draw.make_file(graph, view, format_of(path, draw.FIGURE_FORMATS), old=old)
     _warn(file.warnings, stacklevel=4)
     _write(path, file.data)
 

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import shlex
 import sys
 import traceback
 import warnings
@@ -12,12 +13,29 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sphinx_modelgraph import __version__
-from sphinx_modelgraph.api import SUFFIXES, Trace, format_of, trace, tracing, variants_table
-from sphinx_modelgraph.draw import TABLE_FORMATS
-from sphinx_modelgraph.errors import ModelGraphError, ModelGraphWarning, RequestError, suggest
-from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, OPTIONS, is_pattern, parse_options
+from sphinx_modelgraph.api import SUFFIXES, Trace, format_of, trace, trace_match, tracing
+from sphinx_modelgraph.draw import FIGURE_FORMATS, TABLE_FORMATS, format_table
+from sphinx_modelgraph.errors import (
+    ModelGraphError,
+    ModelGraphWarning,
+    NotAModelError,
+    RequestError,
+    suggest,
+)
+from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.request import (
+    DEFAULT_MAX_MEMORY,
+    OPTIONS,
+    is_pattern,
+    make_view,
+    parse_options,
+)
+from sphinx_modelgraph.runner.folders import paired_traces
+from sphinx_modelgraph.view.diff.summary import models_summary
+from sphinx_modelgraph.view.tables import variants_table, zoo_table
 
 _TARGET = "a dotted name with an optional call, or a stored .json trace"
+_TABLE_GROUPS = ("trace", "view", "table")
 _ERROR = 2
 
 
@@ -57,13 +75,18 @@ def make_parser() -> argparse.ArgumentParser:
     endings = " ".join(f".{suffix}" for suffix in SUFFIXES)
     draw.add_argument("-o", "--output", required=True, metavar="FILE", help=f"one of {endings}")
     draw.set_defaults(run=_draw)
-    table = command("table", "print a model's layers, or several models' totals", "trace", "view")
+    table = command("table", "print a model's layers, or several models' totals", *_TABLE_GROUPS)
     table.add_argument("targets", nargs="+", metavar="target", help=f"{_TARGET}, or a glob")
     table.add_argument("--format", choices=TABLE_FORMATS, default="text", help="default: text")
     table.set_defaults(run=_table)
-    diff = command("diff", "list what changed; exit 0 if nothing, 1 if something", "trace")
-    diff.add_argument("old", help=_TARGET)
+    diff = command("diff", "list what changed; exit 0 if nothing, 1 if something", "trace", "view")
+    diff.add_argument("old", help=f"{_TARGET}, or a folder of stored traces")
     diff.add_argument("new", help="the same")
+    endings = " ".join(f".{suffix}" for suffix in FIGURE_FORMATS)
+    diff.add_argument("-o", "--output", metavar="FILE", help=f"also draw them, to one of {endings}")
+    diff.add_argument(
+        "--format", choices=("text", "markdown"), default="text", help="default: text"
+    )
     diff.set_defaults(run=_diff)
     return parser
 
@@ -122,20 +145,31 @@ def _is_stored(target: str) -> bool:
 
 
 def _traces(targets: Sequence[str], arguments: argparse.Namespace) -> list[Trace]:
-    options = _given(arguments, "trace")
-    if options and all(map(_is_stored, targets)):
+    if all(map(_is_stored, targets)):
+        _refuse_trace_options(arguments, f"{targets[0]} is already a trace")
+    return [_trace(target, arguments) for target in targets]
+
+
+def _refuse_trace_options(arguments: argparse.Namespace, reason: str) -> None:
+    if options := _given(arguments, "trace"):
         raise RequestError(
-            f"--{next(iter(options))} decides how a model is traced, and {targets[0]} is already "
-            "a trace. Remove the option, or name the model in place of the file."
+            f"--{next(iter(options))} decides how a model is traced, and {reason}. Remove the "
+            "option, or name the model in place of the file."
         )
+
+
+def _trace(target: str, arguments: argparse.Namespace, is_match: bool = False) -> Trace:
+    if _is_stored(target):
+        return Trace.load(target)
+    options = _given(arguments, "trace")
     # What a model prints must not end up in a table or a diff.
     with redirect_stdout(sys.stderr):
-        return [
-            Trace.load(target)
-            if _is_stored(target)
-            else trace(target, max_memory=arguments.max_memory, **options)
-            for target in targets
-        ]
+        if is_match:
+            return trace_match(target, arguments.max_memory, options)
+        traced = trace(target, max_memory=arguments.max_memory, **options)
+    for option, value in traced.graph.worked_out.items():
+        print(f"modelgraph: worked out --{option} {shlex.quote(value)}", file=sys.stderr)
+    return traced
 
 
 def _draw(arguments: argparse.Namespace) -> int:
@@ -146,21 +180,85 @@ def _draw(arguments: argparse.Namespace) -> int:
 
 
 def _table(arguments: argparse.Namespace) -> int:
-    view = _given(arguments, "view")
-    targets: list[str] = []
+    options = _given(arguments, "view") | _given(arguments, "table")
+    globs = [
+        target for target in arguments.targets if is_pattern(target) and not _is_stored(target)
+    ]
+    if not globs and len(arguments.targets) == 1:
+        print(_traces(arguments.targets, arguments)[0].table(arguments.format, **options), end="")
+        return 0
+    if all(map(_is_stored, arguments.targets)):
+        _refuse_trace_options(arguments, f"{arguments.targets[0]} is already a trace")
+    models: dict[str, Graph | None] = {}
     for target in arguments.targets:
-        is_glob = is_pattern(target) and not _is_stored(target)
-        targets += tracing().find_targets(target) if is_glob else [target]
-    traces = _traces(targets, arguments)
-    if targets == arguments.targets and len(targets) == 1:
-        print(traces[0].table(arguments.format, **view), end="")
-    else:
-        print(variants_table(dict(zip(targets, traces, strict=True)), arguments.format), end="")
+        models |= (
+            _matches(target, arguments)
+            if target in globs
+            else {target: _trace(target, arguments).graph}
+        )
+    view = make_view(parse_options(options))
+    # A program reads CSV, and gets the same columns and names whatever the models are.
+    make_table = variants_table if arguments.format == "csv" else zoo_table
+    table = make_table(list(models.items()), view.columns, view.sort)
+    print(format_table(table, arguments.format), end="")
     return 0
 
 
+def _matches(glob: str, arguments: argparse.Namespace) -> dict[str, Graph | None]:
+    """The models that a glob matches. One that fails costs only its own row."""
+    models: dict[str, Graph | None] = {}
+    errors = []
+    for target in tracing().find_targets(glob):
+        try:
+            models[target] = _trace(target, arguments, is_match=True).graph
+        except NotAModelError:
+            continue
+        except ModelGraphError as error:
+            models[target] = None
+            errors.append(error)
+    if not any(models.values()):
+        raise errors[0] if errors else RequestError(f"No model matches {glob!r}.")
+    for failure in errors:
+        warnings.warn(str(failure), ModelGraphWarning, stacklevel=1)
+    return models
+
+
 def _diff(arguments: argparse.Namespace) -> int:
-    old, new = _traces([arguments.old, arguments.new], arguments)
-    changes = old.diff(new)
-    print(changes or "No changes.")
-    return 1 if changes else 0
+    sides, view = [arguments.old, arguments.new], _given(arguments, "view")
+    if view and not arguments.output:
+        raise RequestError(f"--{next(iter(view))} is for a figure. Add -o FILE to draw one.")
+    if any(map(_is_folder, sides)):
+        return _diff_folders(arguments)
+    if arguments.output:
+        format_of(arguments.output, FIGURE_FORMATS)
+    old, new = _traces(sides, arguments)
+    if arguments.output:
+        old.save_diff(new, arguments.output, **view)
+    if arguments.format == "markdown":
+        text, differs = models_summary({arguments.new: (old.graph, new.graph)}, "markdown")
+    else:
+        text = old.diff(new)
+        differs = bool(text)
+    print(text or "No changes.")
+    return int(differs)
+
+
+def _is_folder(side: str) -> bool:
+    """Whether it is a folder or is meant as one. A target has a slash only in its brackets."""
+    name = side.partition("(")[0]
+    return (name == side and Path(side).is_dir()) or (
+        not _is_stored(side) and ("/" in name or os.sep in name)
+    )
+
+
+def _diff_folders(arguments: argparse.Namespace) -> int:
+    _refuse_trace_options(arguments, "a folder holds traces already")
+    if arguments.output:
+        raise RequestError(
+            "A figure compares two models, not two folders. Name two .json files, or leave out -o "
+            "and redirect the summary to a file."
+        )
+    models = paired_traces(Path(arguments.old), Path(arguments.new))
+    text, differs = models_summary(models, arguments.format)
+    print(text)
+    return int(differs)

@@ -10,6 +10,7 @@ from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture
 from sphinx_modelgraph.engine import Digraph
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import make_scene
+from sphinx_modelgraph.layout.diff import diff_figure
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import ViewOptions
@@ -26,33 +27,44 @@ class FigureFile(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def arrange(graph: Graph, view: ViewOptions, *, insides: bool = False) -> tuple[Figure, Scene]:
-    """What to say and where. Only with `insides` are there panels that a reader must open."""
-    figure = build_figure(graph, view, insides=insides)
+def arrange(
+    graph: Graph, view: ViewOptions, *, old: Graph | None = None, insides: bool = False
+) -> tuple[Figure, Scene]:
+    """What to say about `graph`, or about its changes since `old`, and where.
+
+    Only with `insides` are there panels that a reader must open.
+    """
+    figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
     return figure, make_scene(figure)
 
 
-def make_drawing(graph: Graph, view: ViewOptions, *, dot: str = "") -> Drawing:
+def make_drawing(
+    graph: Graph, view: ViewOptions, *, old: Graph | None = None, dot: str = ""
+) -> Drawing:
     """The figure for the viewer. `dot` names a system program to use for Graphviz."""
-    figure, scene = arrange(graph, view, insides=True)
+    figure, scene = arrange(graph, view, old=old, insides=True)
     return draw_figure(figure, scene, dot)
 
 
-def make_digraph(graph: Graph, view: ViewOptions) -> tuple[Figure, Digraph]:
+def make_digraph(
+    graph: Graph, view: ViewOptions, *, old: Graph | None = None
+) -> tuple[Figure, Digraph]:
     """The figure, and a graph of it that Graphviz lays out, so that a caller can add to it."""
-    figure = build_figure(graph, view, insides=False)
+    figure, _ = arrange(graph, view, old=old)
     return figure, figure_digraph(figure, view.theme)
 
 
-def make_file(graph: Graph, view: ViewOptions, format: str, *, dot: str = "") -> FigureFile:
+def make_file(
+    graph: Graph, view: ViewOptions, format: str, *, old: Graph | None = None, dot: str = ""
+) -> FigureFile:
     """The figure in one of `FIGURE_FORMATS`."""
     if format == "html":
-        drawing = make_drawing(graph, view, dot=dot)
+        drawing = make_drawing(graph, view, old=old, dot=dot)
         return FigureFile(page_html(drawing).encode(), drawing.description, drawing.warnings)
     if format == "dot":
-        figure, digraph = make_digraph(graph, view)
+        figure, digraph = make_digraph(graph, view, old=old)
         data = digraph.source.encode()
     else:
-        figure, scene = arrange(graph, view)
+        figure, scene = arrange(graph, view, old=old)
         data = picture(figure, scene, format, view.theme, dot)
     return FigureFile(data, describe(figure), figure.warnings)

@@ -73,7 +73,9 @@ def _fitting(plan: DiffPlan) -> Figure | None:
     return None
 
 
-def _chunked(findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int) -> Figure:
+def _chunked(
+    findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int
+) -> Figure:
     """Neighbours share boxes, ever more of them, until the figure fits."""
     chunk = 1
     while chunk < count:
@@ -86,7 +88,9 @@ def _chunked(findings: Findings, subject: Pairing, closed: Collection[Pairing], 
 def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:
     figures = []
     for depth in (view.depth, 1) if view.depth in (None, "auto") else (view.depth,):
-        before, after = (build_figure(g, replace(view, depth=depth), insides=False) for g in (old, new))
+        before, after = (
+            build_figure(g, replace(view, depth=depth), insides=False) for g in (old, new)
+        )
         figure = Figure(
             (_overview(before, "Old"), _overview(after, "New")),
             shown=2,

@@ -25,15 +25,17 @@ def _render(job: RenderJob, dot: str) -> Rendered:
         models = [(name, from_json(text) if text else None) for name, text in job.traces]
         table = zoo_table(models, job.view.columns, job.view.sort)
         return Rendered(table=table, problems=_problems("view", table.warnings))
-    graph = from_json(job.traces[0][1])
+    # A figure of two traces is their diff.
+    *earlier, graph = (from_json(text) for _, text in job.traces)
+    old = earlier[0] if earlier else None
     flow = _problems("flow", [note.message for note in graph.notes if note.warns])
     if job.form == "layers":
         table = layer_table(graph, job.view)
         return Rendered(table=table, problems=flow + _problems("view", table.warnings))
     if job.form == "drawing":
-        drawing = make_drawing(graph, job.view, dot=dot)
+        drawing = make_drawing(graph, job.view, old=old, dot=dot)
         return Rendered(drawing=drawing, problems=flow + _problems("view", drawing.warnings))
-    file = make_file(graph, job.view, job.form, dot=dot)
+    file = make_file(graph, job.view, job.form, old=old, dot=dot)
     problems = flow + _problems("view", file.warnings)
     return Rendered(picture=file.data, description=file.description, problems=problems)
 

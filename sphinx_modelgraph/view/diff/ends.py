@@ -30,10 +30,14 @@ def model_ends(findings: Findings, kind: str) -> list[End]:
     rewired = {n for c in findings.marked if c.kind == "rewired" for n in c.new_nodes}
     alike: dict[Emphasis, list[End]] = defaultdict(list)
     for pair in pairs:
-        if not all(n is None or n.id in hidden for n, hidden in zip(pair, findings.hidden, strict=True)):
+        if not all(
+            n is None or n.id in hidden for n, hidden in zip(pair, findings.hidden, strict=True)
+        ):
             end = _pill(findings, kind, pair, rewired)
             alike[end.box.emphasis].append(end)
-    return [e for ends in alike.values() for e in (ends if len(ends) <= _MOST_PILLS else [_many(ends)])]
+    return [
+        e for ends in alike.values() for e in (ends if len(ends) <= _MOST_PILLS else [_many(ends)])
+    ]
 
 
 def border_ends(findings: Findings, inside: list[list[str]]) -> tuple[End, End]:
@@ -61,7 +65,9 @@ def _pill(findings: Findings, kind: str, pair: _Ends, rewired: set[str]) -> End:
     results = [result_text(n.outputs[0], details) if n and n.outputs else "" for n in pair]
     is_rewired = now is not None and now.id in rewired
     is_same = len(set(names)) == len(set(results)) == 1 and not is_rewired
-    emphasis: Emphasis = "added" if not was else "removed" if not now else "" if is_same else "changed"
+    emphasis: Emphasis = (
+        "added" if not was else "removed" if not now else "" if is_same else "changed"
+    )
     box = Box(
         "pill",
         kind,
@@ -81,6 +87,12 @@ def _many(ends: list[End]) -> End:
     title = Name(SIGNS.get(first.emphasis, "") + plural(len(ends), first.family))
     details = tuple(f"{end.box.heading} {''.join(end.box.results)}" for end in ends[:12])
     box = Box(
-        "pill", first.family, (title,), tooltip=details, id=first.id, nodes=tuple(new), emphasis=first.emphasis
+        "pill",
+        first.family,
+        (title,),
+        tooltip=details,
+        id=first.id,
+        nodes=tuple(new),
+        emphasis=first.emphasis,
     )
     return End(box, (old, new))

@@ -85,7 +85,10 @@ class Findings:
         """Equal for parts of one class in which the same things changed."""
         path = pairing.part.path
         changes = frozenset(
-            (c.path.removeprefix(path), re.sub(r"\d+", "", c.text) if c.kind == "renamed" else c.text)
+            (
+                c.path.removeprefix(path),
+                re.sub(r"\d+", "", c.text) if c.kind == "renamed" else c.text,
+            )
             for c in self.within.get(pairing, ())
         )
         words = tuple(self.mechanisms[p] for p in pairing.walk() if p in self.mechanisms)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sphinx_modelgraph.analysis.facts import graph_facts
+from sphinx_modelgraph.analysis.facts import facts_of
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.graph.diff import Comparison
 from sphinx_modelgraph.graph.pairing import Pairing
@@ -43,13 +43,15 @@ def mechanism_changes(comparison: Comparison) -> dict[Pairing, tuple[str, ...]]:
 def _by_module(graph: Graph) -> dict[str, dict[str, _Facts]]:
     """The first mechanism of each kind in each module."""
     found: dict[str, dict[str, _Facts]] = defaultdict(dict)
-    for facts in graph_facts(graph)["mechanisms"]:
+    for facts in facts_of(graph)["mechanisms"]:
         found[facts["module"]].setdefault(facts["kind"], facts)
     return found
 
 
 def _words(before: Mapping[str, _Facts], after: Mapping[str, _Facts]) -> Iterator[str]:
-    gone, come = ([k for k in one if k not in other] for one, other in ((before, after), (after, before)))
+    gone, come = (
+        [k for k in one if k not in other] for one, other in ((before, after), (after, before))
+    )
     # That a mechanism was not found does not show that it is absent, so only a swap is told.
     if gone and come:
         yield " → ".join(listed(_KINDS.get(k, _spoken(k)) for k in kinds) for kinds in (gone, come))

@@ -149,7 +149,9 @@ def _notes(findings: Findings) -> Iterator[str]:
     classes = [c.pairings[0] for c in findings.minor if c.pairings[0].part.is_module]
     if names := [from_to(p.old and p.old.type, p.part.type) for p in classes if p.parent]:
         yield f"Classes with a new name: {listed(names, 2)}."
-    if moves := [c.pairings[0].part.type for c in findings.minor if not c.pairings[0].part.is_module]:
+    if moves := [
+        c.pairings[0].part.type for c in findings.minor if not c.pairings[0].part.is_module
+    ]:
         yield f"Not shown: {plural(len(moves), 'change')} to plumbing ({listed(moves, 3)})."
     root = comparison.root
     yield from (f"The model itself: {words}." for words in findings.mechanisms.get(root, ()))

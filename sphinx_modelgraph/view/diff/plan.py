@@ -139,7 +139,9 @@ class DiffPlan:
         typical = typical_member(members)
         first, scope = typical[0], findings.scope(typical[0])
         is_open = self._is_asked_for(first) and not (scope and scope.collapsed)
-        may_open = not (scope and scope.collapsed) and not (isinstance(limit, int) and depth >= limit)
+        may_open = not (scope and scope.collapsed) and not (
+            isinstance(limit, int) and depth >= limit
+        )
         if not is_open and may_open and findings.has_marks_inside(first):
             is_open = first not in self.closed
             (self.opened if is_open else self.openable).append(first)
@@ -161,7 +163,9 @@ class DiffPlan:
             for side in (OLD, NEW):
                 for node in nodes_of((pairing for twins in rows for pairing in twins), side):
                     self.repeats[side].setdefault(node, {})[frame] = number
-        return [[twin for twins in column for twin in twins] for column in zip(*repeats, strict=True)]
+        return [
+            [twin for twins in column for twin in twins] for column in zip(*repeats, strict=True)
+        ]
 
     def _folded(self, rows: list[Twins]) -> Iterator[list[list[Twins]]]:
         """Cut `rows` into runs of repeats. Most are one repeat of one part."""

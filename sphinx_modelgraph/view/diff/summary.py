@@ -19,6 +19,8 @@ _MARKDOWN = re.compile(r"[\\`*_{}\[\]<>|#&~!$@]")
 
 def diff_text(old: Graph, new: Graph) -> str:
     """The changes, one to a line, led by those to mechanisms; "" if there are none."""
+    if old == new:
+        return ""
     comparison = compare_graphs(old, new)
     if not (lines := comparison.lines()):
         return ""
