@@ -6,6 +6,7 @@ from sphinx.util.typing import ExtensionMetadata
 from sphinx_modelgraph import __version__
 from sphinx_modelgraph.extension.autodoc import setup_autodoc
 from sphinx_modelgraph.extension.build import setup_build
+from sphinx_modelgraph.extension.diff_directive import setup_diff_directive
 from sphinx_modelgraph.extension.directive_uses import setup_directive_uses
 from sphinx_modelgraph.extension.directives import setup_directives
 from sphinx_modelgraph.extension.html import setup_html
@@ -17,6 +18,7 @@ from sphinx_modelgraph.extension.source_links import setup_source_links
 def setup(app: Sphinx) -> ExtensionMetadata:
     setup_settings(app)
     setup_directives(app)
+    setup_diff_directive(app)
     setup_autodoc(app)
     setup_directive_uses(app)
     setup_build(app)

@@ -49,7 +49,7 @@ class _ModelDirective(SphinxDirective):
             options = parse_options(typed.options)
             check_one_source(targets, body, options)
             self.check_options(options)
-            order = context.order(targets, body, options, self.form(targets))
+            order = self.make_order(context, targets, body, options)
         except RequestError as error:
             options, order = _readable_options(typed), Problem.of(error)
 
@@ -63,6 +63,11 @@ class _ModelDirective(SphinxDirective):
         self.options = {"name": options["name"]} if "name" in options else {}
         self.add_name(holder)
         return [numbered(holder)]
+
+    def make_order(
+        self, context: Context, targets: list[str], body: str, options: Options
+    ) -> Order:
+        return context.order(targets, body, options, self.form(targets))
 
     def read_targets(self, typed: Typed) -> tuple[list[str], str]:
         if not typed.target and _is_target(typed.body):

@@ -34,9 +34,9 @@ def mechanism_changes(comparison: Comparison) -> dict[Pairing, tuple[str, ...]]:
     for pairing in comparison.root.walk():
         old, new = pairing.old, pairing.new
         # Equal parts compute the same, whatever a later tracer could establish about them.
-        if old and new and new.is_module and old.content != new.content:
-            if words := tuple(dict.fromkeys(_words(before[old.path], after[new.path]))):
-                changes[pairing] = words
+        differs = old and new and new.is_module and old.content != new.content
+        if old and new and differs and (words := list(_words(before[old.path], after[new.path]))):
+            changes[pairing] = tuple(dict.fromkeys(words))
     return changes
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
@@ -47,7 +48,7 @@ class Piece:
 class DiffPlan:
     """The boxes of the inside of `subject`, with the modules in `closed` left as one box each.
 
-    Up to `short_run` unchanged neighbours keep a box each. With a `chunk` above 1, that many
+    Up to `short_run` unchanged neighbours keep a box each if one is a junction. With a `chunk` above 1, that many
     neighbours share a box, changed or not.
     """
 
@@ -69,7 +70,7 @@ class DiffPlan:
         self._place([[self.subject]] if is_whole else self._inside([self.subject]), None, 1)
 
     def shrink(self, joints: Collection[Piece] = ()) -> None:
-        """Merge unchanged neighbours. A run ends at each of `joints`, where a changed arrow starts."""
+        """Merge unchanged neighbours. A run ends after each of `joints`."""
         runs: list[list[Piece]] = []
         for piece in self.pieces:
             last = runs[-1][-1] if runs else None
@@ -78,10 +79,15 @@ class DiffPlan:
                 runs[-1].append(piece)
             else:
                 runs.append([piece])
-        kept = [p for run in runs for p in (run if len(run) <= self.short_run else [_joined(run)])]
+        kept = [p for run in runs for p in (run if self._stays_apart(run) else [_joined(run)])]
         levels = [list(level) for _, level in groupby(kept, lambda piece: piece.enclosure)]
         steps = ((level, i) for level in levels for i in range(0, len(level), self.chunk))
         self.pieces = [_joined(level[i : i + self.chunk]) for level, i in steps]
+
+    def _stays_apart(self, run: list[Piece]) -> bool:
+        """A sum that stands alone shows where a residual ends."""
+        names = (plain_name(piece.members[0][0].part.type) for piece in run)
+        return len(run) <= self.short_run and any(name in JUNCTIONS for name in names)
 
     def _is_quiet(self, piece: Piece) -> bool:
         return not (piece.is_marked or any(self._is_edited(twins[0]) for twins in piece.members))

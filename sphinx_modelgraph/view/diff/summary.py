@@ -36,7 +36,7 @@ def diff_text(old: Graph, new: Graph) -> str:
 
 
 def models_summary(models: Mapping[str, Versions], format: str) -> tuple[str, bool]:
-    """A "text" or "markdown" report on every changed, new and removed model, and if there is any."""
+    """A "text" or "markdown" report on the changed, new and removed models; and if any are."""
     rows, details = [], {}
     for name, (old, new) in models.items():
         if old and new and (text := diff_text(old, new)):

@@ -12,6 +12,7 @@ from sphinx_modelgraph.graph.parts import Part
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
 from sphinx_modelgraph.view.diff.plan import CONTAINERS, Enclosure, Piece, Twins, typical_member
 from sphinx_modelgraph.view.figure import Box, Emphasis, Frame, Name
+from sphinx_modelgraph.view.simplify.paths import relative_path, siblings_path
 from sphinx_modelgraph.view.wording.text import (
     count_text,
     listed,
@@ -23,10 +24,19 @@ from sphinx_modelgraph.view.wording.text import (
 )
 
 SIGNS = {"added": "+ ", "removed": "− ", "changed": "~ "}
-_MOST_LINES = 4
+_MOST_LINES = 5
 _MOST_DETAILS = 12
 _MOST_NAMES = 3
-_LONGEST_LINE = 52
+_LONGEST_LINE = 56
+# The settings that torch.nn's layers print without a name, in their order.
+_POSITIONAL = (
+    "in_channels",
+    "out_channels",
+    "num_embeddings",
+    "embedding_dim",
+    "input_size",
+    "hidden_size",
+)
 
 
 def from_to(before: object, after: object) -> str:
@@ -93,7 +103,7 @@ class DiffWording:
         if before != after and before and after:
             lines.insert(0, f"{before} → {after} repeats")
         emphasis = _one_sided(firsts) or ("changed" if lines else "")
-        if len({len(first.part.nodes) for first in firsts}) > 1:
+        if len({first.new.content for first in firsts if first.new}) > 1:
             lines.append(f"as in {short_path(typical.part.path, 30)}")
         return Frame(
             SIGNS.get(emphasis, "") + (scope.label if scope and scope.label else name.text),
@@ -179,19 +189,11 @@ class DiffWording:
         while enclosure and not enclosure.members:
             enclosure = enclosure.parent
         outer = typical_member(enclosure.members)[0] if enclosure else self._subject
-        starts = [f"{part.path}." for part in (outer.new, outer.old) if part and part.path]
-        paths = [
-            next((path.removeprefix(start) for start in starts if path.startswith(start)), path)
-            for path in dict.fromkeys(p.part.path for p in pairings if p.part.is_module)
-        ]
-        if len(paths) < 2:
-            return "".join(paths)
-        holders = {path.rpartition(".")[0] for path in paths}
-        if len(holders) == 1 and holders != {""} and len({p.part.type for p in pairings}) == 1:
-            siblings = pairings[0].parent.children if pairings[0].parent else ()
-            if sum(p.part.name == pairings[0].part.name for p in siblings) == len(pairings):
-                return holders.pop()
-        return f"{paths[0]} … {paths[-1]}"
+        side = NEW if any(pairing.new for pairing in pairings) else OLD
+        parts = (side_of(pairing, side) for pairing in pairings)
+        paths = (part.path for part in parts if part and part.is_module)
+        path = siblings_path(paths, self._flows[side].modules)
+        return relative_path(path, (side_of(outer, side) or outer.part).path)
 
     def _result(self, piece: Piece) -> str:
         details = {"shapes", *self._findings.view.show} - set(self._findings.view.hide)
@@ -220,8 +222,8 @@ class DiffWording:
                     places["", change.text] = [place]
                     continue
                 sign = SIGNS[change.kind] if change.kind in ("added", "removed") else ""
-                text = pairing.part.type if sign else ", ".join(self._told(change, is_inner=True))
-                places.setdefault((sign, text), []).append(path)
+                for text in [pairing.part.type] if sign else self._told(change, is_inner=True):
+                    places.setdefault((sign, text), []).append(path)
         for (sign, text), paths in places.items():
             lines.append(f"{sign}{_places(paths)}: {text}" if any(paths) else f"{sign}{text}")
         return lines
@@ -243,7 +245,10 @@ class DiffWording:
             outer = pairing.parent.old.path if pairing.parent and pairing.parent.old else ""
             return [f"renamed from {old.path.removeprefix(outer).removeprefix('.')}"]
         if old.type != new.type:
-            return [f"{old.type} → {new.type}"] if is_inner else []
+            if is_inner:
+                return [f"{old.type} → {new.type}"]
+            holds = listed((child.type for child in new.children), 3)
+            return [f"of {holds}"] * (new.type in CONTAINERS)
         if old.label == new.label:
             return [change.text]
         before, after = self._named_settings(old, OLD), self._named_settings(new, NEW)
@@ -257,7 +262,9 @@ class DiffWording:
 
     def _named_settings(self, part: Part, side: int) -> dict[str, str]:
         """A module prints some settings without their names, which its facts may supply."""
-        settings = settings_of_label(re.sub(r"\((\d+)(?:, \1)+\)", r"\1", part.label[:-1]) + ")")
+        settings = settings_of_label(
+            re.sub(r"\((\d+)(?:,|(?:, \1)+)\)", r"\1", part.label[:-1]) + ")"
+        )
         facts = self._module(part, side).facts if part.is_module else {}
         unnamed = [name for name in _POSITIONAL if name in facts and f"{name}=" not in settings]
         names = {str(position): name for position, name in enumerate(unnamed)}
@@ -279,10 +286,6 @@ class DiffWording:
             f"{from_to(*(f'{n:,}' if n else '' for n in counts))} parameters" * any(counts),
         ]
         return tuple(filter(None, lines))
-
-
-_POSITIONAL = ("in_channels", "out_channels", "num_embeddings", "embedding_dim")
-_POSITIONAL += ("input_size", "hidden_size")
 
 
 def _places(paths: Sequence[str]) -> str:
