@@ -43,7 +43,7 @@ class Proposals:
         self, model: nn.Module, method: Any, constructor: Any, arguments: Mapping[str, Any]
     ) -> None:
         self._model, self._method, self._constructor = model, method, constructor
-        self._declared = Declarations(model, constructor, arguments)
+        self.declared = Declarations(model, constructor, arguments)
         own = signatures.own_parameters(method).values()
         named = [parameter for parameter in own if signatures.is_named(parameter)]
         # A `forward(*args)` is taken to want one tensor.
@@ -55,11 +55,11 @@ class Proposals:
     def sizes_for(self, role: str) -> list[int]:
         """The sizes to try for an axis: those declared, then the usual ones."""
         size = ROLES[role]
-        return list(dict.fromkeys([*self._declared.sizes(size)[:2], *size.usual]))
+        return list(dict.fromkeys([*self.declared.sizes(size)[:2], *size.usual]))
 
     def first_guesses(self) -> Iterator[Guess]:
         """For each set of parameters, each form of its first, with the best form of the others."""
-        declared = self._declared.shapes()
+        declared = self.declared.shapes()
         sets = self._parameter_sets()
         if declared:
             yield from islice(self._guesses(sets[0]), 1)
@@ -148,7 +148,7 @@ class Proposals:
         if "LongTensor" in annotation and not row:
             yield _Offer(conventions.TOKENS)
         if not first_form and dtype == "float":
-            yield from (o for shape in self._declared.shapes() for o in _declared_offers(shape))
+            yield from (o for shape in self.declared.shapes() for o in _declared_offers(shape))
         documented = self._described(examples.documented_shape(self._method, parameter.name), dtype)
         if row and row.main:
             yield from map(self._fitted, row.forms)
@@ -176,7 +176,7 @@ class Proposals:
         sizes = {
             demand.role: demand.size
             for demand in reversed(self._demands)
-            if demand.size and demand.role in form and not self._declared.sizes(ROLES[demand.role])
+            if demand.size and demand.role in form and not self.declared.sizes(ROLES[demand.role])
         }
         return _Offer(form, sizes)
 
@@ -185,7 +185,7 @@ class Proposals:
         axes, sizes = [], {}
         for word in words:
             role = next((role for names, role in AXIS_WORDS if matches(names, word)), None)
-            size = int(word) if word.isdecimal() else self._declared.size_named(word.lower())
+            size = int(word) if word.isdecimal() else self.declared.size_named(word.lower())
             if role in (None, *axes) and size is None:
                 return []
             if role is not None and role not in axes:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torch import nn
 
+from sphinx_modelgraph.tracing.working_out.declarations import Declarations
 from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
 from sphinx_modelgraph.tracing.working_out.layers import demand_of
 
@@ -18,7 +19,12 @@ _TOO_SMALL = re.compile(
     r"|padding size should be less|smaller than kernel|at least \d|non-zero|expected 0 < n_fft",
     re.IGNORECASE,
 )
-_DISAGREEMENT = re.compile(r"tensor a \((\d+)\).*tensor b \((\d+)\)|\(\d+x(\d+) and (\d+)x\d+\)")
+#: Two sizes that should be equal. Only in a matrix product is it plain which of them came.
+_DISAGREEMENT = re.compile(
+    r"tensor a \((\d+)\).*tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
+    r"|\(\d+x(?P<came>\d+) and (\d+)x\d+\)"
+)
+_NOT_A_SIZE = re.compile(r"(dim|dimension|axis|number|rank) \d+|\d+[- ]dim", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.]\w)|(?<=\dx)\d+|\d+(?=x\d)")
 
 
@@ -36,7 +42,8 @@ class Setback(NamedTuple):
 class Repairs:
     """Remembers what sizes reached a layer, so that each estimate improves on the last."""
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Declarations) -> None:
+        self._declared = declared
         #: For a place and an axis: each size of the axis, and the size that then arrived there.
         self._arrivals: dict[tuple[object, ...], dict[int, int]] = {}
 
@@ -69,10 +76,11 @@ class Repairs:
         if pair := _DISAGREEMENT.search(setback.message):
             one, other = (int(number) for number in pair.groups() if number)
             yield from self._reconciled(guess, one, other, setback.progress)
-            if pair[1]:
+            if not pair["came"]:
                 yield from self._reconciled(guess, other, one, setback.progress)
         else:
-            yield from _as_the_message_says(guess, setback.message)
+            named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
+            yield from _as_the_message_says(guess, setback.message, [*filter(None, named)])
 
     def _reconciled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
         """Guesses under which `wanted` might arrive where `got` did."""
@@ -129,14 +137,18 @@ def _estimates(seen: dict[int, int], last: int, wanted: int, axes: int) -> list[
     return [size for size in (*near[:1], round(estimate), *halfway) if lowest < size < highest]
 
 
-def _as_the_message_says(guess: Guess, message: str) -> Iterator[Guess]:
-    """Many errors name the size that came and the one that was due: "3000, but found 256"."""
-    numbers = list(dict.fromkeys(int(number) for number in _NUMBER.findall(message)))
+def _as_the_message_says(guess: Guess, message: str, named: list[int]) -> Iterator[Guess]:
+    """Many errors name the size that came and the one that was due: "3000, but found 256".
+
+    `named` are the sizes that the model declares under a name that the message mentions.
+    """
+    found = map(int, _NUMBER.findall(_NOT_A_SIZE.sub("", message)))
+    numbers = list(dict.fromkeys([*named, *found]))
     if len(numbers) > 8:
         return
     roles = [role for role in guess.roles() if role != "B"]
     own = {guess.sizes[role] for role in guess.roles()}
-    due = [number for number in numbers if number and number not in own]
+    due = [number for number in numbers if number in named or number not in (0, *own)]
     blamed = [role for role in roles if guess.sizes[role] in numbers]
     if re.search("divisible|multiple of", message):
         for family in families(guess):

@@ -45,7 +45,7 @@ class InputSearch:
         method = signed_method(model, request.method)
         declared = {**values, **arguments}
         self._proposals = Proposals(unwrapped_model(model), method, constructor, declared)
-        self._repairs = Repairs()
+        self._repairs = Repairs(self._proposals.declared)
         self._tried: set[str] = set()
         self._failures: list[tuple[Guess, Setback, RunFailed | TraceError]] = []
         #: Whether the last trial gave a sequence layer the batch where it expects time.
