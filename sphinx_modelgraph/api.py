@@ -1,7 +1,6 @@
 """The Python functions."""
 
 import gc
-import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -90,9 +89,8 @@ class Trace:
         return facts_of(self.graph)
 
     def _repr_html_(self) -> str:
-        name = f"modelgraph-{hashlib.sha256(self.to_json().encode()).hexdigest()[:10]}"
         with _no_full_collection():
-            return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()), name)
+            return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()))
 
     def __repr__(self) -> str:
         graph = self.graph

@@ -2,7 +2,7 @@
 
 from sphinx_modelgraph.draw.dot import figure_digraph
 from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
-from sphinx_modelgraph.draw.markup import STATIC, figure_html, viewer_html
+from sphinx_modelgraph.draw.markup import figure_html, viewer_html
 from sphinx_modelgraph.draw.outputs import (
     FIGURE_FORMATS,
     arrange,
@@ -15,7 +15,6 @@ from sphinx_modelgraph.layout.fitting.build import build_figure as make_figure
 
 __all__ = [
     "FIGURE_FORMATS",
-    "STATIC",
     "TABLE_FORMATS",
     "Drawing",
     "arrange",

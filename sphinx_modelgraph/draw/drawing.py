@@ -1,56 +1,139 @@
 """A figure after layout: plain data, from which a page is made without Graphviz."""
 
+from itertools import groupby
+from math import ceil
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from sphinx_modelgraph.draw.describe import describe
-from sphinx_modelgraph.draw.svg import panel_svg
-from sphinx_modelgraph.graph import Symbol
-from sphinx_modelgraph.layout.scene import Scene
+from sphinx_modelgraph.draw.palette import INKS
+from sphinx_modelgraph.draw.svg import panel_svg, ties_svg
+from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.layout.cards import FONTS, Span, card_of, width_of
+from sphinx_modelgraph.layout.instances import share_layouts
+from sphinx_modelgraph.layout.scene import PlacedPanel, Point, Rect, Scene
 from sphinx_modelgraph.view import Figure
+from sphinx_modelgraph.view.explore.details import FigureDetails
+from sphinx_modelgraph.view.explore.flat import flat_details
+from sphinx_modelgraph.view.figure import Panel
 from sphinx_modelgraph.view.wording.text import printable
 
 
-class DrawnPanel(Struct, frozen=True):
-    """`svg` is the content of the panel's `svg` element, with its links left open."""
+class PanelPicture(Struct, frozen=True):
+    """The SVG of one layout, with its links left open, and where its boxes and frames are."""
 
-    title: str
-    symbol: str
-    subtitle: str
-    tag: str
-    notes: tuple[str, ...]
-    #: The room that its title and notes need.
-    least_width: int
     svg: str
     width: int
     height: int
+    boxes: tuple[Rect, ...]
+    frames: tuple[Rect, ...]
+
+
+class Rewording(NamedTuple):
+    """Other words for one `text` element of a box: a piece for each of its text nodes."""
+
+    box: int
+    text: int
+    width: float
+    pieces: tuple[str, ...]
+
+
+class DrawnPanel(Struct, frozen=True):
+    """A panel is one of the pictures, with its own words wherever they differ."""
+
+    picture: int
+    words: tuple[Rewording, ...] = ()
 
 
 class Drawing(Struct, frozen=True):
-    """The first `shown` panels are seen at once. `symbols` are what its boxes can link to."""
+    """The first panels are seen at once, one at each of `places`, in front of `backdrop`."""
 
+    title: str
+    pictures: tuple[PanelPicture, ...]
     panels: tuple[DrawnPanel, ...]
-    shown: int
+    places: tuple[Point, ...]
+    #: The SVG of the ties and the notes.
+    backdrop: str
+    width: int
+    height: int
+    #: The size at which it is shown, where 1 is its own.
+    scale: float
+    details: FigureDetails
     notes: tuple[str, ...]
     description: str
+    #: What its boxes and details can link to.
     symbols: dict[str, Symbol]
     warnings: tuple[str, ...]
 
 
-def draw_figure(figure: Figure, scene: Scene, dot: str = "") -> Drawing:
-    """Draw every panel, with the system program `dot` if one is named."""
-    panels = tuple(
-        DrawnPanel(
-            printable(panel.title.text),
-            panel.title.symbol,
-            printable(panel.subtitle),
-            panel.tag,
-            (),
-            0,
-            panel_svg(placed, dot, ["\n".join(box.tooltip) for box in panel.boxes]),
-            int(placed.width),
-            int(placed.height),
-        )
-        for panel, placed in zip(figure.panels, scene.panels, strict=True)
+def draw_figure(figure: Figure, scene: Scene, graph: Graph, dot: str = "") -> Drawing:
+    """Draw the page of `scene`, and lay out and draw the panels that open on request.
+
+    `dot` names a system program to use for Graphviz.
+    """
+    pictures = [_picture(placed, dot) for placed in scene.panels[: figure.shown]]
+    panels = {number: DrawnPanel(number) for number in range(figure.shown)}
+    inner = figure.panels[figure.shown :] if figure.details else ()
+    for placed, numbers in share_layouts(inner):
+        for number in numbers:
+            words = _rewordings(inner[number], inner[numbers[0]])
+            panels[figure.shown + number] = DrawnPanel(len(pictures), words)
+        pictures.append(_picture(placed, dot))
+    details = figure.details or flat_details(figure, graph)
+    keys = (part.symbol for part in details.parts if part.symbol)
+    return Drawing(
+        printable(figure.panels[0].title.text),
+        tuple(pictures),
+        tuple(panel for _, panel in sorted(panels.items())),
+        scene.places,
+        ties_svg(scene, dot) if scene.ties or scene.texts else "",
+        ceil(scene.width),
+        ceil(scene.height),
+        scene.scale,
+        details,
+        tuple(map(printable, figure.notes)),
+        describe(figure),
+        {key: graph.symbols.get(key, Symbol()) for key in keys} | figure.symbols,
+        figure.warnings,
     )
-    notes = tuple(map(printable, figure.notes))
-    return Drawing(panels, figure.shown, notes, describe(figure), figure.symbols, figure.warnings)
+
+
+def _picture(placed: PlacedPanel, dot: str) -> PanelPicture:
+    return PanelPicture(
+        panel_svg(placed, dot),
+        ceil(placed.width),
+        ceil(placed.height),
+        tuple(box.rect for box in placed.boxes),
+        tuple(frame.rect for frame in placed.frames),
+    )
+
+
+def _rewordings(panel: Panel, drawn: Panel) -> tuple[Rewording, ...]:
+    """What turns the picture of `drawn` into that of `panel`."""
+    found = []
+    for box, (ours, theirs) in enumerate(zip(_texts(panel), _texts(drawn), strict=True)):
+        for text, (spans, before) in enumerate(zip(ours, theirs, strict=True)):
+            if spans != before:
+                found.append(Rewording(box, text, round(width_of(spans), 1), _pieces(spans)))
+    return tuple(found)
+
+
+def _texts(panel: Panel) -> list[list[tuple[Span, ...]]]:
+    """For each box, the spans of each of its `text` elements."""
+    cards = (card_of(box, panel.style) for box in panel.boxes)
+    sides = ((side or () for n in card.lines for side in (n.left, n.right)) for card in cards)
+    return [[spans for spans in box if any(span.text for span in spans)] for box in sides]
+
+
+def _pieces(spans: tuple[Span, ...]) -> tuple[str, ...]:
+    """Neighbouring spans that have no element of their own are one text node."""
+    pieces: list[str] = []
+    for bare, group in groupby(spans, _is_bare):
+        texts = [span.text for span in group if span.text]
+        pieces += ["".join(texts)] if bare and texts else texts
+    return tuple(pieces)
+
+
+def _is_bare(span: Span) -> bool:
+    return FONTS[span.role] == FONTS["plain"] and span.role not in INKS and not span.symbol

@@ -1,98 +1,67 @@
-"""A drawing as HTML: the viewer's markup, and a page that holds nothing else."""
+"""A drawing as HTML: the viewer's markup, and a page that holds nothing else.
+
+The figure is one `svg` element, which needs no script. The data, with the other pictures, waits in
+a `template`, where neither the browser's find nor a site's search sees it.
+"""
 
 import re
 from collections.abc import Mapping
 from html import escape, unescape
-from pathlib import Path
 
-from sphinx_modelgraph.draw.drawing import Drawing, DrawnPanel
+from sphinx_modelgraph.draw.assets import viewer_script, viewer_style
+from sphinx_modelgraph.draw.drawing import Drawing
 from sphinx_modelgraph.draw.svg import LINK
+from sphinx_modelgraph.draw.viewer_data import SymbolLinks, viewer_data
 from sphinx_modelgraph.layout.scene import WIDEST
-from sphinx_modelgraph.view.wording.text import listed, plural
-
-#: The folder with modelgraph.css and modelgraph.js.
-STATIC = Path(__file__).with_name("static")
 
 
 def figure_html(
     drawing: Drawing,
     *,
-    id: str,
-    links: Mapping[str, str] | None = None,
+    id: str = "",
+    links: Mapping[str, SymbolLinks] | None = None,
     alt: str = "",
     width: str = "",
 ) -> str:
-    """The element of one figure. `id` is unique on the page; `links` maps symbol keys to URLs."""
-    name, count = escape(id), drawing.shown
-    panels = [_panel(p, number, name, links or {}) for number, p in enumerate(drawing.panels)]
-    shown = panels[0]
-    if count > 1:
-        widest = max(max(panel.least_width, panel.width) for panel in drawing.panels[1:count])
-        shown += f'<div class="mg-side" style="--mg-w:{widest}px">{"".join(panels[1:count])}</div>'
-    more = ""
-    if panels[count:]:
-        classes = [panel.title for panel in drawing.panels[count:] if panel.symbol]
-        titles = f": {listed(classes, 4)}" if classes else ""
-        summary = f"Inside {plural(len(panels) - count, 'more block' if count > 1 else 'block')}"
-        more = (
-            f'<details class="mg-more"><summary>{summary}{escape(titles)}</summary>'
-            f'<div class="mg-panels">{"".join(panels[count:])}</div></details>'
-        )
-    style = f' style="width:{escape(width)};--mg-least:0"' if width else ""
+    """The element of one figure. Only with an `id` does it keep its place in the page's URL."""
+    links = links or {}
+
+    def link(match: re.Match[str]) -> str:
+        url = next(filter(None, links.get(unescape(match[1]), ())), "")
+        return f'<a href="{escape(url)}">{match[2]}</a>' if url else match[2]
+
+    shown = "".join(
+        f'<g class="mg-panel" transform="translate({x:g} {y:g})">{LINK.sub(link, picture.svg)}</g>'
+        for (x, y), picture in zip(drawing.places, drawing.pictures, strict=False)
+    )
+    classes = "modelgraph" + " mg-sized" * bool(width) + " mg-wide" * (drawing.width > WIDEST)
+    attributes = f' id="{escape(id)}"' * bool(id) + f' style="width:{escape(width)}"' * bool(width)
     return (
-        f'<div class="modelgraph" id="{name}" role="group" '
-        f'aria-label="{escape(alt or drawing.description)}"{style}>'
-        f'<div class="mg-view"><div class="mg-stage"><div class="mg-panels">{shown}</div></div>'
-        f"</div>{_notes(drawing.notes)}{more}</div>"
+        f'<div class="{classes}"{attributes} role="group" '
+        f'aria-label="{escape(alt or drawing.description)}">'
+        '<div class="mg-stage"><div class="mg-view">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{drawing.width * drawing.scale:.0f}" '
+        f'height="{drawing.height * drawing.scale:.0f}" '
+        f'viewBox="0 0 {drawing.width} {drawing.height}">'
+        f'<g class="mg-backdrop">{drawing.backdrop}</g>{shown}</svg></div></div>'
+        f'<template><script type="application/json">{viewer_data(drawing, links)}</script>'
+        "</template></div>"
     )
 
 
-def viewer_html(drawing: Drawing, id: str) -> str:
+def viewer_html(drawing: Drawing, id: str = "") -> str:
     """The figure with its stylesheet and script, for a notebook or any other page."""
-    css, script = (
-        (STATIC / f"modelgraph.{kind}").read_text(encoding="utf-8") for kind in ("css", "js")
-    )
-    return f"<style>{css}</style>{figure_html(drawing, id=id)}<script>{script}</script>"
+    figure = figure_html(drawing, id=id)
+    return f"<style>{viewer_style()}</style>{figure}<script>{viewer_script()}</script>"
 
 
 def page_html(drawing: Drawing) -> str:
     """A self-contained page, which follows the system's light or dark setting."""
-    title = escape(drawing.panels[0].title)
+    title = escape(drawing.title)
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta name="color-scheme" content="light dark"><title>{title}</title></head>'
-        '<body data-theme="auto" '
-        'style="max-width:1100px;margin:1em auto;padding:0 8px;background:Canvas">'
-        f'<main><h1 style="font:bold 1.2em Arial,sans-serif">{title}</h1>'
+        f'<body class="modelgraph-page" data-theme="auto"><main><h1>{title}</h1>'
         f"{viewer_html(drawing, 'model')}</main></body></html>\n"
     )
-
-
-def _panel(panel: DrawnPanel, number: int, name: str, links: Mapping[str, str]) -> str:
-    def link(match: re.Match[str]) -> str:
-        key, content = match.groups()
-        return linked(unescape(key), content)
-
-    def linked(symbol: str, content: str) -> str:
-        return f'<a href="{escape(links[symbol])}">{content}</a>' if symbol in links else content
-
-    title = escape(panel.title)
-    tag = f'<span class="mg-badge">{panel.tag}</span> ' if panel.tag else ""
-    subtitle = (
-        f"{' ' if number else ' · '}<span>{escape(panel.subtitle)}</span>" if panel.subtitle else ""
-    )
-    kind = " mg-tied" if panel.tag else " mg-block" if number else ""
-    kind += " mg-wide" if panel.width > WIDEST else ""
-    return (
-        f'<div class="mg-panel{kind}" id="{name}-panel{number}" '
-        f'style="--mg-w:{max(panel.least_width, panel.width)}px;--mg-picture:{panel.width}px">'
-        f'<div class="mg-title">{tag}<b>{linked(panel.symbol, title)}</b>{subtitle}</div>'
-        f'<div class="mg-picture"><svg xmlns="http://www.w3.org/2000/svg" width="{panel.width}" '
-        f'height="{panel.height}" viewBox="0 0 {panel.width} {panel.height}" role="group" '
-        f'aria-label="{title}">{LINK.sub(link, panel.svg)}</svg></div>{_notes(panel.notes)}</div>'
-    )
-
-
-def _notes(notes: tuple[str, ...]) -> str:
-    return "".join(f'<div class="mg-note">{escape(note)}</div>' for note in notes)

@@ -9,7 +9,7 @@ from sphinx_modelgraph.draw.markup import page_html
 from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture
 from sphinx_modelgraph.engine import Digraph
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.layout import make_scene
+from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.diff import diff_figure
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.scene import Scene
@@ -35,7 +35,7 @@ def arrange(
     Only with `insides` are there panels that a reader must open.
     """
     figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
-    return figure, make_scene(figure)
+    return figure, page_of(figure)
 
 
 def make_drawing(
@@ -43,7 +43,7 @@ def make_drawing(
 ) -> Drawing:
     """The figure for the viewer. `dot` names a system program to use for Graphviz."""
     figure, scene = arrange(graph, view, old=old, insides=True)
-    return draw_figure(figure, scene, dot)
+    return draw_figure(figure, scene, graph, dot)
 
 
 def make_digraph(

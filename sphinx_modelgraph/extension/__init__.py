@@ -5,6 +5,7 @@ from sphinx.util.typing import ExtensionMetadata
 
 from sphinx_modelgraph import __version__
 from sphinx_modelgraph.extension.autodoc import setup_autodoc
+from sphinx_modelgraph.extension.box_links import setup_box_links
 from sphinx_modelgraph.extension.build import setup_build
 from sphinx_modelgraph.extension.diff_directive import setup_diff_directive
 from sphinx_modelgraph.extension.directive_uses import setup_directive_uses
@@ -25,6 +26,7 @@ def setup(app: Sphinx) -> ExtensionMetadata:
     setup_slots(app)
     setup_source_links(app)
     setup_html(app)
+    setup_box_links(app)
     return {
         "version": __version__,
         "env_version": 2,

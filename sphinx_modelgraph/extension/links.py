@@ -7,6 +7,7 @@ from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.errors import NoUri
 
+from sphinx_modelgraph.draw.viewer_data import SymbolLinks
 from sphinx_modelgraph.extension.source_links import source_url
 from sphinx_modelgraph.graph import Symbol
 from sphinx_modelgraph.runner import Sources
@@ -20,20 +21,23 @@ class Linker:
     sources: Sources
     docname: str
 
-    def href(self, key: str, symbol: Symbol) -> str:
-        reference = self._reference(key, symbol)
-        if reference is None:
-            return ""
-        return reference["refuri"] if "refuri" in reference else f"#{reference['refid']}"
+    def urls(self, key: str, symbol: Symbol) -> SymbolLinks:
+        """Where the class or function `key` is documented, and where its source is."""
+        entry = self._api_entry(key, symbol)
+        api = "" if entry is None else entry.get("refuri") or f"#{entry['refid']}"
+        return SymbolLinks(api, source_url(self.app, self.sources, self.docname, key))
 
     def linked(self, key: str, symbol: Symbol, label: list[nodes.Node]) -> list[nodes.Node]:
-        reference = self._reference(key, symbol)
+        """`label` as a link to the API entry of `key`, or else to its source."""
+        reference = self._api_entry(key, symbol)
         if reference is None:
-            return label
+            if not (url := source_url(self.app, self.sources, self.docname, key)):
+                return label
+            reference = nodes.reference("", "", refuri=url, internal=False)
         reference[:] = label
         return [reference]
 
-    def _reference(self, key: str, symbol: Symbol) -> nodes.reference | None:
+    def _api_entry(self, key: str, symbol: Symbol) -> nodes.reference | None:
         names = [*symbol.aliases, key.replace(":", ".")]
         for resolve in (self._in_this_site, self._elsewhere):
             for name in names:
@@ -43,8 +47,7 @@ class Linker:
                     continue
                 if isinstance(reference, nodes.reference):
                     return self._on_one_page(reference)
-        url = source_url(self.app, self.sources, self.docname, key)
-        return nodes.reference("", "", refuri=url, internal=False) if url else None
+        return None
 
     def _in_this_site(self, name: str) -> nodes.Element | None:
         env, label = self.app.env, nodes.inline("", name)

@@ -1,4 +1,4 @@
-"""Links to source code through linkcode or viewcode, for the project's undocumented classes."""
+"""Links to source code through linkcode or viewcode, for the project's own classes."""
 
 from collections.abc import Iterator
 from html import escape
@@ -72,13 +72,11 @@ def _linked_sources(app: Sphinx) -> dict[str, dict[str, str]]:
     linked: dict[str, dict[str, str]] = {}
     if build is None or not _has_viewcode(app):
         return linked
-    documented = app.env.domaindata["py"]["objects"]
     for use, result in build.results.items():
         shown = result.rendered and (result.rendered.drawing or result.rendered.table)
-        for key, symbol in shown.symbols.items() if shown else ():
+        for key in shown.symbols if shown else ():
             module, _, name = key.partition(":")
-            if not any(alias in documented for alias in (*symbol.aliases, f"{module}.{name}")):
-                linked.setdefault(module, {}).setdefault(name, use.docname)
+            linked.setdefault(module, {}).setdefault(name, use.docname)
     return {m: names for m, names in linked.items() if _is_the_projects(app, build.sources, m)}
 
 

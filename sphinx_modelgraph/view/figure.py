@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from sphinx_modelgraph.graph import Symbol
+from sphinx_modelgraph.view.explore.details import FigureDetails
 
 #: "tight" boxes have less air, "narrow" ones trade width for height, and "flat" ones the reverse.
 Style = Literal["roomy", "tight", "narrow", "flat"]
@@ -129,3 +130,5 @@ class Figure(Struct, frozen=True):
     #: What the author should know about the options.
     warnings: tuple[str, ...] = ()
     symbols: dict[str, Symbol] = {}
+    #: What lies behind each box, if the panels that open on request were asked for.
+    details: FigureDetails | None = None

@@ -4,6 +4,7 @@ from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.fitting.first_page import first_panels
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
+from sphinx_modelgraph.layout.insides import add_insides
 from sphinx_modelgraph.layout.skeleton import passes
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
@@ -38,7 +39,8 @@ def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Fi
         drafts = first_panels(fitter, tuple(notes))
     if excess := _excess(drafts[0].panel):
         raise _refusal(excess)
-    return _figure(context, linked_panels(drafts), notes)
+    figure = _figure(context, linked_panels(drafts), notes)
+    return add_insides(figure, drafts, fitter) if insides else figure
 
 
 def complete_figure(graph: Graph) -> Figure:

@@ -1,0 +1,132 @@
+/* What a figure holds: levels that can be on the stage, and the parts that can be selected there.
+
+   The data has each distinct part once. Here it becomes an object for each place that it is in,
+   with its whole path, as the reader gets there. */
+
+function readData(text) {
+  const { figure, texts } = JSON.parse(text);
+  const unpack = (value) =>
+    Array.isArray(value) ? value.map(unpack) : typeof value === "string" ? texts[value] : value;
+  const data = Object.fromEntries(Object.entries(figure).map(([k, v]) => [k, unpack(v)]));
+  const named = (names) => (row) =>
+    Object.fromEntries(names.map((name, at) => [name, row[at]]).filter(([, value]) => value !== undefined));
+  return {
+    ...data,
+    parts: data.parts.map((row) => named(data.fields)(row.map((value) => value || undefined))),
+    pictures: data.pictures.map(named(["width", "height", "boxes", "frames", "elements"])),
+    panels: data.panels.map(named(["picture", "words", "heading", "boxes", "frames", "unboxed"])),
+    symbols: new Map(data.symbols.map((row) => [row[0], named(["key", "summary", "api", "source"])(row)])),
+  };
+}
+
+const wholePath = (path, outer) =>
+  path.startsWith(".") ? path.slice(1) : [outer, path].filter(Boolean).join(".");
+
+const relativePath = (path, outer) =>
+  path === outer ? "" : outer && path.startsWith(`${outer}.`) ? path.slice(outer.length + 1) : path;
+
+class Part {
+  /* `spot` says where it is drawn: {panel, kind, indices}. A member or layer shares its parent's. */
+  constructor(level, [path, index], spot, parent = null) {
+    const details = level.data.parts[index];
+    this.path = wholePath(path, parent ? parent.path : level.path);
+    Object.assign(this, { level, details, spot, parent, top: parent ? parent.top : this });
+    const inner = (refs = []) => refs.map((ref) => new Part(level, ref, spot, this));
+    this.members = inner(details.members);
+    this.layers = inner(details.layers);
+  }
+
+  get isModule() {
+    return this.details.kind === "module";
+  }
+
+  get className() {
+    return this.isModule ? this.details.call.split("(")[0] : "";
+  }
+
+  /* What tells it from the other members: its path, or else that of the first module in it. */
+  get name() {
+    if (this.isModule) return this.path;
+    const inner = this.details.inside && this.path === this.parent?.path ? this.inside.parts : this.layers;
+    return inner.find((part) => part.isModule)?.path || this.path || this.details.title;
+  }
+
+  /* The members of a counted box, with those of a counted member in its place. */
+  get eachMember() {
+    return this.members.flatMap((member) => (member.members.length ? member.eachMember : [member]));
+  }
+
+  /* The member of its counted box that it is, or is a layer of. */
+  get member() {
+    return this.top.eachMember.includes(this) ? this : this.parent?.member;
+  }
+
+  /* The level that it opens to, if any. A counted box opens to its first member. */
+  get inside() {
+    if (this.details.inside) return (this.opened ??= new Level(this.level.data, this));
+    return this.eachMember.find((member) => member.details.inside)?.inside;
+  }
+
+  get opens() {
+    return Boolean(this.details.inside) || this.members.some((member) => member.opens);
+  }
+
+  *walk() {
+    yield this;
+    for (const part of [...this.members, ...this.layers]) yield* part.walk();
+  }
+}
+
+/* The panels that are shown at first, or the inside of the part `opener`. */
+class Level {
+  constructor(data, opener = null) {
+    Object.assign(this, { data, opener, path: opener?.path ?? "" });
+    const panels = opener ? [data.panels[opener.details.inside]] : data.panels.slice(0, data.places.length);
+    this.panels = panels.map((source, panel) => {
+      const parts = (kind) => source[kind].map((ref, at) => new Part(this, ref, { panel, kind, indices: [at] }));
+      return {
+        source,
+        picture: data.pictures[source.picture],
+        boxes: parts("boxes"),
+        frames: parts("frames"),
+        unboxed: source.unboxed.map(([ref, indices]) =>
+          new Part(this, ref, { panel, kind: "boxes", indices, isUnboxed: true })),
+        heading: new Part(this, source.heading, { panel, kind: "heading", indices: [0] }),
+      };
+    });
+    const tops = ["frames", "boxes", "unboxed", "heading"].flatMap((kind) => this.panels.flatMap((p) => p[kind]));
+    this.parts = tops.flatMap((part) => [...part.walk()]);
+    this.byKey = new Map();
+    // Modules have the first claim on their paths.
+    for (const isModule of [true, false]) {
+      for (const part of this.parts) if (part.isModule === isModule) this.giveKey(part);
+    }
+  }
+
+  /* A key names a part in the URL. It comes from the path, so it outlasts a change elsewhere. */
+  giveKey(part) {
+    const path = part.details.kind === "other" ? "" : relativePath(part.path, this.path);
+    const title = this.byKey.has(path) && !part.isModule ? `${path} ${part.details.title}` : path;
+    const stem = (title || part.details.title).replace(/[\s/·~]+/g, "-");
+    part.key = stem;
+    for (let count = 2; this.byKey.has(part.key); count++) part.key = `${stem}~${count}`;
+    this.byKey.set(part.key, part);
+  }
+
+  /* The levels on the way here, the first one first. */
+  get trail() {
+    return [...(this.opener?.level.trail ?? []), this];
+  }
+
+  /* Every part here and further in, the nearest first. */
+  get everyPart() {
+    if (!this.found) {
+      const levels = [this];
+      for (const level of levels) {
+        for (const part of level.parts) if (part.details.inside) levels.push(part.inside);
+      }
+      this.found = levels.flatMap((level) => level.parts);
+    }
+    return this.found;
+  }
+}

@@ -1,0 +1,94 @@
+"""The JSON from which the viewer's script learns what is in a figure. `parts.js` reads it."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import msgspec
+from msgspec.structs import astuple
+
+from sphinx_modelgraph.draw.drawing import Drawing
+from sphinx_modelgraph.view.explore.details import PartDetails
+
+# The numbers that tell one element of a picture from its like.
+_NUMBER = re.compile(r"-?[\d.]+")
+_PLACES = {"x": 1, "y": 1, "textLength": 1, "data-box": 1, "data-from": 1, "data-to": 1, "d": 2}
+
+
+class SymbolLinks(NamedTuple):
+    """The URLs of a class's or function's API entry and of its source; "" where there is none."""
+
+    api: str = ""
+    source: str = ""
+
+
+def viewer_data(drawing: Drawing, links: Mapping[str, SymbolLinks]) -> str:
+    """JSON that is safe inside a `script` element.
+
+    Most texts come many times, so each is stored once in "texts", and every string in "figure" is
+    an index into that list.
+    """
+    details, shown = drawing.details, len(drawing.places)
+    figure = {
+        "title": drawing.title,
+        "notes": drawing.notes,
+        "scale": drawing.scale,
+        "places": drawing.places,
+        "isPerSample": details.is_per_sample,
+        "pictures": [
+            (p.width, p.height, p.boxes, p.frames, () if at < shown else _elements(p.svg))
+            for at, p in enumerate(drawing.pictures)
+        ],
+        "panels": [
+            (*astuple(drawn), *astuple(parts))
+            for drawn, parts in zip(drawing.panels, details.panels, strict=True)
+        ],
+        "fields": PartDetails.__struct_fields__,
+        "parts": [_row(part) for part in details.parts],
+        "symbols": [
+            (key, symbol.summary, *links.get(key, SymbolLinks()))
+            for key, symbol in drawing.symbols.items()
+        ],
+    }
+    texts: dict[str, str] = {}
+    packed = {name: _packed(value, texts) for name, value in figure.items()}
+    data = {"figure": packed, "texts": list(texts)}
+    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
+
+
+def _elements(svg: str) -> list[object]:
+    return _element(ElementTree.fromstring(f'<g class="mg-panel">{svg}</g>'))
+
+
+def _element(element: ElementTree.Element) -> list[object]:
+    """An element as a pattern, the numbers for that pattern's gaps, and then its children.
+
+    Most elements differ from many others only in their place, so this is a quarter of the SVG.
+    """
+    attributes, numbers = dict(element.attrib), []
+    for name, value in element.attrib.items():
+        if count := _PLACES.get(name):
+            numbers += map(float, _NUMBER.findall(value)[:count])
+            attributes[name] = _NUMBER.sub("#", value, count).replace("##", "# #")
+    children = [element.text, *(part for e in element for part in (_element(e), e.tail))]
+    pattern = "\n".join([element.tag, *(f"{name}={value}" for name, value in attributes.items())])
+    return [pattern, *numbers, *filter(None, children)]
+
+
+def _row(part: PartDetails) -> list[object]:
+    """The fields of a part, with 0 for an empty one. No part opens to panel 0."""
+    row = [value or 0 for value in astuple(part)]
+    while row[-1] == 0:
+        row.pop()
+    return row
+
+
+def _packed(value: object, texts: dict[str, str]) -> object:
+    if isinstance(value, str):
+        return texts.setdefault(value, str(len(texts)))
+    if isinstance(value, list | tuple):
+        return [_packed(each, texts) for each in value]
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else round(value, 3)
+    return value

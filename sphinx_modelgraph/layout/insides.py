@@ -1,0 +1,161 @@
+"""Gives a figure the panels that open on request, and the details behind every box.
+
+Blocks that differ only in their paths are described and composed once, so the cost grows with the
+number of distinct blocks and not with the depth of the model.
+"""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.graph import Symbol
+from sphinx_modelgraph.layout.fitting.first_page import opened_panel
+from sphinx_modelgraph.layout.fitting.fitter import Fitter
+from sphinx_modelgraph.view.compose.panel import Draft
+from sphinx_modelgraph.view.explore.calls import CallOps
+from sphinx_modelgraph.view.explore.collector import PartCollector
+from sphinx_modelgraph.view.explore.details import (
+    PanelDetails,
+    PartDetails,
+    PartRef,
+    path_from,
+)
+from sphinx_modelgraph.view.explore.items import Likeness, has_inside, members_of, path_of
+from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
+from sphinx_modelgraph.view.figure import Figure, Panel
+from sphinx_modelgraph.view.simplify.items import Item
+
+#: Past this many, a block does not open. Its modules are then listed in its details.
+MOST_PANELS = 600
+
+
+def add_insides(figure: Figure, drafts: Sequence[Draft], fitter: Fitter) -> Figure:
+    """`figure`, which holds the panels of `drafts`, with every other panel and its details."""
+    walk = _Walk(fitter, figure.panels)
+    for number, draft in enumerate(drafts):
+        # The overview leads to every module, so the panels beside it need not.
+        calls = [] if number else walk.collector.calls.within(draft.subject.ops)
+        walk.fill(number, draft, calls, "")
+    details = walk.collector.finish(walk.details[n] for n in range(len(walk.panels)))
+    panels = walk.panels
+    keys = [name.symbol for panel in panels for box in panel.boxes for name in box.title]
+    keys += (frame.symbol for panel in panels for frame in panel.frames)
+    keys += (part.symbol for part in details.parts)
+    known = fitter.context.graph.symbols
+    notes = [f"Only the first {MOST_PANELS} distinct blocks have a panel."] * walk.is_cut
+    return replace(
+        figure,
+        panels=tuple(panels),
+        notes=(*figure.notes, *notes),
+        symbols=figure.symbols | {key: known.get(key, Symbol()) for key in keys if key},
+        details=details,
+    )
+
+
+class _Walk:
+    """Goes down from the boxes of each panel to their members, layers and insides."""
+
+    def __init__(self, fitter: Fitter, shown: Sequence[Panel]) -> None:
+        self._fitter, self._context = fitter, fitter.context
+        self.collector = PartCollector(fitter.context.costs)
+        self.panels = list(shown)
+        self.details: dict[int, PanelDetails] = {}
+        self.is_cut = False
+        self._likeness = Likeness(fitter.context)
+        self._known: dict[Hashable, tuple[int, int | None]] = {}
+        self._unfinished: set[Hashable] = set()
+
+    def fill(self, number: int, draft: Draft, calls: list[CallOps], outer: str) -> None:
+        """Describe panel `number`, in which each of `calls` must get a place."""
+        flow, panel = self._context.flow, self.panels[number]
+        left = dict.fromkeys(calls)
+        refs, boxes = [], []
+        for item, box in zip(draft.items, panel.boxes, strict=True):
+            ref, inside = self._describe(item, outer, left)
+            opens = inside if box.opens is None else box.opens
+            refs.append(ref)
+            boxes.append(replace(box, opens=opens, has_inside=opens is not None))
+        frames = tuple(self._frame(item, outer, left) for item in draft.framed)
+        unboxed = self.collector.unboxed(list(left), [item.ops for item in draft.items], outer)
+        self.panels[number] = replace(panel, boxes=tuple(boxes))
+        whole = self._numbers(draft.subject, self._own_call(draft.subject))
+        whole = replace(whole, title=panel.title.text, lines=hidden_lines(panel))
+        path = path_from(path_of(draft.subject, flow), outer)
+        heading = PartRef(path, self.collector.add(whole))
+        self.details[number] = PanelDetails(heading, tuple(refs), frames, unboxed)
+
+    def _frame(self, item: Item, outer: str, left: dict[CallOps, None]) -> PartRef:
+        """A counted frame leads to each of its members. Any other is open already."""
+        if members_of(item):
+            return self._describe(item, outer, left)[0]
+        own = self._own_call(item)
+        if own:
+            left.pop(own, None)
+        path = path_of(item, self._context.flow)
+        return PartRef(path_from(path, outer), self.collector.add(self._numbers(item, own)))
+
+    def _describe(
+        self, item: Item, outer: str, left: dict[CallOps, None]
+    ) -> tuple[PartRef, int | None]:
+        """The part for `item` and the panel that it opens to. Its calls are taken from `left`."""
+        path, calls = path_of(item, self._context.flow), self.collector.calls.within(item.ops)
+        for call in calls:
+            left.pop(call, None)
+        key = self._likeness.key(item, path, calls)
+        if key not in self._known:
+            # A group may turn out to hold only itself again.
+            may_open = key not in self._unfinished
+            self._unfinished.add(key)
+            self._known[key] = self._new_part(item, path, calls, may_open)
+        part, opens = self._known[key]
+        return PartRef(path_from(path, outer), part), opens
+
+    def _new_part(
+        self, item: Item, path: str, calls: list[CallOps], may_open: bool
+    ) -> tuple[int, int | None]:
+        own = self._own_call(item)
+        part, opens = self._numbers(item, own), None
+        left = dict.fromkeys(call for call in calls if call is not own)
+        if members := members_of(item):
+            found = [self._describe(member, path, left) for member in members]
+            part = replace(part, members=tuple(ref for ref, _ in found))
+            opens = next((inside for _, inside in found if inside is not None), None)
+        elif item.kind == "row":
+            part = replace(part, layers=tuple(self._describe(p, path, left)[0] for p in item.parts))
+        elif may_open and has_inside(item) and self._has_room():
+            inner = [call for call in left if not _wraps(call, item, own)]
+            left = dict.fromkeys(call for call in left if _wraps(call, item, own))
+            opens = self._open(item, path, inner)
+            part = replace(part, inside=opens)
+        part = replace(part, layers=part.layers + self.collector.call_refs(left, path))
+        return self.collector.add(part), opens
+
+    def _has_room(self) -> bool:
+        self.is_cut = len(self.panels) > MOST_PANELS
+        return not self.is_cut
+
+    def _open(self, block: Item, path: str, calls: list[CallOps]) -> int:
+        # Paths in the panel start at the block, so that it holds for the block's like as well.
+        draft = opened_panel(self._fitter, replace(block, path=path))
+        number = len(self.panels)
+        self.panels.append(replace(draft.panel, subtitle=""))
+        self.fill(number, draft, calls, path)
+        return number
+
+    def _own_call(self, item: Item) -> CallOps | None:
+        if item.scope and item.scope.is_call and not members_of(item):
+            return self.collector.calls.by_id.get(item.scope.call.id)
+        return None
+
+    def _numbers(self, item: Item, own: CallOps | None) -> PartDetails:
+        box, costs = self._context.labeller.box(item), self._context.costs
+        if own:
+            return call_details(own, costs, box)
+        part = item_details(item, costs, box)
+        return replace(part, kind="repeat") if members_of(item) else part
+
+
+def _wraps(call: CallOps, item: Item, own: CallOps | None) -> bool:
+    """Whether `call` lies around a block, as a `Sequential` with one child does."""
+    is_whole = len(call.ops) == len(item.ops) and not call.is_idle
+    return call.number < own.number if own else is_whole

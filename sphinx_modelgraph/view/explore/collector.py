@@ -1,0 +1,58 @@
+"""Collects the parts of a figure, each distinct one once."""
+
+from collections.abc import Iterable, Sequence
+
+from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.view.explore.calls import CallIndex, CallOps
+from sphinx_modelgraph.view.explore.details import (
+    FigureDetails,
+    PanelDetails,
+    PartDetails,
+    PartRef,
+    path_from,
+)
+from sphinx_modelgraph.view.explore.numbers import call_details
+
+
+class PartCollector:
+    """Numbers the parts, and sees to it that every module call is one."""
+
+    def __init__(self, costs: Costs) -> None:
+        self.costs, self.calls = costs, CallIndex(costs.flow)
+        self._numbers: dict[PartDetails, int] = {}
+
+    def add(self, part: PartDetails) -> int:
+        """The index of `part`, which it shares with any equal one."""
+        return self._numbers.setdefault(part, len(self._numbers))
+
+    def call_refs(self, calls: Iterable[CallOps], outer: str) -> tuple[PartRef, ...]:
+        """Parts for calls that have no box, as seen from the path `outer`."""
+        return tuple(
+            PartRef(path_from(call.module.path, outer), self.add(call_details(call, self.costs)))
+            for call in calls
+        )
+
+    def unboxed(
+        self, calls: Sequence[CallOps], boxes: Sequence[Iterable[int]], outer: str
+    ) -> tuple[tuple[PartRef, tuple[int, ...]], ...]:
+        """Each of `calls` with the indices of those `boxes` that hold some of its operations."""
+        box_of = {op: index for index, ops in enumerate(boxes) for op in ops}
+        holders = (
+            () if call.is_idle else tuple(sorted({box_of[op] for op in call.ops if op in box_of}))
+            for call in calls
+        )
+        return tuple(zip(self.call_refs(calls, outer), holders, strict=True))
+
+    def finish(self, panels: Iterable[PanelDetails]) -> FigureDetails:
+        """All that was collected."""
+        return FigureDetails(tuple(self._numbers), tuple(panels), self.costs.has_batch)
+
+
+def common_path(paths: Iterable[str]) -> str:
+    """The path of the innermost module that holds all of `paths`."""
+    shared = []
+    for names in zip(*(path.split(".") for path in set(paths)), strict=False):
+        if len(set(names)) > 1:
+            break
+        shared.append(names[0])
+    return ".".join(shared)

@@ -1,0 +1,109 @@
+"""The details behind a figure's boxes, as plain data.
+
+A part does not know its own path. Whoever refers to it gives the path, starting from its own. So
+the 126 equal layers of a language model are one part, with 126 references to it.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class PartRef(NamedTuple):
+    """An index into `FigureDetails.parts`, and a path as `path_from` gives it."""
+
+    path: str
+    part: int
+
+
+class PartDetails(Struct, frozen=True, omit_defaults=True):
+    """Something that a reader can select: a box, a frame, or a module that has neither."""
+
+    #: A "module" is one call of a module, and a "repeat" has `members`. Both go by their path.
+    #: Any other part has the path of the module that it lies in.
+    kind: Literal["module", "repeat", "other"]
+    title: str
+    #: The key of its class or function.
+    symbol: str = ""
+    #: A few words beside the title: "3×3 /2".
+    settings: str = ""
+    #: As the module prints itself or the function was called: "Linear(in_features=8, ...)".
+    call: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    parameters: int = 0
+    frozen: int = 0
+    flops: str = ""
+    #: What else its box says, and what is hidden in it, a line each.
+    lines: tuple[str, ...] = ()
+    #: "package/file.py:12", for an operation.
+    source: str = ""
+    #: The layers of a fused box, and any other modules that can be reached only here.
+    layers: tuple[PartRef, ...] = ()
+    members: tuple[PartRef, ...] = ()
+    #: Index of the panel that shows its inside.
+    inside: int | None = None
+
+
+class PanelDetails(Struct, frozen=True):
+    """The parts of one panel. Paths start at the block that it shows, or else at the model."""
+
+    #: The model or block as a whole, with what this panel hides.
+    heading: PartRef
+    boxes: tuple[PartRef, ...]
+    frames: tuple[PartRef, ...] = ()
+    #: Modules that ran here and are in no one box, each with the boxes that hold some of it.
+    unboxed: tuple[tuple[PartRef, tuple[int, ...]], ...] = ()
+
+
+class FigureDetails(Struct, frozen=True):
+    """`panels` are in the Figure's order. A part refers only to parts before it."""
+
+    parts: tuple[PartDetails, ...]
+    panels: tuple[PanelDetails, ...]
+    #: Whether FLOPs are those of one sample, and not of the whole input.
+    is_per_sample: bool = False
+
+    def names(self) -> set[str]:
+        """What a link may name: a module's path, that of a list of modules, or a box's title."""
+        names = set()
+        for path, part in self.walk():
+            steps = path.split(".")
+            names.update(".".join(steps[: length + 1]) for length in range(len(steps)))
+            names.add(part.title)
+        return names - {""}
+
+    def walk(self, panel: int = 0, outer: str = "") -> Iterator[tuple[str, PartDetails]]:
+        """Every part that can be reached from a panel, with its whole path."""
+        here = self.panels[panel]
+        for ref in (*here.boxes, *here.frames, *(ref for ref, _ in here.unboxed)):
+            yield from self._walk_part(ref, outer)
+
+    def _walk_part(self, ref: PartRef, outer: str) -> Iterator[tuple[str, PartDetails]]:
+        path, part = whole_path(ref.path, outer), self.parts[ref.part]
+        yield path, part
+        for inner in (*part.layers, *part.members):
+            yield from self._walk_part(inner, path)
+        if part.inside is not None:
+            yield from self.walk(part.inside, path)
+
+
+def path_from(path: str, outer: str) -> str:
+    """`path` as seen from `outer`. A path that lies elsewhere stays whole, after a dot."""
+    if path == outer:
+        return ""
+    if not outer:
+        return path
+    return path[len(outer) + 1 :] if path.startswith(f"{outer}.") else f".{path}"
+
+
+def whole_path(path: str, outer: str) -> str:
+    """The reverse of `path_from`."""
+    return path[1:] if path.startswith(".") else ".".join(filter(None, (outer, path)))
+
+
+def typed_path(text: str) -> str:
+    """The path for what may be typed as in Python: "self.layer3[2]" is "layer3.2"."""
+    return re.sub(r"\[(\d+)\]", r".\1", text).removeprefix("self.")

@@ -1,0 +1,96 @@
+"""The settings, shapes and costs of a module call or of any other operations, from the Graph."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.graph import Weight
+from sphinx_modelgraph.view.compose.notes import hidden_text
+from sphinx_modelgraph.view.explore.calls import CallOps
+from sphinx_modelgraph.view.explore.details import PartDetails
+from sphinx_modelgraph.view.figure import Box, Panel
+from sphinx_modelgraph.view.simplify.borders import entering, leaving
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.text import flops_text, settings_text, shape_text, shortened
+from sphinx_modelgraph.view.wording.tooltips import module_text
+
+_MOST_TENSORS = 6
+
+
+def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDetails:
+    """A module call. Its parameters are all that it holds, as in `module.parameters()`."""
+    flow, call, module = costs.flow, found.call, found.module
+    ops = [] if found.is_idle else found.ops
+    taken, given = (
+        [(flow.position[port.node], port.output) for port in ports]
+        for ports in (call.inputs, call.outputs)
+    )
+    if len(ops) == 1 and not given:
+        given = [(ops[0], output) for output in range(len(flow.nodes[ops[0]].outputs))]
+    part = PartDetails(
+        "module",
+        module.type,
+        module.symbol,
+        settings_text(module.facts) if len(ops) == 1 else "",
+        module_text(module),
+        _tensors(taken or entering(flow, ops), costs),
+        _tensors(given or leaving(costs.plumbing, ops, None), costs),
+    )
+    return _worded(_costed(part, ops, flow.weights_under(module), costs), box)
+
+
+def item_details(item: Item, costs: Costs, box: Box) -> PartDetails:
+    """An item that is no module call. Its parameters are those that it reads."""
+    part = PartDetails(
+        "repeat" if item.is_fold else "other",
+        box.heading,
+        box.title[0].symbol if len(box.title) == 1 else "",
+        inputs=() if item.is_pill else _tensors(item.entering, costs),
+        outputs=_tensors(item.results, costs),
+    )
+    if len(item.ops) == 1 and (node := costs.flow.nodes[item.ops[0]]).kind == "op":
+        call = f"{node.op}({shortened(node.arguments, 200)})"
+        part = replace(part, call=call, source=node.source)
+    ops = [] if item.is_pill else item.ops
+    return _worded(_costed(part, ops, costs.weights(item).values(), costs), box)
+
+
+def hidden_lines(panel: Panel) -> tuple[str, ...]:
+    """The line on what a panel hides, if it hides anything."""
+    return (panel.hidden_text,) if panel.hidden_text else ()
+
+
+def _worded(part: PartDetails, box: Box | None) -> PartDetails:
+    """`part` under the title of its box, which may be a mechanism's or the author's."""
+    if box is None:
+        return part
+    lines = filter(None, (*box.lines, *box.remarks, box.alert, box.note, *part.lines))
+    return replace(
+        part, title=box.heading, settings=box.settings or part.settings, lines=tuple(lines)
+    )
+
+
+def _costed(
+    part: PartDetails, ops: Sequence[int], weights: Iterable[Weight], costs: Costs
+) -> PartDetails:
+    weights, reasons = list(weights), costs.plumbing.reasons
+    flops, is_unknown = costs.sample_flops(ops)
+    hidden = hidden_text(reasons[op] for op in ops if op in reasons)
+    text = flops_text(flops, is_unknown) if flops or is_unknown else ""
+    return replace(
+        part,
+        parameters=sum(weight.size for weight in weights),
+        frozen=sum(weight.size for weight in weights if not weight.trainable),
+        flops=f"{text} ({flops:,})" if flops >= 1000 and not is_unknown else text,
+        lines=(hidden,) if hidden else (),
+    )
+
+
+def _tensors(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:
+    results = [costs.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
+    texts = [shortened(f"{shape_text(r)} {r.dtype or ''}".strip(), 80) for r in results]
+    if len(texts) > _MOST_TENSORS:
+        texts[_MOST_TENSORS - 1 :] = [f"and {len(texts) - _MOST_TENSORS + 1} more"]
+    return tuple(filter(None, texts))
