@@ -7,16 +7,6 @@ from math import prod
 from benchmarks.truth.evidence import Tensor
 from benchmarks.truth.reading import PanelReading
 
-# Operations that hand on their operand's values.
-_VIEW = re.compile(
-    r"(unsafe_)?view.*|reshape.*|(un)?flatten|ravel|permute|transpose|t|m_?t|swap(axes|dims)"
-    r"|move(dim|axis)|(un)?squeeze|expand.*|broadcast.*|contiguous|repeat.*|tile|rearrange|atleast.*"
-    r"|to|to_?copy|type.*|float|half|double|bfloat16|long|int|bool|cpu|as_(tensor|subclass)"
-    r"|clone|detach|data|alias|identity|requires_grad|.*pad.*|unsafeview"
-)
-_CUT = re.compile(r"getitem|slice|select|narrow|(unsafe_|tensor_)?(split.*|chunk)|unbind")
-
-
 def check_flow(reading: PanelReading) -> None:
     counts = Counter([*reading.panel.hidden, *(n for box in reading.boxes for n in box.nodes)])
     twice = [node for node, count in counts.items() if count > 1]
@@ -31,10 +21,6 @@ def check_flow(reading: PanelReading) -> None:
     _check_hidden(reading)
     _check_pieces(reading)
     _check_torch_layers(reading)
-
-
-def _name(reading: PanelReading, node: str) -> str:
-    return reading.evidence.nodes[node].op.lower().strip("_")
 
 
 def _check_arrows(reading: PanelReading) -> None:
@@ -144,24 +130,13 @@ def _check_operands(reading: PanelReading, index: int) -> None:
     for source, _ in evidence.takes[op]:
         if source in evidence.reached or not evidence.read_by([source], reading.hidden):
             continue
-        while source in reading.hidden and _hands_on(reading, source) and evidence.takes[source]:
+        while source in reading.hidden and evidence.hands_on(source) and evidence.takes[source]:
             source = evidence.takes[source][0][0]
         if source in reading.hidden:
             beside = words.replace(box.heading, "", 1) if len(box.heading) == 1 else words
             is_formula = re.search(r"[(\[²@+−×÷]", beside)
-            why = f"its operand is computed by {_name(reading, source)}"
+            why = f"its operand is computed by {evidence.name(source)}"
             reading.expect(is_formula, "operand", index, why)
-
-
-def _hands_on(reading: PanelReading, op: str) -> bool:
-    """Whether an operation leaves the values of its first operand as they are."""
-    node, name = reading.evidence.nodes[op], _name(reading, op)
-    neutral = {"add": ("0", "0.0")}.get(name.lstrip("i"), ("1", "1.0"))
-    is_neutral = re.fullmatch(r"i?(add|mul|div|truediv)", name) and node.arguments in neutral
-    if name.startswith(("cat", "concat")):
-        shapes = [reading.evidence.result(t).shape for t in reading.evidence.takes[op]]
-        return node.outputs[0].shape in shapes
-    return bool(node.inert or is_neutral or _VIEW.fullmatch(name) or _CUT.fullmatch(name))
 
 
 def _check_hidden(reading: PanelReading) -> None:
@@ -182,11 +157,11 @@ def _check_hidden(reading: PanelReading) -> None:
         takes_real, takes_whole = bool(sources & real), bool(sources & whole)
         if not (takes_real or takes_whole):
             continue
-        if _hands_on(reading, node):
+        if evidence.hands_on(node):
             (real if takes_real else whole).add(node)
             reading.expect(True, "hidden", None, "")
-        elif takes_real or "float" in dtype or _name(reading, node) == "one_hot":
-            why = f"{_name(reading, node)} in {evidence.nodes[node].module!r} changes the data"
+        elif takes_real or "float" in dtype or evidence.name(node) == "one_hot":
+            why = f"{evidence.name(node)} in {evidence.nodes[node].module!r} changes the data"
             is_read = reading.readers({node}) and dtype
             reading.expect(not is_read, "hidden", None, why)
         elif dtype != "bool":
@@ -200,7 +175,7 @@ def _check_pieces(reading: PanelReading) -> None:
     for op, box in reading.owner.items():
         for tensor in evidence.takes[op]:
             cuts: list[object] = []
-            while tensor[0] in reading.hidden and _hands_on(reading, tensor[0]):
+            while tensor[0] in reading.hidden and evidence.hands_on(tensor[0]):
                 if len(taken := evidence.takes[tensor[0]]) != 1:
                     break
                 sizes = [prod(evidence.result(t).shape or ()) for t in (tensor, taken[0])]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from math import prod
 
 from benchmarks.truth.evidence import SHAPE, has_shape, is_under, rounds_to
 from benchmarks.truth.reading import PanelReading
@@ -130,7 +131,9 @@ def _check_path(reading: PanelReading, index: int) -> None:
     costly = [evidence.nodes[op].module for op in others if evidence.nodes[op].flops]
     reading.expect(not costly, "name", index, f"it also holds {costly[:2]}")
     if shape := _stated_shape(box.results[0]) if box.results and others else "":
-        holds = any(has_shape(result, shape) for result in evidence.results(own))
+        # A fused norm may see the same tensor with its axes in another order.
+        sizes = {prod(r.shape or ()) for r in evidence.results(others) if has_shape(r, shape)}
+        holds = any(has_shape(r, shape) or prod(r.shape or ()) in sizes for r in evidence.results(own))
         reading.expect(holds, "name", index, f"{shape} is the shape of another layer")
 
 

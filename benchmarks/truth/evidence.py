@@ -11,6 +11,13 @@ from sphinx_modelgraph.graph import Graph, Module, Result
 #: A node's id, and the number of one of its results.
 Tensor = tuple[str, int]
 SHAPE = re.compile(r"(?:[\w…·+/*()−-]+×)*[\w…·+/*()−-]+")
+_MOVE = re.compile(
+    r"(unsafe_?)?view.*|reshape.*|(un)?flatten|ravel|permute|transpose|t|m_?t|swap(axes|dims)"
+    r"|move(dim|axis)|(un)?squeeze|expand.*|broadcast.*|contiguous|repeat.*|tile|rearrange"
+    r"|to|to_?copy|type.*|float|half|double|bfloat16|long|int|bool|cpu|as_(tensor|subclass)"
+    r"|clone|detach|data|alias|identity|requires_grad|.*pad(_?nd)?|atleast.*"
+    r"|getitem|slice|select|narrow|(unsafe_|tensor_)?(split.*|chunk)|unbind"
+)
 _UNITS = {"": 1, "k": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18}
 
 
@@ -108,15 +115,31 @@ class Evidence:
         return [call for call in calls if given.isdisjoint(self.chain[call][:-1])]
 
     def leaving(self, nodes: Collection[str]) -> list[Result]:
-        """What `nodes` hand on to others, or leave unread."""
+        """What `nodes` hand on to others or leave unread, and the same before it was reshaped."""
         inside = set(nodes)
-        return [
-            result
+        found = [
+            (node, number)
             for node in nodes
-            for number, result in enumerate(self.nodes[node].outputs)
+            for number in range(len(self.nodes[node].outputs))
             if not (readers := [r for r, output in self.feeds[node] if output == number])
             or not inside.issuperset(readers)
         ]
+        for node, _ in found:
+            if self.hands_on(node):
+                found += [tensor for tensor in self.takes[node][:1] if tensor[0] in inside]
+        return [*map(self.result, found)]
+
+    def name(self, op: str) -> str:
+        return self.nodes[op].op.lower().strip("_")
+
+    def hands_on(self, op: str) -> bool:
+        """Whether an operation leaves the values of its first operand as they are."""
+        node, name = self.nodes[op], self.name(op)
+        if name.startswith(("cat", "concat")):
+            return node.outputs[0].shape in [self.result(t).shape for t in self.takes[op]]
+        if re.fullmatch(r"i?(add|mul|div|truediv)", name):
+            return node.arguments.removesuffix(".0") == ("0" if "add" in name else "1")
+        return bool(node.inert or _MOVE.fullmatch(name))
 
     def held(self, path: str) -> set[str]:
         """The names of the parameters in a module and in those below it."""

@@ -85,7 +85,7 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
             least = evidence.count(evidence.read_by(ops))
             holds = _number(row, "Parameters") >= least
             report.expect(holds, "parameters", where, f"its layers read {least:,}")
-        repeat = re.search(r" ×(\d+)", row["Type"])
+        repeat = re.search(r" ×(\d+)", row["Type"].partition("(")[0])
         if repeat and " · " not in row["Type"]:
             report.expect(int(repeat[1]) <= len(own), "count", where, f"{len(own)} are named")
     for row in rows:

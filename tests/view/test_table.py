@@ -1,10 +1,18 @@
 import csv
+import io
 
 import pytest
+import torch
+import transformers
+from msgspec.structs import replace
 from torch import nn
 
 from sphinx_modelgraph import ModelGraphError, trace, variants_table
+from sphinx_modelgraph.draw import format_table
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.tables import Column, Row, Table, layer_table, zoo_table
 from tests.models import Function, Stages, Tied, hostile
+from tests.stored import stored
 
 
 def rows(traced, **view):
@@ -79,3 +87,107 @@ def test_variants_have_one_row_each():
 def test_an_unknown_format_names_the_known_ones():
     with pytest.raises(ModelGraphError, match="text, markdown, csv"):
         trace(nn.ReLU(), input="2").table("html")
+
+
+def test_a_row_names_every_layer_that_it_counts():
+    table = {row["Layer"]: row for row in rows(stored("resnet50"), depth=3)}
+    assert int(table["layer3.1–5.conv2, bn2"]["Parameters"]) == 5 * (256 * 256 * 9 + 2 * 256)
+    assert int(table["conv1, bn1"]["Parameters"]) == 64 * 3 * 49 + 2 * 64
+    assert "layer3.1.conv2" not in table
+
+
+def per_sample(model, input):
+    table = rows(trace(model, input=input), columns="flops per sample")
+    return table[-1]["FLOPs per sample"]
+
+
+@pytest.mark.parametrize("batch", ["B", "N"])
+def test_flops_per_sample_are_those_of_a_batch_of_one(batch):
+    def forward(m, x):
+        # No batch changes the cost of the first product, and the last grows with its square.
+        y = m.fc(x) + m.fixed(torch.ones(5, 4)).sum(0)
+        return y @ y.T
+
+    model = Function(forward, fc=nn.Linear(4, 3), fixed=nn.Linear(4, 3))
+    assert per_sample(model, f"{batch},4") == rows(trace(model, input="1,4"))[-1]["FLOPs"]
+
+
+@pytest.mark.parametrize("links", ["int64[2,E]", "float[N,N]"])
+def test_the_nodes_of_a_graph_are_no_batch(links):
+    model = Function(lambda m, x, links: m.fc(x), fc=nn.Linear(4, 3))
+    assert per_sample(model, f"float[N,4], {links}") == ""
+
+
+def test_only_csv_leaves_out_the_column_for_one_sample():
+    assert "8,178,368,512" in stored("resnet50").table().splitlines()[-4]
+    columns = ["Layer", "Type", "Output shape", "Parameters", "FLOPs"]
+    assert list(rows(stored("resnet50"))[0]) == columns
+
+
+def test_columns_and_sort_take_titles_and_keep_the_total_last():
+    table = rows(stored("resnet50"), columns="params, Output shape", sort="-FLOPs")
+    assert list(table[0]) == ["Layer", "Parameters", "Output shape"]
+    assert [row["Layer"] for row in (*table[:2], table[-1])] == ["layer3", "layer2", "Total"]
+
+
+@pytest.mark.parametrize("option", ["columns", "sort"])
+def test_an_unknown_column_names_the_nearest(option):
+    with pytest.raises(ModelGraphError, match="no column 'paramters'. Did you mean 'parameters'"):
+        stored("resnet50").table(**{option: "paramters"})
+
+
+def test_what_tracing_worked_out_is_stated():
+    graph = replace(stored("unet").graph, worked_out={"input": "B,1,64,64"})
+    assert "Worked out :input: B,1,64,64" in layer_table(graph, ViewOptions()).notes
+    assert not layer_table(graph, ViewOptions(hide=("notes",))).notes
+
+
+def test_a_zoo_table_has_short_linked_names_and_keeps_a_model_that_failed():
+    graph = stored("resnet50").graph
+    models = [("lib.nets.net101", graph), ("lib.nets.broken", None), ("lib.nets.net50", graph)]
+    table = zoo_table(models, sort="model")
+    assert [row.cells[:3] for row in table.rows] == [
+        ("broken", "", ""),
+        ("net50", "B×3×224×224", "25,557,032"),
+        ("net101", "B×3×224×224", "25,557,032"),
+    ]
+    assert table.rows[1].symbol in table.symbols
+    assert "broken could not be traced." in table.notes
+    for sort in ("size", "-size"):
+        assert zoo_table(models, sort=sort).rows[-1].cells[0] == "broken"
+    assert format_table(table, "csv").startswith("Model,Parameters,FLOPs,Size,Output shape\n")
+
+
+@pytest.mark.parametrize(
+    ("targets", "names"),
+    [
+        (["a.b.Net(w=0.5)", "a.b.Net(w=1.5)"], ["Net(w=0.5)", "Net(w=1.5)"]),
+        (["a.b.Net", "a.c.Net"], ["b.Net", "c.Net"]),
+        (["timm.create_model('vit')", "timm.create_model('beit')"], ["vit", "beit"]),
+        (["a.Net"], ["Net"]),
+    ],
+)
+def test_short_names_still_tell_models_apart(targets, names):
+    assert [row.cells[0] for row in zoo_table([(t, None) for t in targets]).rows] == names
+
+
+def test_active_parameters_and_the_cache_are_columns():
+    sizes = {"hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 2, "vocab_size": 50}
+    config = transformers.MixtralConfig(**sizes, num_attention_heads=4, num_key_value_heads=2)
+    graph = trace(lambda: transformers.MixtralModel(config), input="int64[B,T]").graph
+    table = zoo_table([("m", graph), ("r", stored("resnet50").graph)], ("active", "cache"))
+    idle = 2 * 6 * 3 * 32 * 16
+    assert [row.cells for row in table.rows] == [
+        ("m", f"{graph.parameters - idle:,}", f"{2 * 2 * 16 * 2} B"),
+        ("r", "25,557,032", ""),
+    ]
+    assert "16 bits" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize("start", [*"=+-@\t\r\n＝＋－＠", " =", "-1"])
+def test_csv_keeps_text_that_a_spreadsheet_would_evaluate_as_text(start):
+    text = f"{start}1+1"
+    columns = (Column(text), Column("Count", numeric=True))
+    table = Table(columns, (Row((text, "1,000")),), total=Row((text, "1,000")))
+    cells = list(csv.reader(io.StringIO(format_table(table, "csv"), newline="")))
+    assert cells == [[f"'{text}", "Count"], *[[f"'{text}", "1000"]] * 2]

@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import batch_axis, flops_of_one_sample
+from sphinx_modelgraph.analysis.facts import facts_of
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.tables.columns import (
     Cell,
     Entry,
     chosen_columns,
+    column_name,
     count_cell,
     flops_cell,
     row_of,
@@ -28,6 +30,8 @@ _COLUMNS = {
     "model": Column("Model", is_name=True),
     "input": Column("Input"),
     "parameters": Column("Parameters", numeric=True),
+    "active-parameters": Column("Active parameters", numeric=True),
+    "cache-per-token": Column("Cache per token", numeric=True),
     "flops": Column("FLOPs", numeric=True),
     "flops-per-sample": Column("FLOPs per sample", numeric=True),
     "size": Column("Size", numeric=True),
@@ -35,6 +39,8 @@ _COLUMNS = {
 }
 _PLAIN = ("model", "parameters", "flops", "size", "output")
 _MOST_TENSORS = 3
+# A cache is stated at 16 bits, whatever the type of the traced run.
+_CACHE_BYTES = 2
 
 
 def variants_table(
@@ -62,7 +68,8 @@ def zoo_table(models: Sequence[NamedGraph], columns: Sequence[str] = (), sort: s
 
 
 def _table(models: Sequence[NamedGraph], columns: dict[str, Column], sort: str) -> Table:
-    entries = [_entry(name, graph) for name, graph in models]
+    used = {*columns, column_name(sort.lstrip("-+") or "model", _COLUMNS)}
+    entries = [_entry(name, graph, used) for name, graph in models]
     symbols = {
         entry.symbol: graph.symbols.get(entry.symbol, Symbol())
         for entry, (_, graph) in zip(entries, models, strict=True)
@@ -73,7 +80,7 @@ def _table(models: Sequence[NamedGraph], columns: dict[str, Column], sort: str) 
     return Table(tuple(columns.values()), rows, None, notes, symbols)
 
 
-def _entry(name: str, graph: Graph | None) -> Entry:
+def _entry(name: str, graph: Graph | None, used: Collection[str]) -> Entry:
     if graph is None:
         return Entry({"model": Cell(name)})
     costs = [node.flops for node in graph.nodes]
@@ -88,7 +95,22 @@ def _entry(name: str, graph: Graph | None) -> Entry:
     if batch_axis(graph):
         one = sum(filter(None, flops_of_one_sample(graph)))
         cells["flops-per-sample"] = flops_cell(one, None in costs)
+    if "active-parameters" in used or "cache-per-token" in used:
+        cells |= _facts(graph)
     return Entry(cells, next((module.symbol for module in graph.modules if not module.path), ""))
+
+
+def _facts(graph: Graph) -> dict[str, Cell]:
+    facts = facts_of(graph)
+    cells = {"active-parameters": count_cell(facts["active_parameters"])}
+    if elements := facts["cache_per_token"]:
+        cells["cache-per-token"] = Cell(_binary_size(elements * _CACHE_BYTES), elements)
+    return cells
+
+
+def _binary_size(count: int) -> str:
+    """ "128 KiB", with one decimal where it is not whole."""
+    return f"{count / 1024:,.1f}".removesuffix(".0") + " KiB" if count >= 1024 else f"{count} B"
 
 
 def _tensors(graph: Graph, kind: str) -> Cell:
@@ -102,6 +124,10 @@ def _notes(models: Sequence[NamedGraph], columns: Collection[str]) -> list[str]:
     notes = []
     if failed := [name for name, graph in models if graph is None]:
         notes.append(f"{listed(failed, 8)} could not be traced.")
+    if "active-parameters" in columns:
+        notes.append("Active parameters leave out the experts that one token does not use.")
+    if "cache-per-token" in columns:
+        notes.append("The cache is that of keys and values, at 16 bits.")
     if "size" in columns:
         notes.append("Size is that of the parameters and buffers.")
     notes += table_flops_notes([graph for _, graph in models if graph], columns)
