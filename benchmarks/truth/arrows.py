@@ -7,6 +7,7 @@ from math import prod
 from benchmarks.truth.evidence import Tensor
 from benchmarks.truth.reading import PanelReading
 
+
 def check_flow(reading: PanelReading) -> None:
     counts = Counter([*reading.panel.hidden, *(n for box in reading.boxes for n in box.nodes)])
     twice = [node for node, count in counts.items() if count > 1]

@@ -66,7 +66,10 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if kind not in evidence.classes or not name.symbol.endswith(kind):
             continue
         count, stated = len(reading.members(index, kind)), times * int(inner or 1)
-        if reading.is_occasional(index):
+        if not count and kind == evidence.modules[""].type:
+            # The model itself is one layer.
+            holds = stated == 1 and sum(b.form != "pill" for b in reading.boxes) == 1
+        elif reading.is_occasional(index):
             holds = 0 < count <= stated
         else:
             # A title of several names says that each of them is in every repeat.
@@ -133,7 +136,9 @@ def _check_path(reading: PanelReading, index: int) -> None:
     if shape := _stated_shape(box.results[0]) if box.results and others else "":
         # A fused norm may see the same tensor with its axes in another order.
         sizes = {prod(r.shape or ()) for r in evidence.results(others) if has_shape(r, shape)}
-        holds = any(has_shape(r, shape) or prod(r.shape or ()) in sizes for r in evidence.results(own))
+        holds = any(
+            has_shape(r, shape) or prod(r.shape or ()) in sizes for r in evidence.results(own)
+        )
         reading.expect(holds, "name", index, f"{shape} is the shape of another layer")
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.view.tables import Table
 
-# What a spreadsheet evaluates: a sign, also in its full-width form or after blanks, a tab or a
-# line break. A leading apostrophe makes it text.
-_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r\n]")
+# What a spreadsheet evaluates: a sign, also in its full-width form or after blanks. A leading
+# apostrophe makes it text. Tabs and line breaks are blanks by the time that a cell is made.
+_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 
 def format_table(table: Table, format: str) -> str:

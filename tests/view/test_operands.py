@@ -111,7 +111,8 @@ def test_the_options_take_the_name_of_every_kind():
     ],
 )
 def test_a_box_says_what_its_other_operand_is(function, words):
-    assert overview(model_of(function), "4,4")[0][1] == words
+    model = model_of(lambda m, x: m.a(function(m, x)[:, :4]))
+    assert overview(model, "4,4")[0][1] == words
 
 
 def test_a_layer_says_that_it_computes_its_weight():

@@ -10,7 +10,7 @@ from torch import nn
 from sphinx_modelgraph import ModelGraphError, trace, variants_table
 from sphinx_modelgraph.draw import format_table
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view.tables import Column, Row, Table, layer_table, zoo_table
+from sphinx_modelgraph.view.tables import layer_table, zoo_table
 from tests.models import Function, Stages, Tied, hostile
 from tests.stored import stored
 
@@ -187,7 +187,6 @@ def test_active_parameters_and_the_cache_are_columns():
 @pytest.mark.parametrize("start", [*"=+-@\t\r\n＝＋－＠", " =", "-1"])
 def test_csv_keeps_text_that_a_spreadsheet_would_evaluate_as_text(start):
     text = f"{start}1+1"
-    columns = (Column(text), Column("Count", numeric=True))
-    table = Table(columns, (Row((text, "1,000")),), total=Row((text, "1,000")))
-    cells = list(csv.reader(io.StringIO(format_table(table, "csv"), newline="")))
-    assert cells == [[f"'{text}", "Count"], *[[f"'{text}", "1000"]] * 2]
+    printed = variants_table({text: stored("resnet50")}, "csv")
+    name, parameters, *_ = list(csv.reader(io.StringIO(printed)))[1]
+    assert (name, parameters) == (f"'{text}" if start.strip() else " 1+1", "25557032")

@@ -1,18 +1,11 @@
-"""Random models under random options: no operation and no flow is lost, and none is made up."""
+"""Seeded random models and view options."""
 
 import copy
-import random
 
-import pytest
 import torch
-import torchvision
 from torch import nn
 
-from sphinx_modelgraph import trace
-from sphinx_modelgraph.draw import draw_figure, make_figure
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view.tables import layer_table
-from tests.view.invariants import check_figure
 
 WIDTH = 4
 STEPS = (
@@ -24,6 +17,9 @@ STEPS = (
     lambda a, b: a + torch.arange(WIDTH),
     lambda a, b: (a - a.mean()) / (a.std() + 1),
     lambda a, b: a.masked_fill(b > 0, 0),
+    lambda a, b: a * a,
+    lambda a, b: torch.cat([a[:, :2].tanh(), b[:, 2:]], 1),
+    lambda a, b: a + nn.functional.one_hot(b.argmax(-1), WIDTH),
 )
 
 
@@ -33,7 +29,9 @@ class Mixer(nn.Module):
     def __init__(self, rng, depth):
         super().__init__()
         self.parts = nn.ModuleList(random_module(rng, depth - 1) for _ in range(rng.randint(1, 3)))
-        calls = [*range(len(self.parts)), *rng.choices([0, *STEPS], k=rng.randint(0, 5))]
+        self.log_scale = nn.Parameter(torch.zeros(WIDTH))
+        steps = [0, "scale", *STEPS]
+        calls = [*range(len(self.parts)), *rng.choices(steps, k=rng.randint(0, 5))]
         rng.shuffle(calls)
         self.program = [
             (call, rng.choice([-1, -1, rng.randint(0, n)]), rng.randint(0, n))
@@ -44,7 +42,10 @@ class Mixer(nn.Module):
         values = [x]
         for call, one, other in self.program:
             a, b = values[one], values[other]
-            values.append(self.parts[call](a) if isinstance(call, int) else call(a, b))
+            if call == "scale":
+                values.append(a * self.log_scale.exp())
+            else:
+                values.append(self.parts[call](a) if isinstance(call, int) else call(a, b))
         return values[-1]
 
 
@@ -77,38 +78,29 @@ def random_module(rng, depth):
     return Mixer(rng, depth)
 
 
+def random_model(rng):
+    return nn.Sequential(nn.Linear(WIDTH, WIDTH), Mixer(rng, 3), random_module(rng, 3))
+
+
 def random_view(rng, graph):
     ran = sorted({node.module for node in graph.nodes if node.kind == "op"} - {""})
     names = [*(module.path for module in graph.modules if module.path), "Mixer", "Copies", "*.0"]
-    plumbing = rng.choice([{}, {}, {"show": ("plumbing",)}, {"hide": ("plumbing", "shapes")}])
+    details = rng.choice(
+        [
+            {},
+            {"show": ("params", "flops")},
+            {"show": ("plumbing",)},
+            {"show": ("reshapes", "dropout")},
+            {"hide": ("plumbing", "shapes")},
+        ]
+    )
     return ViewOptions(
         depth=rng.choice([None, "auto", "all", 1, 2, 3, 5]),
         expand=tuple(rng.sample(names, rng.choice([0, 0, 1, 2]))),
         collapse=tuple(rng.sample(names, rng.choice([0, 0, 1]))),
         focus=rng.choice(ran).rpartition(".")[0] if ran and rng.random() < 0.2 else "",
+        highlight=tuple(rng.sample(names, rng.choice([0, 0, 1]))),
         fold=rng.random() < 0.8,
         direction=rng.choice(["TB", "TB", "LR"]),
-        **plumbing,
+        **details,
     )
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_any_view_of_any_model_keeps_every_operation_and_flow(seed):
-    rng = random.Random(seed)
-    model = nn.Sequential(nn.Linear(WIDTH, WIDTH), Mixer(rng, 3), random_module(rng, 3))
-    tracer = rng.choice(["eager", "eager", "fx", "autograd"])
-    graph = trace(model, input=f"2,{WIDTH},{WIDTH}", tracer=tracer).graph
-    for view in [ViewOptions(depth="auto"), *(random_view(rng, graph) for _ in range(6))]:
-        figure = make_figure(graph, view)
-        check_figure(graph, figure, view.focus)
-        total = layer_table(graph, view).total
-        if total and not view.focus:
-            assert f"{graph.parameters:,}" in total.cells
-    assert all(panel.width for panel in draw_figure(figure).panels)
-
-
-@pytest.mark.parametrize("name", ["densenet121", "googlenet", "swin_t", "shufflenet_v2_x0_5"])
-def test_real_models_keep_every_operation_and_flow(name):
-    graph = trace(getattr(torchvision.models, name), input="1,3,224,224").graph
-    for view in [ViewOptions(), ViewOptions(depth=3), ViewOptions(depth=2, fold=False)]:
-        check_figure(graph, make_figure(graph, view))
