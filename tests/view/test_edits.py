@@ -50,7 +50,7 @@ def test_a_label_titles_its_layer_and_no_other():
 
 
 def test_a_label_on_a_class_keeps_its_stacks_counted():
-    figure = figure_of(labels="Bottleneck = Residual block; ResNet = Ours", depth=1)
+    figure = figure_of(labels="Bottleneck = Residual block; ResNet = Ours")
     counts = [box.repeat for box in shown(figure) if box.heading == "Residual block"]
     assert counts == [3, 4, 6, 3]
     assert figure.panels[0].title.text == "Ours"

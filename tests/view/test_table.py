@@ -178,7 +178,7 @@ def test_active_parameters_and_the_cache_are_columns():
     table = zoo_table([("m", graph), ("r", stored("resnet50").graph)], ("active", "cache"))
     idle = 2 * 6 * 3 * 32 * 16
     assert [row.cells for row in table.rows] == [
-        ("m", f"{graph.parameters - idle:,}", f"{2 * 2 * 16 * 2} B"),
+        ("m", f"{graph.parameters - idle:,}", f"{2 * 2 * 16 * 2} bytes"),
         ("r", "25,557,032", ""),
     ]
     assert "16 bits" in " ".join(table.notes)

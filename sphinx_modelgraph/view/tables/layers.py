@@ -81,8 +81,9 @@ def _boxes(context: ViewContext) -> list[_Layer]:
             continue
         repeat = box.repeat * item.copies
         kind = " ".join(filter(None, [box.heading, box.settings, f"×{repeat}" * (repeat > 1)]))
-        kind += f" ({', '.join(box.remarks)})" if box.remarks else ""
-        result, symbol = labeller.results_text(item.results), box.title[0].symbol
+        if remarks := "; ".join([*box.remarks, *box.lines]):
+            kind += f" ({remarks})"
+        result, symbol = labeller.item_results_text(item), box.title[0].symbol
         is_named = bool(item.path) or item.copies > 1 or not box.path
         name = layer_name(item, labeller.costs) if is_named else box.path
         layers.append(_Layer(name or "(top)", kind, result, item.ops, weights, symbol))

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from math import prod
 
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.paths import joint_path
 
 
 def layer_name(item: Item, costs: Costs) -> str:
     """The paths of the modules whose numbers an item adds up: "layer3.1–5.conv2, bn2"."""
     paths = [_paths(twin, costs) for twin in item.twins or [item]]
     first, *others = zip(*paths, strict=False)
-    name = _joint_path(first)
+    name = joint_path(first)
     parent = name.rpartition(".")[0]
-    return ", ".join([name, *(_joint_path(each).removeprefix(f"{parent}.") for each in others)])
+    return ", ".join([name, *(joint_path(each).removeprefix(f"{parent}.") for each in others)])
 
 
 def _paths(item: Item, costs: Costs) -> list[str]:
@@ -28,27 +28,6 @@ def _paths(item: Item, costs: Costs) -> list[str]:
         if part.path and costs.weights(part) and not f"{part.path}.".startswith(f"{item.path}.")
     ]
     return [item.path, *beside]
-
-
-def _joint_path(paths: Sequence[str]) -> str:
-    """One name for the same layer in several blocks, which stands for just these paths."""
-    paths = list(dict.fromkeys(paths))
-    split = [path.split(".") for path in paths]
-    choices = [list(dict.fromkeys(words)) for words in zip(*split, strict=False)]
-    if len(set(map(len, split))) > 1 or prod(map(len, choices)) != len(paths):
-        return f"{paths[0]} … {paths[-1]}"
-    return ".".join(map(_joint_word, choices))
-
-
-def _joint_word(words: Sequence[str]) -> str:
-    """ "1–5" for a run of numbers, "layer1–3" for numbered names, and else "{left,right}"."""
-    if len(words) == 1:
-        return words[0]
-    if numbered := re.fullmatch(r"(.*?)(\d+)", words[0]):
-        stem, start = numbered[1], int(numbered[2])
-        if list(words) == [f"{stem}{start + step}" for step in range(len(words))]:
-            return f"{words[0]}–{start + len(words) - 1}"
-    return f"{{{','.join(words)}}}"
 
 
 def short_names(targets: Sequence[str]) -> list[str]:

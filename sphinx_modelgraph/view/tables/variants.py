@@ -21,7 +21,7 @@ from sphinx_modelgraph.view.tables.columns import (
 from sphinx_modelgraph.view.tables.names import short_names
 from sphinx_modelgraph.view.tables.table import Column, Table
 from sphinx_modelgraph.view.wording.basis import table_flops_notes
-from sphinx_modelgraph.view.wording.text import listed, printable, shape_text, shortened
+from sphinx_modelgraph.view.wording.text import cache_text, listed, printable, shape_text, shortened
 
 #: A model's name, and its run; None if it could not be traced.
 NamedGraph = tuple[str, Graph | None]
@@ -39,8 +39,6 @@ _COLUMNS = {
 }
 _PLAIN = ("model", "parameters", "flops", "size", "output")
 _MOST_TENSORS = 3
-# A cache is stated at 16 bits, whatever the type of the traced run.
-_CACHE_BYTES = 2
 
 
 def variants_table(
@@ -104,13 +102,8 @@ def _facts(graph: Graph) -> dict[str, Cell]:
     facts = facts_of(graph)
     cells = {"active-parameters": count_cell(facts["active_parameters"])}
     if elements := facts["cache_per_token"]:
-        cells["cache-per-token"] = Cell(_binary_size(elements * _CACHE_BYTES), elements)
+        cells["cache-per-token"] = Cell(cache_text(elements), elements)
     return cells
-
-
-def _binary_size(count: int) -> str:
-    """ "128 KiB", with one decimal where it is not whole."""
-    return f"{count / 1024:,.1f}".removesuffix(".0") + " KiB" if count >= 1024 else f"{count} B"
 
 
 def _tensors(graph: Graph, kind: str) -> Cell:
