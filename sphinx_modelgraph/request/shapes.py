@@ -49,7 +49,9 @@ def parse_shape(text: str) -> Shape:
 def _split_at_x(word: str, alone: bool) -> list[str]:
     parts = word.split("x")
     plain = [part.isdigit() or part.isupper() for part in parts]
-    # Without this, "B,max_len" would silently be the three axes B, ma and _len.
+    if not alone and word.isidentifier() and "_" in word:
+        return [word]  # Among commas, "max_len" is one name, as a constructor spells it.
+    # Without this, "B,text" would silently be the three axes B, te and t.
     if len(parts) > 1 and word.isidentifier() and not (any(plain) if alone else all(plain)):
         raise RequestError(
             f"The axis name {word!r} holds an 'x', which separates sizes. Choose another name."

@@ -42,7 +42,7 @@ def test_named_axes_have_usual_sizes_unless_told():
         ("1,,3", "a size is missing"),
         ("1,3.5", "neither a whole number nor a name"),
         ("-1,3", "name the axis"),
-        ("B,max_len", "holds an 'x'"),
+        ("B,text", "holds an 'x'"),
         ("flaot[1]", "Did you mean 'float'"),
         ("int64[1](5, 1)", "the lower first"),
         ("float[1], on=false", "Did you mean 'False'"),
