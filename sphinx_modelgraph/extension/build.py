@@ -1,5 +1,6 @@
-"""Between reading and writing: fill every order of the site, warn, and name the pages to redo."""
+"""The step between reading and writing: runs the models of the whole site, and gives warnings."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from sphinx_modelgraph.extension.conditions import holds
 from sphinx_modelgraph.extension.directive_uses import DirectiveUse, directive_uses
 from sphinx_modelgraph.extension.pages import Pages
 from sphinx_modelgraph.extension.settings import settings_of
+from sphinx_modelgraph.extension.summary import summary
 from sphinx_modelgraph.extension.warn import logger, warn
 from sphinx_modelgraph.runner import (
     Cache,
@@ -35,11 +37,15 @@ _BLIND = ("gettext", "linkcheck", "doctest", "coverage", "changes", "spelling")
 
 @dataclass(frozen=True)
 class SiteBuild:
-    """What the writing phase needs to know."""
+    """The results of one build, kept until its pages are written."""
 
     results: dict[DirectiveUse, OrderResult]
     pages: Pages
-    sources: Sources
+    traces: Traces
+
+    @property
+    def sources(self) -> Sources:
+        return self.traces.sources
 
 
 _builds: WeakKeyDictionary[Sphinx, SiteBuild] = WeakKeyDictionary()
@@ -51,7 +57,7 @@ def build_of(app: Sphinx) -> SiteBuild | None:
 
 
 def figure_form(builder: Builder) -> Form:
-    """A builder with neither the viewer nor pictures takes the drawing's description."""
+    """The form in which `builder` takes figures. One for plain text uses a drawing's description."""
     if builder.format == "latex":
         return "pdf"
     # epub and the help formats run no script.
@@ -61,8 +67,10 @@ def figure_form(builder: Builder) -> Form:
 
 
 def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
-    """Runs on every build, not only for changed pages: a source may be backdated, and a failure
-    is tried and reported again."""
+    """Fill the orders of all pages, and name those that must be written again.
+
+    Unchanged pages take part too, since their models may have changed, or have failed last time.
+    """
     if app.builder.name in _BLIND:
         return []
     uses = [
@@ -86,11 +94,10 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
         for use in uses
     }
     runner.traces.cache.prune()
-    _remark(runner.traces)
     for use, result in results.items():
         for problem in result.problems:
             warn(problem, use.location)
-    _builds[app] = SiteBuild(results, Pages(app, results), runner.traces.sources)
+    _builds[app] = SiteBuild(results, Pages(app, results), runner.traces)
     return _builds[app].pages.outdated()
 
 
@@ -107,32 +114,35 @@ def _make_runner(app: Sphinx) -> Runner:
     checking = settings.traces_mode == "check"
     store = Store(root / settings.traces, checking) if settings.traces else None
     dot = settings.dot if Path(settings.dot).name == settings.dot else str(root / settings.dot)
+    outputs = _output_folders(app, cache, *([store.folder] if store else []))
     return Runner(
-        WorkerSettings(str(root), settings.timeout, settings.max_memory, dot),
-        Traces(Cache(cache), Sources(root), store, settings.max_memory),
+        WorkerSettings(str(root), settings.timeout, settings.max_memory, dot, outputs),
+        Traces(Cache(cache), Sources(root, outputs), store, settings.max_memory, _mocked(app)),
         progress,
         settings.jobs,
     )
 
 
-def _remark(traces: Traces) -> None:
-    """Say what is worth knowing and is no reason to fail a build."""
-    if error := traces.cache.error:
-        logger.info("modelgraph: cannot write the cache %s: %s", traces.cache.folder, error)
-    if traces.passed_over:
-        names = ", ".join(sorted(traces.passed_over))
-        logger.info("modelgraph: passed over, because they need other arguments: %s", names)
-    if traces.store and (unused := traces.store.unused()):
-        logger.info(
-            "modelgraph: this build did not use these files in %s: %s",
-            traces.store.folder,
-            ", ".join(unused),
-        )
+def _output_folders(app: Sphinx, *ours: Path) -> tuple[str, ...]:
+    out = Path(app.outdir)
+    # By convention, the other builders write beside this one.
+    shared = out.parent if out.parent.name in ("_build", "build") else out
+    return tuple(map(str, (shared, app.doctreedir, *ours)))
+
+
+def _mocked(app: Sphinx) -> frozenset[str]:
+    """The packages that conf.py has autodoc mock, or has put mocks for in `sys.modules`."""
+    settings = ("autodoc_mock_imports", "autosummary_mock_imports")
+    listed = [name for setting in settings for name in getattr(app.config, setting, None) or ()]
+    # This is asked only of a package that is not installed, so any module of its name is a mock.
+    return frozenset(name.partition(".")[0] for name in [*listed, *sys.modules])
 
 
 def _finish(app: Sphinx, error: Exception | None) -> None:
     if error is None and (build := build_of(app)):
         build.pages.save()
+        for line in summary(build.results.values(), build.traces, app.verbosity > 0):
+            logger.info("modelgraph: %s", line)
 
 
 def setup_build(app: Sphinx) -> None:

@@ -9,12 +9,13 @@ from typing import TypeVar
 
 import msgspec
 
-from sphinx_modelgraph.runner.files import write_whole
-from sphinx_modelgraph.runner.sources import digest, own_digest
+from sphinx_modelgraph.runner.files import digest, write_whole
+from sphinx_modelgraph.runner.installed import own_digest
 
 T = TypeVar("T")
 KEEP_DAYS = 30
-_OUR_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\w+\.tmp)?")
+_ENTRY = re.compile(r"[0-9a-f]{32}\.json")
+_UNFINISHED = re.compile(r"[0-9a-f]{32}\.json\.[0-9a-f]{32}\.tmp")
 
 
 class _Entry(msgspec.Struct):
@@ -40,11 +41,8 @@ class Cache:
     def read(self, key: str, kind: type[T]) -> T | None:
         path = self.folder / f"{key}.json"
         try:
-            entry = msgspec.json.decode(path.read_bytes(), type=_Entry)
-            if entry.check != digest(key.encode() + bytes(entry.value)):
-                return None
-            value = msgspec.json.decode(entry.value, type=kind)
-        except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
+            value = msgspec.json.decode(_checked_value(path), type=kind)
+        except (ValueError, RecursionError, msgspec.MsgspecError):
             return None
         with suppress(OSError):
             os.utime(path)
@@ -61,7 +59,24 @@ class Cache:
     def prune(self) -> None:
         """Delete the entries that no build has used for `KEEP_DAYS` days."""
         oldest = time.time() - KEEP_DAYS * 86400
-        with suppress(OSError):
-            for path in self.folder.iterdir():
-                if _OUR_FILE.fullmatch(path.name) and path.stat().st_mtime < oldest:
+        for path in self.folder.glob("*.json*"):
+            with suppress(OSError):
+                if path.stat().st_mtime < oldest and _is_ours(path):
                     path.unlink()
+
+
+def _checked_value(path: Path) -> bytes:
+    """The JSON of the value in an entry, or nothing if `path` is not a sound entry."""
+    try:
+        entry = msgspec.json.decode(path.read_bytes(), type=_Entry)
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
+        return b""
+    value = bytes(entry.value)
+    return value if entry.check == digest(path.stem.encode() + value) else b""
+
+
+def _is_ours(path: Path) -> bool:
+    # Other tools name their files by a hash too, and may share the folder.
+    if _ENTRY.fullmatch(path.name):
+        return bool(_checked_value(path))
+    return bool(_UNFINISHED.fullmatch(path.name))

@@ -1,11 +1,11 @@
-"""Why a worker gave no result, read from its exit status and the stack that it left."""
+"""Explains why a worker gave no result, from its exit status and the stack that it left."""
 
 import re
 import signal
 from pathlib import Path
 
+from sphinx_modelgraph.runner.installed import is_library
 from sphinx_modelgraph.runner.jobs import Failed, Job, Problem, RenderJob, WorkerSettings
-from sphinx_modelgraph.runner.sources import is_library
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 

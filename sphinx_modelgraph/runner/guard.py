@@ -1,4 +1,4 @@
-"""A script that ends a worker, and all that it started, when its own standard input closes.
+"""A script that ends a worker and its process group when its own standard input closes.
 
 The build holds the other end of that pipe, so it closes however the build ends, SIGKILL included.
 A thread in the worker could not do this: Graphviz and some models never release the GIL.

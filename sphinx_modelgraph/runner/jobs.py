@@ -1,4 +1,4 @@
-"""What a build and its workers say to each other, as one line of JSON for each message."""
+"""The jobs that a build sends to its workers and their replies, each as one line of JSON."""
 
 from typing import Literal
 
@@ -9,19 +9,19 @@ from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, ViewOptions
 from sphinx_modelgraph.view.tables import Table
 
-#: Seconds that imports get on top of the time limit: a model should not pay for a slow library.
-IMPORT_ALLOWANCE = 20
 Form = Literal["drawing", "svg", "pdf", "png", "layers", "variants"]
 
 
 class WorkerSettings(Struct, frozen=True):
     """What holds for every job of a worker."""
 
-    #: Data files are remembered relative to this folder, so that the checkout can move.
+    #: The folder of conf.py. Files are remembered relative to it, so that the checkout can move.
     root: str
     timeout: float = 120
     max_memory: int = DEFAULT_MAX_MEMORY
     dot: str = ""
+    #: The folders that the build itself writes to, on which no trace depends.
+    outputs: tuple[str, ...] = ()
 
 
 class TraceJob(Struct, frozen=True, tag=True):
@@ -30,6 +30,8 @@ class TraceJob(Struct, frozen=True, tag=True):
     request: TraceRequest
     #: A pattern chose the target, so it is no error if that is not a model.
     optional: bool = False
+    #: The request without what name patterns added to it, if they added anything.
+    plain: TraceRequest | None = None
 
     def __str__(self) -> str:
         return self.request.target or "a Python body"
@@ -56,7 +58,9 @@ class RenderJob(Struct, frozen=True, tag=True):
         return self.traces[0][0]
 
 
-Job = TraceJob | MatchJob | RenderJob
+#: A job that runs the project's code, and so needs torch.
+ModelJob = TraceJob | MatchJob
+Job = ModelJob | RenderJob
 
 
 class Problem(Struct, frozen=True):
@@ -71,14 +75,16 @@ class Problem(Struct, frozen=True):
 
 
 class Found(Struct, frozen=True, tag=True):
-    """What running the project's code gave."""
+    """The result of a `ModelJob`, with all that it depends on."""
 
-    #: A trace's JSON, or one target to a line. Empty for an optional target that is no model.
+    #: A trace's JSON, or one target to a line. Empty for an optional target that was skipped.
     text: str
-    #: The digest of everything that the text depends on, by locator; see `Sources`.
+    #: The digest of everything that the text depends on, by its locator; see `Sources`.
     sources: dict[str, str]
-    #: Why an optional target that may well be a model has no text.
-    needs_arguments: bool = False
+    #: The modules that the import system searched for. The build adds them to `sources`.
+    searched: tuple[str, ...] = ()
+    #: Why a model was skipped for want of arguments, or was traced without those of a pattern.
+    remark: str = ""
 
 
 class Rendered(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -105,9 +111,9 @@ class Died(Struct, frozen=True, tag=True):
     status: int
 
 
-class Spent(Struct, frozen=True, tag=True):
-    """Earlier jobs changed the worker in a way that this job could see, so it needs a new one."""
+class NeedsNewProcess(Struct, frozen=True, tag=True):
+    """The job was not run, because earlier jobs changed the process in a way that it could see."""
 
 
 Outcome = Found | Rendered | Failed
-Reply = Outcome | Died | Spent
+Reply = Outcome | Died | NeedsNewProcess

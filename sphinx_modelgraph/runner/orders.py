@@ -1,21 +1,31 @@
-"""A build's orders, filled together: match globs, trace, then render."""
+"""Fills all the orders of a build together: matches their globs, traces, and then renders.
+
+An *order* is what one directive asks for. It becomes *jobs* for the workers, and orders that need
+the same trace or the same picture share that job.
+"""
 
 import os
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sphinx_modelgraph.errors import ModelGraphError
+from sphinx_modelgraph.graph import read_graph, to_json
 from sphinx_modelgraph.request import Rules, TraceRequest, ViewOptions, is_pattern
 from sphinx_modelgraph.runner.cache import cache_key
+from sphinx_modelgraph.runner.files import digest_file
 from sphinx_modelgraph.runner.jobs import (
     Failed,
     Form,
     Job,
     MatchJob,
+    ModelJob,
     Outcome,
     Problem,
     Rendered,
@@ -24,8 +34,7 @@ from sphinx_modelgraph.runner.jobs import (
     WorkerSettings,
 )
 from sphinx_modelgraph.runner.pool import Pool
-from sphinx_modelgraph.runner.sources import digest_program
-from sphinx_modelgraph.runner.traces import Answer, Question, Traces
+from sphinx_modelgraph.runner.traces import Answer, Traces
 
 Finished = tuple[Job, Outcome]
 #: Wraps the jobs of one phase as they finish, given a verb and their number.
@@ -36,20 +45,24 @@ _JOBS_PER_WORKER = 4
 
 
 class Order(Struct, frozen=True):
-    """What one directive asks for. Only "variants" takes several requests, or globs."""
+    """What one directive asks for.
+
+    A "variants" table takes any number of requests, and globs. A figure takes one request, or two
+    to compare. A target that ends in ".json" is the path of a stored trace.
+    """
 
     requests: tuple[TraceRequest, ...]
     view: ViewOptions
     form: Form
     #: A pattern chose the target, so it is no error if that is not a model.
     optional: bool = False
-    #: What the patterns of conf.py add to a request, once its target is known.
+    #: What name patterns add to each request, and to each match of a glob.
     rules: Rules = Rules()
 
 
 @dataclass(frozen=True)
 class OrderResult:
-    """With neither `rendered` nor a problem, an optional target was not a model."""
+    """What an order gave. With neither `rendered` nor a problem, its target was skipped."""
 
     rendered: Rendered | None = None
     problems: tuple[Problem, ...] = ()
@@ -57,8 +70,8 @@ class OrderResult:
     key: str = ""
 
 
-class _Traced(NamedTuple):
-    #: The name and the JSON of each model of an order.
+class _OrderTraces(NamedTuple):
+    #: The name and the JSON of each model. In a table, one that failed has no JSON.
     traces: tuple[tuple[str, str], ...]
     problems: tuple[Problem, ...]
 
@@ -89,32 +102,47 @@ class Runner:
             results[order] = OrderResult(result.rendered, problems + result.problems, result.key)
         return results
 
-    def _trace(self, orders: Collection[Order]) -> dict[Order, _Traced]:
+    def _trace(self, orders: Collection[Order]) -> dict[Order, _OrderTraces]:
         requests = {request for order in orders for request in order.requests}
         globs = {_match_job(request) for request in requests if is_pattern(request.target)}
         with self._pool(len(requests) + _JOBS_PER_WORKER * len(globs)) as pool:
             answers = self.traces.answer(globs, partial(self._run, pool, "matching"))
             wanted = {order: _trace_jobs(order, answers) for order in orders}
             # Equal requests are traced once, as required if any order requires it.
-            every = sorted((j for jobs in wanted.values() for j in jobs), key=lambda j: -j.optional)
+            every = sorted((j for jobs in wanted.values() for j in jobs), key=_precedence)
             shared = {job.request: job for job in every}
-            answers |= self.traces.answer(shared.values(), partial(self._run, pool, "tracing"))
+            files = {job for job in shared.values() if job.request.target.lower().endswith(".json")}
+            answers |= {job: self._read_file(job.request.target) for job in files}
+            models = [job for job in shared.values() if job not in files]
+            answers |= self.traces.answer(models, partial(self._run, pool, "tracing"))
         traced = {}
         for order, jobs in wanted.items():
             matched = [answers[_match_job(r)] for r in order.requests if is_pattern(r.target)]
             found = [answers[shared[job.request]] for job in jobs]
-            traced[order] = _Traced(
-                tuple((str(job), a.text) for job, a in zip(jobs, found, strict=True) if a.text),
-                tuple(problem for answer in matched + found for problem in answer.problems),
-            )
+            # A model that fails keeps its row in a table, but a comparison needs both sides.
+            enough = (any if order.form == "variants" else all)(answer.text for answer in found)
+            traces = [
+                ((job.plain or job.request).target or str(job), answer.text)
+                for job, answer in zip(jobs, found, strict=True)
+                if enough and (answer.text or answer.problems)
+            ]
+            problems = dict.fromkeys(p for answer in matched + found for p in answer.problems)
+            traced[order] = _OrderTraces(tuple(traces), tuple(problems))
         return traced
 
+    def _read_file(self, name: str) -> Answer:
+        try:
+            return Answer(to_json(read_graph(Path(self.settings.root, name))))
+        except ModelGraphError as error:
+            return Answer(problems=(Problem("request", str(error)),))
+
     def _render(self, jobs: Collection[RenderJob]) -> dict[Job, OrderResult]:
-        cache, sources = self.traces.cache, self.traces.sources
-        dot = self.settings.dot or os.environ.get("MODELGRAPH_DOT")
-        tools = [sources.digest("library:graphviz"), sources.digest("library:pygraphviz")]
-        if dot or not sources.provides("pygraphviz"):
-            tools.append(digest_program(dot or "dot"))
+        cache, installed = self.traces.cache, self.traces.sources.installed
+        named = self.settings.dot or os.environ.get("MODELGRAPH_DOT")
+        # The system's dot counts even if none is named: it stands in where pygraphviz cannot load.
+        program = shutil.which(named or "dot")
+        tools = [installed.get("graphviz"), installed.get("pygraphviz"), bool(named)]
+        tools.append(program and digest_file(Path(program)))
         keys: dict[Job, str] = {job: cache_key(job, tools) for job in jobs}
         outcomes: dict[Job, Outcome | None] = {j: cache.read(k, Rendered) for j, k in keys.items()}
         left = sorted((job for job, outcome in outcomes.items() if outcome is None), key=str)
@@ -144,18 +172,30 @@ def _match_job(request: TraceRequest) -> MatchJob:
     return MatchJob(request.target.partition("(")[0], request.scope)
 
 
-def _trace_jobs(order: Order, matches: dict[Question, Answer]) -> list[TraceJob]:
+def _trace_jobs(order: Order, matches: dict[ModelJob, Answer]) -> list[TraceJob]:
     """A job for each target of `order`, and for each that its globs match."""
-    jobs: dict[TraceRequest, TraceJob] = {}
+    if order.form != "variants":
+        return [_trace_job(request, order.rules, order.optional) for request in order.requests]
+    optional: dict[TraceRequest, bool] = {}
     for request in order.requests:
         if not is_pattern(request.target):
-            jobs[request] = TraceJob(request, order.optional)
+            optional[request] = order.optional
             continue
         glob = _match_job(request)
         for name in matches[glob].text.splitlines():
-            matched = replace(request, target=name + request.target.removeprefix(glob.pattern))
-            jobs.setdefault(matched, TraceJob(matched, optional=True))
-    return list(jobs.values())
+            call = request.target.removeprefix(glob.pattern)
+            optional.setdefault(replace(request, target=name + call), True)
+    return [_trace_job(request, order.rules, optional[request]) for request in optional]
+
+
+def _trace_job(request: TraceRequest, rules: Rules, optional: bool) -> TraceJob:
+    applied = rules.applied(request)
+    return TraceJob(applied, optional, None if applied == request else request)
+
+
+def _precedence(job: TraceJob) -> tuple[bool, bool, str]:
+    """Sorts the jobs of one request so that the strictest is last, whatever the pages' order."""
+    return not job.optional, job.plain is None, repr(job.plain)
 
 
 def _result(outcome: Outcome | None, key: str) -> OrderResult:

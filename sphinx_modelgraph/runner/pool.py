@@ -1,4 +1,4 @@
-"""Workers that share a list of jobs."""
+"""Spreads jobs over several worker processes, and replaces those that die."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from sphinx_modelgraph.runner.jobs import Job, Outcome, Spent, WorkerSettings
+from sphinx_modelgraph.runner.jobs import Job, NeedsNewProcess, Outcome, WorkerSettings
 from sphinx_modelgraph.runner.process import Worker
 
 
@@ -47,7 +47,7 @@ class Pool:
 
     def _run(self, job: Job) -> tuple[Job, Outcome]:
         worker = self._take(fresh=False)
-        while isinstance(outcome := worker.run(job), Spent):
+        while isinstance(outcome := worker.run(job), NeedsNewProcess):
             self._discard(worker)
             worker = self._take(fresh=True)
         if worker.alive:

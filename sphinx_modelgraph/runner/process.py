@@ -1,4 +1,4 @@
-"""One worker process, seen from the build."""
+"""Starts a worker process, sends it jobs, and ends it."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from sphinx_modelgraph.runner.crashes import explain_crash
-from sphinx_modelgraph.runner.jobs import Died, Job, Outcome, Reply, Spent, WorkerSettings
+from sphinx_modelgraph.runner.jobs import Died, Job, NeedsNewProcess, Outcome, Reply, WorkerSettings
 from sphinx_modelgraph.runner.sources import search_path
 
 _START = (
@@ -69,7 +69,7 @@ class Worker:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    def run(self, job: Job) -> Outcome | Spent:
+    def run(self, job: Job) -> Outcome | NeedsNewProcess:
         """Run `job`. A crash or a timeout is an outcome like any other."""
         timer = threading.Timer(3 * self._settings.timeout + _LAST_RESORT, self.stop)
         timer.daemon = True

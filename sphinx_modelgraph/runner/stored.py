@@ -4,6 +4,7 @@ import io
 import json
 import re
 import tokenize
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,8 @@ from sphinx_modelgraph.errors import FormatError, RequestError
 from sphinx_modelgraph.graph import from_json, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
-from sphinx_modelgraph.runner.files import write_whole
-from sphinx_modelgraph.runner.jobs import MatchJob, TraceJob
-from sphinx_modelgraph.runner.sources import digest
+from sphinx_modelgraph.runner.files import digest, write_whole
+from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob, TraceJob
 
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
 _PLAIN = TraceRequest()
@@ -30,8 +30,10 @@ class Store:
         #: Compare only, and write nothing.
         self.checking = checking
         self._used: set[str] = set()
+        #: What each file that was read holds, by its name; None if it is missing.
+        self._texts: dict[str, str | None] = {}
 
-    def path(self, job: TraceJob | MatchJob) -> Path:
+    def path(self, job: ModelJob) -> Path:
         """The file of `job`. Committed files depend on this name, so it must never change."""
         if isinstance(job, MatchJob):
             name, suffix, asked = job.pattern, "txt", {"pattern": job.pattern, "scope": job.scope}
@@ -41,37 +43,53 @@ class Store:
         key = digest(json.dumps(asked, sort_keys=True).encode())[:10]
         return self.folder / f"{stem or 'model'}-{key}.{suffix}"
 
-    def read(self, job: TraceJob | MatchJob) -> str | None:
+    def read(self, job: ModelJob) -> str | None:
         """The stored text in its normal form, or None if there is no file."""
         path = self.path(job)
-        self._used.add(path.name)
-        if not path.exists():
-            return None
-        return _read_targets(path) if isinstance(job, MatchJob) else to_json(read_graph(path))
+        if path.name not in self._texts:
+            # Counted as used even if it turns out to be damaged.
+            self._used.add(path.name)
+            self._texts[path.name] = _read(job, path) if path.exists() else None
+        return self._texts[path.name]
 
-    def reconcile(self, job: TraceJob | MatchJob, fresh: str) -> str:
+    def as_stored(self, job: ModelJob) -> ModelJob:
+        """`job`, or the plain job under whose name the first release stored its trace."""
+        if isinstance(job, MatchJob) or job.plain is None or self.path(job).exists():
+            return job
+        former = TraceJob(job.plain, job.optional)
+        with suppress(FormatError):
+            if self.path(former).exists() and read_graph(self.path(former)).revision == 0:
+                return former
+        return job
+
+    def would_write(self, job: ModelJob, fresh: str) -> bool:
+        """Whether `reconcile` would write `fresh` to the file."""
+        try:
+            stored = self.read(job)
+        except FormatError:
+            return False
+        return stored != fresh and (stored is None or _needs_rewriting(job, stored, fresh))
+
+    def reconcile(self, job: ModelJob, fresh: str) -> str:
         """Bring the file in line with `fresh`, or raise FormatError if that is not allowed.
 
         Returns the text to draw from. That is the stored one where only source lines or versions
         differ, so that the file does not churn and every machine builds the same site.
         """
         path, stored = self.path(job), self.read(job)
-        if stored == fresh:
-            return fresh
-        if stored is None:
-            complaint = f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}"
-        else:
-            changes = _changes(job, stored, fresh)
-            if not changes and (self.checking or not _has_moved(job, stored, fresh)):
-                return stored
-            complaint = f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}"
-            complaint += f"\n{changes}"
-        if self.checking:
-            raise FormatError(complaint)
+        if self.checking and stored is None:
+            raise FormatError(f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}")
+        if self.checking and stored and (changes := _changes(job, stored, fresh)):
+            raise FormatError(
+                f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}\n{changes}"
+            )
+        if stored and (self.checking or not self.would_write(job, fresh)):
+            return stored
         try:
             write_whole(path, fresh.encode())
         except OSError as error:
             raise FormatError(f"Cannot write the stored trace {path}: {error.strerror}.") from None
+        self._texts[path.name] = fresh
         return fresh
 
     def unused(self) -> list[str]:
@@ -88,7 +106,14 @@ def _asked(request: TraceRequest) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value != getattr(_PLAIN, name)}
 
 
-def _changes(job: TraceJob | MatchJob, stored: str, fresh: str) -> str:
+def _read(job: ModelJob, path: Path) -> str:
+    return _read_targets(path) if isinstance(job, MatchJob) else to_json(read_graph(path))
+
+
+def _changes(job: ModelJob, stored: str, fresh: str) -> str:
+    """What makes the stored text stale, one change to a line."""
+    if stored == fresh:
+        return ""
     if isinstance(job, TraceJob):
         return diff_graphs(from_json(stored), from_json(fresh))
     old, new = stored.splitlines(), fresh.splitlines()
@@ -96,9 +121,14 @@ def _changes(job: TraceJob | MatchJob, stored: str, fresh: str) -> str:
     return "\n".join(removed + [f"+ {target}" for target in new if target not in old])
 
 
-def _has_moved(job: TraceJob | MatchJob, stored: str, fresh: str) -> bool:
-    """A class that has moved makes no trace stale, but its links need the new place."""
-    return isinstance(job, TraceJob) and from_json(stored).symbols != from_json(fresh).symbols
+def _needs_rewriting(job: ModelJob, stored: str, fresh: str) -> bool:
+    if isinstance(job, TraceJob):
+        old, new = from_json(stored), from_json(fresh)
+        # Neither makes a trace stale. But the links of a class that has moved need its new place,
+        # and a newer tracer has more to tell.
+        if old.symbols != new.symbols or old.revision < new.revision:
+            return True
+    return bool(_changes(job, stored, fresh))
 
 
 def _read_targets(path: Path) -> str:

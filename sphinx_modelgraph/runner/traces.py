@@ -1,16 +1,17 @@
-"""Where each trace comes from: the cache, a worker, or a stored file."""
+"""Decides where each trace comes from: the cache, a worker, or a stored file."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.errors import FormatError, missing_torch
 from sphinx_modelgraph.runner.cache import Cache, cache_key
-from sphinx_modelgraph.runner.jobs import Failed, Found, Job, MatchJob, Outcome, Problem, TraceJob
+from sphinx_modelgraph.runner.jobs import Failed, Found, Job, ModelJob, Outcome, Problem, TraceJob
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.stored import Store
 
-Question = TraceJob | MatchJob
 RunJobs = Callable[[Sequence[Job]], Iterator[tuple[Job, Outcome]]]
 
 
@@ -22,45 +23,104 @@ class Answer:
     problems: tuple[Problem, ...] = ()
 
 
+@dataclass
+class Tally:
+    """What became of the models of one build, for its closing summary."""
+
+    traced: int = 0
+    from_cache: int = 0
+    from_store: int = 0
+    failed: list[str] = field(default_factory=list)
+    #: Names that a pattern matched, and that are no models or only base classes.
+    not_models: list[str] = field(default_factory=list)
+    #: Names that a pattern matched, that cannot run here and have no stored trace.
+    not_stored: list[str] = field(default_factory=list)
+    #: Models that a pattern matched and that need arguments, each with the reason.
+    need_arguments: dict[str, str] = field(default_factory=dict)
+    #: Models that were traced without a pattern's options, each with the reason.
+    without_pattern: dict[str, str] = field(default_factory=dict)
+
+    def count(self, name: str, outcome: Found | Failed, answer: Answer, cached: bool) -> None:
+        if isinstance(outcome, Failed):
+            if answer.text:
+                self.from_store += 1
+            else:
+                (self.failed if answer.problems else self.not_stored).append(name)
+        elif answer.text:
+            self.from_cache += cached
+            self.traced += not cached
+            if outcome.remark:
+                self.without_pattern[name] = outcome.remark
+        elif outcome.remark:
+            self.need_arguments[name] = outcome.remark
+        else:
+            self.not_models.append(name)
+
+
 @dataclass(frozen=True)
 class Traces:
-    """Answers the questions that need the project's code, running as little of it as it can."""
+    """Answers the jobs that need the project's code, and runs as little of that as it can."""
 
     cache: Cache
     sources: Sources
     store: Store | None
     max_memory: int
-    #: The targets that a pattern chose and that could not be built for want of arguments.
-    passed_over: set[str] = field(default_factory=set)
+    #: The top-level packages that the project mocks, and so expects to be absent on a docs host.
+    mocked: frozenset[str] = frozenset()
+    tally: Tally = field(default_factory=Tally)
 
-    def answer(self, jobs: Iterable[Question], run: RunJobs) -> dict[Question, Answer]:
-        outcomes = {job: self._without_worker(job) for job in jobs}
+    def answer(self, jobs: Iterable[ModelJob], run: RunJobs) -> dict[ModelJob, Answer]:
+        store = self.store
+        # A trace that is stored under a former name is checked against the former request.
+        asked = {job: store.as_stored(job) if store and store.checking else job for job in jobs}
+        outcomes = {job: self._cached(job) or self._cannot_run(job) for job in asked.values()}
         # In order of name, so that a worker meets the models of one module together.
-        for job, outcome in run(sorted((j for j, o in outcomes.items() if o is None), key=str)):
-            assert isinstance(job, Question) and isinstance(outcome, Found | Failed)
+        left = sorted((job for job, outcome in outcomes.items() if outcome is None), key=str)
+        cached = outcomes.keys() - left
+        for job, outcome in run(left):
+            assert isinstance(job, ModelJob) and isinstance(outcome, Found | Failed)
             outcomes[job] = outcome
             if isinstance(outcome, Found):
-                self.cache.write(self._key(job), outcome)
-        self.passed_over.update(
-            str(job) for job, o in outcomes.items() if isinstance(o, Found) and o.needs_arguments
+                self._remember(job, outcome)
+        answers = {}
+        for job, outcome in outcomes.items():
+            if outcome:
+                answers[job] = self._settle(job, outcome)
+                if isinstance(job, TraceJob):
+                    self.tally.count(str(job), outcome, answers[job], job in cached)
+        return {job: answers[as_run] for job, as_run in asked.items() if as_run in answers}
+
+    def _key(self, job: ModelJob) -> str:
+        return cache_key(job, self.max_memory, sorted(self.sources.installed.items()))
+
+    def _remember(self, job: ModelJob, found: Found) -> None:
+        # Looked up here and not in the worker, whose imports may have changed its search path.
+        imports = {f"import:{n}": self.sources.digest(f"import:{n}") for n in found.searched}
+        self.cache.write(
+            self._key(job), replace(found, sources=found.sources | imports, searched=())
         )
-        return {job: self._settle(job, outcome) for job, outcome in outcomes.items() if outcome}
 
-    def _key(self, job: Question) -> str:
-        return cache_key(job.request if isinstance(job, TraceJob) else job, self.max_memory)
-
-    def _without_worker(self, job: Question) -> Found | Failed | None:
+    def _cached(self, job: ModelJob) -> Found | None:
+        """The cached result, if it is current. Only a fresh run may check or write a stored trace."""
+        if self.store and self.store.checking:
+            return None
         found = self.cache.read(self._key(job), Found)
-        if found and (found.text or _optional(job)) and self.sources.unchanged(found.sources):
-            return found
+        if found is None or not self.sources.unchanged(found.sources):
+            return None
+        if self.store and found.text and self.store.would_write(job, found.text):
+            return None
+        return found
+
+    def _cannot_run(self, job: ModelJob) -> Failed | None:
+        """The failure that a worker would report, where that is known without starting one."""
         if not self.sources.provides("torch"):
             return Failed(Problem.of(missing_torch()), missing="torch")
         package = self._absent_package(job)
-        if package and self.store and self.store.path(job).exists():
+        if package and self.store and self.store.path(self.store.as_stored(job)).exists():
             return Failed(Problem("request", f"There is no package {package!r}."), missing=package)
         return None
 
-    def _absent_package(self, job: Question) -> str:
+    def _absent_package(self, job: ModelJob) -> str:
         """The package of the job's target, if this machine does not have it."""
         scope = job.request.scope if isinstance(job, TraceJob) else job.scope
         name = re.match(r"\w+(?=[.:])", str(job))
@@ -68,7 +128,7 @@ class Traces:
         packages += [scope.partition(".")[0]] if scope else []
         return "" if not packages or any(map(self.sources.provides, packages)) else packages[-1]
 
-    def _settle(self, job: Question, outcome: Found | Failed) -> Answer:
+    def _settle(self, job: ModelJob, outcome: Found | Failed) -> Answer:
         fresh = outcome.text if isinstance(outcome, Found) else ""
         try:
             if isinstance(outcome, Found):
@@ -79,8 +139,8 @@ class Traces:
             return Answer(fresh, (Problem.of(error),))
         return Answer(problems=(outcome.problem,))
 
-    def _from_store(self, store: Store, job: Question, failure: Failed) -> Answer:
-        text, problem = store.read(job), failure.problem
+    def _from_store(self, store: Store, job: ModelJob, failure: Failed) -> Answer:
+        text, problem = store.read(store.as_stored(job)), failure.problem
         # Anything else that is missing may as well be a broken import on a developer's machine.
         docs_host = failure.missing in ("torch", self._absent_package(job))
         if text is None:
@@ -88,13 +148,10 @@ class Traces:
                 f"{problem.message} There is no stored trace at {store.path(job)}: build the "
                 "docs once where the model runs, and commit that file."
             )
-            quiet = docs_host and _optional(job)
+            expected = docs_host or failure.missing in self.mocked
+            quiet = expected and isinstance(job, TraceJob) and job.optional
             return Answer(problems=() if quiet else (Problem(problem.subtype, advice),))
         if store.checking and not docs_host:
             message = f"The stored trace of {job} could not be checked. {problem.message}"
             return Answer(text, (Problem("stale", message),))
         return Answer(text)
-
-
-def _optional(job: Question) -> bool:
-    return isinstance(job, TraceJob) and job.optional

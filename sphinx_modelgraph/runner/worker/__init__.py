@@ -1,4 +1,4 @@
-"""What a worker process runs. The pool starts it by name, and nothing imports it."""
+"""The program of a worker process. The build starts it by name, and never imports it."""
 
 import faulthandler
 import os
@@ -13,7 +13,7 @@ from sphinx_modelgraph.errors import missing_torch
 from sphinx_modelgraph.runner.jobs import (
     Failed,
     Job,
-    MatchJob,
+    ModelJob,
     Problem,
     RenderJob,
     Reply,
@@ -30,10 +30,10 @@ def main() -> None:
     jobs, replies, log = _take_streams()
     faulthandler.enable(log)
     sys.excepthook = lambda *error: log_exception(log, error[1])
-    limits = Limits(log, settings.max_memory)
+    limits = Limits(log, settings.timeout, settings.max_memory)
 
     @cache
-    def model_host() -> Callable[[TraceJob | MatchJob], Reply]:
+    def model_host() -> Callable[[ModelJob], Reply]:
         try:
             from sphinx_modelgraph.runner.worker.host import Host
         except Exception as error:
@@ -45,7 +45,7 @@ def main() -> None:
     for line in jobs:
         job = msgspec.json.decode(line, type=Job)
         if isinstance(job, RenderJob):
-            with limits.applied(settings.timeout):
+            with limits.running():
                 reply: Reply = render(job, settings.dot)
         else:
             reply = model_host()(job)

@@ -1,133 +1,225 @@
-"""Which of the loaded modules and files a model came from.
+"""Records what a process learns from the file system, so that the cache can tell when it changes.
 
-Following every import would tie each model to its whole package, through `__init__`. So this
-follows the names that code really uses, through re-exports, to the modules that define them.
+A trace depends on every module of the project that its process imported, and on the files and
+folders that the process read, listed or looked for. Nothing is asked about which of them the
+model really used: a module that only fills a registry counts like any other.
 """
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import wraps
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
 
-from sphinx_modelgraph.runner.sources import Sources, digest, digest_path
-from sphinx_modelgraph.runner.worker.loads import JOB, Loads
-from sphinx_modelgraph.runner.worker.outline import Outline
+from sphinx_modelgraph.runner.files import absolute
+from sphinx_modelgraph.runner.installed import is_library
+from sphinx_modelgraph.runner.sources import WORKING_FOLDER, PathQuestion, Sources
 
-_ITSELF = ":"
-_DEEPEST = 8
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
+_LISTINGS = frozenset({"os.listdir", "os.scandir"})
+_EVENTS = _LISTINGS | {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
+_IMPORT_SYSTEM = ("importlib._bootstrap", "importlib.metadata", "zipimport")
+#: These raise no audit event. Depending on Python's version and platform, the later ones do not
+#: go through `os.stat` either.
+_LOOKUPS = (
+    (os, ("stat", "lstat", "access")),
+    (os.path, ("exists", "lexists", "isfile", "isdir")),
+    (Path, ("stat",)),
+)
+# setuptools answers a search for distutils by importing it.
+_NEVER_THE_PROJECTS = sys.stdlib_module_names | {"distutils"}
 
 
 class Dependencies:
-    def __init__(self, loads: Loads, sources: Sources) -> None:
-        self._loads, self._sources = loads, sources
-        self._outlines: dict[str, Outline] = {}
-        self._records: dict[str, dict[str, str]] = {}
+    """Watches this process and its forks, from the call of `watch` on."""
 
-    def digests(self, names: Iterable[str], modules: Iterable[str] = ()) -> dict[str, str]:
-        """By locator, all that is needed by code that uses the dotted `names` and by `modules`."""
-        starts = [*names, *self._loads.imports[JOB], *map(_module_only, ["torch", *modules])]
-        # A module that adds to another's registry, or patches it, is used without being named.
-        starts += map(_module_only, self.meddlers(with_decorators=True))
-        reached = _reach(starts, self._next_names)
-        needed = {name.removesuffix(_ITSELF) for name in reached if name.endswith(_ITSELF)}
-        digests = self._files_read(JOB)
-        for module in sorted(needed):
-            if module not in self._records:
-                self._records[module] = self._record(module)
-            digests |= self._records[module] | self._files_read(module)
-        return digests
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._working_folder = Path.cwd()
+        self._search_path = set(map(absolute, sources.search_path))
+        #: The project's modules that were imported from source.
+        self.modules: list[str] = []
+        #: The names that the import system searched for, whether it found them or not.
+        self.searched: set[str] = set()
+        #: For each question about a path, its locator and the answer that was first seen.
+        self._seen: dict[tuple[PathQuestion, Path], tuple[str, str]] = {}
+        #: Paths that this process wrote, made or removed.
+        self._changed: set[Path] = set()
+        #: Files that it wrote before it ever looked at them, so that they tell it nothing.
+        self._own: set[Path] = set()
+        self._thread = threading.local()
 
-    def meddlers(self, with_decorators: bool = False) -> set[str]:
-        """The project's modules that change some other module while they are imported."""
-        found = set()
-        for module in self._loads.modules:
-            outline = self._outline(module)
-            called = outline.called | outline.decorators if with_decorators else outline.called
-            if outline.assigned or any(map(self._is_the_projects, called)):
-                found.add(module)
-        return found
+    def watch(self) -> None:
+        self._note_loaded_modules()
+        self._compile_from_source()
+        sys.meta_path.insert(0, self)
+        for owner, names in _LOOKUPS:
+            for name in names:
+                setattr(owner, name, self._noting_lookups(getattr(owner, name)))
 
-    def imported_by(self, names: Iterable[str]) -> set[str]:
-        """What importing `names` would load in a fresh interpreter."""
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in _EVENTS:
+                self._quietly(self._note_event, event, arguments)
 
-        def imported(name: str) -> Iterator[str]:
-            yield name.rpartition(".")[0] or name
-            if name in self._loads.modules:
-                yield from self._outline(name).imported | self._loads.imports[name]
+        sys.addaudithook(audit)
 
-        return _reach(names, imported)
+    def digests(self, modules: Iterable[str] = ()) -> dict[str, str]:
+        """The digest of all that was seen so far, by locator.
 
-    def _next_names(self, name: str) -> Iterator[str]:
-        """What using `name` needs in turn."""
-        if name.endswith(_ITSELF):
-            module = name.removesuffix(_ITSELF)
-            yield _module_only(module.rpartition(".")[0] or module)
-            if module in self._loads.modules:
-                yield from self._outline(module).used | self._loads.imports[module]
-                # Whether an optional import is there can decide what a model is built from.
-                yield from (
-                    _module_only(n.partition(".")[0]) for n in self._outline(module).imported
-                )
+        The files of `modules` count even in a library, where someone may edit them in place.
+        """
+        self._quietly(self._note_loaded_modules, set(modules))
+        self._quietly(self._note_own_changes)
+        return dict(self._seen.values())
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> None:
+        """Note a search of the import system. As a finder this finds nothing itself."""
+        self._quietly(self._note_search, name, path)
+
+    def _quietly(self, note: Callable[..., None], *arguments: Any) -> None:
+        """Call `note`, and ignore what that does to the file system in turn."""
+        if getattr(self._thread, "noting", False):
             return
-        module, _, rest = name.partition(".")
-        while True:
-            yield _module_only(module)
-            first, _, after = rest.partition(".")
-            if module in self._loads.modules:
-                yield from self._exported(module, first, after)
-            if not first or f"{module}.{first}" not in sys.modules:
-                return
-            module, rest = f"{module}.{first}", after
+        self._thread.noting = True
+        try:
+            # With a bad path, the watched call itself is about to fail with a better message.
+            with suppress(OSError, TypeError, ValueError):
+                note(*arguments)
+        finally:
+            self._thread.noting = False
 
-    def _exported(self, module: str, first: str, after: str) -> Iterator[str]:
-        """Where `module` got its attribute `first` from; with none, where it got all of them."""
-        outline = self._outline(module)
-        if not first:
-            yield from (name for names in outline.bindings.values() for name in names)
-            yield from (name for name in self._loads.modules if name.startswith(f"{module}."))
+    def _compile_from_source(self) -> None:
+        """Never use the project's bytecode: a backdated edit passes Python's check of it."""
+        library_code = SourceFileLoader.get_code
+
+        def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            path = absolute(loader.path)
+            if is_library(path):
+                return library_code(loader, name)
+            self.modules.append(name)
+            self._quietly(self._record, "file", path)
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+    def _noting_lookups(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def noting(*args: Any, **kwargs: Any) -> Any:
+            if kwargs.get("dir_fd") is None:
+                self._quietly(self._note, "stat", args[0] if args else kwargs.get("path"))
+            return function(*args, **kwargs)
+
+        # shutil looks a function up in these sets to learn which arguments it takes.
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if function in able:
+                able.add(noting)
+        return noting
+
+    def _note_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        given = arguments[0]
+        if event in _LISTINGS:
+            self._note("list", os.curdir if given is None else given)
+        elif event != "open":
+            paths = arguments[: 2 if event == "os.rename" else 1]
+            self._changed.update(absolute(os.fsdecode(path)) for path in paths)
+        else:
+            flags = arguments[2]
+            if flags & (os.O_WRONLY | os.O_RDWR):
+                path = absolute(os.fsdecode(given))
+                self._changed.add(path)
+                if flags & (os.O_TRUNC | os.O_EXCL) and ("stat", path) not in self._seen:
+                    self._own.add(path)
+            # Code that writes a default where it finds no file would read that file next time.
+            if not flags & os.O_WRONLY or (flags & os.O_TRUNC and ("stat", path) in self._seen):
+                self._note("file", given)
+
+    def _note_search(self, name: str, path: Sequence[str] | None) -> None:
+        if name in _NEVER_THE_PROJECTS or (path and all(map(is_library, path))):
             return
-        # After "from .net import net", the name pkg.net would grow without end.
-        if after.count(".") < _DEEPEST:
-            yield from outline.resolve((first, *filter(None, after.split("."))))
+        self.searched.add(name)
+        # The build cannot repeat a search in a folder that the project's code added to the path.
+        for folder in set(map(absolute, () if path else sys.path)) - self._search_path:
+            if not is_library(folder):
+                self._record("installed", folder)
+                self._record("stat", folder / f"{name}.py")
+                self._record("stat", folder / name / "__init__.py")
 
-    def _record(self, module: str) -> dict[str, str]:
-        if source := self._loads.modules.get(module):
-            return {self._sources.locator(source.path, module): digest(source.text)}
-        top = module.partition(".")[0]
-        if top in sys.stdlib_module_names:
-            return {}
-        record = {f"library:{top}": self._sources.digest(f"library:{top}")}
-        # The file too, for an edit in place, and for a compiled module of the project.
-        if file := getattr(sys.modules.get(module), "__dict__", {}).get("__file__"):
-            record[self._sources.locator(Path(file), module)] = digest_path(Path(file))
-        return record
+    def _note_loaded_modules(self, also: Iterable[str] = ()) -> None:
+        """Note compiled modules, and those that were imported before the watch began."""
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and (name in also or not is_library(file)):
+                self._record("file", absolute(file))
 
-    def _files_read(self, module: str) -> dict[str, str]:
-        files = self._loads.files_read(module)
-        return {self._sources.locator(path, module): known for path, known in files.items()}
+    def _note_own_changes(self) -> None:
+        """What the process itself changed is expected next time as it was left."""
+        folders = {path.parent for path in self._changed}
+        for (kind, path), (locator, _) in self._seen.items():
+            touched = path in folders or not self._changed.isdisjoint([path, *path.parents])
+            if touched:
+                self._seen[kind, path] = locator, self._sources.digest_path(kind, path)
 
-    def _is_the_projects(self, name: str) -> bool:
-        parts = name.split(".")
-        return any(".".join(parts[:end]) in self._loads.modules for end in range(1, len(parts) + 1))
+    def _note(self, kind: PathQuestion, given: Any) -> None:
+        name = os.fsdecode(given)
+        if os.path.isabs(name) and is_library(os.path.dirname(name)):  # noqa: PTH117, PTH120
+            return
+        path = absolute(name)
+        if (kind, path) in self._seen or not self._counts(kind, path):
+            return
+        relative = not Path(name).is_absolute() and Path.cwd() == self._working_folder
+        self._record(kind, path, WORKING_FOLDER + name if relative else "")
 
-    def _outline(self, module: str) -> Outline:
-        if module not in self._outlines:
-            source = self._loads.modules[module]
-            package = module if source.path.stem == "__init__" else module.rpartition(".")[0]
-            self._outlines[module] = Outline(source.text, package)
-        return self._outlines[module]
+    def _counts(self, kind: PathQuestion, path: Path) -> bool:
+        if path in self._own or str(path).startswith(_SYSTEM) or self._sources.is_output(path):
+            return False
+        if is_library(path) or (kind != "file" and _asked_by_import_system()):
+            return False
+        if self._sources.is_near(path) or not self._search_path.isdisjoint([path, *path.parents]):
+            return True
+        # Elsewhere, libraries keep caches and probe the machine. Only the data that they read
+        # for a model counts, and whatever the project's code asks for itself.
+        frames = [frame for frame in _callers() if not _in_stdlib(frame)]
+        if frames and _in_project(frames[0]):
+            return True
+        importing = next((frame for frame in frames if frame.f_code.co_name == "<module>"), None)
+        return kind == "file" and path.is_file() and (not importing or _in_project(importing))
+
+    def _record(self, kind: PathQuestion, path: Path, place: str = "") -> None:
+        if (kind, path) not in self._seen:
+            locator = f"{kind}:{place or self._sources.place(path)}"
+            self._seen[kind, path] = locator, self._sources.digest_path(kind, path)
 
 
-def _module_only(module: str) -> str:
-    """Stands for a module's own code, where its plain name stands for all that it holds."""
-    return module + _ITSELF
+def _callers() -> Iterator[FrameType]:
+    """The frames that led to a watched call, the innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if _module_of(frame) not in (__name__, "__main__"):
+            yield frame
+        frame = frame.f_back
 
 
-def _reach(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
-    reached: set[str] = set()
-    pending = list(starts)
-    while pending:
-        name = pending.pop()
-        if name not in reached:
-            reached.add(name)
-            pending.extend(following(name))
-    return reached
+def _asked_by_import_system() -> bool:
+    for frame in _callers():
+        if _module_of(frame).startswith(_IMPORT_SYSTEM):
+            return True
+        if not _in_stdlib(frame):
+            break
+    return False
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _in_stdlib(frame: FrameType) -> bool:
+    return _module_of(frame).partition(".")[0] in sys.stdlib_module_names
+
+
+def _in_project(frame: FrameType) -> bool:
+    return not is_library(frame.f_code.co_filename)

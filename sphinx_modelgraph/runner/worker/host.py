@@ -1,106 +1,129 @@
-"""Runs the project's code so that no job can tell which jobs came before it.
+"""Runs each job in a process that has imported only what that job imports itself.
 
-Imports happen once, here. Each job then runs in a fork, which takes its changes with it. Where an
-import changes other modules, or a job that cannot have a fork does, the worker is spent.
+The processes form a tree. The worker at its root has torch. Each module that a job needs is
+imported in a fork of the process before it, and the model runs in one last fork:
+
+    torch ── zoo ─┬─ timm ─┬─ zoo.vit ──── Net()
+                  │        └─ zoo.swin ─── Net()
+                  └─ zoo.mlp ───────────── Net()
+
+So jobs share the imports that they have in common, and cannot see each other's.
 """
 
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from sphinx_modelgraph.runner.jobs import (
-    IMPORT_ALLOWANCE,
-    Died,
-    Failed,
-    Found,
-    MatchJob,
-    Spent,
-    TraceJob,
-    WorkerSettings,
-)
-from sphinx_modelgraph.runner.sources import Sources, is_library
+from sphinx_modelgraph.runner.installed import is_library
+from sphinx_modelgraph.runner.jobs import ModelJob, NeedsNewProcess, Reply, WorkerSettings
+from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
-from sphinx_modelgraph.runner.worker.limits import CAN_FORK, Limits, count_threads, in_a_copy
-from sphinx_modelgraph.runner.worker.loads import Loads
-from sphinx_modelgraph.runner.worker.models import Models, names_to_import, preload, warm_up
-from sphinx_modelgraph.runner.worker.state import StateWatch
+from sphinx_modelgraph.runner.worker.forks import CAN_FORK, Fork, ForkReport, count_threads
+from sphinx_modelgraph.runner.worker.imports import names_used, next_import, preload
+from sphinx_modelgraph.runner.worker.limits import Limits
+from sphinx_modelgraph.runner.worker.models import Models, warm_up
+from sphinx_modelgraph.runner.worker.unforked import Unforked
 
-
-class _Report(msgspec.Struct):
-    """What a fork hands back."""
-
-    outcome: Found | Failed
-    #: Library modules that it had to import, which the next fork should not import again.
-    imported: list[str]
+#: How many forks a process keeps for later jobs. Each may hold a large library.
+_KEPT_FORKS = 3
 
 
 class Host:
+    """One process of the tree. A fork goes on with its copy of this object."""
+
     def __init__(self, settings: WorkerSettings, limits: Limits) -> None:
-        self._timeout, self._limits = settings.timeout, limits
-        self._loads = Loads()
-        sources = Sources(Path(settings.root))
-        self._dependencies = Dependencies(self._loads, sources)
+        self._limits = limits
+        sources = Sources(Path(settings.root), settings.outputs)
+        self._dependencies = Dependencies(sources)
         self._models = Models(self._dependencies, sources, settings.max_memory)
-        self._fresh, self._spent = True, False
-        self._libraries: list[str] = []
-        #: The project's modules that were loaded on behalf of each name.
-        self._loaded_for: dict[str, set[str]] = {}
+        #: The modules that this process and those before it were forked to import.
+        self._tried: set[str] = set()
+        #: The forks by their module, the one that was used last at the end.
+        self._forks: dict[str, Fork] = {}
+        #: For each module of a library, how many forks have had to import it.
+        self._wanted: Counter[str] = Counter()
+        self._unforked: Unforked | None = None
         warm_up()
         self._threads = count_threads()
-        self._loads.install()
+        self._dependencies.watch()
+        if not CAN_FORK:
+            self._stop_forking()
 
-    def run(self, job: TraceJob | MatchJob) -> Found | Failed | Died | Spent:
-        if self._spent:
-            return Spent()
-        names = names_to_import(job)
-        self._loads.begin_job()
-        with self._limits.applied(self._timeout + IMPORT_ALLOWANCE):
-            self._import(names)
-            own = self._dependencies.imported_by(names)
-            own.update(*(self._loaded_for[name] for name in names))
-            if not self._fresh and not self._dependencies.meddlers() <= own:
-                return Spent()
-            # Done here so that the sources are parsed once, and not in every fork.
-            self._dependencies.digests(names)
+    def run(self, job: ModelJob) -> Reply:
+        return self._run(job).reply
+
+    def _run(self, job: ModelJob) -> ForkReport:
+        module = self._prepare(job) if not self._unforked else None
+        if self._unforked:
+            return ForkReport(self._unforked.run(job))
+        report = self._in_a_new_fork(job) if module is None else self._pass_on(job, module)
+        new = tuple(name for name in report.imported if name not in self._wanted)
+        self._wanted.update(report.imported)
+        return ForkReport(report.reply, new)
+
+    def _prepare(self, job: ModelJob) -> str | None:
+        """The next module to import for `job`, or None if the model can run."""
+        with self._limits.importing():
+            module = next_import(names_used(job), self._tried)
+            if module not in self._forks:
+                self._import_wanted()
             # A fork would wait forever for a thread that an import started, as OpenMP does.
             # The one more that is allowed is the clock of the time limit.
-            can_fork = CAN_FORK and count_threads() <= self._threads + 1
-        self._fresh = False
-        return self._in_a_fork(job) if can_fork else self._in_place(job)
+            if count_threads() > self._threads + 1:
+                self._stop_forking()
+        return module
 
-    def _import(self, names: list[str]) -> None:
-        for name in names:
-            before = set(self._loads.modules)
-            preload(name)
-            self._loaded_for.setdefault(name, set()).update(self._loads.modules.keys() - before)
-        while self._libraries:
-            if (module := self._libraries.pop()) not in sys.modules:
+    def _stop_forking(self) -> None:
+        self._unforked = Unforked(self._models, self._dependencies, self._limits)
+
+    def _import_wanted(self) -> None:
+        """Import the parts of this process's libraries that fork after fork loads on first use."""
+        # In reverse, since a module is listed after those that it imports.
+        for name, forks in reversed(self._wanted.items()):
+            if forks > 1 and name not in sys.modules and name.partition(".")[0] in sys.modules:
+                preload(name)
+                self._wanted[name] = 0
+
+    def _pass_on(self, job: ModelJob, module: str) -> ForkReport:
+        answer = partial(self._import_and_run, module)
+        fork = self._forks.pop(module, None) or Fork(answer, self._limits.log)
+        report = fork.ask(job)
+        if isinstance(report.reply, NeedsNewProcess):
+            fork.close()
+            return self._pass_on(job, module)
+        if fork.alive:
+            self._forks[module] = fork
+        if len(self._forks) > _KEPT_FORKS:
+            self._forks.pop(next(iter(self._forks))).close()
+        return report
+
+    def _import_and_run(self, module: str, job: ModelJob) -> ForkReport:
+        """What the fork for `module` does with each job."""
+        imported: list[str] = []
+        if module not in self._tried:
+            self._tried.add(module)
+            self._forks, self._wanted = {}, Counter()
+            before, package = set(sys.modules), module.partition(".")[0]
+            with self._limits.importing():
                 preload(module)
+            imported = [n for n in _new_library_modules(before) if n.partition(".")[0] != package]
+        report = self._run(job)
+        return ForkReport(report.reply, (*imported, *report.imported))
 
-    def _in_a_fork(self, job: TraceJob | MatchJob) -> Found | Failed | Died:
-        def work() -> bytes:
+    def _in_a_new_fork(self, job: ModelJob) -> ForkReport:
+        def answer(job: ModelJob) -> ForkReport:
             before = set(sys.modules)
-            with self._limits.applied(self._timeout):
-                outcome = self._models.answer(job)
-            new = [name for name in sys.modules if name not in before and _is_installed(name)]
-            return msgspec.json.encode(_Report(outcome, new))
+            with self._limits.running():
+                return ForkReport(self._models.answer(job), _new_library_modules(before))
 
-        result = in_a_copy(work, self._limits.log)
-        if isinstance(result, int):
-            return Died(result)
-        report = msgspec.json.decode(result, type=_Report)
-        self._libraries = report.imported
-        return report.outcome
-
-    def _in_place(self, job: TraceJob | MatchJob) -> Found | Failed:
-        watch = StateWatch(self._loads.modules)
-        with self._limits.applied(self._timeout):
-            outcome = self._models.answer(job)
-        self._spent = watch.changed()
-        return outcome
+        fork = Fork(answer, self._limits.log)
+        report = fork.ask(job)
+        fork.close()
+        return report
 
 
-def _is_installed(module: str) -> bool:
-    file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
-    return isinstance(file, str) and is_library(Path(file))
+def _new_library_modules(before: set[str]) -> tuple[str, ...]:
+    new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
+    files = [(name, getattr(module, "__dict__", {}).get("__file__")) for name, module in new]
+    return tuple(name for name, file in files if isinstance(file, str) and is_library(file))

@@ -1,32 +1,35 @@
-"""Limits on the time and memory of one step, and a process of its own for it."""
+"""Limits on the time and the memory that one step of a job may take."""
 
 import faulthandler
-import gc
-import os
 import sys
-import tempfile
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-#: macOS has fork, but its system libraries may crash in the copy.
-CAN_FORK = sys.platform == "linux" and hasattr(os, "fork")
+#: Seconds that an import gets on top of the time limit: a model should not pay for a slow library.
+_IMPORT_ALLOWANCE = 20
 _MEMORY_SLACK = 4 * 10**9
 
 
 @dataclass(frozen=True)
 class Limits:
-    """`log` receives the stack of a step that runs out of time."""
+    """A step that runs out of time ends its process, and leaves its stack in `log`."""
 
     log: BinaryIO
+    timeout: float
     max_memory: int
 
+    def importing(self) -> AbstractContextManager[None]:
+        return self._applied(self.timeout + _IMPORT_ALLOWANCE)
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._applied(self.timeout)
+
     @contextmanager
-    def applied(self, seconds: float) -> Iterator[None]:
-        """End this process if the block takes longer than `seconds`."""
+    def _applied(self, seconds: float) -> Iterator[None]:
         # Room for weights at the limit, for a copy of them, and for activations.
         _limit_memory(2 * self.max_memory + _MEMORY_SLACK)
         # faulthandler's clock is a C thread, so it fires even while Graphviz holds the GIL.
@@ -56,32 +59,3 @@ def log_exception(log: BinaryIO, error: BaseException) -> None:
     """Leave `error` where the build looks for the cause of a worker's end."""
     log.write("".join(traceback.format_exception(error)).encode(errors="replace"))
     log.flush()
-
-
-def count_threads() -> int:
-    """The threads of this process, those of compiled libraries too; 0 where that is unknown."""
-    return len(list(Path("/proc/self/task").glob("*")))
-
-
-def in_a_copy(work: Callable[[], bytes], log: BinaryIO) -> bytes | int:
-    """Run `work` in a fork, so that nothing it changes lasts.
-
-    If it dies, this gives the exit status, and `log` has any traceback.
-    """
-    # A collection in the copy would touch, and so duplicate, every page of the heap.
-    gc.freeze()
-    # Not a pipe, which a process that the model left behind would hold open.
-    with tempfile.TemporaryFile() as result:
-        copy = os.fork()
-        if copy == 0:
-            try:
-                result.write(work())
-                result.flush()
-                os._exit(0)
-            except BaseException as error:
-                log_exception(log, error)
-            finally:
-                os._exit(1)
-        status = os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])
-        result.seek(0)
-        return status or result.read() or status

@@ -1,20 +1,25 @@
-"""The answer to one job that needs torch, with all that the answer depends on."""
+"""Traces a model or matches a glob, and reports what the result depends on."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.errors import ModelGraphError, NotAModelError
+from sphinx_modelgraph.errors import (
+    MissingArgumentsError,
+    ModelGraphError,
+    NotAModelError,
+    RequestError,
+)
 from sphinx_modelgraph.graph import to_json
-from sphinx_modelgraph.request import CallOf, Name, TraceRequest, parse_target
-from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, Problem, TraceJob
+from sphinx_modelgraph.request import CallOf, TraceRequest, parse_target
+from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, ModelJob, Problem, TraceJob
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
-from sphinx_modelgraph.runner.worker.outline import Outline
+from sphinx_modelgraph.runner.worker.imports import names_used
 from sphinx_modelgraph.tracing import find_targets, is_model, trace_request
 from sphinx_modelgraph.tracing.targets import Resolver
 
@@ -22,34 +27,6 @@ _CHOSEN_BY_PATTERN = (
     "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
     "of its own, or None."
 )
-
-
-def names_to_import(job: TraceJob | MatchJob) -> list[str]:
-    """The dotted names that the job will look up, each also as the scope may supply it."""
-    scope = job.scope if isinstance(job, MatchJob) else job.request.scope
-    if isinstance(job, MatchJob):
-        names = [job.pattern.replace(":", ".").rpartition(".")[0]]
-    elif job.request.body:
-        return [*filter(None, [scope]), *Outline(job.request.body).leading_imports]
-    else:
-        names = list(_names_in(parse_target(job.request.target)))
-    return [name for name in names if name] + [f"{scope}.{n}".strip(".") for n in names if scope]
-
-
-def _names_in(value: object) -> Iterator[str]:
-    if isinstance(value, Name):
-        yield value.dotted
-    elif isinstance(value, CallOf):
-        yield from _names_in([value.function, value.args, value.kwargs])
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _names_in(item)
-
-
-def preload(name: str) -> None:
-    """Import what `name` needs, as the tracer would. A failure is left for the tracer to report."""
-    with suppress(ModelGraphError):
-        Resolver().resolve(Name(name))
 
 
 def warm_up() -> None:
@@ -65,34 +42,41 @@ class Models:
     sources: Sources
     max_memory: int
 
-    def answer(self, job: TraceJob | MatchJob) -> Found | Failed:
+    def answer(self, job: ModelJob) -> Found | Failed:
         try:
-            if isinstance(job, MatchJob):
-                return self._found(
-                    job, "".join(f"{t}\n" for t in find_targets(job.pattern, job.scope))
-                )
-            if job.optional and not _is_worth_trying(job):
-                return self._found(job, "")
-            if job.optional and _needs_other_arguments(job):
-                return replace(self._found(job, ""), needs_arguments=True)
-            traced = trace_request(job.request, self.max_memory)
-            return self._found(job, to_json(traced.graph), traced.modules)
+            if isinstance(job, TraceJob):
+                return self._trace(job)
+            return self._found("".join(f"{t}\n" for t in find_targets(job.pattern, job.scope)))
         except ModelGraphError as error:
-            optional = isinstance(job, TraceJob) and job.optional
-            if optional and isinstance(error, NotAModelError):
-                return self._found(job, "")
-            advice = _CHOSEN_BY_PATTERN if optional else ""
+            advice = _CHOSEN_BY_PATTERN if isinstance(job, TraceJob) and job.optional else ""
             return Failed(Problem(error.subtype, f"{error}{advice}"), self._missing(job, error))
 
-    def _found(self, job: TraceJob | MatchJob, text: str, modules: Iterable[str] = ()) -> Found:
-        names = names_to_import(job)
-        if isinstance(job, TraceJob) and job.request.body:
-            scope = job.request.scope
-            star = f"from {scope} import *\n" if scope else ""
-            names = list(Outline(star + job.request.body).used)
-        return Found(text, self.dependencies.digests(names, modules))
+    def _trace(self, job: TraceJob) -> Found:
+        try:
+            if job.optional and not _is_worth_trying(job):
+                return self._found("")
+            if job.optional and _needs_other_arguments(job):
+                raise MissingArgumentsError("It needs other arguments.")
+            graph = trace_request(job.request, self.max_memory).graph
+        except RequestError as error:
+            if job.optional and isinstance(error, NotAModelError):
+                return self._found("")
+            reason = str(error).partition("\n")[0]
+            if job.plain:
+                # A pattern's arguments need not fit all that it matches, such as an instance.
+                with suppress(ModelGraphError):
+                    if (found := self._trace(TraceJob(job.plain, job.optional))).text:
+                        return replace(found, remark=reason)
+            if job.optional and isinstance(error, MissingArgumentsError):
+                return self._found("", remark=reason)
+            raise
+        return self._found(to_json(graph), (key.partition(":")[0] for key in graph.symbols))
 
-    def _missing(self, job: TraceJob | MatchJob, error: BaseException | None) -> str:
+    def _found(self, text: str, modules: Iterable[str] = (), remark: str = "") -> Found:
+        searched = tuple(sorted(self.dependencies.searched))
+        return Found(text, self.dependencies.digests(modules), searched, remark)
+
+    def _missing(self, job: ModelJob, error: BaseException | None) -> str:
         """The package whose absence is the cause of `error`, if that is so."""
         while error and not isinstance(error, ModuleNotFoundError):
             error = error.__cause__
@@ -101,7 +85,7 @@ class Models:
         else:
             # The tracer reports a name with an unknown package itself.
             scope = job.scope if isinstance(job, MatchJob) else job.request.scope
-            names = [scope] if scope else [n for n in names_to_import(job) if "." in n]
+            names = [scope] if scope else [n for n in names_used(job) if "." in n]
         absent = (name for name in names if name and not self.sources.provides(name))
         return next(absent, "").partition(".")[0]
 
