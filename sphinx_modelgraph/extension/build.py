@@ -57,7 +57,7 @@ def build_of(app: Sphinx) -> SiteBuild | None:
 
 
 def figure_form(builder: Builder) -> Form:
-    """The form in which `builder` takes figures. One for plain text uses a drawing's description."""
+    """The form in which `builder` takes figures. Plain text takes a drawing's description."""
     if builder.format == "latex":
         return "pdf"
     # epub and the help formats run no script.

@@ -81,8 +81,8 @@ class Found(Struct, frozen=True, tag=True):
     text: str
     #: The digest of everything that the text depends on, by its locator; see `Sources`.
     sources: dict[str, str]
-    #: The modules that the import system searched for. The build adds them to `sources`.
-    searched: tuple[str, ...] = ()
+    #: More locators, whose digests the build adds: a worker's imports may change its search path.
+    pending: tuple[str, ...] = ()
     #: Why a model was skipped for want of arguments, or was traced without those of a pattern.
     remark: str = ""
 

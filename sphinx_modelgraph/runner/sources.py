@@ -6,6 +6,7 @@ A *locator* is a kind and a place. Its digest changes when the answer to its que
     list:../configs           What is in this folder?
     stat:../local.yaml        Is there a file or a folder here, and how large is the file?
     import:mypkg.net          Which file of the project would this import load?
+    module:timm.layers.mlp    What does the file of this module hold?
     installed:../vendor       Which distributions are installed in this folder?
 
 Places in the project are relative to the folder of conf.py, so the checkout can move.
@@ -75,6 +76,9 @@ class Sources:
             kind, place = locator.split(":", 1)
             if kind == "import":
                 found = self._digest_import(place)
+            elif kind == "module":
+                file = self.module_file(place)
+                found = digest_file(file) if file else ""
             elif place.startswith(WORKING_FOLDER):
                 found = self.digest_path(kind, absolute(place.removeprefix(WORKING_FOLDER)))
             else:
@@ -88,7 +92,8 @@ class Sources:
             if kind == "file":
                 return digest_file(path)
             if kind == "stat":
-                return "folder" if path.is_dir() else f"{path.stat().st_size} bytes"
+                link = f" at {path.readlink()}" if path.is_symlink() else ""
+                return ("folder" if path.is_dir() else f"{path.stat().st_size} bytes") + link
             if kind == "installed":
                 return digest(ascii(distributions_in(path)).encode())
             entries = (entry for entry in path.iterdir() if not self._leads_to_output(entry))

@@ -81,7 +81,8 @@ class Store:
             raise FormatError(f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}")
         if self.checking and stored and (changes := _changes(job, stored, fresh)):
             raise FormatError(
-                f"The stored trace {path} is stale: it no longer matches {job}. {_UPDATE}\n{changes}"
+                f"The stored trace {path} is stale: it no longer matches {job}. "
+                f"{_UPDATE}\n{changes}"
             )
         if stored and (self.checking or not self.would_write(job, fresh)):
             return stored

@@ -94,14 +94,11 @@ class Traces:
         return cache_key(job, self.max_memory, sorted(self.sources.installed.items()))
 
     def _remember(self, job: ModelJob, found: Found) -> None:
-        # Looked up here and not in the worker, whose imports may have changed its search path.
-        imports = {f"import:{n}": self.sources.digest(f"import:{n}") for n in found.searched}
-        self.cache.write(
-            self._key(job), replace(found, sources=found.sources | imports, searched=())
-        )
+        sources = found.sources | {name: self.sources.digest(name) for name in found.pending}
+        self.cache.write(self._key(job), replace(found, sources=sources, pending=()))
 
     def _cached(self, job: ModelJob) -> Found | None:
-        """The cached result, if it is current. Only a fresh run may check or write a stored trace."""
+        """The cached result, if current. Only a fresh run may check or write a stored trace."""
         if self.store and self.store.checking:
             return None
         found = self.cache.read(self._key(job), Found)

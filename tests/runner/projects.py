@@ -22,6 +22,10 @@ class Project(Site):
     #: What the last `fill` gave to workers, by phase.
     ran: dict = field(default_factory=dict)
 
+    @property
+    def outputs(self):
+        return tuple(str(self.root / name) for name in ("out", "cache", "traces"))
+
     def fill(self, orders, store=None, jobs=1, **settings):
         """The results of `orders`, in their order."""
         self.ran = {"matching": [], "tracing": [], "drawing": []}
@@ -31,14 +35,14 @@ class Project(Site):
                 self.ran[verb].append(str(job))
                 yield job, outcome
 
-        settings = WorkerSettings(str(self.root), **settings)
-        with self._importable():
+        settings = WorkerSettings(str(self.root), outputs=self.outputs, **settings)
+        with self.importable():
             cache = Cache(self.root / "cache")
-            traces = Traces(cache, Sources(self.root), store, settings.max_memory)
+            traces = Traces(cache, Sources(self.root, self.outputs), store, settings.max_memory)
             results = Runner(settings, traces, progress, jobs).fill(orders)
         return [results[one] for one in orders]
 
-    def outdated(self, orders):
+    def outdated(self, orders, store=None):
         """The targets that a build would trace now."""
         asked = []
 
@@ -46,9 +50,12 @@ class Project(Site):
             asked.extend(map(str, jobs))
             return iter(())
 
-        with self._importable():
+        with self.importable():
             traces = Traces(
-                Cache(self.root / "cache"), Sources(self.root), None, DEFAULT_MAX_MEMORY
+                Cache(self.root / "cache"),
+                Sources(self.root, self.outputs),
+                store,
+                DEFAULT_MAX_MEMORY,
             )
             traces.answer([TraceJob(one.requests[0]) for one in orders], run)
         return asked
@@ -56,12 +63,12 @@ class Project(Site):
     def graphs(self, orders):
         """The graph of each order, traced by one worker at a time in exactly this order."""
         jobs = [TraceJob(one.requests[0]) for one in orders]
-        with self._importable(), Pool(WorkerSettings(str(self.root)), 1) as pool:
+        with self.importable(), Pool(WorkerSettings(str(self.root)), 1) as pool:
             outcomes = dict(pool.run(jobs))
         assert all(hasattr(outcome, "text") for outcome in outcomes.values()), outcomes
         return [from_json(outcomes[job].text) for job in jobs]
 
-    def _importable(self):
+    def importable(self):
         return patch.object(sys, "path", [str(self.root), *sys.path])
 
 

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sphinx_modelgraph.runner import Cache
+from sphinx_modelgraph.graph import from_json
+from sphinx_modelgraph.runner import Cache, Sources, Store
 from sphinx_modelgraph.runner.cache import KEEP_DAYS, cache_key
 from tests.runner.projects import Project, order, total_parameters
 
@@ -16,51 +17,107 @@ def model(imports, width):
     return f"from torch import nn\n{imports}\ndef net(): return nn.Linear(4, {width}, bias=False)"
 
 
-#: Each model takes its width, 2, from somewhere else; `SOURCE_OF` names the file.
+def library(name, code, version="1"):
+    record = f"{name}/__init__.py,sha256={version},1"
+    return {f"{name}/__init__.py": code, f"{name}-1.0.dist-info/RECORD": record}
+
+
+HERE = "import os, pathlib\nHERE = pathlib.Path(__file__).parent"
+REGISTRY = """
+    SIZES = {}
+    class Size:
+        def __init_subclass__(cls): SIZES[cls.__name__] = cls.width
+"""
+#: For each package: its files, which give its model a width of 2, and then a change to make it 3.
 WAYS = {
-    "helper": model("from .parts.helper import width", "width()"),
-    "constant": model("from . import parts", "parts.WIDTH"),
-    "starred": model("from .parts import *", "STARRED"),
-    "lazy": model("def width():\n    from .parts.lazy import W\n    return W", "width()"),
-    "dynamic": model("import importlib", "importlib.import_module('zoo.parts.' + 'dynamic').W"),
-    "data": model(
-        "import pathlib\nW = int(pathlib.Path(__file__).with_name('w.json').read_text())", "W"
+    "helper": (
+        {"m.py": model("from .h import width", "width()"), "h.py": "def width(): return 2"},
+        {"h.py": "def width(): return 3"},
     ),
-    "library": model("import tinylib", "tinylib.W"),
-    "base": "from .parts.base import Base\nclass net(Base): pass",
-    "alone": model("", "2"),
+    "lazy": (
+        {"m.py": model("import importlib", "importlib.import_module('lazy.h').W"), "h.py": "W = 2"},
+        {"h.py": "W = 3"},
+    ),
+    "registry": (
+        {
+            "__init__.py": "from . import sizes",
+            "table.py": REGISTRY,
+            "sizes.py": "from .table import Size\nclass Small(Size): width = 2",
+            "m.py": model("from .table import SIZES", "SIZES['Small']"),
+        },
+        {"sizes.py": "from .table import Size\nclass Small(Size): width = 3"},
+    ),
+    "shadowed": (
+        {"m.py": model("from .h import W", "W"), "h.py": "W = 2"},
+        {"h/__init__.py": "W = 3"},
+    ),
+    "optional": (
+        {"m.py": model("try: from .local import W\nexcept ImportError: W = 2", "W")},
+        {"local.py": "W = 3"},
+    ),
+    "own_path": (
+        {
+            "m.py": model(
+                f"{HERE}\nimport sys\nsys.path[:0] = [str(HERE / 'a'), str(HERE / 'b')]",
+                "__import__('vendored').W",
+            ),
+            "b/vendored.py": "W = 2",
+        },
+        {"a/vendored.py": "W = 3"},
+    ),
+    "plugins": (
+        {"m.py": model(f"{HERE}\nimport pkgutil", "len([*pkgutil.iter_modules([str(HERE)])]) + 1")},
+        {"extra.py": ""},
+    ),
+    "data": ({"m.py": model(HERE, "int((HERE / 'w').read_text())"), "w": "2"}, {"w": "3"}),
+    "updated": ({"m.py": model(HERE, "int(open(HERE / 'w', 'r+').read())"), "w": "2"}, {"w": "3"}),
+    "exists": ({"m.py": model(HERE, "2 + (HERE / 'wide').exists()")}, {"wide": ""}),
+    "isfile": ({"m.py": model(HERE, "2 + os.path.isfile(HERE / 'wide')")}, {"wide": ""}),
+    "sized": ({"m.py": model(HERE, "os.path.getsize(HERE / 'w')"), "w": "ab"}, {"w": "abc"}),
+    "globbed": (
+        {"m.py": model(HERE, "len([*HERE.glob('c/*.json')])"), "c/a.json": "", "c/b.json": ""},
+        {"c/c.json": ""},
+    ),
+    "default": (
+        {
+            "m.py": model(
+                f"{HERE}\nW = HERE / 'w'\nif not W.exists(): W.write_text('2')",
+                "int(W.read_text())",
+            )
+        },
+        {"w": "3"},
+    ),
+    "scratch": (
+        {
+            "m.py": model(
+                f"{HERE}\nimport tempfile\n"
+                "with tempfile.TemporaryDirectory(dir=HERE) as folder:\n"
+                "    pathlib.Path(folder, 'w').write_text(os.listdir(HERE / 'c')[0])\n"
+                "    W = int(pathlib.Path(folder, max(os.listdir(folder))).read_text())",
+                "W + len(os.listdir(HERE / 'c')) - 1",
+            ),
+            "c/2": "",
+        },
+        {"c/02": ""},
+    ),
 }
-FILES = {
-    "zoo/__init__.py": "\n".join(f"from .{name} import net as {name}_net" for name in WAYS),
-    **{f"zoo/{name}.py": code for name, code in WAYS.items()},
-    "zoo/parts/__init__.py": "from .constant import WIDTH\nfrom .starred import *",
-    "zoo/parts/helper.py": "def width(): return 2",
-    "zoo/parts/constant.py": "WIDTH = 2",
-    "zoo/parts/starred.py": "STARRED = 2",
-    "zoo/parts/lazy.py": "W = 2",
-    "zoo/parts/dynamic.py": "W = 2",
-    "zoo/parts/base.py": """
-        from torch import nn
-        class Base(nn.Linear):
-            def __init__(self): super().__init__(4, 2, bias=False)
-    """,
-    "zoo/w.json": "2",
-    "tinylib/__init__.py": "from .inner import W",
-    "tinylib/inner.py": "W = 2",
-    "tinylib-1.0.dist-info/RECORD": "tinylib/inner.py,sha256=2,5",
-}
-SOURCE_OF = {name: f"zoo/parts/{name}.py" for name in WAYS} | {
-    "data": "zoo/w.json",
-    "library": "tinylib-1.0.dist-info/RECORD",
-    "alone": "zoo/alone.py",
-}
-ORDERS = [order(f"zoo.{name}_net", form="layers") for name in WAYS]
+FILES = (
+    {f"{way}/__init__.py": "" for way in WAYS}
+    | {f"{way}/{name}": text for way, (files, _) in WAYS.items() for name, text in files.items()}
+    | library("direct", "from indirect import W")
+    | library("indirect", "W = 2")
+    | {"installed.py": model("import direct", "direct.W")}
+    | {"lists_all.py": model(HERE, "2 + sum(p.suffix == '.cfg' for p in HERE.iterdir())")}
+)
+ORDERS = [order(f"{way}.m.net", form="layers") for way in WAYS]
+INSTALLED, LISTS_ALL = (order(f"{name}.net", form="layers") for name in ("installed", "lists_all"))
+ALL = [*ORDERS, INSTALLED, LISTS_ALL]
 
 
 @pytest.fixture(scope="module")
 def warm(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("warm")).write(FILES)
-    assert list(map(total_parameters, project.fill(ORDERS))) == [8] * len(WAYS)
+    project = Project(tmp_path_factory.mktemp("warm") / "checkout").write(FILES)
+    assert list(map(total_parameters, project.fill(ALL))) == [8] * len(ALL)
     return project
 
 
@@ -70,58 +127,86 @@ def moved(warm, project):
     return project
 
 
+def change(project, way):
+    project.write({f"{way}/{name}": text for name, text in WAYS[way][1].items()})
+
+
 def test_a_moved_checkout_runs_nothing(moved):
-    assert list(map(total_parameters, moved.fill(ORDERS))) == [8] * len(WAYS)
+    assert list(map(total_parameters, moved.fill(ALL))) == [8] * len(ALL)
     assert moved.ran == {"matching": [], "tracing": [], "drawing": []}
 
 
-@pytest.mark.parametrize("name", WAYS)
-def test_an_edit_outdates_exactly_the_models_that_came_from_it(moved, name):
-    moved.edit(SOURCE_OF[name], "2", "3")
-    assert moved.outdated(ORDERS) == [f"zoo.{name}_net"]
+@pytest.mark.parametrize("way", WAYS)
+def test_a_change_outdates_the_model_whose_process_could_see_it(moved, way):
+    change(moved, way)
+    assert moved.outdated(ALL) == [f"{way}.m.net"]
 
 
-def test_a_backdated_edit_is_traced_although_its_bytecode_looks_current(moved):
-    compileall.compile_dir(moved.root / "zoo", quiet=1, force=True)
-    moved.edit("zoo/parts/helper.py", "2", "3")
-    assert total_parameters(moved.fill(ORDERS)[0]) == 12
-    assert moved.ran["tracing"] == ["zoo.helper_net"]
+def test_changed_models_are_traced_anew_although_their_bytecode_looks_current(moved):
+    compileall.compile_dir(moved.root, quiet=1, force=True)
+    moved.edit("helper/h.py", "2", "3")
+    for way in WAYS.keys() - {"helper"}:
+        change(moved, way)
+    assert list(map(total_parameters, moved.fill(ORDERS))) == [12] * len(ORDERS)
 
 
-def test_a_module_that_fills_a_registry_counts_without_being_named(project):
-    project.write(
-        {
-            "reg/__init__.py": "from . import sizes\nfrom .net import net",
-            "reg/table.py": "TABLE = {}\ndef register(f): TABLE[f.__name__] = f",
-            "reg/sizes.py": "from .table import register\n@register\ndef small(): return 2",
-            "reg/net.py": model("from .table import TABLE", "TABLE['small']()"),
-        }
-    )
-    orders = [order("reg.net", form="layers")]
-    assert total_parameters(project.fill(orders)[0]) == 8
-    project.edit("reg/sizes.py", "2", "3")
-    assert project.outdated(orders) == ["reg.net"]
+@pytest.mark.parametrize("name", ["indirect", "newly_installed"])
+def test_any_change_to_the_installed_distributions_outdates_a_trace(moved, name):
+    moved.write(library(name, "W = 3", version="2"))
+    assert moved.outdated([INSTALLED]) == ["installed.net"]
 
 
-def test_a_new_module_counts_for_a_package_that_imports_all_it_finds(project):
-    finder = """
-        import importlib, pkgutil, torch
-        PARTS = [importlib.import_module(f"found.{m.name}") for m in pkgutil.iter_modules(__path__)]
-        def net(): return torch.nn.Linear(4, len(PARTS))
-    """
-    project.write({"found/__init__.py": finder, "found/one.py": "", "other/__init__.py": ""})
-    project.write({"other/net.py": model("", "2")})
-    orders = [order("found.net"), order("other.net.net")]
-    project.fill(orders)
-    project.write({"found/two.py": "", "other/two.py": ""})
-    assert project.outdated(orders) == ["found.net"]
+def test_a_new_version_of_an_editable_install_outdates_nothing(project):
+    def installed(version):
+        shutil.rmtree(project.root, ignore_errors=True)
+        info = f"ours-{version}.dist-info"
+        project.write({f"{info}/direct_url.json": '{"dir_info": {"editable": true}}'})
+        with project.importable():
+            return Sources(project.root).installed["ours"]
+
+    assert installed("0.1.dev1") == installed("0.1.dev2")
+
+
+def test_unrelated_files_and_the_builds_own_output_outdate_nothing(moved):
+    moved.write({"helper/unused.py": "", "helper/notes.txt": "", "out/index.html": ""})
+    moved.write({"__pycache__/lists_all.pyc": ""})
+    assert moved.outdated(ALL) == []
+    assert moved.write({"new.cfg": ""}).outdated(ALL) == ["lists_all.net"]
+
+
+def test_a_page_is_not_drawn_again_for_a_trace_that_came_out_the_same(moved):
+    moved.edit("helper/h.py", "return 2", "return 1 + 1")
+    moved.fill(ALL)
+    assert (moved.ran["tracing"], moved.ran["drawing"]) == (["helper.m.net"], [])
+
+
+def test_only_a_fresh_run_checks_or_overwrites_a_stored_trace(project, monkeypatch):
+    # The cache cannot see an environment variable, so its entry goes stale here.
+    project.write({"env.py": model("import os", "int(os.environ['WIDTH'])")})
+    orders, folder = [order("env.net", form="layers")], project.root / "traces"
+    monkeypatch.setenv("WIDTH", "2")
+    project.fill(orders, Store(folder, checking=False))
+    (path,) = folder.iterdir()
+    shutil.copytree(project.root / "cache", project.root / "out/stale")
+    assert project.outdated(orders, Store(folder, checking=False)) == []
+
+    monkeypatch.setenv("WIDTH", "3")
+    (checked,) = project.fill(orders, Store(folder, checking=True))
+    assert "stale" in checked.problems[0].message
+
+    project.fill(orders, Store(folder, checking=False))
+    right = path.read_text()
+    assert from_json(right).parameters == 12
+    shutil.copytree(project.root / "out/stale", project.root / "cache", dirs_exist_ok=True)
+    assert total_parameters(project.fill(orders, Store(folder, checking=False))[0]) == 12
+    assert path.read_text() == right
 
 
 def test_a_new_view_is_drawn_without_a_trace_or_torch(moved, monkeypatch):
     spy = "import sys\nsys.addaudithook(lambda e, a: e == 'import' and a[0] == 'torch' and 1 / 0)"
-    moved.write({"spy/sitecustomize.py": spy})
-    monkeypatch.setenv("PYTHONPATH", str(moved.root / "spy"))
-    views = [order("zoo.alone_net", direction=way) for way in ("TB", "LR")]
+    moved.write({"out/spy/sitecustomize.py": spy})
+    monkeypatch.setenv("PYTHONPATH", str(moved.root / "out/spy"))
+    views = [order("helper.m.net", direction=way) for way in ("TB", "LR")]
     assert all(result.rendered.drawing for result in moved.fill(views))
     assert (moved.ran["tracing"], len(moved.ran["drawing"])) == ([], 2)
 
@@ -182,10 +267,12 @@ def test_pruning_takes_only_our_own_unused_entries(tmp_path):
     cache, used = Cache(tmp_path), cache_key("used")
     cache.write(KEY, "old")
     cache.write(used, "old")
-    (tmp_path / "notes.json").touch()
+    foreign = {"notes.json", f"{'9e' * 16}.json"}
+    for name in foreign:
+        (tmp_path / name).write_text('{"check": "", "value": 1}')
     for path in tmp_path.iterdir():
         long_ago = path.stat().st_mtime - (KEEP_DAYS + 1) * 86400
         os.utime(path, (long_ago, long_ago))
     cache.read(used, str)
     cache.prune()
-    assert {path.name for path in tmp_path.iterdir()} == {f"{used}.json", "notes.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {f"{used}.json", *foreign}

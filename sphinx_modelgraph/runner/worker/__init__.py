@@ -17,7 +17,6 @@ from sphinx_modelgraph.runner.jobs import (
     Problem,
     RenderJob,
     Reply,
-    TraceJob,
     WorkerSettings,
 )
 from sphinx_modelgraph.runner.worker.limits import Limits, log_exception

@@ -8,7 +8,7 @@ model really used: a module that only fills a registry counts like any other.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import wraps
 from importlib.machinery import SourceFileLoader
@@ -23,7 +23,13 @@ from sphinx_modelgraph.runner.sources import WORKING_FOLDER, PathQuestion, Sourc
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 _LISTINGS = frozenset({"os.listdir", "os.scandir"})
 _EVENTS = _LISTINGS | {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
-_IMPORT_SYSTEM = ("importlib._bootstrap", "importlib.metadata", "zipimport")
+_IMPORT_SYSTEM = ("importlib._bootstrap", "zipimport")
+#: What these read is covered by the set of installed distributions, or is the worker's own affair.
+_BOOKKEEPERS = (
+    "importlib.metadata",
+    "sphinx_modelgraph.runner.installed",
+    "sphinx_modelgraph.runner.worker.imports",
+)
 #: These raise no audit event. Depending on Python's version and platform, the later ones do not
 #: go through `os.stat` either.
 _LOOKUPS = (
@@ -68,12 +74,9 @@ class Dependencies:
 
         sys.addaudithook(audit)
 
-    def digests(self, modules: Iterable[str] = ()) -> dict[str, str]:
-        """The digest of all that was seen so far, by locator.
-
-        The files of `modules` count even in a library, where someone may edit them in place.
-        """
-        self._quietly(self._note_loaded_modules, set(modules))
+    def digests(self) -> dict[str, str]:
+        """The digest of all that was seen so far, by locator."""
+        self._quietly(self._note_loaded_modules)
         self._quietly(self._note_own_changes)
         return dict(self._seen.values())
 
@@ -141,6 +144,8 @@ class Dependencies:
     def _note_search(self, name: str, path: Sequence[str] | None) -> None:
         if name in _NEVER_THE_PROJECTS or (path and all(map(is_library, path))):
             return
+        if _asked_by(_BOOKKEEPERS):
+            return
         self.searched.add(name)
         # The build cannot repeat a search in a folder that the project's code added to the path.
         for folder in set(map(absolute, () if path else sys.path)) - self._search_path:
@@ -149,11 +154,11 @@ class Dependencies:
                 self._record("stat", folder / f"{name}.py")
                 self._record("stat", folder / name / "__init__.py")
 
-    def _note_loaded_modules(self, also: Iterable[str] = ()) -> None:
+    def _note_loaded_modules(self) -> None:
         """Note compiled modules, and those that were imported before the watch began."""
-        for name, module in list(sys.modules.items()):
+        for module in list(sys.modules.values()):
             file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and (name in also or not is_library(file)):
+            if isinstance(file, str) and not is_library(file):
                 self._record("file", absolute(file))
 
     def _note_own_changes(self) -> None:
@@ -177,7 +182,10 @@ class Dependencies:
     def _counts(self, kind: PathQuestion, path: Path) -> bool:
         if path in self._own or str(path).startswith(_SYSTEM) or self._sources.is_output(path):
             return False
-        if is_library(path) or (kind != "file" and _asked_by_import_system()):
+        if is_library(path) or _asked_by(_BOOKKEEPERS + (_IMPORT_SYSTEM if kind != "file" else ())):
+            return False
+        # To follow symbolic links, realpath looks at every folder on the way down from the root.
+        if kind == "stat" and _asked_by(("realpath",)) and not path.is_symlink():
             return False
         if self._sources.is_near(path) or not self._search_path.isdisjoint([path, *path.parents]):
             return True
@@ -204,9 +212,13 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _asked_by_import_system() -> bool:
+def _asked_by(names: tuple[str, ...]) -> bool:
+    """Whether the watched call comes from one of these modules or functions.
+
+    It may come through the standard library, but not through any other code.
+    """
     for frame in _callers():
-        if _module_of(frame).startswith(_IMPORT_SYSTEM):
+        if _module_of(frame).startswith(names) or frame.f_code.co_name in names:
             return True
         if not _in_stdlib(frame):
             break

@@ -73,8 +73,10 @@ class Models:
         return self._found(to_json(graph), (key.partition(":")[0] for key in graph.symbols))
 
     def _found(self, text: str, modules: Iterable[str] = (), remark: str = "") -> Found:
-        searched = tuple(sorted(self.dependencies.searched))
-        return Found(text, self.dependencies.digests(modules), searched, remark)
+        """The files of `modules` count even in a library, where someone may edit them in place."""
+        pending = {f"import:{name}" for name in self.dependencies.searched}
+        pending.update(f"module:{name}" for name in modules)
+        return Found(text, self.dependencies.digests(), tuple(sorted(pending)), remark)
 
     def _missing(self, job: ModelJob, error: BaseException | None) -> str:
         """The package whose absence is the cause of `error`, if that is so."""
