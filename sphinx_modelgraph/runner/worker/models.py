@@ -1,10 +1,8 @@
 """Traces a model or matches a glob, and reports what the result depends on."""
 
-import inspect
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,13 +13,12 @@ from sphinx_modelgraph.errors import (
     RequestError,
 )
 from sphinx_modelgraph.graph import to_json
-from sphinx_modelgraph.request import CallOf, TraceRequest, parse_target
+from sphinx_modelgraph.request import TraceRequest
 from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, ModelJob, Problem, TraceJob
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
 from sphinx_modelgraph.runner.worker.imports import names_used
-from sphinx_modelgraph.tracing import find_targets, is_model, trace_request
-from sphinx_modelgraph.tracing.targets import Resolver
+from sphinx_modelgraph.tracing import find_targets, trace_request
 
 _CHOSEN_BY_PATTERN = (
     "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
@@ -53,11 +50,7 @@ class Models:
 
     def _trace(self, job: TraceJob) -> Found:
         try:
-            if job.optional and not _is_worth_trying(job):
-                return self._found("")
-            if job.optional and _needs_other_arguments(job):
-                raise MissingArgumentsError("It needs other arguments.")
-            graph = trace_request(job.request, self.max_memory).graph
+            graph = trace_request(job.request, self.max_memory, job.optional).graph
         except RequestError as error:
             if job.optional and isinstance(error, NotAModelError):
                 return self._found("")
@@ -90,35 +83,3 @@ class Models:
             names = [scope] if scope else [n for n in names_used(job) if "." in n]
         absent = (name for name in names if name and not self.sources.provides(name))
         return next(absent, "").partition(".")[0]
-
-
-def _look_up(job: TraceJob) -> tuple[Any, CallOf]:
-    """What the job's target names, and the call that would build it."""
-    target = parse_target(job.request.target)
-    call = target if isinstance(target, CallOf) else CallOf(target, (), {})
-    return Resolver(job.request.scope).resolve(call.function), call
-
-
-def _is_worth_trying(job: TraceJob) -> bool:
-    """False for what is no model, and for a base class."""
-    if not is_model(job.request.target, job.request.scope):
-        return False
-    found, _ = _look_up(job)
-    if not isinstance(found, type):
-        return True
-    # Every module inherits one `forward`, which only raises.
-    defined = sum((job.request.method or "forward") in vars(base) for base in found.__mro__)
-    return defined > (not job.request.method) and not inspect.isabstract(found)
-
-
-def _needs_other_arguments(job: TraceJob) -> bool:
-    """True for a building block or a helper, which the job's call cannot build."""
-    found, call = _look_up(job)
-    if isinstance(found, type) or inspect.isroutine(found):
-        try:
-            inspect.signature(found).bind(*call.args, **call.kwargs)
-        except TypeError:
-            return True
-        except ValueError:
-            pass  # It has no signature to ask.
-    return False
