@@ -23,3 +23,13 @@ html_css_files = ["example.css"]
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+
+modelgraph_autodoc = {
+    "segmentation_models_pytorch.*": {
+        "values": {"in_channels": 4, "classes": 5},
+        "input": "B,in_channels,256,256",
+    },
+    "segmentation_models_pytorch.Unet": {"values": {"encoder_name": "resnet18"}},
+    "segmentation_models_pytorch.from_pretrained": None,
+}
+# End of the patterns.

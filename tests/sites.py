@@ -113,10 +113,13 @@ class Site:
 
     def build(self, *flags, builder="html", out=None, env=None):
         command = self.command(*flags, builder=builder, out=out)
+        env = os.environ | (env or {})
+        folders = (env.get("PYTHONPATH"), os.environ.get("PYTHONPATH"))
+        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, folders)))
         run = subprocess.run(
             command,
             cwd=self.root.parent,
-            env=os.environ | (env or {}),
+            env=env,
             capture_output=True,
             encoding="utf-8",
             timeout=600,

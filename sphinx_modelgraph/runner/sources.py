@@ -43,6 +43,11 @@ class _Importable(NamedTuple):
     file: Path | None
     folders: list[str]
 
+    @classmethod
+    def of(cls, spec: ModuleSpec) -> "_Importable":
+        file = absolute(spec.origin) if spec.origin and spec.has_location else None
+        return cls(file, list(spec.submodule_search_locations or ()))
+
 
 class Sources:
     """The project whose conf.py is in `root`. What lies in the folders `outputs` is ignored."""
@@ -139,10 +144,7 @@ class Sources:
             else:
                 parent = self._find(package)
                 spec = PathFinder.find_spec(name, parent.folders) if parent else None
-            self._modules[module] = spec and _Importable(
-                absolute(spec.origin) if spec.origin and spec.has_location else None,
-                list(spec.submodule_search_locations or ()),
-            )
+            self._modules[module] = _Importable.of(spec) if spec else None
         return self._modules[module]
 
     def _search(self, top: str) -> ModuleSpec | None:

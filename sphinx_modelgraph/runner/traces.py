@@ -83,11 +83,11 @@ class Traces:
             if isinstance(outcome, Found):
                 self._remember(job, outcome)
         answers = {}
-        for job, outcome in outcomes.items():
-            if outcome:
-                answers[job] = self._settle(job, outcome)
+        for job, result in outcomes.items():
+            if result:
+                answers[job] = self._settle(job, result)
                 if isinstance(job, TraceJob):
-                    self.tally.count(str(job), outcome, answers[job], job in cached)
+                    self.tally.count(str(job), result, answers[job], job in cached)
         return {job: answers[as_run] for job, as_run in asked.items() if as_run in answers}
 
     def _key(self, job: ModelJob) -> str:

@@ -82,10 +82,10 @@ def _loads_lazily(package: str) -> bool:
 
 def _imported_first(spec: ModuleSpec) -> Iterator[str]:
     """What a module imports before any code of its own runs, so that it can be imported first."""
-    top = spec.name.partition(".")[0]
-    if not (spec.origin or "").endswith(".py") or (spec.name == top and is_library(spec.origin)):
+    top, file = spec.name.partition(".")[0], spec.origin or ""
+    if not file.endswith(".py") or (spec.name == top and is_library(file)):
         return
-    for name in _leading_imports(Path(str(spec.origin)), spec.parent):
+    for name in _leading_imports(Path(file), spec.parent or ""):
         yield name
         # One fork for each module of the package itself would cost more than it saves.
         if name.partition(".")[0] == top:
