@@ -43,7 +43,26 @@ def _check_arrows(reading: PanelReading) -> None:
             reading.expect(_repeated_together(reading, source, target), "span", target, why)
     for source, target in sorted(flows):
         is_stated = (source, target) in drawn or _is_next_repeat(reading, source, target)
-        reading.expect(is_stated, "path", target, f"no arrow from [{reading.words(source)}]")
+        # A router's box says that it chooses among the experts, so its choice needs no arrow.
+        is_choice = boxes[source].heading == "Router" and not _sends_numbers(
+            reading, source, target
+        )
+        reading.expect(
+            is_stated or is_choice, "path", target, f"no arrow from [{reading.words(source)}]"
+        )
+
+
+def _sends_numbers(reading: PanelReading, source: int, target: int) -> bool:
+    """Whether real numbers, and not only indices, flow from one box to another."""
+    evidence, todo = reading.evidence, list(reading.held[source])
+    for node in todo:
+        for reader, number in evidence.feeds[node]:
+            if "float" in (evidence.result((node, number)).dtype or ""):
+                if reader in reading.held[target]:
+                    return True
+                if reader in reading.hidden and reader not in todo:
+                    todo.append(reader)
+    return False
 
 
 def _crosses_border(reading: PanelReading, source: int, target: int) -> bool:

@@ -1,10 +1,12 @@
 """Checks of what boxes and frames say: names, shapes, counts, settings, parameters and FLOPs."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
+from itertools import groupby
 from math import prod
 
-from benchmarks.truth.evidence import SHAPE, has_shape, is_under, rounds_to
+from benchmarks.truth.evidence import SHAPE, has_shape, rounds_to
 from benchmarks.truth.reading import PanelReading
 from benchmarks.truth.settings import layer_settings
 
@@ -14,6 +16,7 @@ _NUMBER = r"([\d,.]+ ?[kMBGTPE]?)"
 def check_boxes(reading: PanelReading) -> None:
     for index, box in enumerate(reading.boxes):
         _check_shapes(reading, index)
+        _check_pattern(reading, box.remarks, box.repeat, index)
         if box.form == "pill" or not reading.ops(index):
             continue
         _check_costs(reading, index)
@@ -36,6 +39,7 @@ def _stated_shape(text: str) -> str:
 def _check_shapes(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
     if not box.results:
+        _check_unchanged(reading, index)
         return
     if box.form == "pill" and not box.nodes:
         inside = {*reading.owner, *reading.hidden}
@@ -46,7 +50,8 @@ def _check_shapes(reading: PanelReading, index: int) -> None:
         results = evidence.results(box.nodes)
     else:
         results = evidence.leaving(reading.ops(index))
-    for shape in filter(None, map(_stated_shape, box.results)):
+    texts = [text for line in box.results for text in line.split(", ")]
+    for shape in filter(None, map(_stated_shape, texts if box.form == "junction" else box.results)):
         holds = any(has_shape(result, shape) for result in results)
         reading.expect(holds, "shape", index, f"no tensor of {shape} leaves it")
     shape = _stated_shape(box.results[0])
@@ -58,9 +63,18 @@ def _check_shapes(reading: PanelReading, index: int) -> None:
             reading.expect(holds, "shape", index, f"{member} gives no {shape}")
 
 
+def _check_unchanged(reading: PanelReading, index: int) -> None:
+    """A card that states no shape says that it gives the one that the box before it states."""
+    before = [reading.boxes[source] for source in reading.incoming[index] if source < index]
+    shape = next((_stated_shape(box.results[0]) for box in before if box.results), "")
+    if shape and reading.boxes[index].form == "card":
+        holds = any(has_shape(r, shape) for r in reading.evidence.leaving(reading.ops(index)))
+        reading.expect(holds, "shape", index, f"it states no shape, but gives no {shape}")
+
+
 def _check_counts(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
-    times = box.repeat * reading.copies(box.frame)
+    times = box.repeat * reading.times(index)
     for name in box.title:
         kind, _, inner = name.text.partition(" ×")
         if kind not in evidence.classes or not name.symbol.endswith(kind):
@@ -69,8 +83,9 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if not count and kind == evidence.modules[""].type:
             # The model itself is one layer.
             holds = stated == 1 and sum(b.form != "pill" for b in reading.boxes) == 1
-        elif reading.is_occasional(index):
-            holds = 0 < count <= stated
+        elif " of every " in "".join(box.remarks[:1]):
+            # The pattern may stop part of the way through.
+            holds = abs(count - stated) < int(box.remarks[0].split()[1]) * box.repeat
         else:
             # A title of several names says that each of them is in every repeat.
             holds = count == stated if len(box.title) == 1 else count >= stated
@@ -83,9 +98,20 @@ def _check_counts(reading: PanelReading, index: int) -> None:
             reading.expect(count == int(stated), "count", index, f"it holds {count} {kind}")
 
 
+def _check_pattern(
+    reading: PanelReading, lines: Sequence[str], repeat: int, box: int | None
+) -> None:
+    """The counts in "3 dense, then 58 with experts" must be all the layers that there are."""
+    for line in lines:
+        if re.match(r"\d+ .*, then \d+ ", line):
+            count = sum(int(run.split()[0]) for run in line.split(", then "))
+            reading.expect(count == repeat, "count", box, f"{line!r} is said of {repeat}")
+
+
 def _check_frame(reading: PanelReading, index: int) -> None:
     frame, evidence = reading.panel.frames[index], reading.evidence
     inside = [i for i, box in enumerate(reading.boxes) if index in reading.frames(box.frame)]
+    _check_pattern(reading, frame.lines, frame.repeat, None)
     if frame.title not in evidence.classes or not inside:
         return
     ops = {op for box in inside for op in reading.ops(box)}
@@ -142,18 +168,28 @@ def _check_path(reading: PanelReading, index: int) -> None:
         reading.expect(holds, "name", index, f"{shape} is the shape of another layer")
 
 
+def _repeats(reading: PanelReading, index: int) -> list[list[str]]:
+    """A box's operations, parted by the repeat of its frames in which they ran."""
+    ops, order = reading.ops(index), reading.evidence.order
+    frames = [f for f in reading.frames(reading.boxes[index].frame) if reading.copies(f) > 1]
+    if not frames:
+        return [ops]
+    # A repeat ends where another box runs, or where the next of its outermost calls begins.
+    others = sorted(order[node] for node, box in reading.owner.items() if box != index)
+    runs = [list(run) for _, run in groupby(ops, lambda op: bisect(others, order[op]))]
+    calls = reading.evidence.outermost(reading.calls(index))
+    size = len(ops) // max(1, round(reading.times(index)))
+    even = [ops[start : start + size] for start in range(0, len(ops), max(1, size))]
+    return [*runs, *even, *(reading.evidence.ops_of[call] for call in calls)]
+
+
 def _check_costs(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
     ops = reading.ops(index)
-    # In a counted frame, a number is for all repeats, or for the one that the box names.
-    readings: list[Sequence[str]] = [ops]
-    if reading.copies(box.frame) > 1:
-        paths = [line for line in box.tooltip if line in evidence.modules]
-        parent = paths[0].rpartition(".")[0] if paths else ""
-        first = [op for op in ops if is_under(evidence.nodes[op].module, parent)]
-        readings += [first, ops[: len(ops) // reading.copies(box.frame)]]
-        readings += [evidence.ops_of[call] for call in evidence.outermost(reading.calls(index))[:1]]
+    # In a counted frame, a number is for one repeat unless it says "in all".
+    repeats = _repeats(reading, index)
     for line in [*(text for text, _ in box.details), *box.tooltip]:
+        readings = [ops] if line.endswith(" in all") else repeats
         if stated := re.match(rf"{_NUMBER} parameters?\b", line):
             counts = [evidence.count(evidence.read_by(each, reading.hidden)) for each in readings]
             # A weight may also be prepared outside the panel, where this cannot see what is hidden.

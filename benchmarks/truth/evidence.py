@@ -138,7 +138,8 @@ class Evidence:
         if name.startswith(("cat", "concat")):
             return node.outputs[0].shape in [self.result(t).shape for t in self.takes[op]]
         if re.fullmatch(r"i?(add|mul|div|truediv)", name):
-            return node.arguments.removesuffix(".0") == ("0" if "add" in name else "1")
+            is_unit = node.arguments.removesuffix(".0") == ("0" if "add" in name else "1")
+            return is_unit and not ("div" in name and node.facts.get("reflected"))
         return bool(node.inert or _MOVE.fullmatch(name))
 
     def held(self, path: str) -> set[str]:

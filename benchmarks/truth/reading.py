@@ -59,7 +59,16 @@ class PanelReading:
 
     def is_occasional(self, index: int) -> bool:
         """Whether a box says that it is in only some repeats of its frame."""
-        return bool(re.search(r"\b(only|in \d+ of|not in|except)\b", self.words(index)))
+        return self.times(index) < self.copies(self.boxes[index].frame)
+
+    def times(self, index: int) -> float:
+        """How many times its frames, and its own words on where it is, say that a box is there."""
+        box, every = self.boxes[index], self.copies(self.boxes[index].frame)
+        where = box.settings if box.form == "junction" else "".join(box.remarks[:1])
+        if found := re.search(r"(?:^| )in (\d+) of every (\d+)$", where):
+            return every * int(found[1]) / int(found[2])
+        found = re.search(r"(?:^| )(?:only in the \w+|in the \w+ (\d+)|in (\d+) of \d+)$", where)
+        return int(found[1] or found[2] or 1) if found else every
 
     def readers(self, nodes: set[str]) -> set[int]:
         """The boxes that read what `nodes` make, directly or through hidden operations."""

@@ -13,7 +13,7 @@ from math import prod
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Node, Result
+from sphinx_modelgraph.graph import Graph, Node, Result
 from sphinx_modelgraph.request import ViewOptions
 
 #: Each word that `show` and `hide` take, and what a figure calls that kind of plumbing.
@@ -227,7 +227,7 @@ class Plumbing:
         """The kind of an operation that hands on its operand's values unchanged, or ""."""
         flow, node = self.flow, self.flow.nodes[op]
         name = plain_name(node.op)
-        if _is_neutral(node):
+        if _is_neutral(node) and (name in ("add", "mul") or has_operand_order(flow.graph)):
             return KINDS["copies"]
         if name not in _MOVES and JUNCTIONS.get(name) != "concat":
             return ""
@@ -305,9 +305,22 @@ def reads_data(node: Node) -> bool:
     return is_number and name in ("item", "tolist", "bool", "int", "float", "index", "numpy")
 
 
+def is_reflected(node: Node) -> bool:
+    """Whether an operation has a number on its left, as `1 - x` does."""
+    if node.opcode:
+        return bool(re.match(r"-?\d", node.arguments))
+    return bool(node.facts.get("reflected")) or plain_name(node.op) == "rsub"
+
+
+def has_operand_order(graph: Graph) -> bool:
+    """Whether a trace tells `1 - x` from `x - 1`. The eager tracer's first revision did not."""
+    return graph.revision > 0 or graph.tracer != "eager"
+
+
 def _is_neutral(node: Node) -> bool:
     """Whether an operation adds zero, or multiplies or divides by one."""
-    return node.arguments.removesuffix(".0") == _NEUTRAL.get(plain_name(node.op))
+    is_unit = node.arguments.removesuffix(".0") == _NEUTRAL.get(plain_name(node.op))
+    return is_unit and not is_reflected(node)
 
 
 def _is_real(result: Result) -> bool:

@@ -99,6 +99,8 @@ def test_the_options_take_the_name_of_every_kind():
         (lambda m, x: x * m.w[0], "× w[0]"),
         (lambda m, x: m.w.exp() / x, "exp(w) ÷"),
         (lambda m, x: 1 - x, "1 −"),
+        (lambda m, x: 1 / x, "1 ÷"),
+        (lambda m, x: x * (1 - m.w), "× (1 − w)"),
         (lambda m, x: x - 1, "− 1"),
         (lambda m, x: x + m.w.sigmoid().sigmoid().sigmoid().sigmoid().sigmoid(), "+ f(w)"),
         (lambda m, x: x * x, "x²"),

@@ -12,7 +12,14 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, is_part, move_of
+from sphinx_modelgraph.analysis.plumbing import (
+    Content,
+    Plumbing,
+    has_operand_order,
+    is_part,
+    is_reflected,
+    move_of,
+)
 from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.text import listed, shape_text, short_path, shortened
@@ -22,10 +29,9 @@ _LONGEST = 34
 _MOST_STEPS = 12
 _INFIX = {
     **{name: sign for name, sign in JUNCTIONS.items() if len(sign) == 1},
-    **{"rdiv": "÷", "rtruediv": "÷", "matmul": "@", "mm": "@", "bmm": "@"},
+    **{"pow": "^", "matmul": "@", "mm": "@", "bmm": "@"},
     **{"eq": "=", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"},
 }
-_REFLECTED = ("rsub", "rdiv", "rtruediv")
 _PREFIX = {"neg": "−", "bitwise_not": "not ", "logical_not": "not ", "invert": "not "}
 _TRANSPOSES = ("transpose", "t", "m_t", "permute", "swapaxes", "movedim")
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -58,20 +64,21 @@ class Operands:
         """
         op = item.ops[0]
         node, sources = self.flow.nodes[op], self._sources[op]
-        name = plain_name(node.op)
-        sign = JUNCTIONS[name]
+        sign = JUNCTIONS[plain_name(node.op)]
         if len(item.ops) == 1 and (alone := self._with_itself(op, sign)):
             return alone
         terms = self._asides(item.ops)
         others = [term.closed if sign in "−×÷" else term.text for term in terms]
         if len(sign) == 1 and len(sources) == 1 and (number := _number(node)):
+            if self._lacks_order(node):
+                return sign, " ".join(["with 1", *others])
             if terms:
-                return _infix(name, terms[0], _Term(number)).text, ""
+                return _infix(node, terms[0], _Term(number)).text, ""
             others = [number]
         if sign in "−÷" and len(others) == 2:
             return f" {sign} ".join(others), ""
         comes_first = len(sources) > 1 and self._aside(sources[0], node.module) is not None
-        if others and (name in _REFLECTED or (sign in "−÷" and comes_first)):
+        if others and sign in "−÷" and (comes_first or is_reflected(node)):
             return f"{others[0]} {sign}", _variation(node)
         return sign, " ".join(filter(None, [listed(others, 2), _variation(node)]))
 
@@ -82,6 +89,8 @@ class Operands:
         arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
         if plain_name(node.op) == "getitem":
             arguments = _index_text(node) if title == "slice" else ""
+        elif is_reflected(node) and plain_name(node.op) == "pow":
+            arguments = f"{_number(node)} ^ x"
         weights = (outlet for outlet in self._sources[op] if self._is_learned(outlet))
         if weight := next(weights, None):
             return title, f"weight {shape_text(self.flow.result(weight))}"
@@ -130,6 +139,11 @@ class Operands:
             if edge.kind == "tensor" and flow.nodes[source].kind != "saved":
                 sources[flow.position[edge.target]].append((source, edge.output))
         return sources
+
+    def _lacks_order(self, node: Node) -> bool:
+        """Whether an operation may be `1 - x` or `1 / x`, and the trace is too old to tell."""
+        is_one = JUNCTIONS.get(plain_name(node.op)) in ("−", "÷") and _number(node) == "1"
+        return is_one and not has_operand_order(self.flow.graph)
 
     def _is_stored(self, index: int) -> bool:
         kind = self.flow.nodes[index].kind
@@ -197,6 +211,8 @@ class Operands:
             return _Term(_stored_name(node, here))
         if index not in self.plumbing.reasons:
             return _Term(node.name if node.kind == "input" else "x")
+        if self._lacks_order(node):
+            return None
         if not sources:
             return _Term("positions" if plain_name(node.op) == "arange" else _UNNAMED)
         move = move_of(node)
@@ -263,22 +279,22 @@ def operation_title(flow: Flow, op: int) -> str:
 def _applied(node: Node, terms: list[_Term]) -> _Term:
     """An operation on the formulas of its operands."""
     name, number = plain_name(node.op), _number(node)
-    if name in _INFIX and len(terms) + bool(number) == 2 and not _variation(node):
-        return _infix(name, *(terms if len(terms) == 2 else (terms[0], _Term(number))))
-    if name == "square" or (name == "pow" and number == "2"):
+    if name == "square" or (name == "pow" and number == "2" and not is_reflected(node)):
         return _Term(f"{terms[0].closed}²", is_computed=True)
+    if name in _INFIX and len(terms) + bool(number) == 2 and not _variation(node):
+        return _infix(node, terms[0], terms[1] if terms[1:] else _Term(number))
     if name in _PREFIX:
         return _Term(_PREFIX[name] + terms[0].closed, True, True)
     if name == "getitem":
         indices = ", ".join(term.text for term in terms[1:])
         return _Term(f"{terms[0].closed}[{indices}]", is_computed=True)
-    words = [term.text for term in terms] + [number] * (name in ("pow", "rpow") and bool(number))
+    words = [term.text for term in terms]
     return _Term(f"{JUNCTIONS.get(name, name)}({', '.join(words)})", is_computed=True)
 
 
-def _infix(name: str, left: _Term, right: _Term) -> _Term:
-    sign = _INFIX[name]
-    if name in _REFLECTED:
+def _infix(node: Node, left: _Term, right: _Term) -> _Term:
+    sign = _INFIX[plain_name(node.op)]
+    if is_reflected(node):
         left, right = right, left
     texts = (left.text, right.text) if sign == "+" else (left.closed, right.closed)
     return _Term(f" {sign} ".join(texts), True, True)
