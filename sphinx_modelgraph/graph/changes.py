@@ -7,6 +7,7 @@ from string import digits
 from typing import Literal
 
 from sphinx_modelgraph.graph.pairing import Pairing
+from sphinx_modelgraph.graph.parts import Part
 
 #: "changed" is another class, setting or weight. "recounted" is another number of like blocks.
 ChangeKind = Literal["added", "removed", "changed", "renamed", "recounted", "rewired"]
@@ -23,7 +24,8 @@ class Change:
     #: Ids of the nodes that it touches, in the old graph and in the new one.
     old_nodes: tuple[str, ...] = ()
     new_nodes: tuple[str, ...] = ()
-    #: The parts that it is about. There are none for a module that does not run, or an output.
+    #: The parts that it is about. There are none for an output, for a module that does not run,
+    #: or where only the border of a module is wired differently.
     pairings: tuple[Pairing, ...] = ()
     #: It lies inside a module whose class changed, and the text names only that.
     is_detail: bool = False
@@ -47,6 +49,17 @@ def relabelled(old: str, new: str) -> str:
     ]
     rest = ["…"] * (len(changes) < len(was | now))
     return f"{kind}({', '.join(changes + rest)})"
+
+
+def weights_change(old: Part, new: Part) -> str:
+    """How a module's own parameters differ: "20 parameters → 20 parameters, 16 frozen"."""
+    return f"{_weights(old)} → {_weights(new)}"
+
+
+def _weights(part: Part) -> str:
+    frozen = sum(size for size, trainable in part.weights if not trainable)
+    total = f"{sum(size for size, _ in part.weights):,} parameters"
+    return f"{total}, {frozen:,} frozen" if frozen else total
 
 
 def settings_of_label(label: str) -> dict[str, str]:

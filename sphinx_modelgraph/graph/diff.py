@@ -6,10 +6,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.graph.changes import Change, ChangeKind, change_lines, relabelled
+from sphinx_modelgraph.graph.changes import (
+    Change,
+    ChangeKind,
+    change_lines,
+    relabelled,
+    weights_change,
+)
 from sphinx_modelgraph.graph.model import Graph, Node
 from sphinx_modelgraph.graph.pairing import Pairing, pair_parts
-from sphinx_modelgraph.graph.parts import Part, parts_of
+from sphinx_modelgraph.graph.parts import parts_of
 from sphinx_modelgraph.graph.rewiring import Rewiring
 
 _MOST_LINES = 25
@@ -104,7 +110,7 @@ def _changes(pairing: Pairing, rewired: dict[Pairing, list[Change]]) -> Iterator
     if old.label != new.label:
         yield _change("changed", new.path, relabelled(old.label, new.label), pairing)
     elif old.weights != new.weights:
-        yield _change("changed", new.path, f"{_weights(old)} → {_weights(new)}", pairing)
+        yield _change("changed", new.path, weights_change(old, new), pairing)
     if old.is_layer and new.is_layer and old.label != new.label:
         return
     inner = _inner_changes(pairing, rewired)
@@ -124,7 +130,8 @@ def _inner_changes(pairing: Pairing, rewired: dict[Pairing, list[Change]]) -> It
         ]
         recounted.update(extra)
         place = ".".join(filter(None, [path, name.rpartition(".")[0]]))
-        yield _change("recounted", place, f"{type} ×{before} → ×{after}", *extra)
+        if extra:
+            yield _change("recounted", place, f"{type} ×{before} → ×{after}", *extra)
     for child in children:
         if child.old and child.new:
             yield from _changes(child, rewired)
@@ -136,19 +143,13 @@ def _inner_changes(pairing: Pairing, rewired: dict[Pairing, list[Change]]) -> It
     elif pairing.old and children and not pairing.is_reordered:
         is_paired = all(child.old and child.new for child in children)
         if is_paired and pairing.old.wiring != pairing.part.wiring:
-            yield _change("rewired", path, _REWIRED, pairing)
+            yield Change("rewired", path, _REWIRED)
 
 
 def _change(kind: ChangeKind, path: str, text: str, *pairings: Pairing) -> Change:
     old = tuple(node for pairing in pairings if pairing.old for node in pairing.old.nodes)
     new = tuple(node for pairing in pairings if pairing.new for node in pairing.new.nodes)
     return Change(kind, path, text, old, new, pairings)
-
-
-def _weights(part: Part) -> str:
-    frozen = sum(size for size, trainable in part.weights if not trainable)
-    total = f"{sum(size for size, _ in part.weights):,} parameters"
-    return f"{total}, {frozen:,} frozen" if frozen else total
 
 
 def _repeat_counts(pairings: list[Pairing]) -> dict[tuple[str, str], tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Which part of an old run is which part of a new one."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -15,7 +16,9 @@ _KEYS: tuple[Callable[[Part], Hashable], ...] = (
     lambda part: part.path if part.is_module else part,
 )
 # Two classes are one block under two names if this share of their children's names agree.
-_ALIKE = 0.8
+# Fewer will do if the names end in the same word, as "LlamaAttention" and "Qwen3Attention" do.
+_ALIKE, _KIN = 0.8, 0.5
+_LAST_WORD = re.compile(r"[A-Z]*[^A-Z]*$")
 
 
 @dataclass(eq=False)
@@ -66,7 +69,8 @@ def _child_pairs(pairing: Pairing) -> list[_Pair]:
         before, after = ({c.name or c.type for c in part.children} for part in (old, new))
         modules = [{c.name for c in part.children if c.is_module} for part in (old, new)]
         before, after = modules if any(modules) else (before, after)
-        if len(before & after) < _ALIKE * len(before | after):
+        is_kin = _LAST_WORD.findall(old.type) == _LAST_WORD.findall(new.type)
+        if len(before & after) < (_KIN if is_kin else _ALIKE) * len(before | after):
             return []
     return _paired(old.children, new.children, _KEYS)
 

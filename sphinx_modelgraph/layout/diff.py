@@ -35,9 +35,11 @@ def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
         if figure := _fitting(DiffPlan(findings, subject, told, short_run)):
             return figure
     closed = set(subject.walk())
-    plan = DiffPlan(findings, subject, closed, short_run=1)
-    figure = _fitting(plan)
-    if figure is None:
+    for by_list in (False, True):
+        plan = DiffPlan(findings, subject, closed, short_run=1, by_list=by_list)
+        if figure := _fitting(plan):
+            break
+    else:
         return _chunked(findings, subject, closed, len(plan.pieces))
     tried = set(told)
     for _ in range(_MOST_TRIES):
@@ -46,7 +48,7 @@ def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
         if not left:
             break
         tried.add(block := max(left, key=lambda pairing: len(pairing.part.nodes)))
-        wider = DiffPlan(findings, subject, closed - {block}, short_run=1)
+        wider = DiffPlan(findings, subject, closed - {block}, short_run=1, by_list=by_list)
         if opened := _fitting(wider):
             plan, figure, closed = wider, opened, closed - {block}
     return figure
@@ -58,7 +60,7 @@ def _told_in_words(findings: Findings) -> set[Pairing]:
         pairing
         for pairing in findings.mechanisms
         if len(findings.within[pairing]) <= 4
-        and all(c.kind == "changed" and not c.is_detail for c in findings.within[pairing])
+        and all(c.kind == "changed" for c in findings.within[pairing])
     }
 
 
@@ -80,9 +82,9 @@ def _chunked(
     chunk = 1
     while chunk < count:
         chunk = ceil(chunk * 1.4)
-        if figure := _fitting(DiffPlan(findings, subject, closed, 1, chunk)):
+        if figure := _fitting(DiffPlan(findings, subject, closed, 1, True, chunk)):
             return figure
-    return merged_figure(DiffPlan(findings, subject, closed, 1))
+    return merged_figure(DiffPlan(findings, subject, closed, 1, True))
 
 
 def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:

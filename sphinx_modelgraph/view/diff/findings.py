@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph.changes import Change
 from sphinx_modelgraph.graph.diff import Comparison
@@ -46,6 +47,8 @@ class Findings:
         self.contexts = [ViewContext(graph, replace(view, focus="")) for graph in graphs]
         #: The ids of each graph's plumbing.
         self.hidden = [{c.flow.nodes[op].id for op in c.plumbing.reasons} for c in self.contexts]
+        #: The ids of each graph's nodes that carry data on to an output.
+        self.data = [_data_nodes(context) for context in self.contexts]
         self.mechanisms = mechanism_changes(comparison)
         self.marked, self.minor = self._sorted(comparison.changes)
         #: The changes to a part itself, and those to it and all below it.
@@ -75,6 +78,10 @@ class Findings:
     def has_marks_inside(self, pairing: Pairing) -> bool:
         """Whether opening a part that is on both sides would show a change."""
         is_block = pairing.old and pairing.new and not pairing.new.is_layer
+        # The settings of a module that holds no other explain what its operations do differently.
+        is_told = any(change.kind == "changed" for change in self.own.get(pairing, ()))
+        if is_told and not any(child.part.is_module for child in pairing.children):
+            return False
         return bool(is_block) and any(map(self._has_marks, pairing.children))
 
     def is_plumbing(self, pairing: Pairing) -> bool:
@@ -125,7 +132,7 @@ class Findings:
         return alike >= _RELATED * min(len(root.old.nodes), len(root.new.nodes))
 
     def _sorted(self, changes: Iterable[Change]) -> tuple[list[Change], list[Change]]:
-        placed = [change for change in changes if change.pairings or change.kind == "rewired"]
+        placed = [change for change in changes if change.old_nodes or change.new_nodes]
         names = {change for change in placed if self._only_renames_class(change)}
         plumbing = {change for change in placed if self._only_moves_data(change)}
         major = [change for change in placed if change not in names and change not in plumbing]
@@ -135,7 +142,13 @@ class Findings:
         is_resized = len(set(map(tuple, inputs))) > 1
         minor = names if causes else set()
         minor |= {c for c in plumbing if is_resized or _holder(c.pairings[0]) in explained}
+        minor |= {c for c in plumbing if causes and not self._carries_data(c)}
         return [c for c in placed if c not in minor], [c for c in placed if c in minor]
+
+    def _carries_data(self, change: Change) -> bool:
+        """Whether plumbing lies between the input and the output, and not on a cache or a mask."""
+        sides = zip(self.data, (change.old_nodes, change.new_nodes), strict=True)
+        return any(not data.isdisjoint(nodes) for data, nodes in sides)
 
     def _only_moves_data(self, change: Change) -> bool:
         is_loose = change.pairings and not any(each.part.is_module for each in change.pairings)
@@ -149,6 +162,11 @@ class Findings:
         is_same = old.label.removeprefix(old.type) == new.label.removeprefix(new.type)
         is_same = is_same and old.weights == new.weights and old.type != new.type
         return is_same and not (new.is_layer and old.children[0].label != new.children[0].label)
+
+
+def _data_nodes(context: ViewContext) -> set[str]:
+    nodes = zip(context.flow.nodes, context.plumbing.needed, context.plumbing.content, strict=True)
+    return {node.id for node, is_needed, content in nodes if is_needed and content == Content.DATA}
 
 
 def _holder(operation: Pairing) -> Pairing | None:

@@ -13,7 +13,7 @@ from sphinx_modelgraph.view.diff.arrows import merged_arrows
 from sphinx_modelgraph.view.diff.ends import End, border_ends, model_ends
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of
 from sphinx_modelgraph.view.diff.plan import DiffPlan, Enclosure, Piece
-from sphinx_modelgraph.view.diff.wording import DiffWording, from_to
+from sphinx_modelgraph.view.diff.wording import DiffWording, from_to, signed
 from sphinx_modelgraph.view.figure import Arrow, Figure, Name, Panel, Style
 from sphinx_modelgraph.view.wording.text import count_text, listed, plural, short_path, shortened
 
@@ -82,11 +82,13 @@ def parameter_summary(before: int, after: int) -> str:
     """Such as "11.2M → 13.6M parameters (+21%)"."""
     if before == after:
         return f"{count_text(after)} parameters"
-    texts = count_text(before), count_text(after)
-    texts = (f"{before:,}", f"{after:,}") if texts[0] == texts[1] else texts
-    share = 100 * abs(after - before) / before if before else 0
-    percent = f" ({'+' if after > before else '−'}{share:,.{int(share < 10)}f}%)"
-    return f"{texts[0]} → {texts[1]} parameters{percent * (share >= 0.05)}"
+    old, new = count_text(before), count_text(after)
+    if old == new or not before:
+        return f"{new} parameters ({signed(after - before)})"
+    share = 100 * abs(after - before) / before
+    return (
+        f"{old} → {new} parameters ({'+' if after > before else '−'}{share:,.{int(share < 10)}f}%)"
+    )
 
 
 def _arrows(plan: DiffPlan, inputs: Sequence[End], outputs: Sequence[End]) -> list[Arrow]:
@@ -104,9 +106,13 @@ def _arrows(plan: DiffPlan, inputs: Sequence[End], outputs: Sequence[End]) -> li
 
 
 def _joints(plan: DiffPlan, arrows: Sequence[Arrow], start: int) -> set[Piece]:
-    """The pieces after which a changed arrow leaves, or before which one arrives."""
-    numbers = {n for arrow in arrows if arrow.emphasis for n in (arrow.source, arrow.target - 1)}
-    return {piece for number, piece in enumerate(plan.pieces, start) if number in numbers}
+    """The pieces after which a changed arrow leaves, or before which one arrives from afar."""
+    pieces = dict(enumerate(plan.pieces, start))
+    marked = {number for number, piece in pieces.items() if piece.is_marked}
+    changed = [arrow for arrow in arrows if arrow.emphasis]
+    ends = {arrow.source for arrow in changed}
+    ends |= {arrow.target - 1 for arrow in changed if arrow.source not in marked}
+    return {pieces[number] for number in ends & pieces.keys()}
 
 
 def _enclosures(pieces: Sequence[Piece]) -> list[Enclosure]:

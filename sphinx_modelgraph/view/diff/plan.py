@@ -48,14 +48,16 @@ class Piece:
 class DiffPlan:
     """The boxes of the inside of `subject`, with the modules in `closed` left as one box each.
 
-    Up to `short_run` unchanged neighbours keep a box each if one is a junction. With a `chunk` above 1, that many
-    neighbours share a box, changed or not.
+    Up to `short_run` unchanged neighbours keep a box each if one is a junction. With `by_list`, the
+    blocks of a list share a box however they changed. With a `chunk` above 1, that many neighbours
+    of any kind share one.
     """
 
     findings: Findings
     subject: Pairing
     closed: Collection[Pairing] = ()
     short_run: int = 2
+    by_list: bool = False
     chunk: int = 1
     pieces: list[Piece] = field(init=False, default_factory=list)
     #: The closed modules that could be opened, and the open ones that could be closed.
@@ -148,6 +150,7 @@ class DiffPlan:
         may_open = not (scope and scope.collapsed) and not (
             isinstance(limit, int) and depth >= limit
         )
+        may_open = may_open and not (self.by_list and len(members) > 1)
         if not is_open and may_open and findings.has_marks_inside(first):
             is_open = first not in self.closed
             (self.opened if is_open else self.openable).append(first)
@@ -203,9 +206,11 @@ class DiffPlan:
         part = pairing.part
         if self._is_edited(pairing) or self._is_asked_for(pairing):
             return pairing
+        is_block = _is_numbered(pairing) and not part.is_layer
+        if self.by_list and is_block and pairing.old and pairing.new:
+            return pairing.parent, part.type
         if pairing.old and pairing.new and self.findings.is_marked(pairing):
             return self.findings.signature(pairing)
-        is_block = _is_numbered(pairing) and len(part.children) > 1
         return bool(pairing.old), bool(pairing.new), part.type if is_block else part.content
 
 
@@ -219,7 +224,7 @@ def typical_member(members: Sequence[Twins]) -> Twins:
 def _model_for(pairings: list[Pairing], index: int) -> Pairing:
     """For a block that only one list has, the nearest like it that both have; else itself."""
     extra = pairings[index]
-    if (extra.old and extra.new) or not extra.part.is_numbered_block:
+    if (extra.old and extra.new) or extra.part.is_layer or not _is_numbered(extra):
         return extra
     side = NEW if extra.new else OLD
     for neighbours in (reversed(pairings[:index]), pairings[index + 1 :]):

@@ -6,7 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.graph import Module
-from sphinx_modelgraph.graph.changes import Change, change_lines, path_pattern, settings_of_label
+from sphinx_modelgraph.graph.changes import (
+    Change,
+    change_lines,
+    path_pattern,
+    settings_of_label,
+    weights_change,
+)
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.graph.parts import Part
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
@@ -36,6 +42,8 @@ _POSITIONAL = (
     "embedding_dim",
     "input_size",
     "hidden_size",
+    "num_features",
+    "normalized_shape",
 )
 
 
@@ -200,33 +208,43 @@ class DiffWording:
         texts = []
         for side, flow in enumerate(self._flows):
             nodes = nodes_of((twins[0] for twins in piece.members), side)
-            shown = [node for node in nodes if node not in self._findings.hidden[side]] or nodes
+            shown = [node for node in nodes if node in self._findings.data[side]] or nodes
             last = flow.result((flow.position[shown[-1]], 0)) if shown else None
             texts.append(result_text(last, details) if last else "")
         return shortened(from_to(*texts), 60)
 
     def _lines(self, piece: Piece) -> list[str]:
-        """What changed in a box: first in the words of its mechanisms, then layer by layer."""
+        """What changed in a box: its mechanisms, what was added or removed, and then settings."""
         findings = self._findings
-        members = [typical_member(piece.members)] if piece.is_repeat else piece.members
-        lines = list(self._own_lines(members[0][0])) if piece.is_repeat else []
-        outer = members[0][0].part.path if piece.is_repeat else ""
-        inner = [p for twins in members for p in twins[0].walk()][piece.is_repeat :]
-        lines += (words for pairing in inner for words in findings.mechanisms.get(pairing, ()))
+        lines: list[str] = []
         places: dict[tuple[str, str], list[str]] = {}
-        for pairing in inner:
-            path = pairing.part.path.removeprefix(outer).removeprefix(".")
-            for change in findings.own.get(pairing, ()):
-                if change.kind == "recounted":
-                    place = change.path.removeprefix(outer).removeprefix(".")
-                    places["", change.text] = [place]
-                    continue
-                sign = SIGNS[change.kind] if change.kind in ("added", "removed") else ""
-                for text in [pairing.part.type] if sign else self._told(change, is_inner=True):
-                    places.setdefault((sign, text), []).append(path)
-        for (sign, text), paths in places.items():
-            lines.append(f"{sign}{_places(paths)}: {text}" if any(paths) else f"{sign}{text}")
+        for first, *_ in piece.members:
+            outer = first.part.path if piece.is_repeat else ""
+            lines += self._own_lines(first) if piece.is_repeat else ()
+            is_told = piece.is_repeat and not findings.has_marks_inside(first)
+            is_told = is_told and bool(findings.own.get(first))
+            for pairing in list(first.walk())[piece.is_repeat :] if not is_told else ():
+                lines += findings.mechanisms.get(pairing, ())
+                for change in findings.own.get(pairing, ()):
+                    place = change.path if change.kind == "recounted" else pairing.part.path
+                    for key in self._inner_words(change, pairing):
+                        places.setdefault(key, []).append(relative_path(place, outer))
+        is_crowded = len(set(lines)) + len(places) > _MOST_LINES
+        for (sign, text), paths in sorted(places.items(), key=lambda place: not place[0][0]):
+            if sign:
+                lines.append(f"{sign}{text} ({_places(paths)})" if any(paths) else sign + text)
+            elif is_crowded and len(set(paths)) > 1 and "×" not in text:
+                lines.append(f"{text} in {len(set(paths))} layers")
+            else:
+                lines.append(f"{_places(paths)}: {text}" if any(paths) else text)
         return lines
+
+    def _inner_words(self, change: Change, pairing: Pairing) -> list[tuple[str, str]]:
+        """A change deep in a box, each line with its sign if a part came or went."""
+        if change.kind in ("added", "removed"):
+            return [(SIGNS[change.kind], pairing.part.type)]
+        texts = [change.text] if change.kind == "recounted" else self._told(change, is_inner=True)
+        return [("", text) for text in texts]
 
     def _own_lines(self, pairing: Pairing) -> Iterator[str]:
         yield from self._findings.mechanisms.get(pairing, ())
@@ -244,13 +262,18 @@ class DiffWording:
         if change.kind == "renamed":
             outer = pairing.parent.old.path if pairing.parent and pairing.parent.old else ""
             return [f"renamed from {old.path.removeprefix(outer).removeprefix('.')}"]
-        if old.type != new.type:
+        if old.type != new.type and (new.is_layer or not pairing.children):
             if is_inner:
                 return [f"{old.type} → {new.type}"]
             holds = listed((child.type for child in new.children), 3)
             return [f"of {holds}"] * (new.type in CONTAINERS)
-        if old.label == new.label:
-            return [change.text]
+        if old.label.removeprefix(old.type) == new.label.removeprefix(new.type):
+            is_renamed = old.weights == new.weights
+            return (
+                [f"{old.type} → {new.type}"] * is_inner
+                if is_renamed
+                else [weights_change(old, new)]
+            )
         before, after = self._named_settings(old, OLD), self._named_settings(new, NEW)
         lines = [
             f"{name} {before.get(name, 'unset')} → {after.get(name, 'unset')}".strip()
