@@ -124,7 +124,9 @@ class _Completion:
                     return _stating(traced, "input", as_typed(inputs))
                 except TraceError as error:
                     errors.append((inputs, error))
-        account = f"With '{as_typed(errors[0][0])}', {errors[0][1]}" if errors else search.account()
+        account = search.account()
+        if errors and f"'{as_typed(errors[0][0])}', which" not in account:
+            account = f"{account}\nWith '{as_typed(errors[0][0])}', {errors[0][1]}".strip()
         raise InputNotFound(
             f"No input could be worked out for {name}, so it needs the option 'input'.\n{account}\n"
             "Add its shape, such as ':input: B,3,224,224' (--input on the command line), or give "

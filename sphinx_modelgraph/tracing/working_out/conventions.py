@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
 _COUNT = "(n|nb|num|number_of)_?"
-_CHANNELS = rf"(in|input|audio|image|img)_?(channels?|chans?|ch|nc)|{_COUNT}(input_)?(channels|chans)|c_in"
+_CHANNELS = (
+    rf"(in|input|audio|image|img)_?(channels?|chans?|ch|nc)|{_COUNT}(input_)?(channels|chans)|c_in"
+)
 _IMAGE_SIZE = "(input_)?(image|img)_(size|shape)|(sample|crop|roi|spatial)_size|input_resolution"
 _LENGTH = rf"{_COUNT}(times|samples|timesteps)|seq(uence)?_len(gth)?|context_length|input_length"
 _FEATURES = rf"(in|input)_?(features|feats|dims?|size)|{_COUNT}(features?|inputs)|(d|dim)_in(put)?"

@@ -1,5 +1,6 @@
 """A guess at a model's input: a form for each parameter, and a size for each role in the forms."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -39,6 +40,11 @@ class Guess:
     def reformed(self, forms: Mapping[str, str]) -> "Guess":
         """The same sizes, with some forms changed."""
         return replace(self, forms={**self.forms, **forms})
+
+    def fixed(self, parameter: str, sizes: Mapping[str, int]) -> "Guess":
+        """The same, with sizes that hold for `parameter` alone."""
+        form = re.sub(r"\w+", lambda word: str(sizes.get(word[0], word[0])), self.forms[parameter])
+        return self.reformed({parameter: form})
 
     def inputs(self, names: Mapping[str, str] | None = None) -> Inputs:
         """The input. `names` has a name for each role that is to keep one, beside B and T."""

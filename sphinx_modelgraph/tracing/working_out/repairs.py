@@ -9,11 +9,12 @@ from torch import nn
 
 from sphinx_modelgraph.tracing.working_out.declarations import Declarations
 from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
-from sphinx_modelgraph.tracing.working_out.layers import demand_of
+from sphinx_modelgraph.tracing.working_out.layers import Demand, demand_of
 
 #: Sizes that authors choose, preferred where an estimate comes close to one.
 _ROUND_SIZES = (8, 16, 28, 32, 48, 64, 84, 96, 112, 128, 160, 192, 224, 256, 299, 320, 384, 512)
 _MOST_ELEMENTS = 2**27
+_SHORTEST_SIDE = 5
 _TOO_SMALL = re.compile(
     r"too (small|short)|greater than actual input|more than 1 (value|spatial)|maximum size for"
     r"|padding size should be less|smaller than kernel|at least \d|non-zero|expected 0 < n_fft",
@@ -49,10 +50,7 @@ class Repairs:
 
     def of(self, guess: Guess, setback: Setback) -> Iterator[Guess]:
         """Guesses that might get past `setback`, the likeliest first."""
-        for repaired in self._candidates(guess, setback):
-            shapes = (shape for name in repaired.forms for shape in repaired.shapes(name))
-            if all(0 < math.prod(shape) <= _MOST_ELEMENTS for shape in shapes):
-                yield repaired
+        return filter(_is_plausible, self._candidates(guess, setback))
 
     def _candidates(self, guess: Guess, setback: Setback) -> Iterator[Guess]:
         demand, shape = demand_of(setback.layer), setback.shape
@@ -61,20 +59,15 @@ class Repairs:
                 factor = 4 if len(roles) == 1 else 2
                 yield guess.resized({role: factor * guess.sizes[role] for role in roles})
             return
-        if demand and demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
-            yield from self._reconciled(guess, shape[demand.axis], demand.size, setback.layer)
         if demand:
-            # A layer that was given an input as it came says which form that input should have.
-            reached = [name for name in guess.forms if shape in guess.shapes(name)]
-            sizes = {demand.role: demand.size} if demand.size else {}
-            for name in reversed(reached if len(guess.forms) > 1 else ()):
-                form = demand.forms[0]
-                yield guess.reformed({name: form.replace(demand.role or "?", str(demand.size))})
-            if reached:
-                yield guess.reformed(dict.fromkeys(reached, demand.forms[0])).resized(sizes)
+            yield from _reformed_for(guess, demand, shape, only_misfits=True)
+            if demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
+                yield from self._reconciled(guess, shape[demand.axis], demand.size, setback.layer)
+            yield from _reformed_for(guess, demand, shape, only_misfits=False)
             return
         if pair := _DISAGREEMENT.search(setback.message):
             one, other = (int(number) for number in pair.groups() if number)
+            yield from _scaled_alone(guess, one, other)
             yield from self._reconciled(guess, one, other, setback.progress)
             if not pair["came"]:
                 yield from self._reconciled(guess, other, one, setback.progress)
@@ -101,6 +94,39 @@ class Repairs:
             seen[guess.sizes[family[0]]] = got
             for size in _estimates(seen, guess.sizes[family[0]], wanted, len(family)):
                 yield guess.resized(dict.fromkeys(family, size))
+
+
+def _reformed_for(
+    guess: Guess, demand: Demand, shape: tuple[int, ...], only_misfits: bool
+) -> Iterator[Guess]:
+    """A layer that was given an input just as it came says which form that input should have."""
+    reached = [name for name in guess.forms if shape in guess.shapes(name)]
+    if only_misfits:
+        reached = [name for name in reached if guess.forms[name] not in demand.forms]
+    form = demand.forms[0]
+    for name in reversed(reached if len(guess.forms) > 1 else ()):
+        yield guess.reformed({name: form}).fixed(name, {demand.role: demand.size})
+    if reached:
+        sizes = {demand.role: demand.size} if demand.size else {}
+        yield guess.reformed(dict.fromkeys(reached, form)).resized(sizes)
+
+
+def _scaled_alone(guess: Guess, one: int, other: int) -> Iterator[Guess]:
+    """Of two inputs that had one size, one may be meant to be a multiple of the other."""
+    factor, rest = divmod(max(one, other), min(one, other) or 1)
+    for family in families(guess) if factor > 1 and not rest else ():
+        sharing = [name for name, form in guess.forms.items() if family[0] in form]
+        for name in reversed(sharing if len(sharing) > 1 else ()):
+            yield guess.fixed(name, {role: factor * guess.sizes[role] for role in family})
+
+
+def _is_plausible(guess: Guess) -> bool:
+    """Many models happen to run on an image of two pixels, which would mislead a reader."""
+    shapes = (shape for name in guess.forms for shape in guess.shapes(name))
+    sides = (guess.sizes[role] for family in families(guess) if len(family) > 1 for role in family)
+    return all(0 < math.prod(shape) <= _MOST_ELEMENTS for shape in shapes) and all(
+        side >= _SHORTEST_SIDE for side in sides
+    )
 
 
 def families(guess: Guess) -> list[list[str]]:

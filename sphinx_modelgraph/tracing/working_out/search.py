@@ -65,11 +65,11 @@ class InputSearch:
 
     def account(self) -> str:
         """What was tried, and how the input that got furthest failed."""
+        if not self._failures:
+            return ""
         texts = [f"'{as_typed(guess.inputs())}'" for guess, _, _ in self._failures[:_LISTED]]
         more = len(self._failures) - len(texts)
         tried = f"Tried {', '.join(texts)}{f' and {more} more' * (more > 0)}."
-        if not self._failures:
-            return ""
         guess, _, error = self._furthest()
         return f"{tried} With '{as_typed(guess.inputs())}', which got furthest, {error}"
 

@@ -41,7 +41,7 @@ def lenet():
         (nn.Sequential(nn.Embedding(9, 4), nn.LSTM(4, 4)), "int64[T,B]"),
         (nn.Transformer(8, 2, 1, 1, 8, batch_first=True), "B,T,8; B,T,8"),
         (lenet(), "B,1,32,32"),
-        (nn.Sequential(nn.Conv1d(3, 4, 9, 2), nn.Flatten(), nn.Linear(4 * 371, 2)), "B,3,749"),
+        (nn.Sequential(nn.Conv1d(3, 4, 9, 2), nn.Flatten(), nn.Linear(4 * 371, 2)), "B,3,750"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
