@@ -18,10 +18,9 @@ from sphinx_modelgraph.tracing.subjects.state import cycles_collected, isolated
 
 @dataclass(frozen=True)
 class Traced:
-    """A graph, and the names of the Python modules that its model is known to come from."""
+    """The result of a trace."""
 
     graph: Graph
-    modules: frozenset[str]
 
 
 class FallbackTracer:
@@ -138,7 +137,7 @@ class FallbackTracer:
     def _traced(self, attempt: Attempt) -> Traced:
         attempt = replace(attempt, inputs=self._inputs)
         try:
-            graph, modules = attempt.trace(self._sizes)
+            graph, _ = attempt.trace(self._sizes)
         except RunFailed as failure:
             if (other := gentler(attempt, failure)) is None:
                 raise
@@ -146,7 +145,7 @@ class FallbackTracer:
                 return self._traced(other)
             except RunFailed:
                 raise failure from failure.__cause__
-        return Traced(graph, frozenset((modules | self._recipe.modules) - {"__body__"}))
+        return Traced(graph)
 
 
 def gentler(attempt: Attempt, failure: RunFailed) -> Attempt | None:

@@ -4,8 +4,8 @@ import inspect
 
 from sphinx_modelgraph.errors import MissingArgumentsError, NotAModelError
 from sphinx_modelgraph.request import CallOf, TraceRequest, parse_target
+from sphinx_modelgraph.tracing.lookup import Resolver, could_be_model
 from sphinx_modelgraph.tracing.subjects.recipes import Construction, call_mismatch
-from sphinx_modelgraph.tracing.targets import Resolver, could_be_model
 
 
 def check_is_whole_model(request: TraceRequest) -> None:

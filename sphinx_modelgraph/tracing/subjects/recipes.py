@@ -14,10 +14,10 @@ from torch import nn
 
 from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError, suggest
 from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.tracing.lookup import Resolver, importing
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments
-from sphinx_modelgraph.tracing.targets import Resolver, importing
 
 _BODY_FILE = "<body>"
 
@@ -89,8 +89,6 @@ class Recipe:
     label: str
     #: A call, which may yet be completed, or else a function that returns the subject.
     source: Construction | Callable[[], Subject]
-    #: Python modules that the model is known to come from.
-    modules: set[str] = field(default_factory=set)
     #: The tensors that a Python caller gave for a model that is made by a call.
     arguments: Arguments | None = None
 
@@ -128,11 +126,11 @@ def _recipe(
 ) -> Recipe:
     _check_class(label, found)
     if isinstance(call, Name) and (isinstance(found, nn.Module) or not callable(found)):
-        return Recipe(label, lambda: Subject(_model(label, found), arguments), resolver.modules)
+        return Recipe(label, lambda: Subject(_model(label, found), arguments))
     _check_callable(label, found)
     args, kwargs = (call.args, call.kwargs) if isinstance(call, CallOf) else ((), {})
     construction = Construction(label, found, args, kwargs, resolver)
-    return Recipe(label, construction, resolver.modules, arguments)
+    return Recipe(label, construction, arguments)
 
 
 def body_recipe(body: str, scope: str) -> Recipe:
@@ -142,25 +140,18 @@ def body_recipe(body: str, scope: str) -> Recipe:
         code = compile(tree, _BODY_FILE, "exec")
     except (SyntaxError, ValueError) as error:
         raise RequestError(f"The Python body cannot be read: {error}.") from None
-    resolver = Resolver()
-    outer = vars(resolver.resolve(Name(scope))) if scope else {}
+    outer = vars(Resolver().resolve(Name(scope))) if scope else {}
     for statement in tree.body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             # If this fails it will again, or it needs a line of the body that comes before it.
             with suppress(ModelGraphError), importing("a module"):
                 exec(compile(ast.Module([statement], []), _BODY_FILE, "exec"), {})
-    resolver.modules.update(_imported(tree))
 
     def make() -> Subject:
         linecache.cache[_BODY_FILE] = (len(body), None, body.splitlines(True), _BODY_FILE)
         inherited = {key: value for key, value in outer.items() if key not in _SET_BY_BODY}
         names = {**inherited, "__name__": "__body__"}
         exec(code, names)
-        for key in code.co_names:
-            value = names.get(key)
-            home = value.__name__ if isinstance(value, ModuleType) else None
-            if isinstance(home := home or getattr(value, "__module__", None), str):
-                resolver.modules.add(home)
         if "model" not in names:
             hint = suggest("model", set(names) - set(inherited))
             raise RequestError(f"The Python body must set `model`, as in model = Net().{hint}")
@@ -168,7 +159,7 @@ def body_recipe(body: str, scope: str) -> Recipe:
         arguments = as_arguments(names.get("args", ()), names.get("kwargs")) if given else None
         return Subject(_model("The body's `model`", names["model"]), arguments)
 
-    return Recipe("the body's model", make, resolver.modules)
+    return Recipe("the body's model", make)
 
 
 _SET_BY_BODY = ("model", "args", "kwargs")
@@ -179,16 +170,6 @@ def as_arguments(args: Any, kwargs: Any) -> Arguments:
     if not isinstance(kwargs, Mapping | None):
         raise RequestError(f"`kwargs` must be a dict, not {type(kwargs).__name__}.")
     return tuple(args) if type(args) in (tuple, list) else (args,), dict(kwargs or {})
-
-
-def _imported(tree: ast.AST) -> set[str]:
-    names = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names.add(node.module)
-    return names
 
 
 def _model(label: str, found: Any) -> nn.Module:

@@ -165,7 +165,15 @@ class KeywordSearch:
             annotated = ()
         if "Literal" in signatures.annotation_text(parameter):
             suitable = []
-        return [*self._from_input(name, plan), *suitable, *annotated]
+        function = self._construction.function
+        words = examples.documented_choices(function, name)
+        return [
+            *self._from_input(name, plan),
+            *signatures.annotated_subclass(parameter, function),
+            *(words if "str" in signatures.annotation_text(parameter) and not suitable else ()),
+            *suitable,
+            *annotated,
+        ]
 
     def _rank(self, chosen: Keywords) -> int:
         defaults = {name: parameter.default for name, parameter in self._parameters.items()}

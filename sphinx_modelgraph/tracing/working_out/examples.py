@@ -15,6 +15,7 @@ from sphinx_modelgraph.tracing.working_out.signatures import by_name
 
 _PROMPT = re.compile(r"^\s*(?:>>>|\.\.\.)?\s*")
 _STATEMENT = re.compile(r"(?:([\w, ]+?)\s*=(?!=)\s*)?(.+)", re.DOTALL)
+_CHOICE = re.compile(r"""["']([\w-]+)["']|(?:from|of|:) +[\[{]([\w-]+),""")
 _MOST_LINES = 40
 _MOST_REPEATS = 64
 #: torch's functions that make a tensor from a shape, and the dtype that each gives.
@@ -78,17 +79,29 @@ def documented_inputs(owners: Sequence[Any], method: Any) -> Iterator[dict[str, 
 
 def documented_shape(method: Any, name: str) -> list[str]:
     """The axes that a docstring gives the parameter `name`, as in "x: shape (batch, time)"."""
-    text = inspect.getdoc(method) or ""
-    entry = re.search(
-        rf"^( *)(?::param |- )?\**{re.escape(name)}\**\s*[:(].*(?:\n\1 +\S.*)*", text, re.M
-    )
-    shape = re.search(r"[(\[]\s*(\w+(?:\s*,\s*\w+)+)\s*[)\]]", entry[0]) if entry else None
+    entry = _description(inspect.getdoc(method) or "", name)
+    shape = re.search(r"[(\[]\s*(\w+(?:\s*,\s*\w+)+)\s*[)\]]", entry)
     return re.split(r"\s*,\s*", shape[1]) if shape and "optional" not in shape[1].lower() else []
 
 
+def documented_choices(function: Any, name: str) -> list[str]:
+    """The first word that a docstring offers for `name`, as in "mode: one of 'sum', 'mean'"."""
+    texts = (inspect.cleandoc(text) for text in _docstrings(function))
+    entries = (_description(text, name).partition(name)[2] for text in texts)
+    return [choice[1] or choice[2] for entry in entries if (choice := _CHOICE.search(entry))][:1]
+
+
+def _description(docstring: str, name: str) -> str:
+    """What a docstring in Google's, NumPy's or Sphinx's style says of one parameter."""
+    start = rf"^( *)(?::param |- )?\**{re.escape(name)}\**\s*[:(]"
+    entry = re.search(rf"{start}.*(?:\n\1 +\S.*)*", docstring, re.MULTILINE)
+    return entry[0] if entry else ""
+
+
 def _docstrings(function: Any) -> list[str]:
-    parts = [function, vars(function).get("__init__")] if isinstance(function, type) else [function]
-    return [text for part in parts if isinstance(text := part and part.__doc__, str)]
+    initialiser = getattr(function, "__init__", None) if isinstance(function, type) else None
+    parts = [part for part in (function, initialiser) if part is not None]
+    return [part.__doc__ for part in parts if isinstance(part.__doc__, str)]
 
 
 @lru_cache(maxsize=8)

@@ -131,10 +131,12 @@ class Proposals:
     def _offers(self, name: str, first_form: str) -> Iterator[_Offer]:
         """The forms for the parameter `name`. `first_form` is empty for the first parameter."""
         parameter = self._parameters[name]
-        listed = signatures.is_list_of_tensors(parameter)
+        depth = signatures.list_depth(parameter)
         for offer in self._tensor_offers(parameter, first_form):
-            if listed:
-                yield offer._replace(form=f"[{offer.form.replace('[B,', '[')}]")
+            if depth:
+                # The list stands for the batch, or else each of its tensors has one.
+                for item in (offer.form.replace("[B,", "["), offer.form):
+                    yield offer._replace(form="[" * depth + item + "]" * depth)
             yield offer
 
     def _tensor_offers(self, parameter: Parameter, first_form: str) -> Iterator[_Offer]:

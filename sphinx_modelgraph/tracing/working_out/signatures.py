@@ -80,9 +80,17 @@ def suits(value: object, parameter: Parameter | None) -> bool:
     return type(value).__name__ in scalars or (type(value) is int and "float" in scalars)
 
 
-def is_list_of_tensors(parameter: Parameter) -> bool:
-    """Whether the annotation asks for a list, as a detector's does for its images."""
-    return bool(re.match(rf"[\w.]*{_CONTAINER}\[[\w.]*Tensor", annotation_text(parameter)))
+def list_depth(parameter: Parameter) -> int:
+    """How many lists the annotation puts around a tensor. A detector's images are in one."""
+    lists = re.match(rf"((?:[\w.]*{_CONTAINER}\[)+)[\w.]*Tensor", annotation_text(parameter))
+    return lists[1].count("[") if lists else 0
+
+
+def annotated_subclass(parameter: Parameter | None, function: Any) -> tuple[type, ...]:
+    """The first class of `type[Block | Bottleneck]`, for an argument that takes a class."""
+    named = re.search(r"\b[tT]ype\[(?:[\w.]*Union\[)?(?:\w+\.)*(\w+)", annotation_text(parameter))
+    found = getattr(inspect.getmodule(function), named[1], None) if named else None
+    return (found,) if isinstance(found, type) else ()
 
 
 def annotated_choice(parameter: Parameter | None) -> tuple[Any, ...]:

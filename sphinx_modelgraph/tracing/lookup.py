@@ -1,4 +1,4 @@
-"""From the text of a target, or a Python body, to the objects that it names."""
+"""Looking up the objects that a dotted name or a glob stands for, importing what that needs."""
 
 import builtins
 import fnmatch
@@ -32,11 +32,10 @@ _MISSING = object()
 
 
 class Resolver:
-    """Looks names up, in `scope` first, and remembers the Python modules that this involved."""
+    """Looks names up, in `scope` first."""
 
     def __init__(self, scope: str = "") -> None:
         self.scope = scope
-        self.modules: set[str] = set()
 
     def resolve(self, name: Name) -> Any:
         """The object that `name` stands for."""
@@ -50,13 +49,7 @@ class Resolver:
             for part in parts:
                 found = self._member(found, reached, part)
                 reached = f"{reached}.{part}"
-        self._note(found)
         return found
-
-    def _note(self, found: Any) -> None:
-        name = found.__name__ if isinstance(found, ModuleType) else getattr(found, "__module__", "")
-        if isinstance(name, str) and name:
-            self.modules.add(name)
 
     def _required(self, module: str) -> ModuleType:
         found = _import(module)
@@ -65,13 +58,11 @@ class Resolver:
             if parent:
                 raise _no_member(self._required(parent), parent, last)
             raise self._unknown(module, None)
-        self._note(found)
         return found
 
     def _first(self, word: str) -> Any:
         scope = _import(self.scope) if self.scope else None
         if scope is not None and hasattr(scope, word):
-            self._note(scope)
             return getattr(scope, word)
         found = _import(word) or getattr(builtins, word, None)
         if found is None:
@@ -86,7 +77,6 @@ class Resolver:
         return RequestError(f"There is no module named {word!r}{where}.{hint or advice}")
 
     def _member(self, owner: Any, path: str, word: str) -> Any:
-        self._note(owner)
         found = getattr(owner, word, _MISSING)
         if found is _MISSING and hasattr(owner, "__path__"):
             found = _import(f"{owner.__name__}.{word}") or _MISSING

@@ -90,7 +90,6 @@ def test_a_module_is_found_behind_a_function_of_its_name(tmp_path):
 def test_a_trace_names_its_code_and_holds_no_local_path(tmp_path):
     request = make_request(parse_options({"input": "1,4"}), target="Net", scope="shop.nets")
     found = trace_request(request)
-    assert "shop.nets" in found.modules
     assert '"source":"shop/nets.py:14"' in to_json(found.graph)
     assert str(tmp_path) not in to_json(found.graph)
 
