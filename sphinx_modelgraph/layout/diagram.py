@@ -55,16 +55,21 @@ class Diagram(Struct, frozen=True):
 
 
 def route_of(arrow: Arrow, points: Sequence[Point], label: Text | None = None) -> Route:
-    """The route of an arrow that is drawn, through those of `points` at which it turns."""
+    """The route of an arrow that is drawn."""
     assert arrow.kind != "implied"
+    ends = arrow.source, arrow.target
+    return Route(*ends, corners_of(points), arrow.kind, label=label, emphasis=arrow.emphasis)
+
+
+def corners_of(points: Sequence[Point]) -> tuple[Point, ...]:
+    """The ends of a line, and those of its points at which it turns."""
     corners: list[Point] = []
     for point in points:
         if len(corners) > 1 and any(corners[-2][i] == corners[-1][i] == point[i] for i in (0, 1)):
             corners.pop()
         if point not in corners[-1:]:
             corners.append(point)
-    ends = arrow.source, arrow.target
-    return Route(*ends, tuple(corners), arrow.kind, label=label, emphasis=arrow.emphasis)
+    return tuple(corners)
 
 
 def moved_text(text: Text, dx: float, dy: float) -> Text:

@@ -1,10 +1,11 @@
 """A panel as a directed graph whose boxes are nested in frames."""
 
 from collections import defaultdict
+from copy import copy
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
-from sphinx_modelgraph.view.figure import Panel
+from sphinx_modelgraph.view.figure import Arrow, Panel
 
 #: A box by its index, or a frame by the complement of its index: `~0` is the first frame.
 FrameMember = int
@@ -36,10 +37,42 @@ class Network:
         self.members = self._sorted_members()
         self.order = self.boxes_in(None)
         self.position = {box: number for number, box in enumerate(self.order)}
+        self._index(
+            [
+                a.kind != "loop" and self.position[a.source] < self.position[a.target]
+                for a in self.arrows
+            ]
+        )
+        #: Only in a U: level arrows, which are not in `arrows`, and those whose ends are swapped.
+        self.skips: list[Arrow] = []
+        self.flipped: set[int] = set()
+
+    def downwards(self, rows: list[int], skips: list[Arrow]) -> "Network":
+        """The same network for boxes in these rows: arrows that lead up are turned round."""
+        turned, arrows = copy(self), list(self.arrows)
+        for skip in skips:
+            arrows.remove(skip)
+        turned.skips = skips
+        turned.flipped = {n for n, a in enumerate(arrows) if rows[a.source] > rows[a.target]}
+        turned.arrows = [
+            arrow._replace(source=arrow.target, target=arrow.source)
+            if n in turned.flipped
+            else arrow
+            for n, arrow in enumerate(arrows)
+        ]
+        turned.lifted = [self._lift(arrow.source, arrow.target) for arrow in turned.arrows]
+        turned._index([rows[arrow.source] < rows[arrow.target] for arrow in turned.arrows])
+        return turned
+
+    def look(self, arrow: int) -> tuple[object, ...]:
+        """What arrows must have in common to share a line."""
+        return *self.arrows[arrow][2:], arrow in self.flipped
+
+    def _index(self, is_forward: list[bool]) -> None:
         self.incoming: list[list[int]] = [[] for _ in self.boxes]
         self.outgoing: list[list[int]] = [[] for _ in self.boxes]
-        for number, (source, target, kind, *_) in enumerate(self.arrows):
-            if kind != "loop" and self.position[source] < self.position[target]:
+        for number, (source, target, *_) in enumerate(self.arrows):
+            if is_forward[number]:
                 self.incoming[target].append(number)
                 self.outgoing[source].append(number)
 

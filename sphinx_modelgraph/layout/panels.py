@@ -1,8 +1,12 @@
 """One panel with coordinates: its diagram, under its heading and above its notes."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from sphinx_modelgraph.layout.cards import Card, card_of, width_of
+from sphinx_modelgraph.layout.diagram import Diagram
+from sphinx_modelgraph.layout.levels import arrange_levels
+from sphinx_modelgraph.layout.strips import wrap_strip
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
 from sphinx_modelgraph.layout.spine import arrange_spine
 from sphinx_modelgraph.layout.text import (
@@ -40,7 +44,7 @@ def place_panel(
     for index, least in enumerate(least_widths):
         if least > (card := cards[index]).width:
             cards[index] = Card(card.lines, least, card.height)
-    diagram = arrange_spine(panel, cards, room)
+    diagram = _arranged(panel, cards, room)
     bounds = diagram.bounds()
 
     title = heading_of(panel)
@@ -61,6 +65,17 @@ def place_panel(
         border="" if is_overview else "frame",
         arrangement=diagram.arrangement,
     )
+
+
+def _arranged(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
+    """The arrangement that suits the panel's graph, or another if only that keeps the width."""
+    if panel.direction == "LR":
+        return wrap_strip(arrange_spine(panel, cards, width), width)
+    levels = arrange_levels(panel, cards, width)
+    if levels and levels.bounds().width <= width:
+        return levels
+    spine = arrange_spine(panel, cards, width)
+    return levels if levels and levels.bounds().width <= spine.bounds().width else spine
 
 
 def _placed_box(box: Box, card: Card, rect: Rect) -> PlacedBox:

@@ -1,5 +1,7 @@
 """Panels made by hand or at random, for the tests of arrangements."""
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Name, Panel
 
 WORDS = ("Linear", "Conv2d · BatchNorm2d · ReLU", "GELU", "Scaled dot-product attention", "Norm")
@@ -70,6 +72,40 @@ def random_panel(random, **fields):
             arrows[target, random.randint(0, target)] = ("loop", random.choice(("", "state")))
     boxes = [random_box(random, frame=frame) for frame in of_box]
     return panel_of(boxes, [(*ends, *rest) for ends, rest in arrows.items()], frames, **fields)
+
+
+def random_u_panel(random):
+    """A U-Net with layers on its skips, side outputs, a side input, and a few stray arrows."""
+    boxes, arrows = [pill("x", resolution=(256,))], {}
+
+    def add(size, *sources):
+        boxes.append(random_box(random, resolution=(size,)))
+        arrows.update({(s, len(boxes) - 1): random.choice(("concat", "", "", "")) for s in sources})
+        return len(boxes) - 1
+
+    def run(size, last, *others):
+        last = add(size, last, *others)
+        return add(size, last) if random.random() < 0.4 else last
+
+    sizes, taps = [256 >> level for level in range(random.randint(3, 5))], [0]
+    for size in sizes:
+        taps.append(run(size, taps[-1]))
+    last = taps.pop()
+    for size in sizes[-2::-1]:
+        skip = add(size, taps.pop()) if random.random() < 0.3 else taps.pop()
+        last = run(size, last, skip)
+        if random.random() < 0.2:
+            add(size, last)
+    for _ in range(random.choice((0, 0, 1, 3))):
+        arrows[tuple(sorted(random.sample(range(len(boxes)), 2)))] = ""
+    if random.random() < 0.3:
+        arrows.update({(len(boxes), target): "" for target in random.sample(range(1, last), 3)})
+        boxes.append(pill("time"))
+    frames = []
+    if random.random() < 0.3:
+        frames, of_box = random_frames(random, len(boxes))
+        boxes = [replace(box, frame=frame) for box, frame in zip(boxes, of_box, strict=True)]
+    return panel_of(boxes, [(*ends, "tensor", label) for ends, label in arrows.items()], frames)
 
 
 def series_parallel_panel(random):

@@ -38,17 +38,26 @@ def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
         return Diagram("spine", ())
     network = Network(panel)
     chains, sizes = find_chains(network), Sizes(panel, network, cards)
-    sketch = _sketch(network, chains, sizes, width, stagger=False)
+    sketch = _sketch(_plan(network, chains, stagger=False), sizes, width)
     can_stagger = not sizes.is_turned and any(branches[2:] for branches in chains.parallels)
     if sketch.across.width > width and can_stagger:
-        staggered = _sketch(network, chains, sizes, width, stagger=True)
+        staggered = _sketch(_plan(network, chains, stagger=True), sizes, width)
         sketch = staggered if staggered.across.width <= width else sketch
-    return place_along(sketch)
+    return place_along(sketch, "spine")
 
 
-def _sketch(network: Network, chains: Chains, sizes: Sizes, width: float, stagger: bool) -> Sketch:
+def draw_plan(plan: Plan, sizes: Sizes, width: float, name: str) -> Diagram:
+    """The diagram of a plan that another arrangement has made."""
+    return place_along(_sketch(plan, sizes, width), name)
+
+
+def _plan(network: Network, chains: Chains, stagger: bool) -> Plan:
     rows = assign_rows(network, chains, stagger)
-    plan = Plan(network, chains, rows, order_tracks(network, chains.chains, rows))
+    return Plan(network, chains, rows, order_tracks(network, chains.chains, rows))
+
+
+def _sketch(plan: Plan, sizes: Sizes, width: float) -> Sketch:
+    network, rows = plan.network, plan.rows
     arrivals = choose_arrivals(plan, sizes.circles)
     if sizes.is_turned:
         headings = {frame: free_heading(network.frames[frame]) for frame in rows.of_frame}

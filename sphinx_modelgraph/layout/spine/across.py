@@ -11,11 +11,14 @@ from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
 from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT
 from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, Sizes
 from sphinx_modelgraph.layout.spine.tracks import Track
+from sphinx_modelgraph.layout.text import widest
 
 # The air that a thing keeps on each side.
-_AROUND_BOX, _AROUND_LINE, _AROUND_WALL = 6, 5, 5
+_AROUND_BOX, _AROUND_LINE, _AROUND_WALL, _AROUND_GAP = 6, 6, 5, 1
 # More of it where an arrowhead comes in from the side.
 _ARROWHEAD = 9
+# The least length of a level arrow, and of one that spans a whole U.
+_SKIP, _LONG_SKIP = 24, 60
 #: How far beside a circle an arrow comes down, to hook into it.
 HOOK = 15
 #: The least distance between two arrows on the top of a box, or from one to its corner.
@@ -52,6 +55,12 @@ def place_across(
         for left, right in pairwise(row):
             distance = ceil(row[left].right + row[right].left)
             distances[left, right] = max(distances[left, right], distance)
+    for skip in plan.network.skips:
+        first, second = sorted(skip[:2], key=lambda box: plan.tracks.of_box[box].key)
+        pair = plan.tracks.of_box[first], plan.tracks.of_box[second]
+        length = _LONG_SKIP if len(plan.boxes_in[plan.rows.of_box[first]]) == 2 else _SKIP
+        length = length if plan.tracks.of_box[first].key == 0 else _SKIP
+        distances[pair] = max(distances[pair], ceil((widths[first] + widths[second]) / 2 + length))
     x = dict.fromkeys(plan.tracks.ordered, 0.0)
     for side in LEFT, RIGHT:
         _pack(x, distances, side)
@@ -79,7 +88,7 @@ def _reaches(
             reaches[row][track] = Interval(max(left, before[0]), max(right, before[1]))
 
     for track in tracks.ordered:
-        claim(track, track.rows, 0, 0)
+        claim(track, track.rows, _AROUND_GAP, _AROUND_GAP)
     for frame, (left, right) in tracks.walls.items():
         pile, inside = sizes.piles[frame], _AROUND_WALL + title_room.get(frame, 0)
         claim(left, left.rows, _AROUND_WALL + pile * sizes.is_turned, inside)
@@ -94,6 +103,10 @@ def _reaches(
         if way in ("side", "hook"):
             reach = widths[target] / 2 + _AROUND_BOX + (HOOK if way == "hook" else _ARROWHEAD)
             claim(tracks.of_box[target], [end], reach * (side == LEFT), reach * (side == RIGHT))
+    for skip, lines in zip(plan.network.skips, sizes.skip_lines, strict=True):
+        box = max(skip[:2], key=lambda box: tracks.of_box[box].key)
+        reach = widths[box] / 2 + _AROUND_BOX + _ARROWHEAD * (box == skip.target or bool(lines))
+        claim(tracks.of_box[box], [plan.rows.of_box[box]], reach + widest(lines), 0)
     for arrow, (track, row) in plan.labels.items():
         claim(track, [row], 0, LABEL_GAP + sizes.labels[arrow].across + _AROUND_BOX)
     return {
@@ -118,6 +131,8 @@ def _pack(x: dict[Track, float], distances: dict[tuple[Track, Track], float], si
         if holder := _outer_anchor(track, side):
             limit = min((out[far] - d for far, d in outer[track]), default=inf)
             out[track] = max(out[track], min(limit, out[holder]))
+        if track.is_centred and outer[track]:
+            out[track] = (out[track] + min(out[far] - d for far, d in outer[track])) // 2
         x[track] = out[track] * side
 
 

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sphinx_modelgraph.layout.diagram import Diagram, moved_text, route_of
-from sphinx_modelgraph.layout.scene import PlacedFrame, Rect, Route, Text
+from sphinx_modelgraph.layout.scene import PlacedFrame, Point, Rect, Route, Text
 from sphinx_modelgraph.layout.spine.across import Across, Interval
 from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
 from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, Sizes
 from sphinx_modelgraph.layout.spine.stacking import Piece, Stack, Stacked
 from sphinx_modelgraph.layout.spine.titles import FrameHeading
 from sphinx_modelgraph.layout.spine.wires import Bar, BarStage, Wire, closing, opening, top_down
-from sphinx_modelgraph.layout.text import set_lines
+from sphinx_modelgraph.layout.text import LINE_HEIGHT, set_lines, widest
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,36 @@ class Sketch:
         """The x of a frame's two walls."""
         return Interval(*(self.across.x[wall] for wall in self.plan.tracks.walls[frame]))
 
+    def skip_ends(self, skip: int) -> list[int]:
+        """The left and the right box of a level arrow."""
+        return sorted(self.plan.network.skips[skip][:2], key=self.across.boxes.__getitem__)
 
-def place_along(sketch: Sketch) -> Diagram:
-    """Give everything its y."""
+    def skip_label(self, skip: int, y: float) -> Text | None:
+        """A level arrow's label, in the middle of the last stretch that nothing crosses."""
+        if not (lines := self.sizes.skip_lines[skip]):
+            return None
+        left, right = self.skip_ends(skip)
+        row, end = self.plan.rows.of_box[left], self.across.boxes[right].left
+        start = self.across.boxes[left].right + self.sizes.notes[left].across
+        crossing = (x for track, x in self.across.x.items() if row in track.rows and x < end)
+        start = max([start, *crossing])
+        return set_lines(lines, (start + end - widest(lines)) // 2, y - LINE_HEIGHT - 2)[0]
+
+
+def place_along(sketch: Sketch, name: str) -> Diagram:
+    """Give everything its y. `name` is that of the arrangement."""
     heights = _Heights(sketch)
     network, sizes = sketch.plan.network, sketch.sizes
     boxes, notes = [], list[Text]()
     for box, (left, right) in enumerate(sketch.across.boxes):
-        y, along = heights.boxes[box].y, sizes.boxes[box].along
+        y, along = heights.top_of(box), sizes.boxes[box].along
         boxes.append(sizes.rect(left, y, (right - left, along)))
-        corner = sizes.point(right + NOTE_GAP, y + (along - sizes.notes[box].along) // 2)
+        corner = sizes.point(right + NOTE_GAP, y + heights.note_top(box))
         notes += set_lines(sizes.note_lines[box], *corner)
     routes = tuple(_route(sketch, heights, arrow) for arrow in range(len(network.arrows)))
+    routes += tuple(_skip_route(sketch, heights, skip) for skip in range(len(network.skips)))
     frames = tuple(_frame(sketch, heights, frame) for frame in range(len(network.frames)))
-    return Diagram("spine", tuple(boxes), routes, frames, tuple(notes))
+    return Diagram(name, tuple(boxes), routes, frames, tuple(notes))
 
 
 class _Heights:
@@ -55,7 +71,7 @@ class _Heights:
 
     def __init__(self, sketch: Sketch) -> None:
         self.sketch, plan = sketch, sketch.plan
-        self._stack = Stack(sketch.sizes.step)
+        self._stack = Stack(sketch.sizes.step, bool(plan.network.flipped))
         self.boxes: dict[int, Stacked] = {}
         self.labels: dict[int, Stacked] = {}
         self.bars: dict[Bar, Stacked] = {}
@@ -80,25 +96,54 @@ class _Heights:
         labels_in = defaultdict(list)
         for arrow, (_, row) in plan.labels.items():
             labels_in[row].append(arrow)
+        # The skips of a U, each by the box at its left end.
+        self._skips = {sketch.skip_ends(n)[0]: n for n in range(len(plan.network.skips))}
         for row in range(-1, plan.rows.count):
-            for box in plan.boxes_in.get(row, ()):
-                self._add_box(box)
+            for box in sorted(plan.boxes_in.get(row, ()), key=sketch.across.boxes.__getitem__):
+                if box not in self.boxes:
+                    self._add_boxes(box)
             for arrow in labels_in[row]:
                 self._add_label(arrow)
             self._add_below(row)
         self._stack.let_sink()
 
-    def _add_box(self, box: int) -> None:
+    def top_of(self, box: int) -> float:
+        """The y of a box's top. It is stacked by its middle, where level arrows meet it."""
+        return self.boxes[box].y - self.sketch.sizes.boxes[box].along // 2
+
+    def note_top(self, box: int) -> float:
+        """Where a box's note starts, from its top: beside its middle, or above an arrow there."""
+        along, note = self.sketch.sizes.boxes[box].along, self.sketch.sizes.notes[box].along
+        right = self.sketch.across.boxes[box].right
+        is_met = box in self._skips or any(x > right for x in self._level_entries[box])
+        return along // 2 - (note + 5 if is_met else note // 2)
+
+    def _add_boxes(self, first: int) -> None:
+        """Stack a box together with those that skips tie to it."""
+        sketch, boxes = self.sketch, [first]
+        pieces = self._pieces(first)
+        while (skip := self._skips.get(boxes[-1])) is not None:
+            left, right = sketch.skip_ends(skip)
+            start, end = sketch.across.boxes[left].right, sketch.across.boxes[right].left
+            pieces += [Piece("entry", start + 9, end - 9, 0, 0), *self._pieces(right)]
+            if label := sketch.skip_label(skip, 0):
+                pieces.append(Piece("text", label.rect.x, label.rect.right, label.rect.y, 0))
+            boxes.append(right)
+        thing = self._stack.add(pieces, sinks=first in sketch.plan.rows.sinking)
+        self.boxes.update(dict.fromkeys(boxes, thing))
+
+    def _pieces(self, box: int) -> list[Piece]:
         sizes, (left, right) = self.sketch.sizes, self.sketch.across.boxes[box]
         along, note = sizes.boxes[box].along, sizes.notes[box]
         pieces = [Piece("box", left, right, 0, along)]
         if note.across:
-            top, start = (along - note.along) // 2, right + NOTE_GAP
+            top, start = self.note_top(box), right + NOTE_GAP
             pieces.append(Piece("text", start, start + note.across, top, top + note.along))
         for x in self._level_entries[box]:
             stretch = (x, left - 9) if x < left else (right + 9, x)
             pieces.append(Piece("entry", *stretch, along // 2, along // 2))
-        self.boxes[box] = self._stack.add(pieces, sinks=box in self.sketch.plan.rows.sinking)
+        half = along // 2
+        return [p._replace(top=p.top - half, bottom=p.bottom - half) for p in pieces]
 
     def _add_label(self, arrow: int) -> None:
         x, size = self.sketch.wires[arrow].middle, self.sketch.sizes.labels[arrow]
@@ -142,10 +187,10 @@ class _Heights:
 def _route(sketch: Sketch, heights: _Heights, number: int) -> Route:
     sizes, wire = sketch.sizes, sketch.wires[number]
     arrow, (way, _, side) = sketch.plan.network.arrows[number], sketch.arrivals[number]
-    corners = [(wire.start, heights.boxes[arrow.source].y + sizes.boxes[arrow.source].along)]
+    corners = [(wire.start, heights.top_of(arrow.source) + sizes.boxes[arrow.source].along)]
     for bar, xs in (wire.first, (wire.start, wire.middle)), (wire.last, (wire.middle, wire.end)):
         corners += [(x, heights.bars[bar].y) for x in xs] if bar else []
-    y = heights.boxes[arrow.target].y
+    y = heights.top_of(arrow.target)
     if way in ("side", "hook"):
         y += sizes.boxes[arrow.target].along // 2
         corners += [(wire.end, y), (sketch.across.boxes[arrow.target][side > 0], y)]
@@ -155,7 +200,16 @@ def _route(sketch: Sketch, heights: _Heights, number: int) -> Route:
     if number in heights.labels:
         corner = sizes.point(wire.middle + LABEL_GAP, heights.labels[number].y)
         (label,) = set_lines(sizes.label_lines[number], *corner)
+    if number in sketch.plan.network.flipped:
+        arrow, corners = arrow._replace(source=arrow.target, target=arrow.source), corners[::-1]
     return route_of(arrow, [sizes.point(*corner) for corner in corners], label)
+
+
+def _skip_route(sketch: Sketch, heights: _Heights, number: int) -> Route:
+    skip, (left, right) = sketch.plan.network.skips[number], sketch.skip_ends(number)
+    y, boxes = heights.boxes[left].y, sketch.across.boxes
+    ends = [Point(boxes[left].right, y), Point(boxes[right].left, y)]
+    return route_of(skip, ends if skip.source == left else ends[::-1], sketch.skip_label(number, y))
 
 
 def _frame(sketch: Sketch, heights: _Heights, number: int) -> PlacedFrame:

@@ -1,6 +1,7 @@
 """How each arrow meets its target: from above, or from one side."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple
 from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT, Chains
 from sphinx_modelgraph.layout.spine.rows import Rows
-from sphinx_modelgraph.layout.spine.tracks import Track, Tracks
+from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, Track, Tracks
 
 
 class Arrival(NamedTuple):
@@ -49,6 +50,22 @@ class Plan:
         return boxes
 
     @cached_property
+    def contrary(self) -> set[int]:
+        """Arrows that cannot leave the middle of their box, as one going the other way is there."""
+        network, tracks = self.network, self.tracks
+        numbers = range(len(network.arrows))
+        own = [
+            n for n in numbers if tracks.of_arrow.get(n) is tracks.of_box[network.arrows[n].source]
+        ]
+        ways: dict[int, bool] = {}
+        return {
+            n
+            for n in (*own, *numbers)
+            if ways.setdefault(network.arrows[n].source, n in network.flipped)
+            != (n in network.flipped)
+        }
+
+    @cached_property
     def labels(self) -> dict[int, tuple[Track, int]]:
         """The track and the row of each arrow's label. Arrows on one trunk share a label."""
         places: dict[tuple[Track, int], int] = {}
@@ -59,15 +76,30 @@ class Plan:
         return {number: place for place, number in places.items()}
 
 
+class _Claim(NamedTuple):
+    """What takes up a row between two keys: a box, a label, or a level line."""
+
+    low: int
+    high: int
+    #: Who may share the line: arrows into a box (False), or out of it (True).
+    users: Collection[tuple[int, bool]] = ()
+
+    def allows(self, low: int, high: int, user: tuple[int, bool]) -> bool:
+        return high <= self.low or self.high <= low or user in self.users
+
+
 def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
     """The arrival of each arrow. One comes from the side if nothing stands in its way."""
     network, tracks = plan.network, plan.tracks
-    # What takes up room in each row, as the range of its keys and the box that it belongs to.
-    taken: dict[int, list[tuple[float, float, int]]] = defaultdict(list)
+    taken: dict[int, list[_Claim]] = defaultdict(list)
     for box, row in enumerate(plan.rows.of_box):
-        taken[row].append((tracks.of_box[box].key, tracks.of_box[box].key, box))
+        taken[row].append(_Claim(tracks.of_box[box].key, tracks.of_box[box].key))
     for track, row in plan.labels.values():
-        taken[row].append((track.key, track.key, -1))
+        taken[row].append(_Claim(track.key, track.key))
+    for skip in network.skips:
+        low, high = sorted(tracks.of_box[box].key for box in skip[:2])
+        users = set() if skip.label else {(skip.source, True), (skip.target, False)}
+        taken[plan.rows.of_box[skip.source]].append(_Claim(low, high, users))
     arrivals = []
     for number, (source, target, *_) in enumerate(network.arrows):
         start, end = plan.ends(number)
@@ -75,10 +107,12 @@ def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
         track = tracks.of_box[source] if end == start + 1 else tracks.of_arrow[number]
         side = LEFT if track.key < own.key else RIGHT
         low, high = sorted((track.key, own.key))
+        user = target, number in network.flipped
         is_blocked = (
             any(tracks.of_box[other] is track for other in plan.boxes_in[end])
-            or any(a < high and low < b and other != target for a, b, other in taken[end])
-            or (side == RIGHT and bool(box.note))
+            or not all(claim.allows(low, high, user) for claim in taken[end])
+            or (end == start + 1 and number in plan.contrary)
+            or (side == RIGHT and bool(box.note) and start >= end)
             or (side == LEFT and start >= end and bool(network.arrows[number].label))
         )
         is_branch = target in plan.chains.joins and track.boxes[-1:] == [source]
@@ -88,9 +122,15 @@ def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
             arrival = Arrival("wide" if box.form == "card" else "centre", track, side)
         elif not is_blocked:
             arrival = Arrival("side", track, side)
-            taken[end].append((low, high, target))
+            taken[end].append(_Claim(low, high, {user}))
         elif target in circles:
-            arrival = Arrival("hook", track, LEFT if box.note else side)
+            sides = [LEFT] if box.note else [side, -side]
+            hooks = {s: _Claim(own.key - (s < 0), own.key + (s > 0), {user}) for s in sides}
+            free = [s for s in sides if all(c.allows(*hooks[s][:2], user) for c in taken[end])]
+            if not free and (network.skips or network.flipped):
+                raise NoPlaceError
+            arrival = Arrival("hook", track, (free or sides)[0])
+            taken[end].append(hooks[arrival.side])
         else:
             arrival = Arrival("top", track, side)
         arrivals.append(arrival)

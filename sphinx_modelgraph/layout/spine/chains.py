@@ -34,6 +34,8 @@ class Chain:
     is_tower: bool = False
     #: Frames without a box of this chain, which hold the branches on both sides of a gap in it.
     gap_frames: tuple[int, ...] = ()
+    #: It stands halfway between its neighbours, and its arrows meet it at the sides.
+    is_centred: bool = False
 
 
 @dataclass
@@ -50,7 +52,16 @@ class Chains:
 
 
 def find_chains(network: Network) -> Chains:
-    """The chains of `network`, the longest path first."""
+    """The chains of `network`, with parallel branches set evenly."""
+    found = longest_chains(network)
+    if not any(box.form == "entry" for box in network.boxes):
+        _balance(network, found)
+    found.chains = _parents_first(found.chains)
+    return found
+
+
+def longest_chains(network: Network) -> Chains:
+    """The longest path, then the longest among the boxes that are left, and so on."""
     paths = _Paths(network)
     found = Chains([], encoder_ends=paths.encoder_ends)
     taken: set[int] = set()
@@ -63,9 +74,6 @@ def find_chains(network: Network) -> Chains:
             box = next((source for source in paths.sources[box] if source not in taken), None)
         if boxes:
             found.chains.append(_chain(network, boxes[::-1], paths.encoder_ends))
-    if not any(box.form == "entry" for box in network.boxes):
-        _balance(network, found)
-    found.chains = _parents_first(found.chains)
     return found
 
 

@@ -53,6 +53,11 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
         return max(top[member] + height[member] for member in members)
 
     settle(None)
+    return with_label_rows(network, rows, sinking)
+
+
+def with_label_rows(network: Network, rows: list[int], sinking: set[int]) -> Rows:
+    """The rows once those for labels are put in."""
     labelled = sorted({rows[arrow.target] for arrow in network.arrows if arrow.label})
     rows = [row + bisect_right(labelled, row) for row in rows]
     covered: dict[int, list[int]] = defaultdict(list)

@@ -34,6 +34,7 @@ class Sizes:
         self.circles = {index for index, card in enumerate(cards) if card.width == card.height}
         self.note_lines = [note_lines(box) for box in panel.boxes]
         self.label_lines = [label_lines(arrow) for arrow in network.arrows]
+        self.skip_lines = [label_lines(arrow) for arrow in network.skips]
         self.notes = [self._text_size(lines) for lines in self.note_lines]
         self.labels = [self._text_size(lines) for lines in self.label_lines]
         self.piles = [PILE_STEP * PILE_DEPTH * frame.is_parallel for frame in panel.frames]

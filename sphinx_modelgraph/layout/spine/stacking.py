@@ -41,8 +41,10 @@ class Stacked:
 class Stack:
     """`step` is the distance from a box to the next."""
 
-    def __init__(self, step: int) -> None:
-        self._step = step
+    def __init__(self, step: int, has_rising_arrows: bool) -> None:
+        self._gaps = {**_GAPS, "box": {**_GAPS["box"], "box": step}}
+        if has_rising_arrows:
+            self._gaps["box"].update(bar=14, entry=18, bottom=13)
         self._things: list[Stacked] = []
         # The pieces that can still be seen from below.
         self._exposed: list[tuple[Piece, Stacked]] = []
@@ -53,7 +55,7 @@ class Stack:
         for piece in pieces:
             for above, holder in self._exposed:
                 if above.left - _SIDE_AIR < piece.right and piece.left < above.right + _SIDE_AIR:
-                    gap = _GAPS[above.kind].get(piece.kind, self._step)
+                    gap = self._gaps[above.kind][piece.kind]
                     holder.below.append((thing, distance := above.bottom + gap - piece.top))
                     thing.y = max(thing.y, holder.y + distance)
         for piece in pieces:

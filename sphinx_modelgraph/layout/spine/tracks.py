@@ -30,6 +30,7 @@ class Track:
     key: int = 0
     #: The track that it keeps close to.
     anchor: "Track | None" = None
+    is_centred: bool = False
 
     @property
     def rows(self) -> range:
@@ -51,13 +52,18 @@ def order_tracks(network: Network, chains: list[Chain], rows: Rows) -> Tracks:
     """Give each chain, long arrow and frame its tracks."""
     try:
         return _Board(network, rows).filled(chains)
-    except _NoPlaceError:
+    except NoPlaceError:
         # A branch runs through frames that stand apart. Each piece of it does have a place.
         return _Board(network, rows).filled(cut_at_frames(network, chains))
 
 
-class _NoPlaceError(Exception):
-    """Wherever a chain stood, one of its boxes would be in the wrong frame."""
+def order_columns(network: Network, chains: list[Chain], rows: Rows) -> Tracks:
+    """The same for chains that must stand in the given order. Raises `NoPlaceError`."""
+    return _Board(network, rows, keeps_order=True).filled(chains)
+
+
+class NoPlaceError(Exception):
+    """Wherever something stood, it would be in the wrong frame or seem to be something else."""
 
 
 class _Hop(NamedTuple):
@@ -95,8 +101,9 @@ class _Prices:
 class _Board:
     """The tracks that have a place so far."""
 
-    def __init__(self, network: Network, rows: Rows) -> None:
-        self.network, self.rows = network, rows
+    def __init__(self, network: Network, rows: Rows, keeps_order: bool = False) -> None:
+        self.network, self.rows, self.keeps_order = network, rows, keeps_order
+        self.last_chain: Track | None = None
         self.of_box: dict[int, Track] = {}
         self.of_arrow: dict[int, Track] = {}
         self.walls: dict[int, tuple[Track, Track]] = {}
@@ -105,7 +112,7 @@ class _Board:
         self.frames_in: dict[int, list[int]] = defaultdict(list)
         self.hops_in: dict[int, list[_Hop]] = defaultdict(list)
         # A new key halves a gap, so the first gaps are wide enough to be halved by every track.
-        reach = 1 << (2 + len(network.boxes) + len(network.arrows) + 2 * len(network.frames))
+        reach = 1 << (4 + len(network.boxes) + len(network.arrows) + 2 * len(network.frames))
         self.keys = [-reach, reach]
 
     def filled(self, chains: list[Chain]) -> Tracks:
@@ -127,9 +134,10 @@ class _Board:
                 track.anchor = beside if beside in self.placed else spine
                 cost, track.key = self._best_key(track, touching[track], frames, chain.side)
                 if cost >= _FORBIDDEN:
-                    raise _NoPlaceError
+                    raise NoPlaceError
             self._add(track, touching[track])
             self._add_walls(track, frames)
+            self.last_chain = track
         self._add_rails()
         ordered = sorted(self.placed, key=lambda track: track.key)
         return Tracks(ordered, self.of_box, self.of_arrow, self.walls)
@@ -153,10 +161,15 @@ class _Board:
         network, boxes = self.network, chain.boxes
         track = Track(self.rows.of_box[boxes[0]], self.rows.of_box[boxes[-1]], boxes)
         self.of_box.update(dict.fromkeys(boxes, track))
+        track.is_centred = chain.is_centred
         for source, target in pairwise(boxes):
             steps = [a for a in network.incoming[target] if network.arrows[a].source == source]
             self.of_arrow.update(dict.fromkeys(steps[:1], track))
-        if entries := [arrow for arrow in network.incoming[boxes[0]] if self._span(arrow) > 0]:
+        entries = [arrow for arrow in network.incoming[boxes[0]] if self._span(arrow) > 0]
+        if self.keeps_order:
+            # In a U, what comes from a column's end runs on there and meets the side of the box.
+            entries = [a for a in entries if len(network.outgoing[network.arrows[a].source]) > 1]
+        if entries and not chain.is_centred:
             entry = min(entries, key=self._span)
             self.of_arrow[entry], track.top = track, self._ends(entry)[0] + 1
         return track
@@ -224,7 +237,14 @@ class _Board:
         near += (end for hop in hops for end in hop[1:3] if end is not track)
         near += (end for hop in hops for other in self.hops_in[hop.row] for end in other[1:3])
         near += (wall for frame in frames for wall in self.walls.get(frame, ()))
-        prices = _Prices([track.anchor, *near])
+        skips = [s[:2] for s in self.network.skips if self.rows.of_box[s.source] in track.rows]
+        before = [self.last_chain] if self.keeps_order and track.boxes and self.last_chain else []
+        prices = _Prices([track.anchor, *near, *before])
+        for earlier in before:
+            prices.between(None, earlier, _FORBIDDEN)
+        for ends in () if track.boxes else skips:
+            left, right = sorted((self.of_box[box] for box in ends), key=lambda end: end.key)
+            prices.between(left, right, _CROSSING)
         for hop in hops:
             self._price_hop(prices, track, hop)
         self._price_frames(prices, track, arrows, frames)
@@ -288,11 +308,11 @@ class _Board:
         # Arrows that share a stretch of track have one source, or one target, and look the same.
         bundles: dict[object, list[list[int]]] = defaultdict(list)
         for number in self.of_arrow:
-            bundles["from", arrows[number].source, arrows[number][2:]].append([number])
+            bundles["from", arrows[number].source, self.network.look(number)].append([number])
         loose = [n for n in range(len(arrows)) if n not in self.of_arrow and self._span(n) != 1]
         for number in sorted(loose, key=lambda n: -abs(self._span(n))):
-            source, target, *look = arrows[number]
-            forks, joins = bundles["from", source, (*look,)], bundles["to", target, (*look,)]
+            (source, target, *_), look = arrows[number], self.network.look(number)
+            forks, joins = bundles["from", source, look], bundles["to", target, look]
             shared = [b for b in forks if all(arrows[n].source == source for n in b)]
             shared += (b for b in joins if all(arrows[n].target == target for n in b))
             offers = [(self._sharing_cost(number, b[0]), b) for b in shared]

@@ -127,6 +127,13 @@ def _verticals(
     ):
         box, centre = across.boxes[target], x[plan.tracks.of_box[target]]
         wire = Wire(x[plan.tracks.of_box[source]], x[track], x[track])
+        if number in plan.contrary:
+            goal = centre if track is plan.tracks.of_box[source] else wire.middle
+            wire.start += (7 if source in circles else PORT_GAP + 4) * (
+                1 if goal > wire.start else -1
+            )
+            if track is plan.tracks.of_box[source]:
+                wire.middle = wire.end = wire.start
         is_above = box.left + PORT_GAP <= wire.middle <= box.right - PORT_GAP
         if way == "hook":
             wire.end = box.left - HOOK if side < 0 else box.right + HOOK
@@ -138,7 +145,8 @@ def _verticals(
             ports[target].append(wire.end)
         elif way != "side":
             unsettled.append(number)
-        if abs(wire.start - wire.middle) < _LEAST_STEP and source not in circles:
+        is_alone = len(plan.network.outgoing[source]) == 1 and source not in circles
+        if is_alone and abs(wire.start - wire.middle) < _LEAST_STEP:
             wire.start = wire.middle
         wires.append(wire)
     # The nearest arrow gets the innermost port, so that the bars nest.
