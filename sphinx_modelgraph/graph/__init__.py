@@ -13,10 +13,12 @@ from sphinx_modelgraph.graph.model import (
     Symbol,
     Weight,
 )
+from sphinx_modelgraph.graph.revisions import REVISION, model_changes, reconciled
 from sphinx_modelgraph.graph.storage import FORMAT, from_json, read_graph, to_json
 
 __all__ = [
     "FORMAT",
+    "REVISION",
     "Call",
     "Edge",
     "Fact",
@@ -29,6 +31,8 @@ __all__ = [
     "Symbol",
     "Weight",
     "from_json",
+    "model_changes",
     "read_graph",
+    "reconciled",
     "to_json",
 ]

@@ -42,6 +42,7 @@ class Node(Record, frozen=True):
     #: An input's argument, an output's key, a weight's path, or fx's name for an operation.
     name: str = ""
     #: How an operation was written. "backward" is a node of the autograd graph.
+    #: An input or output is an "attribute" if it was found inside an object, such as a cache.
     form: Literal["function", "method", "attribute", "module", "backward"] = "function"
     #: fx's own opcode and target.
     opcode: str = ""
@@ -59,6 +60,8 @@ class Node(Record, frozen=True):
     #: The functions, outermost first, through which its module's `forward` reached the operation.
     via: tuple[str, ...] = ()
     #: What real values showed and shapes cannot, such as how many keys a mask lets through.
+    #: An input or output that is no tensor has its Python "type" here, and an output that comes
+    #: from weights alone is "learned".
     facts: dict[str, Fact] = {}
 
     @property
@@ -120,6 +123,11 @@ class Module(Record, frozen=True):
     facts: dict[str, Fact] = {}
     #: The parameters that the module holds itself, without those of its children.
     weights: tuple[Weight, ...] = ()
+    #: False for a plain list, tuple or dict of layers, and for all that it holds.
+    registered: bool = True
+    #: The names of its weights that `parameters()` does not list: quantized ones, and those that
+    #: are only reached through a plain container.
+    unlisted: tuple[str, ...] = ()
 
 
 class Symbol(Record, frozen=True):
@@ -138,9 +146,10 @@ class Note(Record, frozen=True):
 
     "lost": data left torch or came from outside it. "unreached": no input reaches an output.
     "branch" and "shape": the path taken, or a size, depended on the dummy values.
+    "uncounted": the model has weights that `Graph.parameters` leaves out.
     """
 
-    kind: Literal["lost", "unreached", "branch", "shape"]
+    kind: Literal["lost", "unreached", "branch", "shape", "uncounted"]
     message: str
     nodes: tuple[str, ...] = ()
 

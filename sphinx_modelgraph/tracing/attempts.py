@@ -16,8 +16,10 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.axes import AxisSizes, with_axes
+from sphinx_modelgraph.tracing.fixed_axes import with_fixed_axes
 from sphinx_modelgraph.tracing.recording.calls import CallStack
-from sphinx_modelgraph.tracing.recording.draft import GraphDraft
+from sphinx_modelgraph.tracing.recording.containers import map_items
+from sphinx_modelgraph.tracing.recording.draft import GraphDraft, Topic
 from sphinx_modelgraph.tracing.recording.failures import FailureSite, explain_run, failure_site
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
@@ -32,10 +34,12 @@ from sphinx_modelgraph.tracing.subjects.recipes import Subject
 from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
 from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
 from sphinx_modelgraph.tracing.tracers.eager import trace_eager
+from sphinx_modelgraph.tracing.tracers.feeding import link_foreign_inputs
 from sphinx_modelgraph.tracing.tracers.fx import trace_fx
 from sphinx_modelgraph.tracing.tracers.sizes import measure_eager
 
 _Recorded = TypeVar("_Recorded")
+_Remark = tuple[Topic, str]
 TRACERS: dict[str, Callable[[ModelRun], GraphDraft]] = {
     "eager": trace_eager,
     "fx": trace_fx,
@@ -81,22 +85,31 @@ class Attempt:
     #: Change the dummy inputs a little, and the masks that select items.
     vary_inputs: bool = False
     vary_masks: bool = False
+    #: The key of an argument that is no tensor, and the value to use in its place.
+    swapped: tuple[str, Any] | None = None
 
-    def trace(self, sizes: AxisSizes) -> tuple[Graph, set[str]]:
-        """The graph with its axes labelled, and the Python modules whose code is in it."""
-        with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, inventory, drew):
-            for generator in drew:
-                draft.remark("chance", generator)
-            graph = draft.finish(
-                inventory,
-                mode=self.request.mode,
-                method=self.request.method,
-                device="cpu" if self.way is RunKind.CPU else "meta",
-            )
-            code = draft.code | inventory.python_modules()
-        if sizes:
+    def trace(self, sizes: AxisSizes) -> Graph:
+        """The graph with its axes labelled."""
+        with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, inventory, remarks):
+            for topic, place in remarks:
+                draft.remark(topic, place)
+            draft.describe(inventory)
+        link_foreign_inputs(draft, partial(self._draft_with, sizes))
+        device = "cpu" if self.way is RunKind.CPU else "meta"
+        graph = draft.finish(mode=self.request.mode, method=self.request.method, device=device)
+        if sizes and self.inputs is not None:
             graph = with_axes(graph, sizes, partial(self._probe, draft.has_data_sizes))
-        return graph, code
+            if fixed := sizes.keys() & dict(self.request.values or ()).keys():
+                graph = with_fixed_axes(graph, self.inputs, fixed)
+        return graph
+
+    def _draft_with(self, sizes: AxisSizes, key: str, value: Any) -> GraphDraft | None:
+        """A run with `value` for the foreign argument `key`, or None if the model refuses it."""
+        try:
+            with replace(self, swapped=(key, value))._recorded(trace_eager, sizes) as (draft, _, _):
+                return draft
+        except (RunFailed, NeedsValues, ModelGraphError):
+            return None
 
     def measure(self, sizes: AxisSizes) -> Measurement:
         """Only the shapes of a run. Raises RunFailed or NeedsValues, as `trace` does."""
@@ -122,8 +135,8 @@ class Attempt:
     @contextmanager
     def _recorded(
         self, record: Callable[[ModelRun], _Recorded], sizes: AxisSizes
-    ) -> Iterator[tuple[_Recorded, Inventory, list[str]]]:
-        """What `record` returns, the model after the run, and the random generators it used."""
+    ) -> Iterator[tuple[_Recorded, Inventory, list[_Remark]]]:
+        """What `record` returns, the model after the run, and what may have steered the run."""
         model = self.subject.model
         with isolated(), torch.inference_mode(False), torch.set_grad_enabled(self.gradients):
             torch.set_autocast_enabled("cpu", False)
@@ -140,11 +153,10 @@ class Attempt:
                 )
                 inventory = self._prepared(snapshot, executor)
                 lazy = any(is_lazy(held.tensor) for held in inventory.holdings.values())
-                names = snapshot.names
                 # The first run of a model that makes its weights on the way shows them being made.
                 generators = generator_states()
-                recorded = self._run(
-                    measure_eager if lazy else record, inventory, executor, names, sizes
+                recorded: Any = self._run(
+                    measure_eager if lazy else record, inventory, executor, snapshot, sizes
                 )
                 after = Inventory(model)
                 if (
@@ -153,13 +165,15 @@ class Attempt:
                     or (len(after.parameters()) != len(inventory.parameters()))
                 ):
                     self._withhold(after, executor)
-                    recorded = self._run(record, after, executor, names, sizes)
+                    recorded = self._run(record, after, executor, snapshot, sizes)
                     after = Inventory(model)
                 states = generator_states()
                 drew = [
                     name for name in states if generators.get(name, states[name]) != states[name]
                 ]
-                yield recorded, after, drew
+                chances: list[_Remark] = [("chance", name) for name in drew]
+                guarded: list[_Remark] = [("guarded", f"{name}()") for name in executor.guarded]
+                yield recorded, after, chances + guarded
             finally:
                 snapshot.restore()
 
@@ -200,11 +214,13 @@ class Attempt:
         record: Callable[[ModelRun], _Recorded],
         inventory: Inventory,
         executor: Executor,
-        names: dict[int, str],
+        snapshot: Snapshot,
         sizes: dict[str, int],
     ) -> _Recorded:
         args, kwargs = self._arguments(inventory, executor, sizes)
-        run = ModelRun(inventory, self.request.method, args, kwargs, executor, names)
+        run = ModelRun(inventory, self.request.method, args, kwargs, executor, snapshot.names)
+        if self.swapped is not None:
+            _swap_argument(run, snapshot, *self.swapped)
         try:
             return record(run)
         except (ModelGraphError, KeyboardInterrupt, NeedsValues):
@@ -239,10 +255,26 @@ class Attempt:
         return substituted(arguments, separate)
 
 
+def _swap_argument(run: ModelRun, snapshot: Snapshot, key: str, new: Any) -> None:
+    """Give `run` the value `new` for the array, image or text that it has under `key`."""
+    for item in run.foreign_inputs():
+        if item.key == key:
+            if not isinstance(item.value, str):  # The model's own settings may hold the same word.
+                snapshot.swap(item.value, new)
+            run.args, run.kwargs = _swapped((run.args, run.kwargs), item.value, new)
+
+
+def _swapped(value: Any, old: Any, new: Any) -> Any:
+    if value is old:
+        return new
+    inner = map_items(value, "", lambda _, item: _swapped(item, old, new))
+    return value if inner is None else inner
+
+
 def _replace_unusable(inventory: Inventory, needs_data: bool) -> list[Tensor]:
     """Swap in new weights for lazy and inference ones, and for meta ones where data is needed."""
     replacements: dict[int, Tensor] = {}
-    for key, (tensor, kind, _, _) in inventory.holdings.items():
+    for key, (tensor, kind, *_) in inventory.holdings.items():
         if is_lazy(tensor):
             lazy: Any = type(tensor)
             replacements[key] = lazy(tensor.requires_grad, CPU, tensor.dtype)

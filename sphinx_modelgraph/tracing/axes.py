@@ -65,7 +65,9 @@ class _Probes:
         self._measure = measure
         self._first = Measurement()
         self._keys = self._first.add_graph(graph.nodes, graph.edges)
-        self._required = [self._keys[node.id] for node in graph.nodes if node.kind == "op"]
+        self._required = [
+            self._keys[n.id] for n in graph.nodes if n.kind == "op" and n.id in self._keys
+        ]
         self._made: dict[_Point, Measurement | None] = {}
 
     def run(self, point: _Point) -> bool:

@@ -137,7 +137,7 @@ class FallbackTracer:
     def _traced(self, attempt: Attempt) -> Traced:
         attempt = replace(attempt, inputs=self._inputs)
         try:
-            graph, _ = attempt.trace(self._sizes)
+            graph = attempt.trace(self._sizes)
         except RunFailed as failure:
             if (other := gentler(attempt, failure)) is None:
                 raise

@@ -12,10 +12,14 @@ from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from sphinx_modelgraph.tracing.running.patching import patched
+
 __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_registry"]
 
 #: The frame of this code spans a module's call together with its hooks.
 MODULE_CALL = nn.Module._call_impl.__code__
+#: The attributes in which a module keeps what is registered with it.
+REGISTRIES = frozenset({"_parameters", "_buffers", "_modules"})
 _SAVED = "_raw_saved_"
 #: Older releases show a saved tensor only by unpacking it.
 _HAS_RAW = hasattr(torch._C._autograd.SavedTensor, "data")
@@ -72,6 +76,12 @@ def unwrapped(tensor: Tensor) -> Tensor:
     while is_wrapped(tensor):
         tensor = _functorch.get_unwrapped(tensor)
     return tensor
+
+
+def has_own_kernels(tensor: Tensor) -> bool:
+    """Whether `tensor` is of a subclass that runs its kernels in Python, but is not ragged."""
+    own = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return own and not tensor.is_nested
 
 
 def in_transform() -> bool:
@@ -185,6 +195,24 @@ def compiler_off() -> AbstractContextManager[Any]:
     if hasattr(torch.compiler, "set_stance"):
         return torch.compiler.set_stance("force_eager")
     return torch._dynamo.config.patch(disable=True)
+
+
+@contextmanager
+def distributions_unchecked() -> Iterator[None]:
+    """Stop `torch.distributions` from checking arguments and samples, which reads their values."""
+    kind = torch.distributions.Distribution
+    plain_init: Any = kind.__init__
+
+    def init(self: Any, *args: Any, validate_args: bool | None = None, **kwargs: Any) -> None:
+        asked = validate_args or (len(args) > 2 and args[2])
+        plain_init(self, *args[:2], validate_args=False if asked else None, **kwargs)
+
+    with (
+        patched(kind, "_validate_args", False),
+        patched(kind, "_validate_sample", lambda self, value: None),
+        patched(kind, "__init__", init),
+    ):
+        yield
 
 
 @contextmanager

@@ -69,3 +69,13 @@ def test_dims_set_the_sizes_that_run():
 
 def test_a_model_that_takes_one_size_shows_the_number():
     assert labels(traced(nn.Sequential(nn.Linear(16, 16)), input="B,T")) == ["B×16"]
+
+
+def test_an_axis_that_has_a_value_keeps_its_name_although_the_model_takes_one_size():
+    def forward(m, x):
+        assert x.shape[1:] == (4, 10)
+        return x.relu().mT[:, None], m.a(x.mT)
+
+    graph = traced(lambda: Layers(forward), input="B,chans,times", values="chans=4, times=10")
+    assert graph.nodes[0].outputs[0].axes == ("B", "chans", "times")
+    assert labels(graph) == ["B×1×times×chans", "B×times×4"]

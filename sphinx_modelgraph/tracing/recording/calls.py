@@ -19,7 +19,7 @@ from torch import nn
 
 from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.recording.containers import MAX_OBJECT_DEPTH, Leaf, leaves
+from sphinx_modelgraph.tracing.recording.containers import MAX_ARGUMENT_DEPTH, Leaf, leaves
 from sphinx_modelgraph.tracing.recording.sources import code_of
 
 _MAX_VIA = 3
@@ -99,8 +99,6 @@ class CallStack:
         self._hidden: dict[tuple[str, str], ModuleCall] = {}
         self.calls: list[ModuleCall] = []
         self.root = self._open(modules[""], None)
-        #: Names of the Python modules whose code ran.
-        self.code: set[str] = set()
         #: The last exception to leave a call, that call, and the tensors that it was given.
         self.failure: tuple[BaseException, ModuleCall, list[Leaf]] | None = None
 
@@ -157,9 +155,8 @@ class CallStack:
         methods: dict[Any, int] = {}
         helpers: list[str] = []
         while frame is not None and frame is not last:
-            file, module, is_method, helper = code_of(frame)
+            file, is_method, helper = code_of(frame)
             if file:
-                self.code.add(module)
                 source = source or f"{file}:{frame.f_lineno}"
             if is_method:
                 methods[frame] = len(helpers)
@@ -170,6 +167,8 @@ class CallStack:
             entries.pop()
         for method in reversed(methods):
             owner = method.f_locals.get("self")
+            if owner is entries[-1].call.module:
+                continue
             if id(owner) in self._paths and all(e.call.module is not owner for e in entries):
                 entries.append(_ActiveCall(self._open(owner, entries[-1].call), method, "", False))
         via = tuple(helpers[: methods.get(entries[-1].frame)][::-1][:_MAX_VIA]) if helpers else ()
@@ -247,11 +246,16 @@ def is_layer(module: nn.Module) -> bool:
 
 
 def named_leaves(
-    function: Any, args: Any, kwargs: dict[str, Any], objects: int = MAX_OBJECT_DEPTH
+    function: Any, args: Any, kwargs: dict[str, Any], objects: int = MAX_ARGUMENT_DEPTH
 ) -> list[Leaf]:
     """The tensors among the arguments of a call, each under its parameter's name."""
-    named = [*zip(positional_names(function, len(args)), args, strict=True), *kwargs.items()]
+    named = named_arguments(function, args, kwargs)
     return [leaf for name, value in named for leaf in leaves(value, name, objects)]
+
+
+def named_arguments(function: Any, args: Any, kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The arguments of a call, each with its parameter's name."""
+    return [*zip(positional_names(function, len(args)), args, strict=True), *kwargs.items()]
 
 
 def positional_names(function: Any, count: int) -> list[str]:

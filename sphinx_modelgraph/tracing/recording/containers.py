@@ -2,21 +2,32 @@
 
 import dataclasses
 import inspect
+import os
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
-from types import FunctionType, MethodType, SimpleNamespace
+from pathlib import Path
+from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from torch import Tensor, fx, nn
 
+from sphinx_modelgraph.tracing.recording.paths import without_folders
+
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 #: How many plain objects deep to look. Past that lie datasets, loggers and whole programs.
 MAX_OBJECT_DEPTH = 4
+#: The same for what a model takes and returns, all of which is data.
+MAX_ARGUMENT_DEPTH = 12
 _MAX_CLOSURE_DEPTH = 6
+_STANDARD_LIBRARY = str(Path(os.__file__).parent)
 #: While torch.fx traces, a proxy stands where a tensor would.
 _TENSORS: Any = (Tensor, fx.Proxy)
+_OPAQUE: Any = (Tensor, fx.Proxy, nn.Module)
+#: A key, an item, and whether a plain object holds the item.
+_Found = tuple[str, Any, bool]
 
 
 class Leaf(NamedTuple):
@@ -28,33 +39,95 @@ class Leaf(NamedTuple):
     internal: bool = False
 
 
-def leaves(value: Any, key: str = "", objects: int = MAX_OBJECT_DEPTH) -> list[Leaf]:
+def leaves(value: Any, key: str = "", objects: int = MAX_ARGUMENT_DEPTH) -> list[Leaf]:
     """Every tensor in `value`, depth first. `objects` is how many plain objects deep to look."""
-    key = str.__str__(key)  # A keyword may be a member of an enum.
     if isinstance(value, _TENSORS):
-        return [Leaf(key, value)]
-    found: list[Leaf] = []
-    _collect(value, key, 0, objects, set(), found)
-    return found
+        return [Leaf(str.__str__(key), value)]
+    return list(map(Leaf._make, find(value, key, _is_tensor, objects)))
 
 
-def _collect(
-    value: Any, key: str, depth: int, limit: int, open_ids: set[int], found: list[Leaf]
-) -> None:
-    if isinstance(value, _TENSORS):
-        found.append(Leaf(key, value, depth > 0))
-        return
-    if type(value) in SCALARS or id(value) in open_ids:
-        return
-    items = _items(value)
-    if items is None:
-        if depth >= limit or isinstance(value, nn.Module) or not is_record(value):
+def find(value: Any, key: str, wanted: Callable[[Any], bool], objects: int) -> list[_Found]:
+    """The key of each `wanted` item in `value`, the item, and whether an object holds it.
+
+    What objects hold is listed once, and under the name by which their users reach it.
+    """
+    search = _Search(wanted, objects)
+    search.visit(value, (_Step(str.__str__(key)),), 0)  # A keyword may be a member of an enum.
+    found = search.found
+    if not any(internal for _, _, internal in found):
+        return [(_key(steps), item, False) for steps, item, _ in found]
+    # Of several ways to one item, the first of the most public is kept.
+    best: dict[int, tuple[_Step, ...]] = {}
+    for steps, item, _ in sorted(found, key=lambda entry: _privacy(entry[0])):
+        best.setdefault(id(item), steps)
+    kept = [entry for entry in found if not entry[2] or best[id(entry[1])] is entry[0]]
+    taken = {_key(steps) for steps, _, _ in kept}
+    named = []
+    for steps, item, internal in kept:
+        public = _key(steps, public=True)
+        named.append((_key(steps) if public in taken else public, item, internal))
+        taken.add(public)
+    return named
+
+
+class _Step(NamedTuple):
+    """One part of the way to an item."""
+
+    name: str
+    #: For a private attribute that its object makes public, the name that users write for it.
+    #: That is empty for a store of fields, which they reach as attributes of the object itself.
+    public: str | None = None
+
+
+class _Search:
+    def __init__(self, wanted: Callable[[Any], bool], limit: int) -> None:
+        self._wanted, self._limit = wanted, limit
+        self.found: list[tuple[tuple[_Step, ...], Any, bool]] = []
+        #: The containers that are being searched, and all objects that have been.
+        self._entered: dict[int, object] = {}
+
+    def visit(self, value: Any, steps: tuple[_Step, ...], depth: int) -> None:
+        if self._wanted(value):
+            self.found.append((steps, value, depth > 0))
+        elif type(value) in SCALARS or id(value) in self._entered or isinstance(value, _OPAQUE):
             return
-        items, depth = _attributes(value), depth + 1
-    open_ids.add(id(value))
-    for name, item in items:
-        _collect(item, f"{key}.{name}" if key else str(name), depth, limit, open_ids, found)
-    open_ids.discard(id(value))
+        elif (items := _items(value)) is not None:
+            self._entered[id(value)] = value
+            for name, item in items:
+                self.visit(item, (*steps, _Step(str(name))), depth)
+            del self._entered[id(value)]
+        elif depth < self._limit and is_record(value):
+            self._entered[id(value)] = value
+            for name, item in attributes_of(value).items():
+                if type(item) not in SCALARS:
+                    step = _Step(name, _public_name(value, name, item))
+                    self.visit(item, (*steps, step), depth + 1)
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, _TENSORS)
+
+
+def _public_name(owner: object, name: str, item: Any) -> str | None:
+    if not name.startswith("_"):
+        return None
+    kind, bare = type(owner), name.lstrip("_")
+    if hasattr(getattr(kind, bare, None), "__get__"):
+        return bare
+    if hasattr(kind, "__getattr__") or hasattr(kind, "__getitem__"):
+        return (
+            "" if isinstance(item, Mapping) or (is_record(item) and not _is_tensor(item)) else None
+        )
+    return None
+
+
+def _privacy(steps: tuple[_Step, ...]) -> int:
+    return sum(step.name.startswith("_") and step.public is None for step in steps)
+
+
+def _key(steps: tuple[_Step, ...], public: bool = False) -> str:
+    names = [s.public if public and s.public is not None else s.name for s in steps]
+    return without_folders(".".join(filter(None, names)))
 
 
 def captures_tensors(value: Any, depth: int = _MAX_CLOSURE_DEPTH) -> bool:
@@ -68,7 +141,9 @@ def captures_tensors(value: Any, depth: int = _MAX_CLOSURE_DEPTH) -> bool:
     else:
         inner = value if isinstance(value, tuple | list) and depth else ()
         return isinstance(value, nn.Module) or any(captures_tensors(v, depth - 1) for v in inner)
-    return bool(leaves(held)) or (depth > 0 and captures_tensors(held, depth))
+    return bool(leaves(held, objects=MAX_OBJECT_DEPTH)) or (
+        depth > 0 and captures_tensors(held, depth)
+    )
 
 
 def map_items(value: Any, key: str, function: Callable[[str, Any], Any]) -> Any:
@@ -81,11 +156,7 @@ def map_items(value: Any, key: str, function: Callable[[str, Any], Any]) -> Any:
 
 def _items(value: Any) -> Iterable[tuple[object, object]] | None:
     if isinstance(value, Mapping):
-        # The text of an arbitrary key could hold an address.
-        return [
-            (key if type(key) in SCALARS else getattr(key, "name", index), item)
-            for index, (key, item) in enumerate(value.items())
-        ]
+        return [(_name_of(key, index), item) for index, (key, item) in enumerate(value.items())]
     if isinstance(value, tuple):
         names = getattr(value, "_fields", None) or getattr(value, "__match_args__", ())
         return zip(names, value, strict=True) if len(names) == len(value) else enumerate(value)
@@ -99,14 +170,34 @@ def _items(value: Any) -> Iterable[tuple[object, object]] | None:
     return None
 
 
-def _attributes(value: object) -> Iterable[tuple[str, object]]:
-    found = dict(getattr(value, "__dict__", {}))
-    for kind in type(value).__mro__:
-        slots = vars(kind).get("__slots__", ())
-        for name in [slots] if isinstance(slots, str) else slots:
-            if not name.startswith("__"):
-                found[name] = getattr(value, name, None)
-    return found.items()
+def _name_of(key: Any, index: int) -> object:
+    """The text of an arbitrary key could hold an address, so its position stands for it."""
+    if type(key) is tuple and key and all(type(part) is str for part in key):
+        return "__".join(key)
+    return key if type(key) in SCALARS else getattr(key, "name", index)
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """What an object keeps in its `__dict__` and its slots."""
+    found = dict(vars(value)) if type(value).__dictoffset__ else {}
+    for slot in slots_of(value):
+        with suppress(AttributeError):  # The slot is empty.
+            found[slot.__name__] = slot.__get__(value)
+    return found
+
+
+def slots_of(value: object) -> list[MemberDescriptorType]:
+    """The slots that the class of `value` and its ancestors declare."""
+    kind: type = type(value)
+    return _slots(kind)
+
+
+@lru_cache(maxsize=1024)
+def _slots(kind: type) -> list[MemberDescriptorType]:
+    declaring = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
+    return [
+        item for own in declaring for item in own.values() if type(item) is MemberDescriptorType
+    ]
 
 
 def is_record(value: object) -> bool:
@@ -119,6 +210,20 @@ def is_record(value: object) -> bool:
 def _holds_data(kind: type) -> bool:
     if kind is SimpleNamespace or kind.__module__ in ("argparse", "collections"):
         return True
-    package = str(kind.__module__).partition(".")[0]
-    standard = package in sys.stdlib_module_names and package != "__main__"
-    return not (standard or issubclass(kind, type) or package == "sphinx_modelgraph")
+    if issubclass(kind, type) or str(kind.__module__).startswith("sphinx_modelgraph."):
+        return False
+    return not all(map(_is_standard, kind.__mro__))
+
+
+def _is_standard(kind: type) -> bool:
+    """Whether Python's own library defines `kind`."""
+    name = str(kind.__module__)
+    if name == "__main__" or name.partition(".")[0] not in sys.stdlib_module_names:
+        return False
+    module = sys.modules.get(name)
+    if name in ("abc", "types"):
+        # A class that is made at run time claims to be from the module that made it.
+        return getattr(module, kind.__name__, None) is kind
+    # A project may have a package of its own that is called `code`, say.
+    file = getattr(module, "__file__", None)
+    return file is None or not file.endswith(".py") or file.startswith(_STANDARD_LIBRARY)

@@ -1,4 +1,4 @@
-"""A graph while a tracer fills it."""
+"""The graph that a tracer is filling, and the notes on what its run could not establish."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -6,26 +6,60 @@ from itertools import chain
 from typing import Any, Literal
 
 import torch
+from msgspec.structs import replace
 
-from sphinx_modelgraph.graph import FORMAT, Call, Edge, Graph, Node, Note, Port, Result, Symbol
+from sphinx_modelgraph.graph import (
+    FORMAT,
+    REVISION,
+    Call,
+    Edge,
+    Graph,
+    Node,
+    Note,
+    Port,
+    Result,
+    Symbol,
+)
 from sphinx_modelgraph.tracing.recording.calls import ModuleCall, Names
 from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.foreign import ForeignValue
 from sphinx_modelgraph.tracing.recording.inventory import Holding, Inventory
 from sphinx_modelgraph.tracing.recording.labels import result_of
+from sphinx_modelgraph.tracing.recording.measurement import CONVERSION
+from sphinx_modelgraph.tracing.recording.unregistered import hides_weights
 
 Topic = Literal[
-    "lost", "hidden", "unreached", "no gradient", "no output", "branch", "chance", "shape"
+    "lost",
+    "hidden",
+    "guessed",
+    "untested",
+    "unreached",
+    "no gradient",
+    "no output",
+    "branch",
+    "chance",
+    "guarded",
+    "shape",
+    "packed",
+    "outside",
 ]
 _MAX_LISTED = 3
+#: What a learned tensor may be combined with: positions, and the zeros that queries start from.
+_NEUTRAL = frozenset({"arange", "linspace", "eye", "zeros", "zeros_like", "new_zeros"})
 _SENTENCES: dict[Topic, str] = {
     "lost": "Data leaves torch and comes back, so an edge may be missing: {}.",
     "hidden": "An operator runs the model's code out of sight, so an edge may be missing: {}.",
+    "guessed": "Several tensors leave torch, so an arrow into {} may be wrong.",
+    "untested": "The model takes no other value for {}, so an arrow from it may be wrong.",
     "unreached": "No input reaches {}.",
     "no gradient": "There is no gradient path to {}, so autograd shows nothing behind it.",
     "no output": "{} returns no tensor, so the graph has no output.",
     "branch": "Python code reads the dummy values, so other inputs may take another path: {}.",
     "chance": "The model draws numbers from {}, so another run may take another path.",
+    "guarded": "The model catches errors from {}, so other inputs may take another path.",
     "shape": "Some sizes depend on the dummy values: {}.",
+    "packed": "The parameter count misses weights that are stored in packed form: {}.",
+    "outside": "The parameter count leaves out weights that the model does not hold: {}.",
 }
 #: The kind of note for the topics that are not kinds themselves.
 _KINDS: dict[str, Any] = {
@@ -33,6 +67,11 @@ _KINDS: dict[str, Any] = {
     "no gradient": "unreached",
     "no output": "unreached",
     "chance": "branch",
+    "guarded": "branch",
+    "guessed": "lost",
+    "untested": "lost",
+    "packed": "uncounted",
+    "outside": "uncounted",
 }
 
 
@@ -45,10 +84,13 @@ class GraphDraft:
         self.edges: list[Edge] = []
         self.symbols: dict[str, Symbol] = {}
         self.calls: list[Call] = [Call("", "")]
-        #: Names of the Python modules whose code ran.
-        self.code: set[str] = set()
         #: Python code was given a whole number or a list from the data, which may become a size.
         self.read_integers = False
+        #: The arguments that are arrays, images or texts.
+        self.foreign_arguments: list[ForeignValue] = []
+        #: If there are any, a fingerprint for each node through which outside data enters torch.
+        self.imports: dict[str, int | None] = {}
+        self._model: dict[str, Any] = {}
         self._names = Names()
         self._remarks: dict[Topic, dict[str, list[str]]] = defaultdict(dict)
         self._results: list[Node] = []
@@ -79,23 +121,52 @@ class GraphDraft:
 
     def add_weight(self, held: Holding) -> str:
         """Add the node of a parameter or buffer."""
-        tensor, kind, name, module = held
+        tensor, kind, name, module, _ = held
         return self.add(name, kind, kind, module, (result_of(tensor),), name=name)
 
     def add_input(self, leaf: Leaf) -> str:
         """Add the node of a tensor that the model is given."""
         label, result = f"input:{leaf.key}", result_of(leaf.tensor)
-        return self.add(label, "input", "input", "", (result,), name=leaf.key)
+        return self.add(label, "input", "input", "", (result,), name=leaf.key, form=_form(leaf))
 
     def add_output(self, leaf: Leaf, traceable: bool = True, **more: Any) -> str:
         """Add the node of a tensor that the model returns, and whose past may be unknown."""
         label, result = f"output:{leaf.key}".removesuffix(":"), result_of(leaf.tensor)
-        node = self.add(label, "output", "output", "", (result,), name=leaf.key, **more)
+        node = self.add(
+            label, "output", "output", "", (result,), name=leaf.key, form=_form(leaf), **more
+        )
         if not traceable:
             self._untraceable.add(node)
         if not leaf.internal:
             self._results.append(self.nodes[-1])
         return node
+
+    def add_foreign_input(self, item: ForeignValue, fed: list[str]) -> str:
+        """Add an input that is no tensor, after the other inputs, with edges to the nodes `fed`."""
+        self._add_foreign("input", item)
+        start = sum(node.kind == "input" for node in self.nodes) - 1
+        self.nodes.insert(start, added := self.nodes.pop())
+        positions = {node.id: number for number, node in enumerate(self.nodes)}
+        operands = {edge.target: edge.input + 1 for edge in self.edges}
+        for name in fed:
+            self.edges.append(Edge(added.id, 0, name, operands.get(name, 0), "tensor"))
+            if (node := self.nodes[positions[name]]).kind == "constant":
+                self.nodes[positions[name]] = replace(node, kind="op", op=CONVERSION)
+        self.edges.sort(key=lambda edge: positions[edge.target])
+        root = self.calls[0]
+        self.calls[0] = replace(root, inputs=(*root.inputs, Port(item.key, added.id)))
+        return added.id
+
+    def add_foreign_output(self, item: ForeignValue, exports: list[str]) -> str:
+        """Add an output that is no tensor, whose data left torch at the nodes `exports`."""
+        node = self._add_foreign("output", item)
+        self._results.append(self.nodes[-1])
+        self.edges += [Edge(export, 0, node, 0, "tensor") for export in exports]
+        return node
+
+    def _add_foreign(self, kind: str, item: ForeignValue) -> str:
+        label, facts = f"{kind}:{item.key}".removesuffix(":"), {"type": item.type_name}
+        return self.add(label, kind, kind, "", (item.result(),), name=item.key, facts=facts)
 
     def add_symbol(self, found: tuple[str, Symbol] | None) -> str:
         """Keep a symbol, and return its key."""
@@ -121,15 +192,24 @@ class GraphDraft:
         """Add a place, such as "item() in head", to the one note on its topic."""
         self._remarks[topic].setdefault(place, []).extend(nodes)
 
-    def finish(self, inventory: Inventory | None, **facts: Any) -> Graph:
-        """The graph, with the modules that the model has now."""
+    def describe(self, inventory: Inventory) -> None:
+        """Keep the modules and weights that the model has now, after its run."""
+        called = {call.module for call in self.calls}
+        read = {node.name for node in self.nodes if node.kind in ("parameter", "buffer")}
+        inventory.drop_idle(called, read)
+        described = inventory.describe(self.symbols)
+        name = described.modules[0].type
+        self._model = described._asdict() | {"model": name}
+        for path, module in inventory.modules.items():
+            if hides_weights(module):
+                self.remark("packed", path.partition("._packed_params")[0] or name)
+
+    def finish(self, **facts: Any) -> Graph:
+        """The graph. `facts` are further fields of it."""
         self._remark_unreached()
-        if inventory is not None:
-            modules = inventory.describe(self.symbols)
-            facts |= {"modules": modules, "model": modules[0].type}
-            facts |= {"parameters": inventory.count(), "size": inventory.size()}
         return Graph(
             format=FORMAT,
+            revision=REVISION,
             tracer=self.tracer,
             versions={"torch": str(torch.__version__).partition("+")[0]},
             notes=tuple(self._note(kind) for kind in _SENTENCES if self._remarks.get(kind)),
@@ -137,6 +217,7 @@ class GraphDraft:
             calls=tuple(self.calls),
             nodes=tuple(self.nodes),
             edges=tuple(self.edges),
+            **self._model,
             **facts,
         )
 
@@ -163,4 +244,29 @@ class GraphDraft:
             if node.id in self._untraceable:
                 self.remark("no gradient", place, node.id)
             elif has_inputs and node.id not in reached:
-                self.remark("unreached", place, node.id)
+                if self._is_learned(node, any(other.id in reached for other in outputs)):
+                    learned = replace(node, facts=node.facts | {"learned": True})
+                    self.nodes[self.nodes.index(node)] = learned
+                else:
+                    self.remark("unreached", place, node.id)
+
+    def _is_learned(self, output: Node, has_reached_output: bool) -> bool:
+        """Whether `output` comes from weights by design, as the queries of a detector do.
+
+        Flow that was lost would start at a tensor that no known operation filled.
+        """
+        behind, fed = {output.id}, set()
+        for edge in reversed(self.edges):
+            if edge.kind == "tensor" and edge.target in behind:
+                behind.add(edge.source)
+                fed.add(edge.target)
+        starts = [node for node in self.nodes if node.id in behind and node.id not in fed]
+        others = [node for node in starts if node.kind not in ("parameter", "buffer")]
+        if "lost" in self._remarks or not any(node.kind == "parameter" for node in starts):
+            return False
+        is_unknown = [not (node.name or node.op in _NEUTRAL) for node in others]
+        return not others or (has_reached_output and not any(is_unknown))
+
+
+def _form(leaf: Leaf) -> Literal["attribute", "function"]:
+    return "attribute" if leaf.internal else "function"

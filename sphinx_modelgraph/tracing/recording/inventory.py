@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -10,8 +11,10 @@ from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.graph import Fact, Module, Symbol, Weight
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.recording.labels import portable
+from sphinx_modelgraph.tracing.recording.labels import stored_text
 from sphinx_modelgraph.tracing.recording.symbols import class_of, class_symbol
+from sphinx_modelgraph.tracing.recording.unregistered import kept_in_containers, packed_weights
+from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 
 _FACTS = frozenset(
     {"kernel_size", "stride", "dilation", "groups", "in_channels", "out_channels"}
@@ -30,38 +33,84 @@ class Holding(NamedTuple):
     kind: Literal["parameter", "buffer"]
     name: str
     module: str
+    #: Whether torch lists it, which it does not for what a plain list holds.
+    registered: bool = True
+
+
+class Description(NamedTuple):
+    """A model as a Graph records it."""
+
+    modules: tuple[Module, ...]
+    #: Elements in all parameters, and bytes in all parameters and buffers.
+    parameters: int
+    size: int
 
 
 class Inventory:
-    """The modules and weights that a model has now."""
+    """The modules and weights that a model has now, including those in plain containers."""
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.modules: dict[str, nn.Module] = dict(model.named_modules())
+        self.modules: dict[str, nn.Module] = {}
         #: By the `id` of the tensor.
         self.holdings: dict[int, Holding] = {}
-        for path, module in self.modules.items():
-            self._hold("parameter", path, internals.own_parameters(module))
-            self._hold("buffer", path, internals.own_buffers(module))
+        #: The paths of the modules that torch does not list.
+        self.unregistered: set[str] = set()
+        #: The type of each plain container on the way to such a module, by path.
+        self._containers: dict[str, str] = {}
+        self._seen: set[nn.Module] = set()
+        self._add("", model, registered=True)
 
-    def _hold(self, kind: Literal["parameter", "buffer"], path: str, tensors: Any) -> None:
+    def _add(self, prefix: str, top: nn.Module, registered: bool) -> None:
+        modules = dict(top.named_modules(self._seen, prefix))
+        self.modules |= modules
+        self.unregistered.update(() if registered else modules)
+        for path, module in modules.items():
+            self._hold("parameter", path, internals.own_parameters(module), registered)
+            self._hold("buffer", path, internals.own_buffers(module), registered)
+        for path, module in modules.items():
+            for name, item in kept_in_containers(module):
+                full_name = f"{path}.{name}" if path else name
+                if isinstance(item, nn.Parameter):
+                    self._hold("parameter", path, {name: item}, registered=False)
+                elif not isinstance(item, nn.Module):
+                    self._containers[full_name] = type(item).__name__
+                # A list is also the usual way to refer to an owner without adopting it.
+                elif item not in self._seen and self.model not in item.modules():
+                    self._add(full_name, item, registered=False)
+
+    def _hold(
+        self, kind: Literal["parameter", "buffer"], path: str, tensors: Any, registered: bool
+    ) -> None:
         for name, tensor in tensors.items():
             if tensor is not None and id(tensor) not in self.holdings:
                 full_name = (f"{path}." if path else "") + name
-                self.holdings[id(tensor)] = Holding(tensor, kind, full_name, path)
+                self.holdings[id(tensor)] = Holding(tensor, kind, full_name, path, registered)
+
+    def drop_idle(self, called: set[str], read: set[str]) -> None:
+        """Forget the unregistered modules and weights that the run did not use.
+
+        `called` holds the paths of the modules that ran, and `read` the names of the weights.
+        """
+        owners = {held.module for held in self.holdings.values() if held.name in read}
+        used = {ancestor for path in called | owners for ancestor in _lineage(path)}
+        for path in self.unregistered - used:
+            del self.modules[path]
+        self.unregistered &= used
+        self.holdings = {
+            key: held
+            for key, held in self.holdings.items()
+            if held.registered or held.name in read or held.module in self.unregistered
+        }
 
     def parameters(self) -> list[Tensor]:
         """Each parameter once."""
         return [held.tensor for held in self.holdings.values() if held.kind == "parameter"]
 
-    def count(self) -> int:
-        """Elements in all parameters."""
-        return sum(map(_elements, self.parameters()))
-
     def size(self) -> int:
         """Bytes in all parameters and buffers."""
         tensors = (held.tensor for held in self.holdings.values())
-        return sum(_elements(tensor) * tensor.dtype.itemsize for tensor in tensors)
+        return sum(map(_bytes, tensors))
 
     def float_dtype(self) -> torch.dtype:
         """The dtype of most floating-point parameters, or else of the buffers."""
@@ -73,28 +122,47 @@ class Inventory:
         return elements.most_common(1)[0][0] if elements else torch.get_default_dtype()
 
     def python_modules(self) -> set[str]:
-        """Where the classes of the modules and of their configs are defined, ancestors included."""
+        """Where the classes of the modules are defined, ancestors included."""
         kinds: set[type] = {type(module) for module in self.modules.values()}
-        kinds |= {type(vars(module).get("config")) for module in self.modules.values()}
-        return {base.__module__ for kind in kinds for base in kind.__mro__} - {"builtins"}
+        return {base.__module__ for kind in kinds for base in kind.__mro__}
 
-    def describe(self, symbols: dict[str, Symbol]) -> tuple[Module, ...]:
-        """The record of each module. Their classes are added to `symbols`."""
-        records = []
+    def describe(self, symbols: dict[str, Symbol]) -> Description:
+        """The record of each module, and the totals. Their classes are added to `symbols`."""
+        records: dict[str, Module] = {}
+        loose: dict[str, list[Tensor]] = {}
+        for held in self.holdings.values():
+            if held.kind == "parameter" and not held.registered:
+                loose.setdefault(held.module, []).append(held.tensor)
+        size = self.size()
         for path, module in self.modules.items():
-            kind = class_of(module)
-            key, symbols[key] = class_symbol(kind)
-            weights = {
-                id(tensor): Weight(
-                    self.holdings[id(tensor)].name, _elements(tensor), tensor.requires_grad
-                )
-                for _, tensor in internals.own_parameters(module).items()
-                if tensor is not None
-            }
+            registered = path not in self.unregistered
+            for outer in () if registered else _lineage(path):
+                if outer in self._containers and outer not in self.modules:
+                    records[outer] = Module(outer, self._containers[outer], registered=False)
+            symbol, symbols[symbol] = class_symbol(class_of(module))
+            own = [tensor for _, tensor in internals.own_parameters(module).items()]
+            tensors = {id(t): t for t in own + loose.get(path, []) if t is not None}
+            holdings = [self.holdings[key] for key in tensors]
+            weights = [
+                Weight(h.name, _elements(h.tensor), h.tensor.requires_grad) for h in holdings
+            ]
+            unlisted = [held.name for held in holdings if not held.registered]
+            for name, tensor in packed_weights(module).items():
+                unlisted.append(f"{path}.{name}".lstrip("."))
+                weights.append(Weight(unlisted[-1], tensor.numel(), trainable=False))
+                size += _bytes(tensor)
             name = type_name(module)
-            facts = _facts(module, name)
-            records.append(Module(path, name, key, settings(module), facts, (*weights.values(),)))
-        return tuple(records)
+            facts, text = _facts(module, name), settings(module)
+            records[path] = Module(
+                path, name, symbol, text, facts, tuple(weights), registered, tuple(unlisted)
+            )
+        sizes = {w.name: w.size for record in records.values() for w in record.weights}
+        return Description(tuple(records.values()), sum(sizes.values()), size)
+
+
+def _lineage(path: str) -> list[str]:
+    """The paths that lead to `path`: "a", "a.b" and "a.b.c" for "a.b.c"."""
+    return list(accumulate(path.split("."), "{}.{}".format))
 
 
 def type_name(module: nn.Module) -> str:
@@ -109,13 +177,19 @@ def settings(module: nn.Module) -> str:
     if isinstance(module, torch.jit.ScriptModule | nn.ParameterList | nn.ParameterDict):
         return ""
     try:
-        return portable(str(module.extra_repr()))
+        return stored_text(str(module.extra_repr()))
     except Exception:  # It may print a weight, which has no values here.
         return ""
 
 
 def _elements(tensor: Tensor) -> int:
     return 0 if is_lazy(tensor) else tensor.numel()
+
+
+def _bytes(tensor: Tensor) -> int:
+    if inner := wrapped_tensors(tensor):
+        return sum(map(_bytes, inner))
+    return _elements(tensor) * tensor.dtype.itemsize
 
 
 def _facts(module: nn.Module, name: str) -> dict[str, Fact]:
@@ -134,7 +208,9 @@ def _fact(value: Any) -> Fact | None:
         items = tuple(map(_plain, value))
         return items if all(item is None or _is_number(item) for item in items) else None
     value = _plain(value)
-    return value if _is_number(value) or type(value) in (bool, str) else None
+    if type(value) is str:
+        return stored_text(value)
+    return value if _is_number(value) or type(value) is bool else None
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.recording.paths import without_folders
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MAX_ITEMS = 8
@@ -75,9 +76,14 @@ def portable(text: str, limit: int = _MAX_SETTINGS) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def stored_text(text: str, limit: int = _MAX_SETTINGS) -> str:
+    """`text` as a trace holds it, which also leaves out this machine's folders."""
+    return portable(without_folders(text), limit)
+
+
 def value_text(value: Any, tensor: Callable[[Tensor], str] = lambda _: "·") -> str:
     """A short spelling of `value`, with `tensor` spelling each tensor in it."""
-    return portable(_spell(value, tensor), _MAX_VALUE)
+    return stored_text(_spell(value, tensor), _MAX_VALUE)
 
 
 def arguments_text(args: Any, kwargs: dict[str, Any]) -> str:

@@ -6,6 +6,8 @@ from sphinx_modelgraph.graph import Edge, Node
 
 #: The shape of each result of a node. A result that is no tensor has None.
 Shapes = tuple[tuple[int, ...] | None, ...]
+#: The operation that a constant turns out to be if an array, an image or a text feeds it.
+CONVERSION = "to_tensor"
 
 
 class Measurement:
@@ -42,7 +44,7 @@ class Measurement:
         constants: dict[str, Shapes] = {}
         for node in nodes:
             shapes = tuple(result.shape for result in node.outputs)
-            if node.kind == "constant":
+            if node.kind == "constant" or node.op == CONVERSION:
                 constants[node.id] = shapes
             elif node.kind not in ("parameter", "buffer"):
                 name = node.name or node.op

@@ -1,4 +1,4 @@
-"""What a tracer is given."""
+"""A model with its arguments, which is what a tracer is given."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -13,9 +13,11 @@ from sphinx_modelgraph.tracing.recording.calls import (
     CallStack,
     ModuleCall,
     WrappedForward,
+    named_arguments,
     named_leaves,
 )
 from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.foreign import ForeignValue, foreign_values
 from sphinx_modelgraph.tracing.recording.inventory import Inventory, type_name
 from sphinx_modelgraph.tracing.recording.sources import SourceLine
 from sphinx_modelgraph.tracing.running.execution import Executor
@@ -62,10 +64,18 @@ class ModelRun:
         return items
 
     def inputs(self) -> list[Leaf]:
-        """The tensors among the arguments."""
-        return named_leaves(
-            signed_method(self.inventory.model, self.method), self.args, self.kwargs
-        )
+        """The tensors among the arguments. One that several objects hold is listed once."""
+        function = signed_method(self.inventory.model, self.method)
+        found = named_leaves(function, self.args, self.kwargs)
+        seen = {id(leaf.tensor) for leaf in found if not leaf.internal}
+        firsts = {id(leaf.tensor): leaf for leaf in reversed(found) if id(leaf.tensor) not in seen}
+        return [leaf for leaf in found if not leaf.internal or firsts.get(id(leaf.tensor)) is leaf]
+
+    def foreign_inputs(self) -> list[ForeignValue]:
+        """The arrays, images and texts among the arguments."""
+        function = signed_method(self.inventory.model, self.method)
+        named = named_arguments(function, self.args, self.kwargs)
+        return [item for name, value in named for item in foreign_values(value, name)]
 
     def owner_of(self, tensor: Tensor) -> str:
         """The path of the module that holds `tensor` or what it is a view of, if one does."""

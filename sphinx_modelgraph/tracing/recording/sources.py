@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import PurePath
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -10,8 +11,8 @@ from typing import NamedTuple
 from sphinx_modelgraph.tracing import internals
 
 _MACHINERY = frozenset({"torch", "sphinx_modelgraph"})
-#: Frames beyond this module's are the caller's, and not the model's.
-_RUNNER = "sphinx_modelgraph.tracing.attempts"
+#: Frames beyond those of these modules are the caller's, and not the model's.
+_RUNNERS = ("sphinx_modelgraph.tracing.attempts", "sphinx_modelgraph.tracing.pipeline")
 _MAX_REMEMBERED = 20_000
 
 
@@ -20,7 +21,6 @@ class Code(NamedTuple):
 
     #: "package/file.py", or "" for torch, this package and the standard library.
     file: str
-    module: str
     #: It may be a method of a module, which it then has as `self`.
     is_method: bool
     #: Its name, if it is the model's and says what a part of `forward` is for.
@@ -40,7 +40,7 @@ def code_of(frame: FrameType) -> Code:
     file = _portable(code.co_filename, module)
     takes_self = code.co_argcount > 0 and code.co_varnames[0] == "self"
     is_method = (takes_self and bool(file)) or code is internals.MODULE_CALL
-    facts = Code(file, module, is_method, code.co_name if file and _is_helper(code) else "")
+    facts = Code(file, is_method, code.co_name if file and _is_helper(code) else "")
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[id(code)] = (code, facts)
@@ -60,8 +60,11 @@ def _portable(filename: str, module: str) -> str:
     if package in sys.stdlib_module_names and filename.startswith(sys.base_prefix):
         return ""
     path = PurePath(filename)
-    depth = module.count(".") + 1 + (path.name == "__init__.py")
-    return "/".join(path.parts[-depth:]).lstrip("/")
+    # A module that was loaded from a file may have a name that its folders do not spell.
+    packages = module.split(".")[: None if path.name == "__init__.py" else -1]
+    pairs = zip(reversed(path.parts[:-1]), reversed(packages), strict=False)
+    folders = [folder for folder, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+    return "/".join([*reversed(folders), path.name])
 
 
 class SourceLine(NamedTuple):
@@ -82,10 +85,15 @@ def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[SourceLine]:
     ]
 
 
+def is_outermost(frame: FrameType) -> bool:
+    """Whether `frame` started the run, so that the frames above it are not the model's."""
+    return frame.f_globals.get("__name__") in _RUNNERS
+
+
 def model_lines(frame: FrameType | None) -> list[SourceLine]:
     """The lines of the model that led to `frame`, outermost first."""
     frames = []
-    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
+    while frame is not None and not is_outermost(frame):
         frames.append((frame, frame.f_lineno))
         frame = frame.f_back
     return lines_in(reversed(frames))

@@ -1,5 +1,6 @@
 """The names under which a class or function can be found in documentation."""
 
+import re
 import sys
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,9 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from sphinx_modelgraph.graph import Symbol
+from sphinx_modelgraph.tracing.recording.labels import stored_text
 
+_MAX_SUMMARY = 200
 _NAMESPACES = ("torch", "torch.nn.functional", "torch.linalg", "torch.fft", "torch.special")
 
 
@@ -25,7 +28,22 @@ def class_symbol(kind: type) -> tuple[str, Symbol]:
     """The key and symbol of a module class."""
     bases = [base for base in kind.__mro__[1:] if issubclass(base, nn.Module)]
     names = tuple(base.__name__ for base in bases if base is not nn.Module)
-    return f"{kind.__module__}:{kind.__qualname__}", Symbol(_aliases(kind), names)
+    return f"{kind.__module__}:{kind.__qualname__}", Symbol(_aliases(kind), names, _summary(kind))
+
+
+def _summary(kind: type) -> str:
+    """The first line of the docstring of `kind` itself, with the rest of its sentence."""
+    docstring = vars(kind).get("__doc__")
+    lines = docstring.strip().splitlines() if isinstance(docstring, str) else []
+    # A docstring that starts with a heading, such as "Args:", has no summary.
+    if not lines or lines[0].rstrip().endswith(":") or (lines[1:2] and "---" in lines[1]):
+        return ""
+    summary = lines[0].strip()
+    for line in lines[1:]:
+        if summary.endswith((".", "!", "?")) or not line.strip() or line.rstrip().endswith(":"):
+            break
+        summary += " " + re.split(r"(?<=\.) ", line.strip())[0]
+    return stored_text(summary, _MAX_SUMMARY)
 
 
 @lru_cache(maxsize=4096)

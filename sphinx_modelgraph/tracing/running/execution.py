@@ -23,6 +23,7 @@ from sphinx_modelgraph.tracing.running.arguments import (
 )
 from sphinx_modelgraph.tracing.running.blanks import blank_result, untouched_zeros, with_history
 from sphinx_modelgraph.tracing.running.devices import CPU, META
+from sphinx_modelgraph.tracing.running.guards import failure_is_caught, may_fail_by_values
 from sphinx_modelgraph.tracing.running.improvising import improvised
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import (
@@ -33,6 +34,7 @@ from sphinx_modelgraph.tracing.running.rehearsal import (
     rehearse_with,
 )
 from sphinx_modelgraph.tracing.running.varying import selects_by_mask, with_varied_masks
+from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 
 #: In a weightless run, a result with more elements than this is not computed. A mask of 4096×4096
 #: is, as the model may look at it, or keep it in a global cache.
@@ -42,6 +44,7 @@ _MAX_REAL_FLOPS = 10**8
 _MAX_TRIAL_SIZE = 2**26
 #: From this many bytes, zeros are not written out.
 _LARGE_ZEROS = 2**18
+_APPLIES_PYTHON = frozenset({"apply_", "map_", "map2_"})
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
 
@@ -91,6 +94,8 @@ class Executor:
         self._discarded: WeakSet[Any] = WeakSet()
         #: How many operations have been started.
         self.started = 0
+        #: The operations whose failure, which depends on values, the model would catch.
+        self.guarded: list[str] = []
         #: Set once values were needed, in case the model swallows the exception.
         self.refusal: NeedsValues | None = None
         #: The last error that a run with weights would meet as well.
@@ -100,10 +105,14 @@ class Executor:
         """Never read or write the data of `tensor` or its views again."""
         if not tensor.is_meta and (storage := storage_of(tensor)) is not tensor:
             self._discarded.add(storage)
+        for inner in wrapped_tensors(tensor):
+            self.discard(inner)
 
     def is_hollow(self, tensor: Tensor) -> bool:
         """Whether the values of `tensor` cannot be used."""
         if tensor.is_meta:
+            return True
+        if type(tensor) is not Tensor and any(map(self.is_hollow, wrapped_tensors(tensor))):
             return True
         storage = storage_of(tensor)
         return not isinstance(storage, Tensor) and storage in self._discarded
@@ -129,6 +138,10 @@ class Executor:
             else:
                 effect = self._effect(op, args, kwargs, signature, hollow)
             real = self._can_run(effect, hollow)
+        if may_fail_by_values(op.name, len(operands)) and failure_is_caught(op.name):
+            self.guarded.append(op.name)
+            if not (real or self._improvise):
+                raise self._refuse(op, "the model catches the error that some values cause")
         if real and effect.memory > self._max_memory and not self.weightless:
             raise TraceError(
                 f"The model needs real values, and the result of {op.name} would take "
@@ -170,6 +183,10 @@ class Executor:
         if op.role in (Role.EXPORT, Role.GRADIENT, Role.REBIND):
             flops = None if op.role is Role.GRADIENT else 0
             return Effect(reads=set(range(len(operands))), flops=flops, obstacle=Obstacle.VALUES)
+        if op.name in _APPLIES_PYTHON:
+            # These call a Python function on each element, and no kernel shows that.
+            reads = set(range(len(operands)))
+            return Effect(reads=reads, writes=[(0, None)], flops=None, obstacle=Obstacle.VALUES)
         if not operands and op.role is not Role.FACTORY:
             return _NO_OPERANDS
         effect = rehearse(op, args, kwargs, signature)
@@ -194,7 +211,7 @@ class Executor:
         )
 
     def _really(self, op: Operation, args: Any, kwargs: dict[str, Any]) -> Any:
-        if op.name in ("numpy", "array", "dlpack"):
+        if op.name in ("numpy", "array", "dlpack", "to_dlpack"):
             # Gradients are on only for our sake, and these refuse a tensor that has them.
             args = (args[0].detach(), *args[1:])
         try:
@@ -242,6 +259,8 @@ class Executor:
         if self._keep_history and not internals.in_transform():
             return with_history(op, args, kwargs, operands, effect)
         if internals.in_transform() or any(type(t) not in (Tensor, nn.Parameter) for t in operands):
+            if any(wrapped_tensors(t) and not isinstance(t, nn.Parameter) for t in operands):
+                raise self._refuse(op, "a tensor subclass computes it")
             # Only the operation itself gives its result the right wrapper or subclass.
             moved = [operand.to(META) for operand in operands]
             result = call_with(op.function, args, kwargs, moved)

@@ -49,8 +49,8 @@ _NAMES = {
     Role.FACTORY: """empty empty_strided zeros ones full rand randn randint randperm eye arange
         linspace logspace normal tril_indices triu_indices""",
     Role.IMPORT: "tensor as_tensor asarray from_numpy frombuffer scalar_tensor lift_fresh",
-    Role.EXPORT: """item tolist numpy array dlpack data_ptr reduce_ex untyped_storage storage
-        to_bool to_int to_float to_complex to_index is_nonzero equal allclose contains
+    Role.EXPORT: """item tolist numpy array dlpack to_dlpack data_ptr reduce_ex untyped_storage
+        storage to_bool to_int to_float to_complex to_index is_nonzero equal allclose contains
         _local_scalar_dense""",
     Role.REBIND: "set_",
     Role.GRADIENT: "grad backward",
@@ -77,6 +77,12 @@ _DUNDERS = {
     "long": "to_int",
     "invert": "bitwise_not",
 }
+_REFLECTED = frozenset(
+    {"rsub", "__rsub__", "__rdiv__", "__rtruediv__", "__rfloordiv__", "__rmod__", "__rpow__"}
+    | {"__rmatmul__"}
+)
+#: Arithmetic whose operands cannot change places.
+ORDERED = frozenset({"sub", "rsub", "div", "true_divide", "floor_divide", "remainder", "pow"})
 
 
 class Operation(NamedTuple):
@@ -88,6 +94,8 @@ class Operation(NamedTuple):
     form: Literal["function", "method", "attribute"]
     #: Its name says that it writes its first operand.
     in_place: bool = False
+    #: Its first argument is the right operand, as in `__rsub__`.
+    reflected: bool = False
 
     @property
     def imports(self) -> bool:
@@ -101,15 +109,16 @@ def operation(function: Any) -> Operation:
     if isinstance(function, internals.OpOverload | internals.OpOverloadPacket):
         namespace, name = internals.qualified_name(function)
         role = _ROLES.get(name, Role.COMPUTE) if namespace in ("aten", "profiler") else Role.COMPUTE
-        return Operation(function, name, role, "function", name.endswith("_"))
+        return Operation(function, name, role, "function", name.endswith("_"), name == "rsub")
     name = getattr(function, "__name__", type(function).__name__)
     if name in ("__get__", "__set__", "__delete__"):
         return _attribute(function, name)
     is_method = getattr(function, "__qualname__", "").startswith(("Tensor", "_TensorBase"))
     form: Any = "method" if is_method or getattr(Tensor, name, None) is function else "function"
+    reflected = name in _REFLECTED
     name = plain_name(name)
     in_place = name.endswith("_") or name == "setitem"
-    return Operation(function, name, _ROLES.get(name, Role.COMPUTE), form, in_place)
+    return Operation(function, name, _ROLES.get(name, Role.COMPUTE), form, in_place, reflected)
 
 
 def plain_name(name: str) -> str:

@@ -23,6 +23,7 @@ from sphinx_modelgraph.tracing.running.devices import META
 from sphinx_modelgraph.tracing.running.kernels import (
     Kernel,
     borrows_shape,
+    composite_flops,
     is_free,
     kernel_facts,
     kernel_flops,
@@ -31,6 +32,7 @@ from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.shortcuts import predicted, run_on_meta
 
 _MAX_REMEMBERED = 50_000
+_RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
 
 
 class MemoryRegion(NamedTuple):
@@ -120,6 +122,8 @@ def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> E
     """What a rehearsal would find, where that is known. A CNN is little else than these calls."""
     if not (args and operands and args[0] is operands[0]):
         return None
+    if op.name in _RECURRENT:
+        return _extrapolated(op, args, kwargs, operands)
     if (found := predicted(op.function, args, kwargs)) is None:
         return None
     result, flops = found
@@ -129,6 +133,25 @@ def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> E
         effect.writes, effect.viewed = [(0, None)], {0}
     else:
         effect.size, effect.memory = result.numel(), result.numel() * result.element_size()
+    return effect
+
+
+def _extrapolated(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> Effect | None:
+    """The effect of a recurrent layer, from two of its steps: its meta kernel loops over all."""
+    is_padded = len(args) == 9 and type(args[8]) is bool and args[0].dim() == 3
+    if kwargs or not is_padded or (steps := args[0].shape[int(args[8])]) <= 2:
+        return None
+    time_axis = int(args[8])
+    short = _meta_like(args[0]).narrow(time_axis, 0, 2)
+    effect = rehearse_with(op, (short, *args[1:]), {}, [short, *operands[1:]])
+    if effect.obstacle or effect.flops is None:
+        return None
+    first, *states = effect.result
+    shape = (steps, first.region.shape[1 - time_axis], first.region.shape[2])
+    output = torch.empty(shape, dtype=first.dtype, device=META).transpose(0, time_axis)
+    effect.result, effect.flops = (Blank.of(output), *states), effect.flops * steps // 2
+    effect.size = max(effect.size, output.numel())
+    effect.memory = max(effect.memory, output.numel() * output.element_size())
     return effect
 
 
@@ -156,6 +179,7 @@ def rehearse_with(
     except Exception as error:
         return _failed(op, kwargs, operands, probe, error)
     effect.result = substituted(result, probe.blank)
+    effect.flops = composite_flops(op.name, doubles, effect.flops)
     if op.imports:
         # Tensors in a list are read one number at a time, which the meta device skips.
         effect.reads |= set(range(op.form == "method", len(operands))) - effect.viewed
@@ -215,7 +239,8 @@ def _failed(
         flops=0 if free else None,
         obstacle=obstacle,
         error=text,
-        by_values=obstacle is Obstacle.VALUES,
+        # A quantized layer cannot run without data, but its sizes do not depend on it.
+        by_values=obstacle is Obstacle.VALUES and not op.name.startswith("quantized_"),
     )
 
 

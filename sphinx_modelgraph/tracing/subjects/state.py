@@ -15,13 +15,23 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.recording.containers import MAX_OBJECT_DEPTH, SCALARS, is_record
+from sphinx_modelgraph.tracing.recording.containers import (
+    MAX_ARGUMENT_DEPTH,
+    MAX_OBJECT_DEPTH,
+    SCALARS,
+    is_record,
+    slots_of,
+)
+from sphinx_modelgraph.tracing.recording.foreign import is_array
 from sphinx_modelgraph.tracing.running.devices import CPU
+from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 
 #: A container with more items than this is data, such as a vocabulary, and is not searched.
 _MAX_SEARCHED = 10_000
 _USUALLY_EMPTY = frozenset({dict, OrderedDict, set})
 _COLLECTIONS = (list, tuple, set, deque)
+_BUILT_IN = frozenset({dict, OrderedDict, *_COLLECTIONS, Tensor, nn.Parameter})
+_EMPTY_SLOT = object()
 _SETTINGS: tuple[tuple[Any, Any], ...] = (
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_grad_enabled, torch.set_grad_enabled),
@@ -40,6 +50,7 @@ def isolated() -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         stack.enter_context(internals.function_modes_kept())
+        stack.enter_context(internals.distributions_unchecked())
         for read, write in _SETTINGS:
             stack.callback(_reset, read, write, read())
         stack.callback(torch.set_rng_state, torch.get_rng_state())
@@ -100,6 +111,11 @@ class Snapshot:
         self._classes = [(module, type(module)) for module in modules.values()]
         self._generators: list[tuple[torch.Generator, Tensor]] = []
         self._saved: list[_Saved] = []
+        #: An object, one of its slots, and what was in it.
+        self._slots: list[tuple[object, Any, Any]] = []
+        #: Each array among the arguments, with a copy.
+        self._arrays: list[tuple[Any, Any]] = []
+        self._in_arguments = False
         self.tensors: list[Tensor] = []
         #: The path to each tensor, by `id`.
         self.names: dict[int, str] = {}
@@ -108,7 +124,8 @@ class Snapshot:
             self._visit(vars(module), path, 0)
             if isinstance(module, torch.jit.ScriptModule):
                 self._visit([*module.parameters(False), *module.buffers(False)], path, 0)
-        self._visit(others, "", 0)
+        self._in_arguments = True
+        self._visit(others, "", MAX_OBJECT_DEPTH - MAX_ARGUMENT_DEPTH)
 
     def _visit(self, value: Any, path: str, depth: int) -> None:
         if id(value) in self._seen:
@@ -118,6 +135,8 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors.append(value)
             self.names[id(value)] = path
+            if type(value) is not Tensor and not isinstance(value, nn.Parameter):
+                items = enumerate(wrapped_tensors(value))
         elif isinstance(value, dict):
             self._contents.append((value, dict(value)))
             items = value.items() if len(value) <= _MAX_SEARCHED else ()
@@ -127,8 +146,10 @@ class Snapshot:
             items = enumerate(value) if len(value) <= _MAX_SEARCHED else ()
         elif isinstance(value, torch.Generator):
             self._generators.append((value, value.get_state()))
-        elif depth < MAX_OBJECT_DEPTH and is_record(value) and hasattr(value, "__dict__"):
-            self._visit(vars(value), path, depth + 1)
+        elif self._in_arguments and is_array(value) and value.flags.writeable:
+            self._arrays.append((value, value.copy()))
+        if type(value) not in _BUILT_IN and depth < MAX_OBJECT_DEPTH and is_record(value):
+            self._visit_attributes(value, path, depth + 1)
         for key, item in items:
             kind = type(item)
             if kind in _USUALLY_EMPTY and not item:
@@ -136,6 +157,28 @@ class Snapshot:
             elif not (kind in SCALARS or (kind is tuple and SCALARS.issuperset(map(type, item)))):
                 name = key if type(key) in (str, int) else "item"
                 self._visit(item, f"{path}.{name}" if path else str(name), depth)
+
+    def _visit_attributes(self, value: Any, path: str, depth: int) -> None:
+        if isinstance(value, Tensor):
+            return
+        if type(value).__dictoffset__:
+            self._visit(vars(value), path, depth)
+        for slot in slots_of(value):
+            item = _slot_value(value, slot)
+            self._slots.append((value, slot, item))
+            if type(item) not in SCALARS:
+                self._visit(item, f"{path}.{slot.__name__}".lstrip("."), depth)
+
+    def swap(self, old: object, new: object) -> None:
+        """Put `new` in the place of `old` in every list, dict and object, until `restore`."""
+        for container, contents in self._contents:
+            if isinstance(container, dict | list):
+                pairs = contents.items() if isinstance(contents, dict) else enumerate(contents)
+                for key in [key for key, item in pairs if item is old]:
+                    container[key] = new
+        for owner, slot, item in self._slots:
+            if item is old:
+                slot.__set__(owner, new)
 
     def protect(self, tensors: list[Tensor], copied: list[Tensor]) -> None:
         """Note the state of `tensors`, and give those in `copied` a copy of their data to use."""
@@ -160,6 +203,13 @@ class Snapshot:
             container.clear()
         for container, contents in self._contents:
             _refill(container, contents)
+        for owner, slot, item in self._slots:
+            if _slot_value(owner, slot) is not item:
+                slot.__delete__(owner) if item is _EMPTY_SLOT else slot.__set__(owner, item)
+        for array, copy in self._arrays:
+            if array.shape != copy.shape or array.tobytes() != copy.tobytes():
+                array.shape = copy.shape
+                array[...] = copy
         for generator, state in self._generators:
             generator.set_state(state)
         for tensor, data, requires_grad, grad, version in self._saved:
@@ -171,6 +221,13 @@ class Snapshot:
                 tensor.grad = grad
             if internals.version(tensor) != version:
                 internals.set_version(tensor, version)
+
+
+def _slot_value(owner: object, slot: Any) -> Any:
+    try:
+        return slot.__get__(owner)
+    except AttributeError:
+        return _EMPTY_SLOT
 
 
 def _copy(data: Tensor, copies: dict[int, Any]) -> Tensor:

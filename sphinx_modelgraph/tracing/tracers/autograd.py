@@ -68,7 +68,7 @@ def trace_output(output: Any, params: Any = None) -> Graph:
         if held.kind == "parameter"
     )
     modules = (Module("", "Module", weights=weights),)
-    return draft.finish(None, modules=modules, parameters=sum(weight.size for weight in weights))
+    return draft.finish(modules=modules, parameters=sum(weight.size for weight in weights))
 
 
 def _named(params: Any) -> dict[int, Holding]:
@@ -213,7 +213,6 @@ class _AutogradRecorder(Observer):
             return [Port(port.name, *source)] if source else []
 
         draft.set_calls(self.stack.calls, resolved)
-        draft.code = self.stack.code
         return draft
 
     def _origin_index(self, function: Any) -> int:

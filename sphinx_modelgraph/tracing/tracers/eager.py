@@ -4,22 +4,25 @@ import sys
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Edge, Port, Result
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
-from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, leaves
+from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, find, leaves
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft
+from sphinx_modelgraph.tracing.recording.exports import exports_visible
+from sphinx_modelgraph.tracing.recording.foreign import fingerprint, is_array
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
-from sphinx_modelgraph.tracing.recording.masks import mask_facts
+from sphinx_modelgraph.tracing.recording.observations import observed_facts
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
-from sphinx_modelgraph.tracing.running.operations import Operation, Role
+from sphinx_modelgraph.tracing.running.operations import ORDERED, Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
+from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
 from sphinx_modelgraph.tracing.tracers.ledger import Ledger
 from sphinx_modelgraph.tracing.tracers.memory import Producer
@@ -40,7 +43,7 @@ def trace_eager(run: ModelRun) -> GraphDraft:
     """Run the model and record it."""
     recorder = _EagerRecorder(run)
     run.stack = recorder.stack
-    with recorder.stack.watching():
+    with recorder.stack.watching(), exports_visible(run.inventory.python_modules()):
         interceptor = Interceptor(run.executor, recorder, recorder.stack)
         result = interceptor.call(run.call, run.args, run.kwargs)
     return recorder.close(result)
@@ -59,6 +62,13 @@ class _EagerRecorder(Observer):
         self._variable: set[str] = set()
         self._random: set[str] = set()
         self._backward: str | None = None
+        #: The weight that each tensor inside a wrapping subclass belongs to, by `id`.
+        self._wrapping = {
+            id(inner): held.tensor
+            for held in self._unused.values()
+            for inner in wrapped_tensors(held.tensor)
+        }
+        self._draft.foreign_arguments = run.foreign_inputs()
         for leaf in run.inputs():
             node = self._draft.add_input(leaf)
             self._ledger.add(leaf.tensor, (node, 0))
@@ -110,13 +120,49 @@ class _EagerRecorder(Observer):
                 self._variable.add(node)
         elif self._ledger.knows(tensor):
             return
+        elif id(tensor) in self._wrapping:
+            self._introduce(self._wrapping[id(tensor)], call)
+            return
+        elif inner := wrapped_tensors(tensor):
+            node = self._add_wrapping(tensor, inner, call)
         else:
-            name = self._run.attribute_names.get(id(tensor), "")
-            label, results = name or f"{call.id}/constant", (result_of(tensor),)
-            node = self._draft.add_in(call, label, "constant", "constant", results, name=name)
-            if not name:
-                self._escapes.entered(node, call)
+            node = self._add_constant(tensor, call)
         self._ledger.add(tensor, (node, 0))
+
+    def _add_constant(self, tensor: Tensor, call: ModuleCall) -> str:
+        name = self._run.attribute_names.get(id(tensor), "")
+        label, results = name or f"{call.id}/constant", (result_of(tensor),)
+        node = self._draft.add_in(call, label, "constant", "constant", results, name=name)
+        if isinstance(tensor, nn.Parameter):
+            self._draft.remark("outside", name or f"in {call.path or type(call.module).__name__}")
+        elif not name:
+            self._escapes.entered(node, call)
+            self._note_import(node, [tensor])
+        return node
+
+    def _add_wrapping(self, tensor: Tensor, inner: list[Tensor], call: ModuleCall) -> str:
+        """Add the making of a subclass around `inner`, which no mode is told of."""
+        for part in inner:
+            self._introduce(part, call)
+        sources = [(n, s) for n, part in enumerate(inner) for s in self._ledger.read(part).sources]
+        name, facts = type(tensor).__name__, {"wraps": len(inner)}
+        node = self._draft.add_op(call, name, [result_of(tensor)], facts=facts)
+        self._link(node, [(source, number, "tensor") for number, source in sources])
+        return node
+
+    def _note_import(self, node: str, data: list[Any]) -> None:
+        """Keep a fingerprint of data from outside torch, which a foreign argument may have fed."""
+        if data and self._draft.foreign_arguments:
+            prints = tuple(map(fingerprint, data))
+            self._draft.imports[node] = None if None in prints else hash(prints)
+
+    def _link(self, node: str, links: list[_OpenEdge]) -> None:
+        for (maker, output), number, kind in links:
+            self._draft.edges.append(Edge(maker, output, node, number, kind))
+            if kind == "tensor" and maker in self._variable:
+                self._variable.add(node)
+            elif kind == "tensor" and maker in self._random:
+                self._random.add(node)
 
     def _rename(self, op: Operation, result: Any, operands: list[Tensor]) -> None:
         if op.role is not Role.REBIND:
@@ -139,6 +185,11 @@ class _EagerRecorder(Observer):
         made = [leaf.tensor for leaf in found]
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
         links, viewed = self._links(outcome, made)
+        facts = observed_facts(op.name, operands, call.module, self._run.executor.is_hollow)
+        if op.reflected and len(operands) == 2:
+            links = [(source, 1 - number, kind) for source, number, kind in links]
+        elif op.name in ORDERED and (op.reflected or isinstance(args and args[0], int | float)):
+            facts = facts | {"reflected": True}
         node = draft.add_op(
             call,
             op.name,
@@ -150,7 +201,7 @@ class _EagerRecorder(Observer):
             inert=inert,
             source=place.source,
             via=place.via,
-            facts=mask_facts(op.name, operands, call.module, self._run.executor.is_hollow),
+            facts=facts,
         )
         if self._escapes:
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))
@@ -158,12 +209,11 @@ class _EagerRecorder(Observer):
             self._variable.update([node] if used else ())
         if effect.random:
             self._random.add(node)
-        for (maker, output), number, kind in links:
-            draft.edges.append(Edge(maker, output, node, number, kind))
-            if kind == "tensor" and maker in self._variable:
-                self._variable.add(node)
-            elif kind == "tensor" and maker in self._random:
-                self._random.add(node)
+        self._link(node, links)
+        if draft.foreign_arguments:
+            arrays = [item for _, item, _ in find((args, kwargs), "", is_array, 0)]
+            is_import = op.imports and len(operands) <= (op.form == "method")
+            self._note_import(node, made if is_import else arrays)
         self._book(node, outcome, made, viewed)
         if isinstance(op.function, internals.HigherOrderOperator) and captures_tensors(args):
             draft.remark("hidden", call.place_of(op.name), node)
@@ -233,10 +283,9 @@ class _EagerRecorder(Observer):
             node = draft.add_output(leaf)
             draft.edges += [Edge(maker, output, node, 0, "tensor") for maker, output in sources]
             root.outputs.append(Port(leaf.key, *sources[-1]))
-        self._escapes.returned(result)
+        root.outputs += self._escapes.returned(result)
         self._escapes.close()
         draft.set_calls(self.stack.calls)
-        draft.code = self.stack.code
         return draft
 
 

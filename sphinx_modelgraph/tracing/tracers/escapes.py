@@ -9,14 +9,24 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
+from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import ModuleCall
+from sphinx_modelgraph.tracing.recording.containers import MAX_OBJECT_DEPTH, find
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft
+from sphinx_modelgraph.tracing.recording.foreign import (
+    ForeignValue,
+    fingerprint,
+    is_array,
+    is_image,
+)
 from sphinx_modelgraph.tracing.recording.sources import code_of
 from sphinx_modelgraph.tracing.running.operations import Operation
 
 #: These share the tensor's memory with code that we cannot see.
-_SHARING = frozenset({"numpy", "array", "dlpack", "data_ptr", "untyped_storage", "storage"})
+_SHARING = frozenset(
+    {"numpy", "array", "dlpack", "to_dlpack", "data_ptr", "untyped_storage", "storage"}
+)
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "pow", "floor_divide", "remainder", "fill"})
 _MAX_SEARCHED = 256
 
@@ -68,6 +78,9 @@ class Escapes:
         self._numbers: dict[int, tuple[float, str]] = {}
         self._watched: WeakValueDictionary[str, _Number] = WeakValueDictionary()
         self._compared: set[str] = set()
+        #: What was handed out as an array or a list, which the model may go on to return.
+        self._exported: list[tuple[_Escape, Any]] = []
+        self._returned: set[str] = set()
         self._shared: list[tuple[_Escape, Tensor, Tensor, int]] = []
 
     def __bool__(self) -> bool:
@@ -87,6 +100,8 @@ class Escapes:
         self._in_call.setdefault(call.id, []).append(escape)
         if bulk and (escape.floating or name in _SHARING):
             self._last_bulk = escape
+        if is_array(result) or isinstance(result, list):
+            self._exported.append((escape, result))
         if type(result) is float:
             self._numbers[id(result)] = (result, node)
         if name in _SHARING:
@@ -157,12 +172,47 @@ class Escapes:
             makers += [counts[number] for number in whole if self._is_computed(number, call)]
         return makers
 
-    def returned(self, result: Any) -> None:
-        """Note the model's result, of which an array that left torch may be a part."""
-        items = result.values() if isinstance(result, dict) else result
-        for item in items if isinstance(result, dict | tuple | list) else (result,):
-            if self._last_bulk and hasattr(item, "__array_interface__"):
-                self._lose(self._last_bulk)
+    def returned(self, result: Any) -> list[Port]:
+        """Add an output for each array, image, list or number in `result` that came from torch."""
+        lists = {id(value) for _, value in self._exported if isinstance(value, list)}
+
+        def is_wanted(value: Any) -> bool:
+            return (
+                id(value) in lists
+                or isinstance(value, _Number)
+                or is_array(value)
+                or is_image(value)
+            )
+
+        ports = []
+        for found in find(result, "", is_wanted, MAX_OBJECT_DEPTH) if self._escapes else ():
+            item = ForeignValue(*found)
+            exports, is_certain = self._origins(item)
+            if exports:
+                node = self._draft.add_foreign_output(item, exports)
+                self._returned.update(exports)
+                ports.append(Port(item.key, exports[-1]))
+                if not is_certain:
+                    place = f"the output {item.key!r}" if item.key else "the output"
+                    self._draft.remark("guessed", place, node)
+        return ports
+
+    def _origins(self, item: ForeignValue) -> tuple[list[str], bool]:
+        """The nodes at which the data of a returned value left torch, and whether that is sure."""
+        value = item.value
+        if isinstance(value, _Number):
+            return [value.node], True
+        for escape, exported in reversed(self._exported):
+            if value is exported or (is_array(value) and getattr(value, "base", None) is exported):
+                return [escape.node], True
+        # Code outside torch has computed it, and may have used whatever was handed out.
+        arrays = [(escape, data) for escape, data in self._exported if is_array(data)]
+        if is_array(value):
+            copied = [e.node for e, data in arrays if fingerprint(data) == fingerprint(value)]
+            if len(copied) == 1:
+                return copied, True
+        nodes = [escape.node for escape, _ in arrays or self._exported]
+        return nodes, len(nodes) == 1
 
     def close(self) -> None:
         """Add the notes."""
@@ -170,8 +220,10 @@ class Escapes:
             untouched = internals.version(data) == version and data.shape == copy.shape
             if untouched and not torch.isclose(data, copy, 0, 0, equal_nan=True).all():
                 self._lose(escape)
+        # What was only returned has steered nothing.
+        explained = self._lost | (self._returned - self._compared)
         for escape in self._escapes:
-            if escape.node not in self._lost:
+            if escape.node not in explained:
                 self._draft.remark("branch", escape.place, escape.node)
 
     def _lose(self, escape: _Escape, *nodes: str) -> None:

@@ -89,7 +89,7 @@ class _Interpreter(fx.Interpreter, Observer):
             return draft.add(f"input:{target}", "input", "input", "", results, name=target, **own)
         if n.op == "get_attr":
             held = self._run.inventory.holdings.get(id(value))
-            kind, name, module = held[1:] if held else ("constant", target, origin.call.path)
+            kind, name, module = held[1:4] if held else ("constant", target, origin.call.path)
             return draft.add(name, kind, kind, module, results, name=name, **own)
         op, form, symbol = _spelling(n, origin.call)
         costs = [outcome.effect.flops for outcome in self._outcomes]
@@ -163,7 +163,6 @@ class _Interpreter(fx.Interpreter, Observer):
             Port(str(n.target), n.name) for n in self.graph.nodes if n.op == "placeholder"
         ]
         draft.set_calls(stack.calls, self._resolved)
-        draft.code = stack.code
         return draft
 
     def _resolved(self, port: Port) -> list[Port]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.execution import storage_of
 from sphinx_modelgraph.tracing.running.rehearsal import MemoryRegion
+from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 from sphinx_modelgraph.tracing.tracers.memory import Memory, Producer
 
 
@@ -40,6 +41,8 @@ class Ledger:
     def __init__(self) -> None:
         self._memories: dict[int, Memory] = {}
         self._views: dict[int, _View] = {}
+        #: For each wrapping subclass, by `id`, where its inner tensors came from when it was made.
+        self._wrapped: dict[int, set[Producer]] = {}
 
     def _memory(self, tensor: Tensor) -> Memory | None:
         storage = storage_of(tensor)
@@ -65,6 +68,11 @@ class Ledger:
             self._views[id(tensor)] = view
         else:
             self._memories[id(storage)] = Memory(storage, source)
+        if type(tensor) is not Tensor and (wrapped := wrapped_tensors(tensor)):
+            for inner in wrapped:
+                if not self.knows(inner):
+                    self.add(inner, source)
+            self._wrapped[id(tensor)] = {s for inner in wrapped for s in self.read(inner).sources}
 
     def equate(self, tensor: Tensor, original: Tensor) -> None:
         """Note that `tensor` is `original` under another name."""
@@ -83,6 +91,8 @@ class Ledger:
         memory.write(inner, part if inner is tensor else None, source)
         if part is None:
             self._views.pop(id(inner), None)
+        for wrapped in wrapped_tensors(inner) if type(inner) is not Tensor else ():
+            self.write(wrapped, None, source)
 
     def rebind(self, tensor: Tensor, original: Tensor) -> None:
         """Note that `tensor` now has the data of `original`, in the same memory or a copy."""
@@ -96,6 +106,20 @@ class Ledger:
     def read(self, tensor: Tensor, parts: Sequence[Tensor] = ()) -> Reading:
         """The sources of a known tensor, or of the given views of it."""
         tensor = internals.unwrapped(tensor)
+        reading = self._read(tensor, parts)
+        if type(tensor) is Tensor:
+            return reading
+        # The tensors inside a subclass can be written, or replaced, without it.
+        changed = [
+            source
+            for inner in wrapped_tensors(tensor)
+            if self.knows(inner)
+            for source in self.read(inner).sources
+            if source not in self._wrapped.get(id(tensor), ()) and source not in reading.sources
+        ]
+        return reading._replace(sources=[*reading.sources, *changed])
+
+    def _read(self, tensor: Tensor, parts: Sequence[Tensor]) -> Reading:
         memory = self._memories[id(storage_of(tensor))]
         writes = memory.visible(parts or (tensor,))
         view = self._view(tensor, memory)

@@ -31,7 +31,9 @@ class SymbolicTracer(fx.Tracer):
     def __init__(self, run: ModelRun) -> None:
         super().__init__()
         self._run = run
-        self._known = set(map(id, run.inventory.modules.values()))
+        modules, unregistered = run.inventory.modules, run.inventory.unregistered
+        # fx can only call a module that it finds by its path.
+        self._known = {id(module) for path, module in modules.items() if path not in unregistered}
         self.stack = CallStack(run.inventory.modules, self._ports)
         self.origins: dict[fx.Node, NodeOrigin] = {}
         #: The value of each placeholder.

@@ -23,6 +23,9 @@ from tests.tracing.graphs import Layers, OnCpu, flops, only, results, rows, trac
         (Layers(lambda m, q: F.scaled_dot_product_attention(q, q, q)), "1,2,5,8", 2 * 2 * 25 * 8),
         (Layers(lambda m, x: torch.einsum("ij,kj->ik", x, x)), "3,4", 36),
         (Layers(lambda m, x: torch.vmap(m.a)(x)), "3,4", 48),
+        (Layers(lambda m, x: torch.linalg.vecdot(x, x[0])), "3,4", 12),
+        (Layers(lambda m, x: x @ x[0]), "3,4", 12),
+        (Layers(lambda m, x: x @ x), "4", 4),
         (nn.Sequential(nn.LayerNorm(4), nn.GELU(), nn.Softmax(1)), "3,4", 0),
     ],
 )
@@ -33,10 +36,34 @@ def test_a_multiply_add_counts_as_two_with_and_without_weights(model, text, mult
 
 @pytest.mark.parametrize(
     ("op", "forward"),
-    [("fft_fft", lambda m, x: torch.fft.fft(x)), ("matmul", lambda m, x: x.to_sparse() @ x.T)],
+    [("linalg_qr", lambda m, x: torch.linalg.qr(x)), ("matmul", lambda m, x: x.to_sparse() @ x.T)],
 )
 def test_arithmetic_that_torch_cannot_count_is_unknown(op, forward):
     assert only(traced(Layers(forward), rows()), op=op).flops is None
+
+
+@pytest.mark.parametrize(
+    ("transform", "cost"),
+    [
+        (lambda x: torch.fft.fft(x.to(torch.complex64)), 4 * 5 * 16 * 4),
+        (torch.fft.rfft, 4 * 2.5 * 16 * 4),
+        (lambda x: torch.fft.irfft(x.to(torch.complex64), 8), 4 * 2.5 * 8 * 3),
+        (torch.fft.rfft2, 2.5 * 64 * 6),
+        (lambda x: torch.stft(x, 8, 8, center=False, return_complex=True), 4 * 2 * 2.5 * 8 * 3),
+    ],
+)
+def test_an_fft_costs_5_n_log_n_and_half_of_that_if_real(transform, cost):
+    assert flops(traced(Layers(lambda m, x: transform(x)), input="4,16")) == cost
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_recurrent_layer_over_a_million_steps_is_not_stepped_through(batch_first):
+    layer = nn.LSTM(4, 6, 2, batch_first=batch_first, bidirectional=True, proj_size=3)
+    short, long = (traced(layer, input=f"{n},{n},4") for n in (5, 10**6))
+    real = layer(torch.rand(5, 5, 4))[0]
+    assert (results(short)[0].memory_format == "contiguous") == real.is_contiguous()
+    assert [r.shape for r in results(long)] == [(10**6, 10**6, 6), (4, 10**6, 3), (4, 10**6, 6)]
+    assert flops(long) // 10**12 == flops(short) // 25
 
 
 def random_layer(choose):

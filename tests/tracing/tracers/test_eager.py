@@ -331,3 +331,26 @@ def test_a_ragged_axis_has_the_size_of_its_longest_member():
 
     graph = traced(Layers(forward), rows())
     assert (feeding(graph), shapes(graph)) == ("abc", [(2, 3, 4)])
+
+
+@pytest.mark.parametrize(
+    ("forward", "reflected"),
+    [
+        (lambda m, x: 1 - x, True),
+        (lambda m, x: 1 / x, True),
+        (lambda m, x: 2**x, True),
+        (lambda m, x: torch.sub(1, x), True),
+        (lambda m, x: x - 1, False),
+        (lambda m, x: 1 + x, False),
+    ],
+)
+def test_a_number_on_the_left_is_told_from_one_on_the_right(forward, reflected):
+    assert (
+        only(traced(Layers(forward), rows()), kind="op").facts.get("reflected", False) is reflected
+    )
+
+
+def test_the_operands_of_a_reflected_operator_are_numbered_as_in_its_formula():
+    graph = traced(Layers(lambda m, x: m.a(x).__rsub__(m.b(x))), rows())
+    operands = {edge.input: edge.source for edge in graph.edges if edge.target == "/sub"}
+    assert operands == {0: "b/linear", 1: "a/linear"}

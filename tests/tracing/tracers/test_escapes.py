@@ -83,10 +83,6 @@ def test_a_write_by_numpy_is_marked():
     assert "lost" in notes(traced(Layers(written_by_numpy), rows()))
 
 
-def test_an_array_as_the_output_is_marked():
-    assert "lost" in notes(traced(Layers(lambda m, x: m.a(x).detach().numpy()), rows()))
-
-
 def test_a_model_that_returns_no_tensor_is_marked():
     (note,) = traced(Layers(lambda m, x: (m.a(x), None)[1]), rows()).notes
     assert note.warns

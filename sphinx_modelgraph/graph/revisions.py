@@ -1,0 +1,185 @@
+"""Comparing traces that different revisions of the tracer made.
+
+A later revision records more and corrects mistakes, so its trace of an unchanged model differs
+from an earlier one. These functions leave such differences out. Revision 1 added the following:
+
+- Weights that torch does not list, of quantized layers and of layers kept in a plain list.
+- Arrays, images and text as inputs and outputs, and the tensors of more kinds of container.
+- Facts about masks, more costs, and fewer false notes and axis labels.
+- Settings without the folders of absolute paths.
+"""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.graph.model import Graph, Module, Node
+
+#: Raise this whenever the trace of an unchanged model changes.
+REVISION = 1
+_MOST_LINES = 25
+
+
+def model_changes(stored: Graph, fresh: Graph) -> str:
+    """How the model itself changed, one change to a line, or "" if it did not.
+
+    Only modules, settings, parameters and the shapes of inputs and outputs are compared.
+    `stored` is of an earlier revision than `fresh`.
+    """
+    lines = list(_module_changes(stored, fresh))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"… and {len(lines) - _MOST_LINES + 1} more changes"]
+    for kind in ("input", "output"):
+        before, after = _ends(stored, kind), _ends(fresh, kind)
+        if not _same_ends(before, after):
+            lines.append(f"{kind}s: {_listed(before, after)} → {_listed(after, before)}")
+    unlisted = {w.name: w.size for m in fresh.modules for w in m.weights if w.name in m.unlisted}
+    if stored.parameters != (parameters := fresh.parameters - sum(unlisted.values())):
+        lines.append(f"parameters: {stored.parameters:,} → {parameters:,}")
+    return "\n".join(" ".join(line.split())[:300] for line in lines)
+
+
+def reconciled(old: Graph, new: Graph) -> tuple[Graph, Graph]:
+    """The two traces without the differences that only come from their revisions, for a diff.
+
+    The trace of the earlier revision takes over what the later one found out about the nodes that
+    they share. If the model is unchanged and a correction rewired its graph, the operations cannot
+    be compared, and both results are the later trace.
+    """
+    if old.revision == new.revision:
+        return old, new
+    if old.revision > new.revision:
+        new, old = reconciled(new, old)
+        return old, new
+    is_same_run = (old.tracer, old.mode, old.method) == (new.tracer, new.mode, new.method)
+    if is_same_run and not model_changes(old, new) and _was_corrected(old, new):
+        return new, new
+    nodes, modules = {n.id: n for n in new.nodes}, {m.path: m for m in new.modules}
+    updated = replace(
+        old,
+        revision=new.revision,
+        worked_out=new.worked_out,
+        nodes=tuple(_updated_node(node, nodes.get(node.id)) for node in old.nodes),
+        modules=tuple(_updated_module(module, modules.get(module.path)) for module in old.modules),
+    )
+    return (updated if model_changes(old, new) else replace(updated, size=new.size)), new
+
+
+def _module_changes(stored: Graph, fresh: Graph) -> Iterator[str]:
+    before = {module.path: module for module in stored.modules}
+    after = {module.path: module for module in fresh.modules if module.registered}
+    for path in before | after:
+        was, now, place = before.get(path), after.get(path), path or "(top)"
+        if was and now:
+            if was.type != now.type or not _same_settings(was.settings, now.settings):
+                yield f"~ {place}: {_described(was)} → {_described(now)}"
+            elif _weights(was) != _weights(now):
+                yield f"~ {place}: weights {_weights(was)} → {_weights(now)}"
+        elif (module := was or now) and path.rpartition(".")[0] in (after if was else before):
+            yield f"{'-' if was else '+'} {place}: {_described(module)}"
+
+
+def _described(module: Module) -> str:
+    return f"{module.type}({module.settings})"
+
+
+def _weights(module: Module) -> str:
+    found = [
+        f"{weight.name.rpartition('.')[2]} {weight.size:,}{'' if weight.trainable else ' frozen'}"
+        for weight in module.weights
+        if weight.name not in module.unlisted
+    ]
+    return f"({', '.join(found)})"
+
+
+def _same_settings(stored: str, fresh: str) -> bool:
+    """In `fresh`, "…" stands for the folders of a path, or for the end of a long text."""
+    if stored == fresh or "…" not in fresh:
+        return stored == fresh
+    pieces = re.split("…/?", fresh)
+    position = len(pieces[0])
+    for piece in pieces[1:]:
+        if (position := stored.find(piece, position)) < 0:
+            # The full paths may have pushed the rest past the limit on the length.
+            return stored.endswith("…")
+        position += len(piece)
+    return stored.startswith(pieces[0]) and stored.endswith((pieces[-1], "…"))
+
+
+def _ends(graph: Graph, kind: str) -> list[Node]:
+    return [node for node in graph.nodes if node.kind == kind]
+
+
+def _shapes(node: Node) -> str:
+    return ", ".join(
+        f"{result.dtype}[{','.join(map(str, result.shape))}]"
+        if result.shape is not None
+        else result.value or ""
+        for result in node.outputs
+    )
+
+
+def _same_ends(stored: list[Node], fresh: list[Node]) -> bool:
+    """Whether the inputs, or the outputs, agree as far as both revisions can see them.
+
+    Plain tensors must all be there, in order. A tensor inside an object may have been missed,
+    listed twice or given a private name, and what is no tensor was always missed.
+    """
+    plain = [_shapes(n) for n in fresh if n.form != "attribute" and "type" not in n.facts]
+    held = {node.name: _shapes(node) for node in fresh if node.form == "attribute"}
+    held_shapes, matched = set(held.values()), 0
+    for node in stored:
+        shapes = _shapes(node)
+        if node.name in held:
+            if held[node.name] != shapes:
+                return False
+        elif plain[matched : matched + 1] == [shapes]:
+            matched += 1
+        elif shapes not in held_shapes:
+            return False
+    return matched == len(plain)
+
+
+def _listed(nodes: list[Node], others: list[Node]) -> str:
+    """The first few of `nodes` that `others` lacks."""
+    known = {(node.name, _shapes(node)) for node in others}
+    extra = [node for node in nodes if (node.name, _shapes(node)) not in known] or nodes
+    texts = [f"{node.name} {_shapes(node)}".strip() for node in extra[:2]]
+    return ", ".join(texts + [f"{len(extra) - 2} more"] * (len(extra) > 2)) or "none"
+
+
+def _was_corrected(old: Graph, new: Graph) -> bool:
+    """Whether there are signs that the later revision follows this model in another way."""
+
+    def outline(graph: Graph) -> object:
+        ends = [node.name for node in graph.nodes if node.kind in ("input", "output")]
+        return graph.device, graph.parameters, [note.kind for note in graph.notes], ends
+
+    # An operation whose name is a class's stands for the wrapping of tensors in a subclass.
+    return outline(old) != outline(new) or any("wraps" in node.facts for node in new.nodes)
+
+
+def _updated_node(node: Node, later: Node | None) -> Node:
+    if later is None or (node.op, _shapes(node)) != (later.op, _shapes(later)):
+        return node
+    is_end = node.kind in ("input", "output")
+    return replace(
+        node,
+        outputs=later.outputs,
+        form=later.form if is_end else node.form,
+        facts=later.facts,
+        # A cost that was counted stays, so that a real change of it shows.
+        flops=node.flops or later.flops,
+        arguments=later.arguments
+        if _same_settings(node.arguments, later.arguments)
+        else node.arguments,
+    )
+
+
+def _updated_module(module: Module, later: Module | None) -> Module:
+    if later and module.type == later.type and _same_settings(module.settings, later.settings):
+        shared = {name: fact for name, fact in module.facts.items() if name in later.facts}
+        kept = {name: fact for name, fact in shared.items() if not isinstance(fact, str)}
+        return replace(module, settings=later.settings, facts=later.facts | kept)
+    return module
