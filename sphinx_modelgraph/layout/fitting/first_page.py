@@ -81,11 +81,13 @@ class _PageSearch:
 
     def with_extras(self, drafts: list[Draft], chooser: Chooser) -> list[Draft]:
         """The page with more of the overview opened, where that moves no panel from its side."""
-        beside = _beside(self._scene(drafts))
+        before = self._scene(drafts)
+        beside, shape = _beside(before), before.panels[0].arrangement
         for candidate in chooser.extras([draft.subject for draft in drafts[1:]]):
             if (overview := self.fitter.fit(candidate, self.room)) and not candidate.is_tangled:
                 page = [overview.styled(drafts[0].panel.style), *drafts[1:]]
-                if (scene := self._scene(page)).fits and _beside(scene) >= beside:
+                scene = self._scene(page)
+                if scene.fits and _beside(scene) >= beside and scene.panels[0].arrangement == shape:
                     chooser.best, drafts = candidate, page
         return drafts
 
@@ -95,17 +97,22 @@ class _PageSearch:
         block = self.fitter.fitted(subject, self.room)
         if shown and block.is_squeezed:
             return []
+        own = overview.panel.style
+        pairs = (*(_PAIRS[:6] if shown else _PAIRS), (own, "tight"), (own, "narrow"))
+        shape = self.fitter.placed(overview).arrangement
         restyled = (
             [overview.styled(one), *(each.styled(other) for each in (*shown, block))]
-            for one, other in (_PAIRS[:6] if shown else _PAIRS)
+            for one, other in pairs
+            if self.fitter.placed(overview.styled(one)).arrangement == shape
         )
         return self._best(restyled) or ([] if shown else self._compromise(overview, block))
 
     def _compromise(self, overview: Draft, block: Draft) -> list[Draft]:
         """A page on which the overview or its main block gives up as little detail as it can."""
         fitter = self.fitter
-        if any(frame.repeat > 1 for frame in overview.panel.frames):
-            # The repeated block is on show already, which is worth more than a further panel.
+        is_u = fitter.placed(overview).arrangement == "levels"
+        if is_u or any(frame.repeat > 1 for frame in overview.panel.frames):
+            # Its shape or its repeated block is on show, which is worth more than a further panel.
             return []
         pages: list[list[Draft]] = []
         styles: tuple[Style, ...] = ("tight", "narrow", "flat")
@@ -127,7 +134,9 @@ class _PageSearch:
         return next((page for page in pages if self._scene(page).fits), [])
 
     def _scene(self, drafts: Sequence[Draft]) -> Scene:
-        return page_of(Figure(tuple(linked_panels(drafts)), len(drafts), self.notes))
+        return page_of(
+            Figure(tuple(linked_panels(in_reading_order(drafts))), len(drafts), self.notes)
+        )
 
     def _best(self, pages: Iterable[list[Draft]]) -> list[Draft]:
         """Of the pages that fit, the first on which the most panels stand beside the overview."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.layout.levels import has_levels
 from sphinx_modelgraph.layout.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel
 from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
@@ -66,7 +67,7 @@ class Fitter:
     def fit(self, candidate: Candidate, room: Room) -> Draft | None:
         """The panel for a candidate, if it fits and is no tangle."""
         draft = self._first_fit(candidate.contents, room)
-        if draft and candidate.is_tangled and self.placed(draft).arrangement != "rows":
+        if draft and candidate.is_tangled and self.placed(draft).arrangement != "levels":
             return None
         return draft
 
@@ -116,12 +117,19 @@ class Fitter:
         return replace(compose(variant, self.context), is_squeezed=True)
 
     def _styled(self, contents: Contents, room: Room, styles: Sequence[Style]) -> Draft | None:
-        """The contents in the first of `styles` that fits, if need be without plain frames."""
+        """The contents in the first of `styles` that fits, if need be without plain frames.
+
+        A model that has the shape of a U takes the first in which it keeps that shape.
+        """
+        in_a_column = None
         for framed in (True, False) if len(contents.level.inner) <= _HOPELESS else ():
             draft = compose(contents, self.context, framed)
+            could_be_u = has_levels(draft.panel)
             for style in styles:
-                if room.holds(self.placed(styled := draft.styled(style))):
-                    return styled
+                if room.holds(placed := self.placed(styled := draft.styled(style))):
+                    if placed.arrangement == "levels" or not could_be_u:
+                        return styled
+                    in_a_column = in_a_column or styled
             if all(frame.repeat > 1 for frame in draft.panel.frames):
                 break
-        return None
+        return in_a_column

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.traits import (
     is_borrowed,
+    is_chain,
     is_stack,
     is_stage,
     is_wrapper,
@@ -122,12 +123,23 @@ class Chooser:
         context, contents, blocks = self._context, self.best.contents, self._blocks()
         found = [b for b in blocks if b.is_container or len(contents.level.inner) == 1]
         if self._is_overview:
+            has_backbone = any(
+                is_stack(i) and is_borrowed(i, context) for i in contents.level.inner
+            )
+
+            def is_stage_of_own(block: Item) -> bool:
+                """Whether it holds the model's own blocks, as a decoder does."""
+                holds_blocks = any(p.is_block and not is_chain(p) for p in block.unwrapped())
+                return holds_blocks and not is_borrowed(block, context)
+
             stages = {block.type for block in blocks if is_stage(block)} - self._folded_classes()
             found += (b for b in blocks if b.type in stages and not contents.is_counted(b))
             found += (
                 block
                 for block in self._one_of_a_kind(blocks)
-                if self._share(block) >= _MAJOR_SHARE or spans_scales(block, context)
+                if self._share(block) >= _MAJOR_SHARE
+                or spans_scales(block, context)
+                or (has_backbone and is_stage_of_own(block))
             )
         found = list(dict.fromkeys(found))
         # What is the model's own has the first claim on the room, and then the stages.
@@ -186,6 +198,14 @@ class Chooser:
         if self._is_overview:
             blocks = self._one_of_a_kind(blocks) + list(filter(contents.is_counted, blocks))
         wrappers = list(filter(is_wrapper, blocks))
+        # A repeat of one block and a little bookkeeping is a repeat of that block.
+        wrappers += (
+            block
+            for block in blocks
+            if (region := contents.regions[block]) and region.fold and not region.block.scope
+            if self._is_overview and self._share(block) > 0.5 and not block.mechanism
+            if len(block.parts) <= _MOST_FRAMED
+        )
         return [wrappers] if wrappers else []
 
     def _unique(self) -> list[Batch]:

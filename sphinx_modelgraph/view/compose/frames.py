@@ -48,7 +48,9 @@ class Framing:
             item, parent = region.fold or region.block, self._around(region.parent)
             box = labeller.box(item)
             is_parallel = "in parallel" in box.remarks
-            is_nameless = region.block.kind in ("group", "row") and not item.mechanism
+            is_nameless = not item.mechanism and (
+                not region.block.scope or (region.block.is_container and not region.block.is_named)
+            )
             lines = (
                 tuple(r for r in box.remarks if r != "in parallel" or not item.mechanism)
                 if item.count > 1

@@ -14,8 +14,11 @@ _FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
 # A block that is little more than this one part has not been shown until the part is.
 _NEARLY_ALL = 0.8
 _MOST = 0.7
-# How much of its size counts as interest, for a block that readers know or can guess.
-_BORROWED, _CHAIN = 0.06, 0.3
+_MIXERS = {"attention", "recurrent", "experts"}
+# How much of its size counts as interest, for a block that is only layers in a line.
+_CHAIN = 0.3
+# Beside a block of the model's own that is at least this much of it, a borrowed one is no news.
+_LEAST_OWN = 0.02
 
 
 def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
@@ -64,9 +67,13 @@ def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tup
             for each, size in zip(found, sizes, strict=True)
             if each.is_fold or each.mechanism or size >= _NEARLY_ALL
         ]
+    has_own = any(
+        not is_borrowed(each, context) and not is_chain(typical(each)) and size > _LEAST_OWN
+        for each, size in zip(found, sizes, strict=True)
+    )
     weights = [
         size
-        * (_BORROWED if is_borrowed(each, context) else 1)
+        * (0 if has_own and is_borrowed(each, context) and not each.twins else 1)
         * (_CHAIN if is_chain(typical(each)) and not each.is_fold else 1)
         for each, size in zip(found, sizes, strict=True)
     ]
@@ -104,8 +111,5 @@ def _says_the_same(block: Item, other: Item) -> bool:
         return True
     if block.mechanism and other.mechanism:
         return block.mechanism.kind == other.mechanism.kind
-    kinds = [
-        {typical(part).type for part in each.unwrapped() if typical(part).is_block}
-        for each in (block, other)
-    ]
-    return block.type == other.type and kinds[0] == kinds[1]
+    mixers = [{part.family for part in each.walk()} & _MIXERS for each in (block, other)]
+    return block.type == other.type and mixers[0] == mixers[1]

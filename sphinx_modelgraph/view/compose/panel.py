@@ -93,6 +93,10 @@ def _placed(item: Item, framing: Framing, labeller: Labeller, returned: Sequence
     box, frame, nodes = labeller.box(item), framing.around(item), labeller.flow.nodes
     names = [pill.path.rpartition(".")[2] for pill in returned]
     ops = [*item.ops, *(op for pill in returned for op in pill.ops)]
+    around = framing.regions[frame].block if frame is not None else None
+    if around and around.mechanism and around.count > 1:
+        # All copies ran as one batch, whose shape is not that of any one of them.
+        box = replace(box, results=())
     return replace(
         box,
         id=f"{item.kind}:{item.path}" if item.is_pill else item.path or nodes[item.ops[0]].id,

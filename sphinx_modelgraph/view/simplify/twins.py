@@ -35,7 +35,25 @@ def aligned_parts(blocks: Twins) -> list[Twins]:
         dict(zip(places_of[keys], each, strict=True))
         for keys, each in zip(spellings, parts, strict=True)
     ]
-    return [[member.get(place) for member in members] for _, place in places]
+    return _with_stand_ins([[member.get(place) for member in members] for _, place in places])
+
+
+def _with_stand_ins(places: list[Twins]) -> list[Twins]:
+    """An MLP that a few layers have in place of experts goes into the experts' box, as a line."""
+    merged: list[Twins] = []
+    for twins in places:
+        if merged and (_stands_in(twins, merged[-1]) or _stands_in(merged[-1], twins)):
+            twins = [one or other for one, other in zip(merged.pop(), twins, strict=True)]
+        merged.append(twins)
+    return merged
+
+
+def _stands_in(rare: Twins, usual: Twins) -> bool:
+    if any((one is None) == (other is None) for one, other in zip(rare, usual, strict=True)):
+        return False
+    few, many = ([twin for twin in twins if twin] for twins in (rare, usual))
+    is_mlp = few[0].mechanism and few[0].family == "linear" and not few[0].is_named
+    return bool(is_mlp and many[0].mechanism and few[0].path) and len(few) * 4 <= len(many)
 
 
 def _key(item: Item) -> Hashable:

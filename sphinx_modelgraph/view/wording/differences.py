@@ -1,5 +1,6 @@
 """How the members of a fold differ, so that the fold never claims more than is true."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.plumbing import Content
+from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.view.simplify.items import Item, commonest
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
 from sphinx_modelgraph.view.wording.stacks import stack_patterns
@@ -21,6 +23,7 @@ _LISTED = {
     "scale_factor": "scale",
     "stride": "stride",
 }
+_PLURALS = {"is": "are", "has": "have", "adds": "add", "lacks": "lack"}
 # In characters: a longer phrase goes below the panel.
 _LONGEST_REMARK = 38
 
@@ -52,11 +55,14 @@ def difference(members: Sequence[Item], costs: Costs, is_parallel: bool = False)
     if not kinds or (kinds == {f"lacks {_CONCAT}"} and not any(contrasts[1:])):
         # The first layer of a dense block has only one tensor to join.
         return Difference(sizes)
-    who = _who([bool(contrast) for contrast in contrasts])
+    presence = [bool(contrast) for contrast in contrasts]
     how = kinds.pop() if len(kinds) == 1 else "is built differently"
-    if len(remark := f"{who.removeprefix('the ')} {how}") <= _LONGEST_REMARK:
+    if len(remark := _statement(presence, how)) <= _LONGEST_REMARK:
         return Difference((remark, *sizes))
-    return Difference((f"{who.removeprefix('the ')} is built differently", *sizes), f"{who} {how}")
+    remark = _statement(presence, "is built differently")
+    return Difference(
+        (remark, *sizes), re.sub("^(first|last)", r"the \1", _statement(presence, how))
+    )
 
 
 def _about_the_rest(rest: Difference) -> list[str]:
@@ -65,14 +71,14 @@ def _about_the_rest(rest: Difference) -> list[str]:
     return ["the others vary"] if is_counting else list(rest.remarks)
 
 
-def _who(presence: Sequence[bool]) -> str:
-    """The subject of a sentence about some members: "the first", "1 in every 2"."""
-    where = where_text(presence)
-    if where.startswith("only in "):
-        return where.removeprefix("only in ")
-    if " of every " in where and where.startswith("in 1 "):
-        return where.removeprefix("in ").replace(" of ", " in ")
-    return f"each of {where.removeprefix('in ')}" if sum(presence) > 1 else "one"
+def _statement(presence: Sequence[bool], predicate: str) -> str:
+    """That some members do what `predicate` says of one: "first adds se", "3 of 8 add se"."""
+    who = re.sub("^(only )?in (the )?", "", where_text(presence))
+    if sum(presence) > 1 and not who.startswith("1 "):
+        predicate = re.sub(
+            rf"\b({'|'.join(_PLURALS)})\b", lambda verb: _PLURALS[verb[0]], predicate
+        )
+    return f"{who} {predicate}"
 
 
 def _resizes(odd: Item, usual: Item, costs: Costs) -> str:
@@ -92,13 +98,17 @@ def _size_remarks(members: Sequence[Item], costs: Costs, is_parallel: bool) -> t
     if len(set(exacts)) == 1:
         return ()
     if len(set(exacts[1:])) == 1 and (verb := _resizes(members[0], members[1], costs)):
-        return (f"first {verb}",)
+        # That the first of several layers sets the width goes without saying.
+        return (f"first {verb}",) if members[0].is_block or verb == "resizes" else ()
     sizes = [costs.parameters(member) for member in members]
     if len(set(sizes)) == 1 and len({_shapes(member, costs) for member in members}) == 1:
-        is_reshaped = len({tuple(_settings(member)) for member in members}) == 1
-        is_odd = [exact != commonest(members).exact for exact in exacts]
-        what = "rearranges its data differently" if is_reshaped else "has other settings"
-        return (f"{_who(is_odd).removeprefix('the ')} {what}",)
+        if len({frozenset(costs.weights(member)) for member in members}) == 1 and sizes[0]:
+            # The same layers, called again on the next piece of the data.
+            return ()
+        if len({tuple(_settings(member)) for member in members}) == 1:
+            is_odd = [exact != commonest(members).exact for exact in exacts]
+            return (_statement(is_odd, "has other reshapes"),)
+        return ("constants vary",) if _have_same_layers(members) else ("settings vary",)
     grows = sizes == sorted(sizes) and sizes[0] < sizes[-1] and not is_parallel
     return ("widths grow" if grows else "sizes differ",)
 
@@ -107,9 +117,17 @@ def _settings(item: Item) -> list[object]:
     return [part.exact for part in item.walk() if not part.parts]
 
 
+def _layers(item: Item) -> list[Module]:
+    return [part.scope.module for part in item.walk() if part.scope and not part.parts]
+
+
+def _have_same_layers(members: Sequence[Item]) -> bool:
+    return len({tuple((m.type, m.settings) for m in _layers(each)) for each in members}) == 1
+
+
 def _setting_lists(members: Sequence[Item]) -> list[str]:
     """The values of the settings that differ between members which have the same layers."""
-    layers = [[p.scope.module for p in m.walk() if p.scope and not p.parts] for m in members]
+    layers = list(map(_layers, members))
     if len({tuple(module.type for module in each) for each in layers}) > 1:
         return []
     lines: dict[str, list[str]] = {}
@@ -153,17 +171,19 @@ def _strides(item: Item) -> int:
 def _contents(item: Item, costs: Costs) -> Counter[str]:
     """The names of the modules, mechanisms and loose operations in an item."""
     names: Counter[str] = Counter()
-    todo = list(item.parts)
-    for part in todo:
+    todo = [(part, "") for part in item.parts]
+    for part, within in todo:
+        name = part.path.removeprefix(f"{item.path}.")
         if part.kind == "op":
-            names[_op_name(part, costs)] += 1
+            names[f"{within}.:{_op_name(part, costs)}"] += 1
         elif part.scope and not part.scope.is_call:
-            names[part.type.lower()] += 1
+            names[f"{within}.:{part.type.lower()}"] += 1
         elif part.kind in ("layer", "block", "row") and part.path:
-            name = part.path.removeprefix(f"{item.path}.")
+            within = name
             names[(part.type or name) if name.rpartition(".")[2].isdigit() else name] += 1
-        # A layer's formula is no news beside its name.
-        todo += part.parts if part.kind != "layer" else ()
+        # The inside of a layer or a mechanism is no news beside its name.
+        if part.kind != "layer" and not part.mechanism:
+            todo += ((inner, within) for inner in part.parts)
     return names
 
 
@@ -177,6 +197,7 @@ def _op_name(op: Item, costs: Costs) -> str:
 
 def _outermost(names: list[str]) -> list[str]:
     prefixes = tuple(f"{name}." for name in names)
-    modules = [name for name in names if not name.startswith(prefixes)]
+    # What is no module is named "path.:name", so that it goes with the module around it.
+    modules = [name.rpartition(":")[2] for name in names if not name.startswith(prefixes)]
     # Layers that only have a class name are the inside of one that has a path.
     return [name for name in modules if not name[:1].isupper()] or modules

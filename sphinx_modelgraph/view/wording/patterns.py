@@ -35,6 +35,10 @@ def where_text(presence: Sequence[bool]) -> str:
 
 def values_text(values: Sequence[str]) -> str:
     """The values of a setting in turn: "12, 24, 36", or "1, 2, 4 … 512 (3 times)"."""
+    counts = Counter(values)
+    if len(counts) == 2 and len(values) > 3:
+        (usual, _), (rare, _) = counts.most_common()
+        return f"{rare} {where_text([value == rare for value in values])}, else {usual}"
     period = _period(values)
     times = len(values) // period if period and not len(values) % period else 1
     once = values[: len(values) // times]

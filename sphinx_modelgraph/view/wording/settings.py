@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.operands import Operands
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
@@ -22,11 +24,25 @@ def settings_of(item: Item, operands: Operands) -> Settings:
     members = item.twins or (item.parts if item.is_fold and not item.mechanism else ())
     if not members:
         return _own_settings(item, operands)
+    title = item.mechanism.title if item.mechanism else ""
+    is_other = [bool(m.mechanism and m.mechanism.title != title) for m in item.twins]
+    if any(is_other):
+        return _with_stand_in(item, is_other, operands)
     examples = {member.exact: member for member in members}
     found = {exact: settings_of(member, operands) for exact, member in examples.items()}
     each = [found[member.exact] for member in members]
     # A shut fold tells how its members differ in its remarks.
     return _merged(each) if item.twins else _common(list(found.values()))
+
+
+def _with_stand_in(item: Item, is_other: list[bool], operands: Operands) -> Settings:
+    """The settings of most twins, and a last line for the few that are something else."""
+    usual = [twin for twin, other in zip(item.twins, is_other, strict=True) if not other]
+    other = item.twins[is_other.index(True)].mechanism
+    assert other
+    beside, lines = settings_of(replace(item, twins=usual), operands)
+    what = ", ".join([other.title, *other.lines[:1]])
+    return Settings(beside, (*lines, f"{where_text(is_other).removeprefix('only ')}: {what}"))
 
 
 def _common(each: Sequence[Settings]) -> Settings:

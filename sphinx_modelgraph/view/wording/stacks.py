@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sphinx_modelgraph.analysis.families import class_words, shared_start
 from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.patterns import sequence_text
+from sphinx_modelgraph.view.wording.patterns import sequence_text, where_text
 
 _MINOR = ("norm", "activation", "dropout", "junction")
 _MIXERS = ("attention", "recurrent")
@@ -17,11 +17,12 @@ def stack_patterns(members: Sequence[Item]) -> list[str]:
     if len({len(parts) for parts in majors.values()}) > 1:
         # One lacks a part that another has, so they are told apart as wholes.
         majors = {exact: [member] for exact, member in examples.items()}
+    classes = {member.type for member in members}
     lines = []
     for parts in zip(*majors.values(), strict=True):
-        names = dict(zip(majors, _names(parts, members[0].type), strict=True))
-        if len(set(names.values())) > 1:
-            lines.append(sequence_text([names[member.exact] for member in members]))
+        of_kind = dict(zip(majors, parts, strict=True))
+        if classes.issuperset(part.type for part in parts) or any(p.mechanism for p in parts):
+            lines += _pattern([of_kind[member.exact] for member in members], classes)
     return list(dict.fromkeys(lines))
 
 
@@ -44,29 +45,34 @@ def is_wrapping(block: Item) -> bool:
     return bool(major) and all(is_wrapping(p) or (p.mechanism and p.count == 1) for p in major)
 
 
-def _names(parts: Sequence[Item], layer_class: str) -> list[str]:
-    """A word or two for each of `parts` that sets it apart from the others."""
-    kinds = [_kind(part, layer_class) for part in parts]
+def _pattern(parts: Sequence[Item], classes: set[str]) -> list[str]:
+    """How one part of each layer differs from layer to layer; nothing if it does not."""
     mechanisms = [part.mechanism for part in parts if part.mechanism]
-    if len(set(kinds)) > 1 or len(mechanisms) < len(parts):
-        if {m.kind for m in mechanisms} - {"mlp", "gated_mlp"} == {"experts"} and (
-            len(mechanisms) == len(parts)
-        ):
-            return ["with experts" if m.kind == "experts" else "dense" for m in mechanisms]
-        return kinds
-    is_local = [bool((m.facts or {}).get("window")) for m in mechanisms]
-    if len(set(is_local)) > 1:
-        return ["local" if local else "global" for local in is_local]
-    words = [[m.settings, *m.lines] for m in mechanisms]
-    own = [[w for w in each if w and not all(w in other for other in words)] for each in words]
-    return [f"with {each[0]}" if each else "without" for each in own]
+    kinds = {mechanism.kind for mechanism in mechanisms} if len(mechanisms) == len(parts) else set()
+    if kinds in ({"experts", "mlp"}, {"experts", "gated_mlp"}):
+        names = ["with experts" if m.kind == "experts" else "dense" for m in mechanisms]
+    elif len(kinds) == 1:
+        names = ["local" if (m.facts or {}).get("window") else "global" for m in mechanisms]
+        if len(set(names)) == 1:
+            return _rare_feature([[m.settings, *m.lines] for m in mechanisms])
+    else:
+        names = [_kind(part, classes) for part in parts]
+    return [sequence_text(names)] if len(set(names)) > 1 else []
 
 
-def _kind(part: Item, layer_class: str) -> str:
-    """A mechanism's title, or a class's name without the model's own name before it."""
+def _rare_feature(lines: Sequence[Sequence[str]]) -> list[str]:
+    """What only some mechanisms of one kind have: "shifted 7×7 windows in 1 of every 2"."""
+    features = [[phrase for line in each for phrase in line.split(", ")] for each in lines]
+    presence = {phrase: [phrase in own for own in features] for each in features for phrase in each}
+    partial = [phrase for phrase, has in presence.items() if phrase and not all(has)]
+    return [f"{p} {where_text(presence[p])}" for p in sorted(partial, key=len, reverse=True)[:1]]
+
+
+def _kind(part: Item, classes: set[str]) -> str:
+    """A mechanism's title, or a class's name without the words that all the layers begin with."""
     if part.mechanism:
         title = part.mechanism.title
-        return title if title[:2].isupper() else title[:1].lower() + title[1:]
+        return title.lower() if title.lower().endswith(("attention", "experts")) else title
     words = class_words(part.type)
-    shared = len(shared_start([words, class_words(layer_class)]))
-    return "".join(words[shared:]) if 0 < shared < len(words) else part.type or "other"
+    shared = len(shared_start([words, *map(class_words, classes)]))
+    return "".join(words[shared:]) or part.type or "other"
