@@ -63,12 +63,12 @@ def _sketch(plan: Plan, sizes: Sizes, width: float) -> Sketch:
         headings = {frame: free_heading(network.frames[frame]) for frame in rows.of_frame}
         room = {frame: heading.height for frame, heading in headings.items()}
         across = place_across(plan, arrivals, sizes, [size.across for size in sizes.boxes], room)
-        wires = make_wires(plan, arrivals, across, sizes.circles)
+        wires = make_wires(plan, arrivals, across, sizes.circles, room)
         return Sketch(plan, sizes, arrivals, across, wires, headings)
     widths, across = _tidy_widths(plan, arrivals, sizes, width)
     title_room: dict[int, float] = defaultdict(float)
     while True:
-        wires = make_wires(plan, arrivals, across, sizes.circles)
+        wires = make_wires(plan, arrivals, across, sizes.circles, title_room)
         headings = set_headings(plan, across, wires)
         if not any(heading.lack for heading in headings.values()):
             return Sketch(plan, sizes, arrivals, across, wires, headings)

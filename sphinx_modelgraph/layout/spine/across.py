@@ -162,7 +162,9 @@ def _widen_joins(
         low += row[own].left - (x[own] - left)
         high -= row[own].right - (right - x[own])
         if low <= x[arrival.track] - PORT_GAP and x[arrival.track] + PORT_GAP <= high:
-            wanted = boxes[source]
+            at = x[arrival.track]
+            is_below = arrival.track is plan.tracks.of_box[source]
+            wanted = boxes[source] if is_below else Interval(at - PORT_GAP, at + PORT_GAP)
             new = Interval(min(left, max(low, wanted.left)), max(right, min(high, wanted.right)))
             boxes[target] = new
             row[own] = Interval(row[own].left + left - new.left, row[own].right + new.right - right)

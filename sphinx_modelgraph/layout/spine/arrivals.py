@@ -100,6 +100,10 @@ def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
         low, high = sorted(tracks.of_box[box].key for box in skip[:2])
         users = set() if skip.label else {(skip.source, True), (skip.target, False)}
         taken[plan.rows.of_box[skip.source]].append(_Claim(low, high, users))
+    branches: dict[int, list[int]] = defaultdict(list)
+    for join in plan.chains.joins - circles:
+        tails = (s for s in network.sources(join) if tracks.of_box[s].boxes[-1] == s)
+        branches[join] = [tracks.of_box[box].key for box in (join, *tails)]
     arrivals = []
     for number, (source, target, *_) in enumerate(network.arrows):
         start, end = plan.ends(number)
@@ -115,10 +119,11 @@ def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
             or (side == RIGHT and bool(box.note) and start >= end)
             or (side == LEFT and start >= end and bool(network.arrows[number].label))
         )
-        is_branch = target in plan.chains.joins and track.boxes[-1:] == [source]
+        keys = branches[target]
+        is_branch = bool(keys) and start < end and min(keys) <= track.key <= max(keys)
         if track is own or tracks.of_arrow.get(number) is own:
             arrival = Arrival("centre", track, side)
-        elif is_branch and target not in circles:
+        elif is_branch:
             arrival = Arrival("wide" if box.form == "card" else "centre", track, side)
         elif not is_blocked:
             arrival = Arrival("side", track, side)

@@ -1,6 +1,6 @@
 """The x of each vertical stretch of every arrow, and the level bars that link them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +10,8 @@ from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
 # A smaller step sideways looks like a mistake, so the arrow moves along its box instead.
 _LEAST_STEP = 10
 _FROM_WALL = 8
+# How far from its middle a second arrow can meet the bottom of a circle.
+_CIRCLE_OFFSET = 7
 #: When something is drawn between two rows: while frames close (0), between frames (1), or while
 #: they open (2); and then its turn among the frames.
 BarStage = tuple[int, int]
@@ -55,15 +57,13 @@ def opening(depth: int) -> BarStage:
 
 
 def make_wires(
-    plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int]
+    plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int], bands: dict[int, float]
 ) -> list[Wire]:
-    """The wire of each arrow."""
+    """The wire of each arrow. `bands` is the room of the titles along the left walls of frames."""
     wires = _verticals(plan, arrivals, across, circles)
-    stages = _Stages(plan, across)
+    stages = _Stages(plan, across, bands)
     bars: dict[object, Bar] = {}
-    leaving = defaultdict(int)
-    for arrow in plan.network.arrows:
-        leaving[arrow.source] += 1
+    leaving = Counter(arrow.source for arrow in plan.network.arrows)
 
     def bar(arrow: int, row: int, owner: object, ups: set[float], downs: set[float]) -> Bar:
         stage = stages.of(arrow, row, ups | downs, turns_back=not downs)
@@ -116,60 +116,55 @@ def top_down(bars: Sequence[Bar]) -> list[Bar]:
 def _verticals(
     plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int]
 ) -> list[Wire]:
-    x, arrows = across.x, plan.network.arrows
-    ports: dict[int, list[float]] = defaultdict(list)
-    wires, unsettled = [], []
-    for arrow, arrival in zip(arrows, arrivals, strict=True):
-        if arrival.way == "centre":
-            ports[arrow.target].append(x[plan.tracks.of_box[arrow.target]])
-    for number, ((source, target, *_), (way, track, side)) in enumerate(
-        zip(arrows, arrivals, strict=True)
-    ):
-        box, centre = across.boxes[target], x[plan.tracks.of_box[target]]
-        wire = Wire(x[plan.tracks.of_box[source]], x[track], x[track])
+    x, of_box = across.x, plan.tracks.of_box
+    from_above: dict[tuple[int, int], list[Wire]] = defaultdict(list)
+    wires = []
+    for number, (way, track, side) in enumerate(arrivals):
+        source, target, *_ = plan.network.arrows[number]
+        box, centre = across.boxes[target], x[of_box[target]]
+        wire = Wire(x[of_box[source]], x[track], x[track])
         if number in plan.contrary:
-            goal = centre if track is plan.tracks.of_box[source] else wire.middle
-            wire.start += (7 if source in circles else PORT_GAP + 4) * (
-                1 if goal > wire.start else -1
-            )
-            if track is plan.tracks.of_box[source]:
+            is_direct = track is of_box[source]
+            offset = _CIRCLE_OFFSET if source in circles else PORT_GAP + 4
+            wire.start += offset if (centre if is_direct else wire.middle) > wire.start else -offset
+            if is_direct:
                 wire.middle = wire.end = wire.start
-        is_above = box.left + PORT_GAP <= wire.middle <= box.right - PORT_GAP
-        if way == "hook":
-            wire.end = box.left - HOOK if side < 0 else box.right + HOOK
-        elif way == "centre":
-            wire.end = (
-                wire.middle if is_above and abs(wire.middle - centre) < _LEAST_STEP else centre
-            )
-        elif way != "side" and is_above and _is_free(wire.end, ports[target]):
-            ports[target].append(wire.end)
-        elif way != "side":
-            unsettled.append(number)
         is_alone = len(plan.network.outgoing[source]) == 1 and source not in circles
         if is_alone and abs(wire.start - wire.middle) < _LEAST_STEP:
             wire.start = wire.middle
+        if way == "hook":
+            wire.end = box.left - HOOK if side < 0 else box.right + HOOK
+        elif way == "centre":
+            is_only = len(plan.network.incoming[target]) == 1 and target not in circles
+            if not is_only or abs(wire.middle - centre) >= _LEAST_STEP:
+                wire.end = centre
+        elif way != "side":
+            from_above[target, side].append(wire)
         wires.append(wire)
-    # The nearest arrow gets the innermost port, so that the bars nest.
-    for number in sorted(unsettled, key=lambda n: wires[n].middle * arrivals[n].side):
-        target, side = arrows[number].target, arrivals[number].side
-        centre, box = x[plan.tracks.of_box[target]], across.boxes[target]
-        free = centre + side * PORT_GAP
-        while not _is_free(free, ports[target]) and box.left + 30 < free < box.right - 30:
-            free += side * PORT_GAP
-        wires[number].end = min(max(free, box.left + 8), box.right - 8)
-        ports[target].append(free)
+    for (target, side), group in from_above.items():
+        _spread(group, x[of_box[target]], across.boxes[target][side > 0], side)
     return wires
 
 
-def _is_free(x: float, ports: Sequence[float]) -> bool:
-    return all(abs(x - port) >= PORT_GAP - 2 for port in ports)
+def _spread(wires: list[Wire], centre: float, corner: float, side: int) -> None:
+    """End arrows on one half of a box's top: in the order they come in, and straight if they can."""
+    room = abs(corner - centre)
+    gap = min(PORT_GAP, room // (len(wires) + 1))
+    taken = 0.0
+    for number, wire in enumerate(sorted(wires, key=lambda wire: wire.middle * side)):
+        straight, limit = (wire.middle - centre) * side, room - gap * (len(wires) - number)
+        if taken + gap // 2 < straight <= limit:
+            taken = straight
+        else:
+            taken = max(taken + gap, min(straight - 2 * _LEAST_STEP, limit - gap, room // 2))
+        wire.end = centre + taken * side
 
 
 class _Stages:
     """Tells whether a bar runs inside the frames that open or close at its row."""
 
-    def __init__(self, plan: Plan, across: Across) -> None:
-        self.plan, self.x = plan, across.x
+    def __init__(self, plan: Plan, across: Across, bands: dict[int, float]) -> None:
+        self.plan, self.x, self.bands = plan, across.x, bands
         self.opening: dict[int, list[int]] = defaultdict(list)
         for frame, rows in plan.rows.of_frame.items():
             self.opening[rows[0] - 1].append(frame)
@@ -188,4 +183,5 @@ class _Stages:
 
     def _holds(self, frame: int, xs: set[float]) -> bool:
         left, right = self.plan.tracks.walls[frame]
-        return self.x[left] + _FROM_WALL <= min(xs) and max(xs) <= self.x[right] - _FROM_WALL
+        inset = _FROM_WALL + self.bands.get(frame, 0)
+        return self.x[left] + inset <= min(xs) and max(xs) <= self.x[right] - _FROM_WALL
