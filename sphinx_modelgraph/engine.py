@@ -1,33 +1,35 @@
-"""Runs Graphviz: the copy in pygraphviz's wheel, or a system `dot`."""
+"""Runs Graphviz: the copy in pygraphviz's wheel if that loads, and otherwise a system `dot`."""
 
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from importlib.util import find_spec
+from functools import cache
 from io import StringIO
 from pathlib import Path
 from typing import IO, Any
 
 import graphviz
 
-from sphinx_modelgraph.errors import ViewError
+from sphinx_modelgraph.errors import MissingGraphvizError, ViewError
 
 # The library has global state, and its messages go to the process's own stderr.
 _LOCK = threading.Lock()
 _DATE = "SOURCE_DATE_EPOCH"
+_INSTALL = {"darwin": "brew install graphviz", "win32": "winget install Graphviz.Graphviz"}
 _PDF_DATE = re.compile(rb"/CreationDate \(D:[^)]*\)")
 
 
 def lay_out(source: str, format: str, program: str = "", engine: str = "dot") -> bytes:
     """DOT `source` laid out and written in `format`, by `program` if one is named."""
     program = program or os.environ.get("MODELGRAPH_DOT", "")
-    if program or find_spec("pygraphviz") is None:
-        output, messages = _run_program(source, format, program or "dot", engine)
+    if program or _library_fault():
+        output, messages = _run_program(source, format, program, engine)
     else:
         output, messages = _run_library(source, format, engine)
     # A bad label is reported only here: the picture is written, without the table.
@@ -38,13 +40,33 @@ def lay_out(source: str, format: str, program: str = "", engine: str = "dot") ->
     return _PDF_DATE.sub(lambda date: b" " * len(date[0]), output) if "pdf" in format else output
 
 
-def _run_program(source: str, format: str, program: str, engine: str) -> tuple[bytes, str]:
-    path = shutil.which(program)
-    if path is None:
-        raise ViewError(
+@cache
+def _library_fault() -> str:
+    """Why the bundled Graphviz cannot be used, or "" if it can."""
+    try:
+        import pygraphviz  # noqa: F401
+    except ImportError as error:
+        return str(error)
+    return ""
+
+
+def _advice(program: str) -> str:
+    if program:
+        return (
             f"Cannot find the Graphviz program {program!r}. Install Graphviz and put it on PATH, "
             "or give its path in modelgraph_dot or the MODELGRAPH_DOT environment variable."
         )
+    install = _INSTALL.get(sys.platform, "apt-get install graphviz (on Debian and Ubuntu)")
+    return (
+        f"Figures need Graphviz. Install it with: {install}\n"
+        f"There is no 'dot' on PATH, and the copy in pygraphviz did not load: {_library_fault()}"
+    )
+
+
+def _run_program(source: str, format: str, program: str, engine: str) -> tuple[bytes, str]:
+    path = shutil.which(program or "dot")
+    if path is None:
+        raise MissingGraphvizError(_advice(program))
     done = subprocess.run(
         [path, f"-K{engine}", f"-T{format}"],
         input=source.encode(),

@@ -9,6 +9,8 @@ class ModelGraphError(Exception):
 
     #: The subtype of the Sphinx warning that reports this error.
     subtype = "trace"
+    #: The cause is the installation and not one figure, so a build reports it only once.
+    once = False
 
 
 class RequestError(ModelGraphError):
@@ -29,10 +31,22 @@ class TraceError(ModelGraphError):
     """The model could not be built or run."""
 
 
+class OldTorchError(TraceError):
+    """The installed PyTorch is older than tracing needs."""
+
+    once = True
+
+
 class ViewError(ModelGraphError):
     """A trace could not be drawn as asked."""
 
     subtype = "view"
+
+
+class MissingGraphvizError(ViewError):
+    """There is no Graphviz that works on this machine."""
+
+    once = True
 
 
 class FormatError(ModelGraphError):

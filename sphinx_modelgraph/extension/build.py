@@ -94,11 +94,18 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
         for use in uses
     }
     runner.traces.cache.prune()
-    for use, result in results.items():
-        for problem in result.problems:
-            warn(problem, use.location)
+    _warn(results)
     _builds[app] = SiteBuild(results, Pages(app, results), runner.traces)
     return _builds[app].pages.outdated()
+
+
+def _warn(results: dict[DirectiveUse, OrderResult]) -> None:
+    given = set()
+    for use, result in results.items():
+        for problem in result.problems:
+            if not (problem.once and problem in given):
+                warn(problem, use.location)
+            given.add(problem)
 
 
 def _make_runner(app: Sphinx) -> Runner:

@@ -1,4 +1,4 @@
-"""Warnings of type `modelgraph`."""
+"""Reports a problem as a Sphinx warning of type `modelgraph`."""
 
 from sphinx.util import logging
 

@@ -68,10 +68,12 @@ class Problem(Struct, frozen=True):
 
     subtype: str
     message: str
+    #: A build gives this warning only once, however many directives it concerns.
+    once: bool = False
 
     @classmethod
     def of(cls, error: ModelGraphError) -> "Problem":
-        return cls(error.subtype, str(error))
+        return cls(error.subtype, str(error), error.once)
 
 
 class Found(Struct, frozen=True, tag=True):

@@ -17,6 +17,12 @@ def order(target="", body="", form="drawing", **options):
     return Order((make_request(options, target=target, body=body),), make_view(options), form)
 
 
+def library(name, code, version="1"):
+    """The files of an installed distribution with one package."""
+    record = f"{name}/__init__.py,sha256={version},1"
+    return {f"{name}/__init__.py": code, f"{name}-1.0.dist-info/RECORD": record}
+
+
 @dataclass
 class Project(Site):
     #: What the last `fill` gave to workers, by phase.

@@ -10,16 +10,11 @@ import pytest
 from sphinx_modelgraph.graph import from_json
 from sphinx_modelgraph.runner import Cache, Sources, Store
 from sphinx_modelgraph.runner.cache import KEEP_DAYS, cache_key
-from tests.runner.projects import Project, order, total_parameters
+from tests.runner.projects import Project, library, order, total_parameters
 
 
 def model(imports, width):
     return f"from torch import nn\n{imports}\ndef net(): return nn.Linear(4, {width}, bias=False)"
-
-
-def library(name, code, version="1"):
-    record = f"{name}/__init__.py,sha256={version},1"
-    return {f"{name}/__init__.py": code, f"{name}-1.0.dist-info/RECORD": record}
 
 
 HERE = "import os, pathlib\nHERE = pathlib.Path(__file__).parent"

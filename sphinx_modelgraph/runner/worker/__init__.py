@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from sphinx_modelgraph.errors import missing_torch
+from sphinx_modelgraph.errors import OldTorchError, missing_torch
 from sphinx_modelgraph.runner.jobs import (
     Failed,
     Job,
@@ -35,6 +35,9 @@ def main() -> None:
     def model_host() -> Callable[[ModelJob], Reply]:
         try:
             from sphinx_modelgraph.runner.worker.host import Host
+        except OldTorchError as error:
+            failure = Failed(Problem.of(error), missing="a newer torch")
+            return lambda job: failure
         except Exception as error:
             absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
             message = str(missing_torch()) + ("" if absent else f" Importing it gave: {error}")
