@@ -1,28 +1,23 @@
 """Which axis of each tensor holds its channels, and so which are its spatial axes.
 
 The layers that make and read a tensor tell: a convolution has channels before space, and a linear
-layer has them last, after its tokens or pixels. Other tensors take the reading of an operand, or
-of a result that is made from them, and the channels are followed through a permutation or reshape.
+layer has them last. Other tensors take the reading of an operand or a result, wherever a permute or
+a reshape has moved its channels.
 """
 
 import re
-from functools import cached_property
-from math import prod
+from collections import deque
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Node
+from sphinx_modelgraph.graph import Node, Result
 
-# Layers with a kernel in so many dimensions, and others that have channels second or last.
-_SLIDING = re.compile(r"(?:\w*conv|conv_transpose|\w*pool)_?([123])d\w*")
-_CHANNELS_SECOND = re.compile(r"convolution|interpolate|upsample\w*|\w*(batch|group|instance)_norm\w*")
-_CHANNELS_LAST = re.compile(r"linear|addmm|embedding")
-# These give axes new places or new meanings, even where the number of axes stays.
-_REARRANGING = re.compile(
-    r"permute|transpose|t|m_t|move(dim|axis)|swap(dims|axes)|(reshape|view)(_as)?|(un)?flatten"
-    r"|(un)?fold|rearrange|einsum|matmul|bmm"
-)
+_CHANNELS_LAST = re.compile(r"(native_)?(layer|rms)_?norm|multi_?head_attention.*|embedding")
+_CHANNELS_FIRST = re.compile(r".*(batch|group|instance)_norm.*|.*pool.*|interpolate|upsample.*")
+_BATCH = re.compile(r"(?<![A-Za-z_])B\b")
 
 
 class Axes(NamedTuple):
@@ -44,65 +39,111 @@ class AxisRoles:
 
     def resolution(self, outlet: Outlet) -> tuple[int, ...]:
         """The spatial sizes of a tensor; empty if it has none or they are not known."""
-        axes, shape = self.of(outlet), self._shape(outlet)
-        return tuple(shape[axis] for axis in axes.space) if axes else ()
-
-    def _shape(self, outlet: Outlet) -> tuple[int, ...]:
-        return self.flow.result(outlet).shape or ()
+        axes, shape = self.of(outlet), self.flow.result(outlet).shape
+        return tuple(shape[axis] for axis in axes.space) if axes and shape else ()
 
     @cached_property
     def _known(self) -> dict[Outlet, Axes]:
         flow = self.flow
+        layers = [(op, *found) for op in flow.steps if (found := self._convention(flow.nodes[op]))]
         known: dict[Outlet, Axes] = {}
-        for op in flow.steps:
-            name = _name(flow.nodes[op])
-            operands = flow.operands[op][: name != "embedding"]
-            for outlet in [*operands, (op, 0)]:
-                if axes := _layer_axes(name, len(self._shape(outlet))):
-                    known.setdefault(outlet, axes)
-        links = [
-            (op, operand, (op, number))
-            for op, node in enumerate(flow.nodes)
-            for number in range(len(node.outputs))
-            for operand in flow.operands[op]
-        ]
-        # Forwards, then back to the inputs, then forwards again into branches that part early.
-        backwards = [(op, result, operand) for op, operand, result in reversed(links)]
-        for op, old, new in [*links, *backwards, *links]:
-            if old in known and new not in known and (axes := self._carried(op, old, new, known[old])):
-                known[new] = axes
+        # Layers with channel weights are trusted before others, and makers before readers.
+        for is_sure in (True, False):
+            some = [(op, is_last) for op, is_last, sure in layers if sure == is_sure]
+            made = [((op, 0), op, is_last) for op, is_last in some]
+            read = [(o, op, is_last) for op, is_last in some for o in flow.operands[op][:1]]
+            for outlet, op, is_last in made + read:
+                if outlet not in known and (axes := self._axes_at(outlet, op, is_last)):
+                    known[outlet] = axes
+        todo = deque(sorted(known))
+        while todo:
+            outlet = todo.popleft()
+            for other, op, is_forward in self._neighbours(outlet):
+                if other not in known:
+                    ends = flow.result(outlet), flow.result(other)
+                    if axes := _carried(known[outlet], *ends, flow.nodes[op], is_forward):
+                        known[other] = axes
+                        todo.append(other)
         return known
 
-    def _carried(self, op: int, old: Outlet, new: Outlet, axes: Axes) -> Axes | None:
-        """The axes of a tensor on one side of an operation, from those of one on its other side."""
-        before, after = self._shape(old), self._shape(new)
-        if len(before) == len(after) and not _REARRANGING.fullmatch(_name(self.flow.nodes[op])):
-            return axes
-        if before == after:
-            return axes
-        places = [axis for axis in range(1, len(after)) if after[axis] == before[axes.channels]]
-        if len(places) == 1 and prod(before) == prod(after):
-            return _with_channels(places[0], len(after))
+    def _convention(self, node: Node) -> tuple[bool, bool] | None:
+        """Whether a layer takes channels last, and whether its weights make that sure."""
+        family = self.flow.family(node)
+        if family in ("conv", "linear", "recurrent"):
+            return family != "conv", True
+        return _by_name(node.op)
+
+    def _axes_at(self, outlet: Outlet, op: int, is_last: bool) -> Axes | None:
+        result, node = self.flow.result(outlet), self.flow.nodes[op]
+        rank = len(result.shape or ())
+        if rank < 2 or (result.dtype or "").startswith("int"):
+            return None
+        if not is_last:
+            dimensions = re.search(r"([123])d$", node.op)
+            channels = int(not dimensions or rank > int(dimensions[1]) + 1)
+            return Axes(channels, tuple(range(channels + 1, rank)))
+        module = self.flow.modules.get(node.module)
+        is_sequence_first = module is not None and module.facts.get("batch_first") is False
+        return _around(rank - 1, result, batch=int(is_sequence_first and rank == 3))
+
+    def _neighbours(self, outlet: Outlet) -> Iterator[tuple[Outlet, int, bool]]:
+        """The tensors one operation away, each with that operation and whether it comes later."""
+        flow = self.flow
+        for user, number in flow.users[outlet[0]]:
+            if number == outlet[1]:
+                yield from (((user, n), user, True) for n in range(len(flow.nodes[user].outputs)))
+        yield from ((source, outlet[0], False) for source in flow.operands[outlet[0]])
+
+
+@cache
+def _by_name(op: str) -> tuple[bool, bool] | None:
+    name = plain_name(op)
+    if _CHANNELS_LAST.fullmatch(name):
+        return True, "norm" not in name
+    return (False, False) if _CHANNELS_FIRST.fullmatch(name) else None
+
+
+def _around(channels: int, result: Result, batch: int = 0) -> Axes:
+    """All other axes are spatial, but for the one that is named as the batch, or else `batch`."""
+    named = (axis for axis, label in enumerate(result.axes) if _BATCH.search(label))
+    batch = next(named, batch)
+    others = (axis for axis in range(len(result.shape or ())) if axis not in (channels, batch))
+    return Axes(channels, tuple(others))
+
+
+def _carried(axes: Axes, known: Result, other: Result, node: Node, is_forward: bool) -> Axes | None:
+    """The roles in `other`, which `node` makes from `known` or turns into it."""
+    before, after = known.shape or (), other.shape or ()
+    if len(after) < 2 or (other.dtype or "").startswith(("int", "bool")):
         return None
+    if len(before) == len(after):
+        if order := _permutation(node, len(before)):
+            place = order.index if is_forward else order.__getitem__
+            return Axes(place(axes.channels), tuple(sorted(map(place, axes.space))))
+        # A concat or a slice changes the channels alone, and a resize leaves them alone.
+        if all(before[n] == after[n] for n in axes.space):
+            return axes
+    if len(after) == 2:
+        return _around(1, other)
+    matches = [n for n in range(1, len(after)) if after[n] == before[axes.channels]]
+    if not matches:
+        return None
+    was_last = axes.channels == len(before) - 1
+    return _around(matches[-1 if was_last else 0], other)
 
 
-def _name(node: Node) -> str:
-    return plain_name(node.op)
-
-
-def _layer_axes(name: str, rank: int) -> Axes | None:
-    """The axes of a layer's operand or result, where the kind of layer settles them."""
-    if sliding := _SLIDING.fullmatch(name):
-        # The batch axis is optional.
-        channels = rank - int(sliding[1]) - 1
-        return Axes(channels, tuple(range(channels + 1, rank))) if channels >= 0 else None
-    if rank > 1 and _CHANNELS_SECOND.fullmatch(name):
-        return _with_channels(1, rank)
-    if rank > 1 and _CHANNELS_LAST.fullmatch(name):
-        return _with_channels(rank - 1, rank)
-    return None
-
-
-def _with_channels(channels: int, rank: int) -> Axes:
-    """All axes but the batch and the channels are space."""
-    return Axes(channels, tuple(axis for axis in range(1, rank) if axis != channels))
+def _permutation(node: Node, rank: int) -> list[int]:
+    """For each axis of a permute's or a transpose's result, the axis that it was."""
+    name = plain_name(node.op)
+    if name not in ("permute", "transpose", "swapaxes", "movedim", "moveaxis"):
+        return []
+    numbers = [int(n) % rank for n in re.findall(r"(?<![\w.])-?\d+", node.arguments)]
+    order = list(range(rank))
+    if name == "permute" or len(numbers) != 2:
+        return numbers if sorted(numbers) == order else []
+    first, second = numbers
+    if name.startswith("move"):
+        order.insert(second, order.pop(first))
+    else:
+        order[first], order[second] = second, first
+    return order

@@ -6,12 +6,13 @@ from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.dot import figure_digraph
 from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
 from sphinx_modelgraph.draw.markup import page_html
-from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture
+from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture, pinned_digraph
 from sphinx_modelgraph.engine import Digraph
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.diff import diff_figure
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.maps.fitting import maps_scene
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Figure
@@ -34,6 +35,8 @@ def arrange(
 
     Only with `insides` are there panels that a reader must open.
     """
+    if view.style == "maps" and not old:
+        return maps_scene(graph, view)
     figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
     return figure, page_of(figure)
 
@@ -49,8 +52,13 @@ def make_drawing(
 def make_digraph(
     graph: Graph, view: ViewOptions, *, old: Graph | None = None
 ) -> tuple[Figure, Digraph]:
-    """The figure, and a graph of it that Graphviz lays out, so that a caller can add to it."""
-    figure, _ = arrange(graph, view, old=old)
+    """The figure, and a graph of it that Graphviz lays out, so that a caller can add to it.
+
+    Graphviz cannot lay out slabs, so maps keep their places.
+    """
+    figure, scene = arrange(graph, view, old=old)
+    if view.style == "maps" and not old:
+        return figure, pinned_digraph(scene, view.theme)
     return figure, figure_digraph(figure, view.theme)
 
 

@@ -1,0 +1,157 @@
+"""Slabs put together into stacks, which are the boxes of a figure in the style `maps`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import prod
+
+from sphinx_modelgraph.view.maps.sizes import MapSize
+from sphinx_modelgraph.view.maps.slabs import Slab
+
+_MOST_RUNS = 4
+
+
+@dataclass(eq=False)
+class Stack:
+    """Slabs that stand together. Only its `slabs` are drawn, and it stands for the `rest` too."""
+
+    slabs: list[Slab]
+    sources: list["Stack"] = field(default_factory=list)
+    rest: list[Slab] = field(default_factory=list)
+
+    @property
+    def pool(self) -> Slab | None:
+        """The last slab, if it only shrinks the one before it."""
+        is_smaller = self.slabs[-1].size.space != self.slabs[0].size.space
+        return self.slabs[-1] if is_smaller and self.slabs[-1].family == "resample" else None
+
+    @property
+    def body(self) -> list[Slab]:
+        """The slabs but for `pool`. They all have the same spatial size."""
+        return self.slabs[:-1] if self.pool else self.slabs
+
+    @property
+    def size(self) -> MapSize:
+        return self.body[-1].size
+
+    @property
+    def runs(self) -> list[list[Slab]]:
+        """The slabs, with like neighbours in one list."""
+        return [list(run) for _, run in groupby(self.slabs, _kind)]
+
+
+def stacks_of(slabs: Sequence[Slab], widths: int, takes_pools: bool) -> list[Stack]:
+    """Stack each slab on the one before it, if no arrow parts them and their faces are equal.
+
+    A stack has at most `widths` different numbers of channels. If it `takes_pools`, it may end in
+    the slab of a pooling layer.
+    """
+    uses = Counter(source for slab in slabs for source in slab.sources)
+    stack_of: dict[Slab, Stack] = {}
+    for slab in slabs:
+        before = slab.sources[0] if len(slab.sources) == 1 else None
+        stack = stack_of[before] if before and uses[before] == 1 and not before.is_result else None
+        if stack and _may_take(stack, slab, widths, takes_pools):
+            stack.slabs.append(slab)
+        else:
+            stack = Stack([slab], list(dict.fromkeys(stack_of[s] for s in slab.sources)))
+        stack_of[slab] = stack
+    return list(dict.fromkeys(stack_of.values()))
+
+
+def condensed(stacks: Sequence[Stack], most: int) -> list[Stack]:
+    """At most `most` stacks, if the author's edits allow. Each shows the last tensor of several.
+
+    Neighbours with the same face go together first, and then those that say the least.
+    """
+    copies = {stack: Stack(list(stack.slabs), rest=list(stack.rest)) for stack in stacks}
+    for stack, copy in copies.items():
+        copy.sources = [copies[source] for source in stack.sources]
+    left = list(copies.values())
+    while len(left) > most and (pair := _cheapest_pair(left)):
+        first, second = pair
+        if first.size.space == second.size.space and not first.pool:
+            second.slabs = first.slabs + second.slabs
+        else:
+            second.rest += first.slabs
+        second.rest += first.rest
+        while len(second.runs) > _MOST_RUNS:
+            dropped = min(second.runs[:-1], key=_weight)
+            second.rest += dropped
+            second.slabs = [slab for slab in second.slabs if slab not in dropped]
+        second.sources = [
+            s for s in dict.fromkeys(first.sources + second.sources) if s is not first
+        ]
+        left.remove(first)
+        for other in left:
+            other.sources = list(dict.fromkeys(second if s is first else s for s in other.sources))
+        left = _in_order(left)
+    return left
+
+
+def _cheapest_pair(stacks: Sequence[Stack]) -> tuple[Stack, Stack] | None:
+    """A stack, and one that it feeds by no other way than their arrow, so that no cycle forms."""
+    users = Counter(source for stack in stacks for source in stack.sources)
+    ancestors: dict[Stack, set[Stack]] = {}
+    pairs = []
+    for stack in stacks:
+        further = set[Stack]().union(*(ancestors[source] for source in stack.sources))
+        ancestors[stack] = further | set(stack.sources)
+        for source in stack.sources:
+            is_free = _is_free(source.slabs[-1], stack.slabs[0]) and source not in further
+            is_same = source.size.space == stack.size.space and not source.pool
+            # Any other stack that it feeds would seem to take the second one's tensor.
+            if is_free and (is_same or users[source] == 1):
+                weight = _weight(source.slabs) + _weight(stack.slabs) * is_same
+                is_skip = users[source] > 1 and not _only_forks(source, stacks)
+                pairs.append(((not is_same or is_skip, weight), source, stack))
+    return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
+
+
+def _only_forks(source: Stack, stacks: Sequence[Stack]) -> bool:
+    """Whether all that it feeds keeps its resolution, as the branches of one block do."""
+    return all(s.size.space == source.size.space for s in stacks if source in s.sources)
+
+
+def _in_order(stacks: Sequence[Stack]) -> list[Stack]:
+    """Each after its sources, and otherwise as given."""
+    done: dict[Stack, None] = {}
+    todo = list(reversed(stacks))
+    while todo:
+        if waiting := [source for source in todo[-1].sources if source not in done]:
+            todo += reversed(waiting)
+        else:
+            done[todo.pop()] = None
+    return list(done)
+
+
+def _weight(slabs: Sequence[Slab]) -> int:
+    """How much some slabs say."""
+    return sum(3 if s.is_block else s.family not in ("junction", "resample") for s in slabs)
+
+
+def _may_take(stack: Stack, slab: Slab, widths: int, takes_pools: bool) -> bool:
+    last = stack.slabs[-1]
+    if stack.pool or not _is_free(last, slab):
+        return False
+    if slab.size.is_vector or last.size.is_vector:
+        return _kind(slab) == _kind(last) and (widths > 1 or len(stack.slabs) > 1 or slab.is_block)
+    if slab.size.space != last.size.space:
+        is_smaller = prod(slab.size.space) < prod(last.size.space)
+        is_pool = slab.family == "resample" and slab.size.channels == last.size.channels
+        return takes_pools and is_pool and is_smaller
+    channels = {each.size.channels for each in (*stack.slabs, slab)}
+    is_short = len(stack.runs) < _MOST_RUNS or _kind(slab) == _kind(last)
+    is_alike = widths > 1 or not (slab.is_block or last.is_block) or _kind(slab) == _kind(last)
+    return len(channels) <= widths and is_short and is_alike
+
+
+def _is_free(first: Slab, second: Slab) -> bool:
+    """Whether two slabs may share a stack. What an author has marked keeps its own."""
+    edits = [(slab.label, slab.note, slab.is_highlighted, slab.group) for slab in (first, second)]
+    return edits[0] == edits[1] and first.family != "input"
+
+
+def _kind(slab: Slab) -> tuple[object, ...]:
+    return slab.size, slab.family, slab.title[0], slab.is_block
