@@ -16,6 +16,7 @@ from sphinx_modelgraph.graph.changes import (
 from sphinx_modelgraph.graph.model import Graph, Node
 from sphinx_modelgraph.graph.pairing import Pairing, pair_parts
 from sphinx_modelgraph.graph.parts import parts_of
+from sphinx_modelgraph.graph.revisions import reconciled
 from sphinx_modelgraph.graph.rewiring import Rewiring
 
 _MOST_LINES = 25
@@ -41,7 +42,7 @@ class Comparison:
 
     def lines(self) -> list[str]:
         """The changes as text, short enough for a pull request; none if the runs are the same."""
-        old, new = _comparable(self.old, self.new), _comparable(self.new, self.old)
+        old, new = _comparable(self.old), _comparable(self.new)
         if old == new:
             return []
         # One line says that a module is rewired, however many of its parts are.
@@ -56,8 +57,10 @@ class Comparison:
 def compare_graphs(old: Graph, new: Graph) -> Comparison:
     """Line two runs up.
 
-    Source lines, library versions and the modules in which classes are defined do not count.
+    Source lines, library versions and the modules in which classes are defined do not count, and
+    neither does what a later revision of the tracer added.
     """
+    old, new = reconciled(old, new)
     root = pair_parts(parts_of(old), parts_of(new))
     rewiring = Rewiring(old, new, root)
     rewired: dict[Pairing, list[Change]] = defaultdict(list)
@@ -72,31 +75,23 @@ def compare_graphs(old: Graph, new: Graph) -> Comparison:
 
 def diff_graphs(old: Graph, new: Graph) -> str:
     """The changes from `old` to `new`, one to a line; "" if there are none."""
-    if _comparable(old, new) == _comparable(new, old):
+    if _comparable(old) == _comparable(new):
         return ""
     return "\n".join(compare_graphs(old, new).lines())
 
 
-def _comparable(graph: Graph, other: Graph) -> Graph:
-    """`graph` without what says nothing of the model, or what only one of two tracers records."""
-    has_facts = graph.revision == other.revision
+def _comparable(graph: Graph) -> Graph:
+    """`graph` without what says nothing about the model."""
     return replace(
         graph,
-        revision=0,
         worked_out={},
         versions={},
         device="",
         symbols={},
         # A note's message may quote a source line.
         notes=tuple(replace(note, message="") for note in graph.notes),
-        modules=tuple(
-            replace(module, symbol="", facts=module.facts if has_facts else {})
-            for module in graph.modules
-        ),
-        nodes=tuple(
-            replace(node, source="", via=(), symbol="", facts=node.facts if has_facts else {})
-            for node in graph.nodes
-        ),
+        modules=tuple(replace(module, symbol="") for module in graph.modules),
+        nodes=tuple(replace(node, source="", via=(), symbol="") for node in graph.nodes),
     )
 
 
