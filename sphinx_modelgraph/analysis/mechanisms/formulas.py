@@ -109,10 +109,10 @@ def evaluate(survey: Survey, source: Outlet, ops: list[int]) -> tuple[float, ...
             scalar = call.number(next(iter(call.keywords.keys() & _SCALAR_KEYWORDS), ""))
             if scalar is None:
                 return None
-            # fx keeps the order of "1 - x", where eager says "rsub".
-            is_first = (
-                bool(survey.nodes[op].opcode) and survey.nodes[op].arguments[:1] in "-0123456789"
-            )
+            # "1 - x" is "rsub" in old traces, and has its order kept by fx.
+            node = survey.nodes[op]
+            is_first = bool(node.opcode) and node.arguments[:1] in "-0123456789"
+            is_first |= bool(node.facts.get("reflected")) and name not in ("rsub", "rdiv")
             operands.insert(0 if is_first else 1, scalar)
         program.append(Instruction(name, tuple(operands), elements))
     return _run(tuple(program))

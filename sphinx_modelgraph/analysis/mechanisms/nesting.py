@@ -10,6 +10,12 @@ def admit(survey: Survey, mechanism: Mechanism) -> None:
     if not ops:
         return
     ops |= _detours(survey, ops)
+    for other in _overlapping(survey, ops):
+        # If only its plumbing sticks out of a larger one, it does without that.
+        if len(other.ops) > len(ops) and not any(
+            _computes(survey, op) for op in ops.difference(other.ops)
+        ):
+            ops.intersection_update(other.ops)
     around = []
     for other in _overlapping(survey, ops):
         rest = [op for op in other.ops if op not in ops]
@@ -24,9 +30,10 @@ def admit(survey: Survey, mechanism: Mechanism) -> None:
     # Inside another, it could take operations that the other does not hold.
     if not around:
         ops |= _belongings(survey, ops)
-    if _detours(survey, ops) or not all(ops.issubset(other.ops) for other in around):
+    if not ops or _detours(survey, ops) or not all(ops.issubset(other.ops) for other in around):
         return
     mechanism.ops = sorted(ops)
+    mechanism.copies = tuple([op for op in copy if op in ops] for copy in mechanism.copies)
     survey.found.append(mechanism)
     for op in ops:
         holders = survey.holders.setdefault(op, [])

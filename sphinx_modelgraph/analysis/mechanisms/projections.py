@@ -8,6 +8,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import CONVOLUTIONS, PRODU
 
 #: The names of the operations that may be projections.
 PROJECTING = ("linear", *PRODUCTS, *CONVOLUTIONS)
+_MAX_MOVES = 8
 
 
 class Projection(NamedTuple):
@@ -67,8 +68,9 @@ def is_weight(survey: Survey, tensor: Outlet) -> bool:
 
 def weight_behind(survey: Survey, tensor: Outlet) -> Outlet:
     """The tensor from which this one was moved, or picked out of a stack of matrices."""
-    while survey.is_move(tensor[0]) or survey.names[tensor[0]] == "index_select":
-        if not (operands := survey.operands(tensor[0])):
+    for _ in range(_MAX_MOVES):
+        is_move = survey.is_move(tensor[0]) or survey.names[tensor[0]] == "index_select"
+        if not (is_move and (operands := survey.operands(tensor[0]))):
             break
         # Rows that the data picks from a table are an embedding, and so are data.
         is_picked = survey.is_data(tensor[0]) and not survey.is_data(operands[0][0])

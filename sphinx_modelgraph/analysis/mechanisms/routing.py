@@ -3,20 +3,27 @@
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
     whole_layer,
 )
-from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
+#: The operations that pick the best of some scores.
+CHOOSING = ("topk", "argmax", "max", "sort", "argsort")
 _ON_SCORES = words(
-    "softmax log_softmax activation add sub mul div masked_fill sqrt where norm clamp"
+    "softmax log_softmax log_sigmoid activation add sub mul div masked_fill sqrt where norm clamp"
 )
+#: The ways in which a choice can select or weigh tokens.
+_SELECTING = words("getitem index_select gather take_along_dim mul einsum matmul where masked_fill")
 _SUMMING = words("add sum mul index_add scatter_add stack cat")
 _MAX_STEPS = 24
+_MAX_ROUTER_STEPS = 10
 
 
 class Choice(NamedTuple):
@@ -29,18 +36,18 @@ class Choice(NamedTuple):
     ops: list[int]
 
 
-class Routes(NamedTuple):
-    """All `ops` from the tokens to `last`, which has the sum of the experts' results."""
+class Routes(Struct):
+    """The operations that follow from the tokens, sorted by what they have met."""
 
-    ops: set[int]
-    last: int
-    #: Those that work on scores and choices alone, and all that depend on the choice.
+    #: Those that work on scores and choices alone.
     deciding: set[int]
+    #: Those that depend on the choice.
     steered: set[int]
-    #: How many experts a token meets, if the run tells.
-    active: int | None
-    #: Whether every expert is run on every token, and the choice only weighs the results.
-    is_dense: bool
+    #: Those that depend on a layer other than the router's.
+    worked: set[int] = set()
+    #: All of them, up to `last`, which has the sum of the experts' results.
+    ops: set[int] = set()
+    last: int = 0
 
 
 def choice_at(survey: Survey, op: int) -> Choice | None:
@@ -63,91 +70,88 @@ def choice_at(survey: Survey, op: int) -> Choice | None:
 
 def routes_of(survey: Survey, choice: Choice) -> Routes | None:
     """What a choice leads to. The router may read the tokens through a few layers of its own."""
-    for _ in range(4):
+    for _ in range(_MAX_ROUTER_STEPS):
         if routes := _follow(survey, choice):
             return routes
         op = choice.tokens[0]
         step, sources = survey.step_back(op)
-        is_own = survey.role(op) in _ON_SCORES or adapted_projection(survey, op)
-        if not is_own or len(sources) != 1 or len(survey.after_moves(op)) > 2:
+        is_layer = survey.role(op) in _ON_SCORES or adapted_projection(survey, op)
+        if not (is_layer and sources) or survey.holder(op, "attention", "experts"):
             return None
-        tokens = survey.before_reshapes(sources[0])
-        choice = choice._replace(tokens=tokens, ops=[*choice.ops, *step])
+        tokens = survey.before_reshapes(min(sources, key=lambda source: _age(survey, source)))
+        ops = [*choice.ops, *survey.between(step, [choice.op])]
+        choice = choice._replace(tokens=tokens, ops=ops)
     return None
 
 
+def _age(survey: Survey, tensor: Outlet) -> int:
+    """Of a sum's terms, the one that a projection has just made comes first."""
+    return 0 if adapted_projection(survey, survey.before_moves(tensor)[0]) else 1
+
+
 def _follow(survey: Survey, choice: Choice) -> Routes | None:
-    """Walk on from the tokens in running order, marking what has met the choice or a layer."""
-    start, flow = choice.tokens[0], survey.flow
-    deciding, steered, worked, reached = set(choice.ops), {choice.op}, set(), {start}
-    heap, seen = survey.users(start), set()
-    home, last = None, None
+    """Walk on from the tokens in running order, until the residual stream is met."""
+    start = choice.tokens[0]
+    routes = Routes({*choice.ops}, {choice.op})
+    reached, seen, heap = {start}, set(), survey.users(start)
+    home = last = None
     while heap:
         op = heappop(heap)
         if op in seen or (home is not None and home not in survey.calls_around(op)):
             continue
         seen.add(op)
-        makers = [maker for maker, _ in survey.data(op)]
-        if op not in deciding:
-            if survey.holder(op, "attention", "experts") or _is_residual(
-                survey, op, makers, steered & worked if survey.names[op] == "add" else set(), worked
+        if op not in routes.deciding:
+            makers = [maker for maker, _ in survey.data(op)]
+            if not (reached.issuperset(makers) and _mark(survey, routes, op, makers)):
+                continue
+            if op in routes.worked and any(
+                maker in routes.steered and maker not in routes.worked for maker in makers
             ):
-                continue
-            if not all(maker in reached for maker in makers):
-                continue
-            if not steered.isdisjoint(makers):
-                steered.add(op)
-            if not worked.isdisjoint(makers) or adapted_projection(survey, op):
-                worked.add(op)
-            elif deciding.issuperset(makers):
-                deciding.add(op)
-            if op in worked and any(m in steered and m not in worked for m in makers):
                 last = op
-                if home is None:
-                    home = survey.common_call([*choice.ops, op])
+                home = survey.common_call([*choice.ops, op]) if home is None else home
         reached.add(op)
         for user in survey.users(op):
             heappush(heap, user)
-    if last is None or (last := _summed(survey, choice, last, reached, worked)) is None:
+    if last is None or (last := _summed(survey, choice, last, reached)) is None:
         return None
-    ops = set(survey.between([start], [last])) - {start}
-    while len(
-        firsts := [op for op in survey.users(start) if op in ops]
-    ) == 1 and not survey.is_move(firsts[0]):
-        return None
-    chosen = ops & deciding
-    is_dense = not any(op in steered and adapted_projection(survey, op) for op in ops)
-    return Routes(ops, last, chosen, steered, _active(survey, choice, chosen, ops), is_dense)
+    routes.last = last
+    routes.ops = set(survey.between([start], [last])) - {start}
+    routes.deciding &= routes.ops
+    return routes
 
 
-def _is_residual(
-    survey: Survey, op: int, makers: list[int], mixed: set[int], worked: set[int]
-) -> bool:
-    """Whether a sum adds the experts' result to the tokens as they were."""
-    others = [maker for maker in makers if maker not in worked]
-    is_bias = any(
-        survey.names[survey.before_moves((m, 0))[0]] == ""
-        and not survey.is_data(survey.before_moves((m, 0))[0])
-        for m in others
-    )
-    return not mixed.isdisjoint(makers) and bool(others) and not is_bias
+def _mark(survey: Survey, routes: Routes, op: int, makers: list[int]) -> bool:
+    """Sort an operation into `routes`. False if it can be no part of a mixture of experts."""
+    if survey.holder(op, "attention", "experts"):
+        return False
+    is_steered = not routes.steered.isdisjoint(makers)
+    is_layer = adapted_projection(survey, op) is not None
+    if routes.deciding.issuperset(makers):
+        routes.deciding.add(op)
+    elif is_layer or not routes.worked.isdisjoint(makers):
+        untouched = [m for m in makers if m not in routes.worked and m not in routes.deciding]
+        if survey.names[op] == "add" and is_steered and untouched:
+            return False
+        routes.worked.add(op)
+    elif not routes.deciding.isdisjoint(makers) and survey.names[op] not in _SELECTING:
+        # A decoder that feeds back its best word joins it to its state; a router only selects.
+        return False
+    if is_steered:
+        routes.steered.add(op)
+    return True
 
 
-def _summed(
-    survey: Survey, choice: Choice, op: int, reached: set[int], worked: set[int]
-) -> int | None:
+def _summed(survey: Survey, choice: Choice, op: int, reached: set[int]) -> int | None:
     """Go on from the last use of the choice to the tensor that has one result for each token."""
-    tokens = survey.size(choice.scoring.op) // choice.scoring.outputs
+    tokens = token_count(survey, choice)
     found, waiting = None, {op}
     while waiting:
         op = min(waiting)
         waiting.remove(op)
-        is_step = survey.is_move(op) or survey.role(op) in _SUMMING
-        if found is not None and not is_step:
+        if found is not None and not (survey.is_move(op) or survey.role(op) in _SUMMING):
             break
-        if (not waiting and survey.size(op) == tokens * choice.scoring.inputs) or (
-            not waiting and found is None and _is_sum_of_width(survey, op, tokens)
-        ):
+        is_one_each = survey.size(op) == tokens * (survey.shape(op) or (0,))[-1]
+        if not waiting and is_one_each and (found is not None or _ends_experts(survey, op)):
             found = op
         users = survey.users(op)
         if not reached.issuperset(users) or (found == op and len(users) > 1):
@@ -156,44 +160,46 @@ def _summed(
     return found
 
 
-def _is_sum_of_width(survey: Survey, op: int, tokens: int) -> bool:
-    """Whether experts that change the width have been summed here."""
-    shape = survey.shape(op)
-    is_sum = survey.names[op] in (
-        "sum",
-        "add",
-        "index_add",
-        "einsum",
-        "matmul",
-        "setitem",
-        "index_put",
-    )
-    is_weighing = is_sum and not adapted_projection(survey, op)
-    return is_weighing and bool(shape) and survey.size(op) == tokens * shape[-1]
+def _ends_experts(survey: Survey, op: int) -> bool:
+    """With one expert for each token, a tensor has the tokens' shape inside the experts too."""
+    layers = (user for user in survey.after_moves(op) if survey.role(user) == "activation")
+    return not adapted_projection(survey, op) and next(layers, None) is None
 
 
-def _active(survey: Survey, choice: Choice, deciding: set[int], ops: set[int]) -> int | None:
-    """How many experts the last choice among all of them picks for a token."""
-    count = choice.scoring.outputs
-    tokens = survey.size(choice.scoring.op) // count
-    for op in sorted(ops):
+def token_count(survey: Survey, choice: Choice) -> int:
+    """How many tokens the router scored."""
+    return survey.size(choice.scoring.op) // choice.scoring.outputs
+
+
+def picked(survey: Survey, choice: Choice, routes: Routes) -> tuple[int, int | None]:
+    """Among how many the router picks in the end, and how many it picks for a token."""
+    tokens = token_count(survey, choice)
+    picks = [op for op in sorted(routes.deciding) if survey.names[op] in CHOOSING]
+    picks = [op for op in picks if "float" in survey.dtype(survey.operands(op)[0])]
+    options = max((survey.size(survey.operands(op)[0]) // tokens for op in picks), default=0)
+    picks = [op for op in picks if survey.size(survey.operands(op)[0]) == tokens * options]
+    for op in sorted(routes.ops):
         if survey.names[op] == "grouped_mm":
-            return survey.shape(op)[0] // tokens or None
-    picks = [
-        op
-        for op in sorted(deciding)
-        if survey.names[op] in ("topk", "argmax", "max", "sort", "argsort")
-        and survey.size(survey.operands(op)[0]) == tokens * count
-    ]
-    if not picks:
-        return None
+            return options, survey.shape(op)[0] // tokens or None
+    return options, _picked_by(survey, picks, options, tokens) if picks else None
+
+
+def _picked_by(survey: Survey, picks: list[int], options: int, tokens: int) -> int | None:
     op = picks[-1]
     if survey.names[op] in ("sort", "argsort"):
         cuts = {survey.size(user) for user in survey.users(op) if survey.names[user] == "getitem"}
         return cuts.pop() // tokens if len(cuts) == 1 else None
-    before, after = survey.shape(survey.operands(op)[0]), survey.shape(op)
     if survey.names[op] == "topk":
+        before, after = survey.shape(survey.operands(op)[0]), survey.shape(op)
         changed = [size for size, kept in zip(before, after, strict=False) if size != kept]
         # Where each expert picks its tokens, a token meets no fixed number of them.
-        return survey.size(op) // tokens if changed in ([count], []) else None
-    return 1 if len(picks) == 1 and survey.size(op) == tokens else None
+        return survey.size(op) // tokens if changed in ([options], []) else None
+    is_alone = len({survey.before_moves(survey.operands(pick)[0]) for pick in picks}) == 1
+    return 1 if is_alone and survey.size(op) == tokens else None
+
+
+def picks_weights(survey: Survey, op: int) -> bool:
+    """Whether an operation takes the chosen experts' weights out of a stack."""
+    operands = survey.operands(op)
+    is_pick = survey.names[op] in ("getitem", "index_select", "embedding") and len(operands) > 1
+    return is_pick and any(survey.origins[maker] is Origin.LEARNED for maker, _ in operands)

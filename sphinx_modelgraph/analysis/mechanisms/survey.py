@@ -137,6 +137,17 @@ class Survey:
         return origins
 
     @cached_property
+    def inputs_reaching(self) -> list[int]:
+        """For each node, one bit for each input from which its data was made."""
+        bits = [0] * len(self.nodes)
+        for op, node in enumerate(self.nodes):
+            if node.kind == "input":
+                bits[op] = 1 << op
+            for maker, _ in self.flow.operands[op]:
+                bits[op] |= bits[maker]
+        return bits
+
+    @cached_property
     def is_live(self) -> list[bool]:
         """Whether each node leads to an output, or to a layer that has weights."""
         flow = self.flow
@@ -155,6 +166,8 @@ class Survey:
     def is_move(self, op: int) -> bool:
         """Whether an operation only moves the values of one tensor about."""
         name = self.names[op]
+        if op in self.holders and self.layer(op):
+            return False
         if name in vocabulary.MOVES:
             return len(self.data(op)) <= 1 or name.endswith("_as")
         # Joining to an empty tensor is how a cache takes its first entry.
@@ -211,6 +224,8 @@ class Survey:
                 heappush(heap, -outlet[0])
             if len(waiting) == 1:
                 yield next(iter(waiting)), passed[::-1]
+            elif not waiting:
+                return
 
     def between(self, firsts: Iterable[int], lasts: Iterable[int]) -> list[int]:
         """The operations on any path from one of `firsts` to one of `lasts`, these included."""
@@ -251,7 +266,7 @@ class Survey:
         return list(dict.fromkeys(outlet for outlet in found if outlet[0] not in inside))
 
     def role(self, op: int) -> str:
-        """The common name of an operation, or "norm", "activation" and the like, however written."""
+        """An operation's common name, or "norm", "activation" and the like, however written."""
         if layer := self.layer(op):
             return layer.kind
         name = self.names[op]

@@ -68,9 +68,9 @@ def _written_out(survey: Survey, softmax: int) -> Core | None:
     step, sources = survey.step_back(softmax)
     if len(sources) != 1 or (scoring := _scoring(survey, sources[0])) is None:
         return None
-    if (weighing := _weighing(survey, softmax)) is None:
+    if (weighed := weighing(survey, softmax)) is None:
         return None
-    scores, (mixing, values) = survey.shape(scoring), weighing
+    scores, (mixing, values) = survey.shape(scoring), weighed
     reducing = next((op for op in reversed(step) if survey.names[op] == "sum"), softmax)
     axis, rank = survey.call(reducing).number("dim"), len(survey.shape(softmax))
     if axis is None or len(scores) < 2 or not rank:
@@ -160,7 +160,7 @@ def _scoring(survey: Survey, scores: Outlet) -> int | None:
     return next(iter(of_data or of_learned_query), None)
 
 
-def _weighing(survey: Survey, softmax: int) -> tuple[int, Outlet] | None:
+def weighing(survey: Survey, softmax: int) -> tuple[int, Outlet] | None:
     """The product of a softmax's result with the values, and the values."""
     reached, todo = {softmax}, [softmax]
     while todo and len(reached) < _MAX_STEPS:
@@ -170,8 +170,18 @@ def _weighing(survey: Survey, softmax: int) -> tuple[int, Outlet] | None:
                 others = [factor for factor in pair if factor[0] not in reached]
                 if len(others) == 1 and survey.is_data(others[0][0]):
                     return user, others[0]
+            if name == "mul" and (summed := _weighed_by_hand(survey, user, reached)):
+                return summed
             is_light = survey.is_move(user) or name in _ON_WEIGHTS or _mixes_heads(survey, user)
             if user not in reached and is_light:
                 reached.add(user)
                 todo.append(user)
     return None
+
+
+def _weighed_by_hand(survey: Survey, op: int, weights: set[int]) -> tuple[int, Outlet] | None:
+    """The sum in `(weights[..., None] * values).sum(...)`, and the values."""
+    values = [operand for operand in survey.data(op) if operand[0] not in weights]
+    total = survey.sole_user(op)
+    is_summed = total is not None and survey.names[total] == "sum"
+    return (total, values[0]) if total and is_summed and len(values) == 1 else None

@@ -26,6 +26,9 @@ def count_heads(
 ) -> Heads:
     """The heads of one core, with `out` as its output projection."""
     by_axis = core.leading[-1] if len(core.leading) == 2 else None
+    labels = survey.flow.result((core.softmax, 0)).axes
+    if len(labels) == 4 and not labels[1].isdigit():
+        by_axis = None  # It grows with the input, so it is no count of heads.
     by_tokens = _ratio(core.query_vectors, _tokens(survey, q))
     by_output = _ratio(out.inputs, core.value_size) if out else None
     votes = Counter(count for count in (by_axis, by_tokens, by_output) if count)

@@ -9,6 +9,7 @@ _APPLYING = words("add sub masked_fill where baddbmm")
 _FUSED = ("scaled_dot_product_attention", "multi_head_attention_forward")
 _COMPARISONS = words("lt le gt ge")
 _MAX_STEPS = 80
+_BLOCKING = -1e3
 
 
 class Sight(NamedTuple):
@@ -23,7 +24,7 @@ class Sight(NamedTuple):
 def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], keys: int) -> Sight:
     """For a core of these `ops`, whose scores are masked by, or added to, the tensors `terms`."""
     behind = _makers(survey, terms)
-    recorded = [survey.nodes[op].facts for op in (*ops, *behind)]
+    recorded = [survey.nodes[op].facts for op in (*ops, *behind) if _masks(survey, op)]
     patterns = {facts["mask"] for facts in recorded if "mask" in facts}
     limits = [limit for facts in recorded if isinstance(limit := facts.get("keys"), int)]
     has_bias = any(survey.origins[op] is Origin.LEARNED for op in behind) or any(
@@ -54,19 +55,32 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
     return Sight(causal, window, has_bias)
 
 
-def terms_of(survey: Survey, ops: list[int], skip: int = 3) -> list[int]:
-    """The makers of the masks and biases of a core. A fused one takes them after `skip` operands."""
+def _masks(survey: Survey, op: int) -> bool:
+    """Whether a pattern that an operation applies hides keys, and does not just pick a bias."""
+    if survey.names[op] not in ("where", "masked_fill"):
+        return True
+    fills = [fill for at in (0, 1) if (fill := survey.call(op).number("value", at)) is not None]
+    if fills:
+        return min(fills) < _BLOCKING
+    return "float" in survey.dtype(op) and any(survey.size(o) == 1 for o in survey.operands(op))
+
+
+def terms_of(survey: Survey, ops: list[int]) -> list[int]:
+    """The makers of the masks and biases of a core."""
     inside, terms = set(ops), []
     for op in ops:
         name = survey.names[op]
         if name in _FUSED:
-            terms += [maker for number, (maker, _) in survey.slots[op] if number >= skip]
+            terms += [maker for number, (maker, _) in survey.slots[op] if number > 2]
         elif name == "baddbmm":
             is_ignored = survey.call(op).number("beta", None) == 0
             terms += [] if is_ignored else [survey.operands(op)[0][0]]
         elif name in _APPLYING or name == "mul":
             others = [maker for maker, _ in survey.operands(op) if maker not in inside]
-            is_scale = name == "mul" and all(survey.shape(o)[-1:] in ((), (1,)) for o in others)
+            is_scale = name == "mul" and (
+                len(others) == len(survey.operands(op))
+                or all(survey.shape(other)[-1:] in ((), (1,)) for other in others)
+            )
             terms += [] if is_scale else [maker for maker in others if survey.size(maker) > 1]
     return terms
 

@@ -73,10 +73,12 @@ def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
     """Whether a sum is the model's residual stream, and not a step on the way to the core."""
     if len(terms) < 2:
         return False
+    for _, passed in survey.narrowings(op, _MAX_LEAD_IN):
+        if all(is_light(survey, step) for step in passed):
+            return False
+        break
     makers = [survey.before_moves(term)[0] for term in terms]
-    call = survey.nodes[op].call_id
-    is_local = all(call in survey.calls_around(maker) for maker in makers)
-    return not is_local or any(len(survey.after_moves(maker)) > 2 for maker in (op, *makers))
+    return not all(adapted_projection(survey, maker) for maker in makers)
 
 
 def _repeats(survey: Survey, op: int, sources: list[Outlet]) -> int:

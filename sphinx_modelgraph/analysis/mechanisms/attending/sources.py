@@ -5,9 +5,17 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
-from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, lead_in, near_ancestors
+from sphinx_modelgraph.analysis.mechanisms.attending.paths import (
+    Branch,
+    is_light,
+    lead_in,
+    near_ancestors,
+)
 from sphinx_modelgraph.analysis.mechanisms.projections import adapted_projection
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+
+_MAX_STEPS = 60
+_MAX_PROJECTIONS = 4
 
 
 class Feed(NamedTuple):
@@ -29,26 +37,59 @@ def feed_of(survey: Survey, core: Core, q: Branch, k: Branch, v: Branch) -> Feed
     starts = list(dict.fromkeys([*q_from, *k_from, *v_from]))
     if len(starts) == 1:
         return Feed((starts[0],), False)
-    ways = [lead_in(survey, start) for start in starts]
-    meeting = next((at for at in ways[0] if all(at in way for way in ways)), None)
-    if meeting is not None:
-        ops = [op for way in ways for op in way[meeting]]
-        home = survey.common_call([*core.ops, *q.ops, *k.ops, *v.ops])
-        is_own = all(home in survey.calls_around(op) for op in ops)
-        if is_own and q.projections:
-            rank = _rank(survey, k, v, ways[starts.index(v_from[0])][meeting])
-            return Feed((meeting,), False, tuple(ops), rank)
+    home = survey.common_call([*core.ops, *q.ops, *k.ops, *v.ops])
+    if met := _meeting(survey, starts):
+        source, ops = met
+        if q.projections and all(home in survey.calls_around(op) for op in ops):
+            return Feed((source,), False, tuple(ops), _rank(survey, k, v, ops))
         if not any(adapted_projection(survey, op) for op in ops):
-            return Feed((meeting,), False)
+            return Feed((source,), False)
     sources = tuple(dict.fromkeys(map(survey.before_moves, starts)))
     if any(survey.holder(found.op, "attention") for found in k.projections):
         return Feed(sources, None)
     query, key = (survey.before_moves(start[0]) for start in (q_from, k_from))
     if query == key or _data_in(survey, query) == _data_in(survey, key):
         return Feed(sources, False)
+    if home and _entries(survey, query, home) == _entries(survey, key, home):
+        return Feed(sources, None)
     is_apart = near_ancestors(survey, query).isdisjoint(near_ancestors(survey, key))
     is_other_length = core.query_count != core.key_count and not _holds(survey, key, query)
-    return Feed(sources, True if is_apart or is_other_length else None)
+    # Tokens of one input and one length may be the same tokens at another depth.
+    has_own_input = survey.inputs_reaching[query[0]] != survey.inputs_reaching[key[0]]
+    return Feed(sources, True if (is_apart and has_own_input) or is_other_length else None)
+
+
+def _meeting(survey: Survey, starts: list[Outlet]) -> tuple[Outlet, list[int]] | None:
+    """The nearest tensor from which a few light steps and projections make all of `starts`."""
+    waiting, ops, projections = set(starts), set(), 0
+    while len(waiting) > 1:
+        op = max(waiting)[0]
+        step, sources = survey.step_back(op)
+        is_projection = not is_light(survey, op)
+        projections += is_projection
+        if not sources or len(ops) > _MAX_STEPS or projections > _MAX_PROJECTIONS:
+            return None
+        if is_projection and (survey.holder(op, "attention") or not adapted_projection(survey, op)):
+            return None
+        ops.update(step)
+        waiting = {tensor for tensor in waiting if tensor[0] not in ops} | set(sources)
+    return waiting.pop(), sorted(ops)
+
+
+def _entries(survey: Survey, tensor: Outlet, home: str) -> set[Outlet]:
+    """The data that a module call was given, and from which it made `tensor`."""
+    found, seen, todo = set(), {tensor}, [tensor]
+    while todo and len(seen) < 8 * _MAX_STEPS:
+        tensor = todo.pop()
+        if not survey.names[tensor[0]] or home not in survey.calls_around(tensor[0]):
+            found.add(survey.before_moves(tensor))
+        elif survey.holder(tensor[0], "attention"):
+            found.add(tensor)
+        else:
+            earlier = set(survey.data(tensor[0])) - seen
+            seen |= earlier
+            todo += earlier
+    return found
 
 
 def _data_in(survey: Survey, tensor: Outlet) -> Outlet:
@@ -67,10 +108,13 @@ def _holds(survey: Survey, key: Outlet, query: Outlet) -> bool:
 
 
 def _rank(survey: Survey, k: Branch, v: Branch, lead: list[int]) -> int | None:
-    downs = [found for op in lead if (found := adapted_projection(survey, op))]
-    if len(downs) != 1 or downs[0].kernel or not v.projections:
+    if not (v.projections and lead):
         return None
     up = v.projections[0]
+    way = survey.between(lead, [up.source[0]])
+    downs = [found for op in way if (found := adapted_projection(survey, op))]
+    if len(downs) != 1 or downs[0].kernel:
+        return None
     is_shared = any(
         survey.before_moves(e.source) == survey.before_moves(up.source) for e in k.projections
     )
@@ -80,7 +124,7 @@ def _rank(survey: Survey, k: Branch, v: Branch, lead: list[int]) -> int | None:
 def image_window(
     survey: Survey, core: Core, feed: Feed, ops: set[int]
 ) -> tuple[tuple[int, ...], bool, list[int]]:
-    """The window into which an image was cut, whether it was shifted, and the shifts there and back.
+    """The window into which an image was cut, whether it was shifted, and the shifts.
 
     An image is cut by a reshape to (rows, height, columns, width), and a permutation that
     brings the windows to the front.

@@ -70,7 +70,7 @@ def _sums_two_products(survey: Survey, op: int) -> bool:
 
 
 def _real(survey: Survey, total: int) -> Mechanism | None:
-    """Either `total` is the whole rotation, or it is one half, which is then joined to the other."""
+    """`total` is the whole rotation, or one half that is then joined to the other."""
     lasts = [[total]]
     for user in survey.after_moves(total):
         if survey.names[user] in JOINS:

@@ -1,0 +1,151 @@
+"""Positions that are added to the tokens, from a learned table or from sines and cosines."""
+
+from collections.abc import Iterator
+
+from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
+from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, words
+
+STAGE = Stage.STACK
+_MAX_STEPS = 32
+_COUNTING = words("arange cumsum linspace")
+_RESIZING = JOINS | words("interpolate mul")
+
+
+def find(survey: Survey) -> Iterator[Mechanism]:
+    """The table has a row for each token, and does not depend on what the tokens say."""
+    for op in survey.named("add"):
+        operands = survey.flow.operands[op]
+        is_residual = len(operands) == 2 and all(
+            "norm" in survey.names[m] or survey.names[m] in ("relu", "add") for m, _ in operands
+        )
+        if is_residual or op in survey.holders or len(survey.shape(op)) < 3:
+            continue
+        terms = survey.operands(op)
+        for tokens, table in (terms, terms[::-1]) if len(terms) == 2 else ():
+            if survey.is_data(tokens[0]) and (found := _positions(survey, op, table)):
+                yield found
+                break
+    for op in survey.named(*JOINS) if survey.named("sin") else ():
+        if op not in survey.holders and (found := _embedded_number(survey, op)):
+            yield found
+
+
+def _positions(survey: Survey, total: int, table: Outlet) -> Mechanism | None:
+    shape, result = survey.shape(table), survey.shape(total)
+    maker = survey.before_moves(table)[0]
+    if sum(size > 1 for size in shape) < 2 or (
+        shape[-1] != result[-1] or "float" not in survey.dtype(table)
+    ):
+        return None
+    ops = [total]
+    if survey.names[maker] == "embedding":
+        if not _looks_up_positions(survey, maker):
+            return None
+        ops = survey.between([maker], [total])
+        ops = ops if survey.is_closed(ops, total) else [total]
+        weights = survey.flow.weights_used(maker)
+    elif survey.origins[maker] is Origin.DATA:
+        return None
+    else:
+        behind = _makers(survey, table[0])
+        names = {survey.names[op] for op in behind}
+        if {"sin", "cos"} <= names or survey.nodes[total].facts.get("table") == "sinusoidal":
+            return _added(ops, "sinusoidal")
+        stored = [op for op in behind if survey.nodes[op].kind == "parameter"]
+        is_table = all(
+            op in stored or survey.is_move(op) or survey.names[op] in _RESIZING
+            for op in behind
+            if survey.origins[op] is Origin.LEARNED
+        )
+        # A bias that was spread over the tokens has one long axis, and a bias of scores is square.
+        has_rows = any(sum(size > 1 for size in survey.shape(op)) > 1 for op in stored)
+        if not (is_table and has_rows) or _feeds_softmax(survey, total):
+            return None
+        weights = [
+            survey.flow.weights[survey.nodes[op].name]
+            for op in stored
+            if survey.nodes[op].name in survey.flow.weights
+        ]
+    if survey.nodes[total].facts.get("table") == "sinusoidal":
+        return _added(ops, "sinusoidal")
+    is_frozen = not any(weight.trainable for weight in weights)
+    is_any_trained = any(weight.trainable for weight in survey.flow.weights.values())
+    return _added(ops, "fixed" if is_frozen and (is_any_trained or not weights) else "learned")
+
+
+def _added(ops: list[int], how: str) -> Mechanism:
+    title = f"Add {how} positions"
+    return Mechanism(
+        kind="positions", ops=ops, title=title, family="embedding", facts={"table": how}
+    )
+
+
+def _feeds_softmax(survey: Survey, op: int) -> bool:
+    return any(survey.role(user) == "softmax" for user in survey.after_moves(op))
+
+
+def _makers(survey: Survey, op: int) -> list[int]:
+    """A node, and those from which it was made, nearest first."""
+    found = [op]
+    for step in found:
+        if len(found) > _MAX_STEPS:
+            break
+        found += [maker for maker, _ in survey.operands(step) if maker not in found]
+    return found
+
+
+def _looks_up_positions(survey: Survey, embedding: int) -> bool:
+    """Whether an embedding's indices count the tokens. Those of token types, say, do not."""
+    operands = survey.operands(embedding)
+    indices = next((o for o in operands if survey.dtype(o).startswith("int")), None)
+    if indices is None:
+        return False
+    rows = [survey.shape(o)[0] for o in operands if o != indices and survey.shape(o)]
+    op = survey.before_moves(indices)[0]
+    for _ in range(_MAX_STEPS):
+        if survey.names[op] in _COUNTING:
+            return True
+        if survey.nodes[op].kind == "buffer":
+            return rows == [survey.size(op)]
+        if survey.names[op] not in ("add", "sub", "mul", "masked_fill", "clamp"):
+            break
+        op = survey.before_moves(survey.operands(op)[0])[0]
+    return False
+
+
+def _embedded_number(survey: Survey, join: int) -> Mechanism | None:
+    """The sines and cosines of a number that the model is given, such as a diffusion step."""
+    parts = [maker for maker, _ in survey.operands(join)]
+    if sorted(survey.names[part] for part in parts) != ["cos", "sin"]:
+        return None
+    angles = {survey.before_moves(survey.operands(part)[0])[0] for part in parts}
+    if len(angles) != 1 or survey.origins[join] < Origin.INDICES:
+        return None
+    op = first = angles.pop()
+    while survey.names[op] in ("mul", "div", "outer", "matmul", "einsum"):
+        given = [
+            maker for maker, _ in survey.operands(op) if survey.origins[maker] >= Origin.INDICES
+        ]
+        if len(given) != 1:
+            return None
+        first, op = op, given[0]
+        if survey.size(op) < survey.size(first):
+            ops = survey.between([first], [join])
+            # Some put the cosines first, by cutting the result in two and joining it again.
+            users = survey.after_moves(join)
+            if (
+                len(users) == 1
+                and survey.names[users[0]] == "cat"
+                and survey.size(users[0]) == survey.size(join)
+            ):
+                ops = survey.between([first], users)
+            return Mechanism(
+                kind="sinusoidal_embedding",
+                ops=ops,
+                title="Sinusoidal embedding",
+                family="embedding",
+                facts={"width": survey.shape(join)[-1]},
+            )
+    return None
