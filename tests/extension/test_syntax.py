@@ -3,6 +3,7 @@
 import pytest
 
 from sphinx_modelgraph.extension.syntax import read_directive
+from sphinx_modelgraph.request import parse_options
 
 
 @pytest.mark.parametrize(
@@ -32,3 +33,22 @@ def test_in_rst_quotes_are_dropped_from_a_value_but_kept_in_a_caption():
 @pytest.mark.parametrize("argument", ["import pkg\nmodel = pkg.Net()", ":input: 1,3\nmodel = f()"])
 def test_a_body_with_no_blank_line_before_it_gets_advice(argument):
     assert "blank line" in str(read_directive(argument, [], markdown=False).error)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ":labels: model = Stem; b = 'No #1; a: b'\n:values: n=2, on=True",
+        ":labels:\n   model = Stem\n   b = 'No #1; a: b'\n:values: n=2\n   on=True",
+        "---\nlabels:\n  model: Stem\n  b: 'No #1; a: b'\nvalues:\n  n: 2\n  on: true\n---",
+        "---\nlabels: {model: Stem, b: 'No #1; a: b'}\nvalues: {n: 2, on: true}\n---",
+        "---\nlabels:\n  - model = Stem\n  - b = 'No #1; a: b'\nvalues: n=2, on=True # two\n---",
+        "---\nlabels: |\n  model = Stem\n  b = 'No #1; a: b'\nvalues: 'n=2, on=True'\n---",
+    ],
+)
+def test_entries_read_the_same_however_myst_writes_them(lines):
+    typed = read_directive("pkg.Net", lines.split("\n"), markdown=True)
+    assert parse_options(typed.options) == {
+        "labels": (("model", "Stem"), ("b", "No #1; a: b")),
+        "values": (("n", "2"), ("on", "True")),
+    }

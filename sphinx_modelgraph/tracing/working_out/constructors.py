@@ -160,6 +160,8 @@ class KeywordSearch:
         rank = self._rank(chosen)
         usual = [_spread(value, rank) for value in _usual_values(name)]
         suitable = [value for value in usual if signatures.suits(value, parameter)]
+        if signatures.annotation_text(parameter).lower().startswith(("list", "typing.list")):
+            suitable = [list(value) if isinstance(value, tuple) else value for value in suitable]
         annotated = signatures.annotated_choice(parameter)
         if parameter is None or parameter.default is None:
             annotated = ()

@@ -74,7 +74,7 @@ ARGUMENTS = (
     # The layers between.
     Argument(r"(latent|z|noise)_(size|dims?|channels|shape)|nz", (16, (16,))),
     Argument("start_shape", (Spatial(8, (16,)),)),
-    Argument(r"patch_(size|len)", (16, 8)),
+    Argument(r"patch_(size|len)", (16, Spatial(16), 8)),
     Argument("(up|upsample|pool)_(kernel_)?sizes?", (2, (2, 2, 2))),
     Argument(r"(\w+_)?kernel_sizes?", (3, (3, 3, 3, 3))),
     Argument("reduction(_ratio)?|(mlp|expansion|expand)_(ratio|factor)", (4,)),

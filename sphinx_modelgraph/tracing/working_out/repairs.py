@@ -62,38 +62,48 @@ class Repairs:
         if demand:
             yield from _reformed_for(guess, demand, shape, only_misfits=True)
             if demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
-                yield from self._reconciled(guess, shape[demand.axis], demand.size, setback.layer)
+                got = shape[demand.axis]
+                yield from _substituted(guess, got, demand.size)
+                if demand.axis == -1:
+                    # A flattened image reaches a linear layer, but hardly ever a convolution.
+                    yield from self._rescaled(guess, got, demand.size, setback.layer)
             yield from _reformed_for(guess, demand, shape, only_misfits=False)
             return
         if pair := _DISAGREEMENT.search(setback.message):
             one, other = (int(number) for number in pair.groups() if number)
             yield from _scaled_alone(guess, one, other)
-            yield from self._reconciled(guess, one, other, setback.progress)
-            if not pair["came"]:
-                yield from self._reconciled(guess, other, one, setback.progress)
+            readings = [(one, other)] if pair["came"] else [(one, other), (other, one)]
+            for got, wanted in readings:
+                yield from _substituted(guess, got, wanted)
+            for got, wanted in readings:
+                yield from self._rescaled(guess, got, wanted, setback.progress)
         else:
             named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
             yield from _as_the_message_says(guess, setback.message, [*filter(None, named)])
 
-    def _reconciled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
-        """Guesses under which `wanted` might arrive where `got` did."""
-        if not (got and wanted):
-            return
-        roles = [role for role in guess.roles() if role != "B"]
-        for role in roles:
-            if guess.sizes[role] == got:
-                yield guess.resized({role: wanted})
-                yield guess.resized(dict.fromkeys(_alike(guess, role), wanted))
-        for role in roles:
-            # Inputs are often joined, or cut into patches, on their way to the first layer.
-            size, rest = divmod(guess.sizes[role] * wanted, got)
-            if not (ROLES[role].family or rest or got % guess.sizes[role]):
-                yield guess.resized({role: size})
-        for family in families(guess):
+    def _rescaled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
+        """Larger or smaller inputs, with which `wanted` might arrive where `got` did."""
+        for family in families(guess) if got and wanted else ():
             seen = self._arrivals.setdefault((place, wanted, *family), {})
             seen[guess.sizes[family[0]]] = got
             for size in _estimates(seen, guess.sizes[family[0]], wanted, len(family)):
                 yield guess.resized(dict.fromkeys(family, size))
+
+
+def _substituted(guess: Guess, got: int, wanted: int) -> Iterator[Guess]:
+    """Guesses that take `got`, which arrived where `wanted` was due, for the size of an axis."""
+    roles = [role for role in guess.roles() if role != "B" and got and wanted]
+    for role in (role for role in roles if guess.sizes[role] == got):
+        yield guess.resized(dict.fromkeys(_alike(guess, role), wanted))
+        sharing = [name for name, form in guess.forms.items() if role in form]
+        for name in reversed(sharing if len(sharing) > 1 else ()):
+            yield guess.fixed(name, {role: wanted})
+        yield guess.resized({role: wanted})
+    for role in roles:
+        # Inputs are often joined, or cut into patches, on their way to the first layer.
+        size, rest = divmod(guess.sizes[role] * wanted, got)
+        if not (ROLES[role].family or rest or got % guess.sizes[role]):
+            yield guess.resized({role: size})
 
 
 def _reformed_for(
