@@ -15,7 +15,7 @@ from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Style
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
-from sphinx_modelgraph.view.simplify.fuse import group_evenly, group_loose_ops, is_loose
+from sphinx_modelgraph.view.simplify.fuse import fuse_joins, group_evenly, group_loose_ops, is_loose
 from sphinx_modelgraph.view.simplify.items import Item
 
 # More items than this never fit a page, and are not worth measuring.
@@ -56,9 +56,12 @@ class Fitter:
     def chosen(self, chooser: Chooser, room: Room) -> Draft:
         """The last of a chooser's candidates that fits `room`."""
         accepted: tuple[Candidate, Draft] | None = None
+        if chooser.best.contents.subject is self.context.outline.root:
+            chooser.is_u = has_levels(compose(chooser.best.contents, self.context).panel)
         for candidate in chooser.candidates():
             if draft := self.fit(candidate, room):
                 chooser.best, accepted = candidate, (candidate, draft)
+                chooser.is_u = self.placed(draft).arrangement == "levels"
         if accepted and accepted[0] is chooser.best:
             return accepted[1]
         contents = chooser.best.contents
@@ -76,6 +79,15 @@ class Fitter:
         return place_panel(draft.panel, is_overview=draft.subject is self.context.outline.root)
 
     def _first_fit(self, contents: Contents, room: Room) -> Draft | None:
+        if (
+            joined := contents.regrouped(
+                fuse_joins(contents.level, self.context.flow, contents.regions)
+            )
+        ) is not contents:
+            # A grid of blocks that each join several results holds no box for each join.
+            draft = self._styled(joined, room, _STYLES[0])
+            if draft and self.placed(draft).arrangement == "levels":
+                return draft
         for styles in _STYLES:
             for variant in self._simplifications(contents):
                 if draft := self._styled(variant, room, styles):

@@ -43,6 +43,8 @@ class Chooser:
     def __init__(self, context: ViewContext, subject: Item, is_overview: bool = False) -> None:
         self._context, self._subject, self._is_overview = context, subject, is_overview
         self._tried: set[Item] = set()
+        #: Whether `best` has the shape of a U, which opening its stages would blur.
+        self.is_u = False
         self.best = Candidate(contents_of(context.outline, subject), frozenset())
 
     def candidates(self, with_frames: bool = True) -> Iterator[Candidate]:
@@ -96,11 +98,13 @@ class Chooser:
         contents = self.best.contents
         classes = Counter(typical(item).type for item in contents.level.inner)
         common = self._context.outline.common_classes | self._folded_classes()
+        lists = Counter(item.path.rstrip(digits) for item in contents.level.inner)
         towers = side_by_side(contents.level) if max(classes.values(), default=0) == 2 else {}
         return [
             block
             for block in blocks
             if block.type not in common and not contents.is_counted(block)
+            if not (self.is_u and lists[block.path.rstrip(digits)] > 1)
             if classes[block.type] == 1 or any(b.type == block.type for b in towers.get(block, ()))
         ]
 
@@ -133,11 +137,13 @@ class Chooser:
                 return holds_blocks and not is_borrowed(block, context)
 
             stages = {block.type for block in blocks if is_stage(block)} - self._folded_classes()
-            found += (b for b in blocks if b.type in stages and not contents.is_counted(b))
+            found += (
+                b for b in blocks if b.type in stages and not (contents.is_counted(b) or self.is_u)
+            )
             found += (
                 block
                 for block in self._one_of_a_kind(blocks)
-                if self._share(block) >= _MAJOR_SHARE
+                if (self._share(block) >= _MAJOR_SHARE and (block.results[1:] or not self.is_u))
                 or spans_scales(block, context)
                 or (has_backbone and is_stage_of_own(block))
             )

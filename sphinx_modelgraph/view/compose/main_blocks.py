@@ -17,7 +17,7 @@ _MOST = 0.7
 _MIXERS = {"attention", "recurrent", "experts"}
 # How much of its size counts as interest, for a block that is only layers in a line.
 _CHAIN = 0.3
-# Beside a block of the model's own that is at least this much of it, a borrowed one is no news.
+# Beside blocks of the model's own that are at least this much of it, a borrowed one is no news.
 _LEAST_OWN = 0.02
 
 
@@ -67,9 +67,13 @@ def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tup
             for each, size in zip(found, sizes, strict=True)
             if each.is_fold or each.mechanism or size >= _NEARLY_ALL
         ]
-    has_own = any(
-        not is_borrowed(each, context) and not is_chain(typical(each)) and size > _LEAST_OWN
-        for each, size in zip(found, sizes, strict=True)
+    has_own = (
+        sum(
+            size
+            for each, size in zip(found, sizes, strict=True)
+            if not (is_borrowed(each, context) or is_chain(typical(each)))
+        )
+        > _LEAST_OWN
     )
     weights = [
         size

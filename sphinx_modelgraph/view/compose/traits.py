@@ -45,7 +45,7 @@ def _mechanisms(block: Item) -> int:
 
 def is_chain(block: Item) -> bool:
     """Whether a block is only layers in a line."""
-    return all(
+    return len(block.results) == 1 and all(
         part.family != "junction"
         and not part.mechanism
         and (not part.parts or part.kind in ("row", "layer") or is_chain(part))

@@ -13,7 +13,9 @@ from sphinx_modelgraph.view.simplify.items import Item
 # A list of more tensors than this is one pill.
 _MOST_APART = 3
 _INDEX = re.compile(r"(^|\.)\d+(?=\.|$)|\[\d+\]")
+_LAST_INDEX = re.compile(r"(^|\.)\d+$|\[\d+\]$")
 _ONLY_ENTRY = re.compile(r"^(0\.)+(?=\D)")
+_Named = tuple[str, Outlet]
 Border = tuple[list[Item], list[Item]]
 
 
@@ -123,13 +125,13 @@ def _names(flow: Flow, ports: Sequence[Port]) -> dict[Outlet, str]:
     return names
 
 
-def _pills(named: list[tuple[str, Outlet]], kind: str) -> list[Item]:
+def _pills(named: list[_Named], kind: str) -> list[Item]:
     if all(_ONLY_ENTRY.match(name) for name, _ in named):
         # The only entry of a list, such as a detector's result for its one image.
         named = [(_ONLY_ENTRY.sub("", name), outlet) for name, outlet in named]
-    lists: dict[str, list[tuple[str, Outlet]]] = {}
-    for name, outlet in named:
-        lists.setdefault(_INDEX.sub("", name).lstrip("."), []).append((name, outlet))
+    lists = _lists(named, _LAST_INDEX)
+    if not all(len(members) > _MOST_APART for members in lists.values()):
+        lists = _lists(named, _INDEX)
 
     def pill(name: str, outlets: list[Outlet]) -> Item:
         if not name or name[0].isdigit():
@@ -144,3 +146,11 @@ def _pills(named: list[tuple[str, Outlet]], kind: str) -> list[Item]:
         else:
             pills += (pill(name, [outlet]) for name, outlet in members)
     return pills
+
+
+def _lists(named: list[_Named], index: re.Pattern[str]) -> dict[str, list[_Named]]:
+    """The tensors whose names are the same without `index`."""
+    lists: dict[str, list[_Named]] = {}
+    for name, outlet in named:
+        lists.setdefault(index.sub("", name).lstrip("."), []).append((name, outlet))
+    return lists

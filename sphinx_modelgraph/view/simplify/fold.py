@@ -1,7 +1,7 @@
 """The pass that turns repeats into one item."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -53,6 +53,7 @@ class _Folder:
         self.level, self.plumbing, self.tolerance = level, plumbing, tolerance
         self.flow, self.items = plumbing.flow, level.inner
         self.mixed = _mixed_stacks(self.items)
+        self.calls = Counter(item.path for item in self.items)
         self.keys = [(self._key(item), regions.get(item)) for item in self.items]
         self.places: dict[Hashable, list[int]] = defaultdict(list)
         for index, key in enumerate(self.keys):
@@ -100,6 +101,8 @@ class _Folder:
             return item
         if item.opened or item.is_named or (item.mechanism and item.count > 1):
             return item.exact
+        if self._is_reapplied(item):
+            return item.path, item.structure
         if self.tolerance and item.kind == "fold" and item.order == "series":
             item = item.parts[-1]
         shape = self.flow.result(item.results[0]).shape if item.results else None
@@ -112,6 +115,12 @@ class _Folder:
             facts = tuple(layer.facts.get(name) for layer in layers for name in _LABEL_FACTS)
             return item.structure, size, facts
         return item.structure, size
+
+    def _is_reapplied(self, item: Item) -> bool:
+        """Whether an item has weights and runs several times, as a head does on each scale."""
+        weights = (self.flow.weights_used(op) for op in item.ops)
+        is_call = item.kind in ("layer", "row") or (item.scope is not None and item.scope.is_call)
+        return is_call and bool(item.path) and self.calls[item.path] > 1 and any(weights)
 
     def _count(self, start: int, period: int) -> int:
         """How often the `period` items at `start` come in a row; 1 if that is not worth a fold."""
@@ -139,7 +148,7 @@ class _Folder:
         outside = {s for item in unit for s in self.level.sources[item]}
         for offset, first in enumerate(unit):
             before, item = self.items[here - period + offset], self.items[here + offset]
-            if not self._alike(before, item):
+            if not self._alike(before, item) or (period > 1 and before.count != item.count):
                 return False
             if self._within(first, start, period) != self._within(item, here, period):
                 return False
@@ -171,6 +180,10 @@ class _Folder:
         return all(map(are_twins, one, other))
 
     def _alike(self, before: Item, item: Item) -> bool:
+        if before.path == item.path and self._is_reapplied(item):
+            return True
+        if self.tolerance and len(before.results) != len(item.results):
+            return False
         if self.tolerance == Tolerance.ONE_AXIS and before.results and item.results:
             one, other = (self.flow.result(each.results[0]).shape or () for each in (before, item))
             if sum(a != b for a, b in zip(one, other, strict=False)) > 1:

@@ -1,12 +1,12 @@
 """Passes that put neighbouring items of a level into one box."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.families import plain_name
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import Item, combined
@@ -25,6 +25,7 @@ _ROWS = (
 )
 _LEADS = {row[0] for row in _ROWS}
 _SMALLEST_GROUP = 3
+_MANY_JOINS = 5
 # In operations.
 _LONG_FUNCTION = 20
 
@@ -85,6 +86,27 @@ def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
         for adds in totals.values()
         if len(adds) > 1
     )
+
+
+def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Level:
+    """Where many blocks each begin by concatenating several results, the concat joins its block."""
+    consumers = level.consumers()
+    merges = []
+    for item in level.inner:
+        is_concat = JUNCTIONS.get(plain_name(flow.nodes[item.ops[0]].op)) == "concat"
+        if item.kind == "op" and is_concat and len(consumers[item]) == 1 and not item.twins:
+            (block,) = consumers[item]
+            if block.is_block and regions[item] is regions[block]:
+                merges.append((item, block))
+    blocks = Counter(block for _, block in merges)
+    if len(merges) < _MANY_JOINS or max(blocks.values()) > 1:
+        return level
+
+    def joined(concat: Item, block: Item) -> Item:
+        both = combined("block", [concat, block])
+        return replace(block, ops=both.ops, entering=both.entering, first=block)
+
+    return level.merged(([concat, block], joined(concat, block)) for concat, block in merges)
 
 
 def group_formulas(level: Level) -> Level:

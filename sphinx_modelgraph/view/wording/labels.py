@@ -12,7 +12,9 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.view.figure import Box, Name
+from sphinx_modelgraph.view.simplify.borders import leaving
 from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.simplify.paths import siblings_path
 from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.differences import Difference, difference
 from sphinx_modelgraph.view.wording.operands import Operands
@@ -88,10 +90,19 @@ class Labeller:
         members = item.twins or [item]
         if item.is_fold and item.order == "parallel" and not item.mechanism:
             members = [member for twin in members for member in twin.parts]
-        return self._shapes_text([member.results for member in members])
+        return self._shapes_text(list(map(self._results, members)))
+
+    def _results(self, item: Item) -> Sequence[Outlet]:
+        """What an item hands on. Of a group that may be more than the result of its last part."""
+        if item.kind != "group":
+            return item.results
+        return leaving(self.plumbing, item.ops, None)[::-1] or item.results
 
     def _shapes_text(self, each: Sequence[Sequence[Outlet]]) -> str:
         results = [self.flow.result(outlets[0]) for outlets in each if outlets]
+        if len(each) == 1 and len(shapes := set(map(self.flow.result, each[0]))) == 1:
+            text = shortened(result_text(shapes.pop(), self.details), 60)
+            return f"{len(each[0])} of {text}" if text and each[0][1:] else text
         text = shortened(result_text(_common_result(results), self.details), 60) if results else ""
         more = len(each[0]) - 1
         return f"{text} and {more} more" if text and more > 0 else text
@@ -102,7 +113,9 @@ class Labeller:
         if "shapes" in details and "float" not in (results[0].dtype or "float"):
             details.add("dtype")
         text = result_text(_common_result(results), details)
-        return Box("pill", item.kind, (Name(item.path),), repeat=len(results), results=(text,))
+        facts = self.flow.nodes[item.ops[0]].facts if item.ops else {}
+        kind = str(facts.get("type", "learned" if facts.get("learned") else ""))
+        return Box("pill", item.kind, (Name(item.path),), kind, len(results), results=(text,))
 
     def _card(self, item: Item) -> Box:
         where = (
@@ -120,7 +133,7 @@ class Labeller:
             settings=settings.beside or self._rescaling(item),
             repeat=item.count,
             remarks=(*where, *self._remarks(item)),
-            lines=settings.lines,
+            lines=(*settings.lines, *self._scales(item)),
             path=item.path or self._stand_in_path(member.first or member),
             results=(self.item_results_text(item),),
             details=self._rows(item),
@@ -160,7 +173,7 @@ class Labeller:
         if item.kind == "group":
             paths = [part.path for part in item.parts if part.path]
             if paths:
-                return paths[0] if len(paths) == 1 else f"{paths[0]} …"
+                return siblings_path(paths, self.flow.modules)
             return plural(self.costs.work(item), "operation")
         return "" if item.scope else "".join(self.operands.weight_names(item)[:1])
 
@@ -176,6 +189,17 @@ class Labeller:
         if len(ratios) > 1 or (ratio := ratios.pop()) == 1 or not ratio.is_integer():
             return ""
         return f"{ratio:g}× size" if prod(given) > prod(taken) else f"1/{ratio:g} size"
+
+    def _scales(self, item: Item) -> tuple[str, ...]:
+        """The resolutions that a block gives, if they are several: "at 56×56, 28×28 and 14×14"."""
+        if not item.results[1:] or item.twins or "shapes" not in self.details:
+            return ()
+        sizes: dict[str, None] = {}
+        for outlet in item.results:
+            result, axes = self.flow.result(outlet), self.axes.of(outlet)
+            labels = result.axes or tuple(map(str, result.shape or ()))
+            sizes["×".join(labels[axis] for axis in axes.space) if axes else ""] = None
+        return (f"at {listed(sizes, 5)}",) if len(sizes) > 1 and "" not in sizes else ()
 
     def _remarks(self, item: Item) -> tuple[str, ...]:
         if item.is_fold:

@@ -63,7 +63,10 @@ def shortened(text: str, most: int) -> str:
 def short_path(path: str, most: int) -> str:
     """The end of a dotted path, which says the most about it."""
     while len(path) > most and "." in (rest := path.removeprefix("…")):
-        path = f"…{rest.partition('.')[2]}"
+        # Numbers alone would say nothing.
+        if not re.search(r"[^\W\d]", shorter := rest.partition(".")[2]):
+            break
+        path = f"…{shorter}"
     return shortened(path, most + 12)
 
 
