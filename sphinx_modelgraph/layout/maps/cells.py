@@ -46,7 +46,7 @@ def is_u_shaped(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> bool:
         # The smallest map that anything on the way to it has been.
         lowest.append(min([areas[stack] or 1e18, *(lowest[source] for source in feeding)]))
         is_risen = any(lowest[source] < areas[stack] for source in feeding)
-        if is_risen and len(feeding) > 1 and any(lowest[s] >= areas[stack] for s in feeding):
+        if is_risen and len(feeding) > 1:
             skips.add(areas[stack])
     return len(skips) > 1
 
@@ -54,8 +54,12 @@ def is_u_shaped(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> bool:
 def u_cells(sources: Sources, spaces: Sequence[tuple[int, ...]], is_steep: bool) -> list[GridCell]:
     """A row for each resolution. Each change of row is a step to the right, unless `is_steep`."""
     areas = _areas(spaces)
-    levels = sorted(set(areas) - {0}, reverse=True)
     users, cells = _users(sources), list[GridCell]()
+    for stack, area in enumerate(areas):
+        # An input that is resized at once needs no row of its own.
+        if not sources[stack] and len(users[stack]) == 1 and areas.count(area) == 1:
+            areas[stack] = areas[users[stack][0]]
+    levels = sorted(set(areas) - {0}, reverse=True)
     ends: dict[int, int] = defaultdict(lambda: -1)
     for stack, feeding in enumerate(sources):
         # Vectors, such as an embedded time step, have the last row.

@@ -1,5 +1,6 @@
 """From a Graph to the figure in the style `maps` that says the most and still fits."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
@@ -23,7 +24,7 @@ STRIP_HEIGHT = 450
 _PAGE_HEIGHT = TALLEST - 130
 _MOST_STACKS = 26
 # More arrows than this for each stack make a tangle.
-_MOST_ARROWS = 1.6
+_MOST_ARROWS = 1.7
 _Candidate = tuple[list[Stack], MapLook]
 
 
@@ -48,14 +49,14 @@ def _fitted(context: ViewContext) -> MapPanel:
 
     if not slabs(True):
         raise ViewError("The model makes no tensor to draw as a map. Use the style boxes.")
-    plain = stacks_of(slabs(True), 1, takes_pools=False)
+    plain = stacks_of(slabs(True), 1, in_rows=True)
     is_u = is_u_shaped(sources_of(plain), [stack.size.space for stack in plain])
     details = (
         ((True, 2), (True, 3), (False, 3))
         if is_u
         else ((True, 1), (True, 2), (False, 2), (False, 99))
     )
-    choices = [stacks_of(slabs(chains), widths, not is_u) for chains, widths in details]
+    choices = [stacks_of(slabs(chains), widths, is_u) for chains, widths in details]
     is_asked = context.view.depth not in (None, "auto") or bool(context.view.expand)
     most = 4 * _MOST_STACKS if is_asked else _MOST_STACKS
     tidy = [stacks for stacks in choices if _is_tidy(stacks, most)]
@@ -112,7 +113,9 @@ def _fits(panel: MapPanel, height: float) -> bool:
 
 
 def _is_tidy(stacks: list[Stack], most: int) -> bool:
-    arrows = sum(len(stack.sources) for stack in stacks)
+    # Arrows from one source share a track, so a wide fan tangles no more than a narrow one.
+    fans = Counter(source for stack in stacks for source in stack.sources)
+    arrows = sum(min(fan, 2) for fan in fans.values())
     return len(stacks) <= most and arrows <= _MOST_ARROWS * len(stacks)
 
 

@@ -35,7 +35,7 @@ from sphinx_modelgraph.view.wording.text import shortened
 _MARGIN = 3
 _SWATCH = 12
 _LEAST_WIDTH = 320
-_WIDEST_GAP = 44
+_WIDEST_GAPS = {"strip": 44, "u": 30, "steep u": 80}
 
 
 class MapLook(NamedTuple):
@@ -81,7 +81,9 @@ class MapPanel:
             limit -= 30
         self.lines = max(slot.line for slot in self._slots) + 1
         columns = max(slot.column for slot in self._slots)
-        gap = min(_WIDEST_GAP, COLUMN_GAP + (744 - self._grid.width) // max(1, columns))
+        gap = min(
+            _WIDEST_GAPS[look.shape], COLUMN_GAP + (744 - self._grid.width) // max(1, columns)
+        )
         if gap > COLUMN_GAP:
             self._grid = Grid(self._drawn, self._slots, self._links, widths, framed, gap)
         self._groups = groups

@@ -33,13 +33,13 @@ def size_of(roles: AxisRoles, outlet: Outlet) -> MapSize:
         space = tuple(shape[axis] for axis in axes.space)
         text = "×".join(labels[axis] for axis in axes.space)
         return MapSize(shape[axes.channels], space, labels[axes.channels], text)
-    first = int(len(shape) > 1)
+    first = int(len(shape) > 1 and (shape[0] == 1 or not labels[0].isdigit() or len(shape) != 3))
     is_whole = (result.dtype or "").startswith("int")
     if len(shape) - first == 1 and not (is_whole or _is_signal(flow, outlet[0])):
         return MapSize(shape[-1], (), labels[-1], "")
     # Only the drawing guesses which axis has the channels. The words give all of them as they are.
-    channels = shape[1] if len(shape) > 3 else 1
-    return MapSize(channels, shape[first + (len(shape) > 3) :], "", "×".join(labels[first:]))
+    channels, *space = shape[first:] if len(shape) - first > 2 else (1, *shape[first:])
+    return MapSize(channels, tuple(space), "", "×".join(labels[first:]))
 
 
 def _is_signal(flow: Flow, op: int) -> bool:

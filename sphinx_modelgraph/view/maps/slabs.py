@@ -16,6 +16,7 @@ from sphinx_modelgraph.view.wording.text import settings_text
 # A block has the colour of the first of these that it holds.
 _FAMILIES = ("experts", "attention", "recurrent", "conv", "linear", "embedding", "resample")
 _REDUCTIONS = ("mean", "sum", "amax", "max")
+_PRODUCTS = ("matmul", "bmm", "einsum")
 _JUNCTION_NAMES = {"+": "add", "−": "subtract", "×": "multiply", "÷": "divide"}
 
 
@@ -135,7 +136,8 @@ class _SlabMaker:
         found |= {flow.family(flow.nodes[op]) for op in ops}
         family = next((each for each in _FAMILIES if each in found), "")
         if finder.layers(member):
-            return family or "linear"
+            # A table of positions is no stage of the data.
+            return (family or "linear") if sources or not self.slabs else ""
         if isinstance(member, Scope) and member.is_named:
             return self._own_family(step) or family or "op"
         if not sources or not flow.result(finder.results(member)[0]).shape:
@@ -151,13 +153,12 @@ class _SlabMaker:
             and ops[-1] in self._leads_to_layer
         ):
             return "resample"
-        is_last = (
-            len(sources) == 2
-            and name in ("add", "cat", "matmul", "mul")
-            and size.channels_text != ""
-        )
-        is_ending = is_last and any(flow.nodes[u].kind == "output" for u, _ in flow.users[ops[-1]])
-        if len(sources) > 1 and (ops[-1] in self._leads_to_layer or is_ending):
+        is_join = name in JUNCTIONS or name in _PRODUCTS or family == "attention"
+        are_vectors = all(source.size.is_vector for source in sources)
+        is_known = size.channels_text and (are_vectors if size.is_vector else not is_resized)
+        is_ending = any(flow.nodes[user].kind == "output" for user, _ in flow.users[ops[-1]])
+        is_needed = ops[-1] in self._leads_to_layer or (is_ending and len(sources) == 2)
+        if len(sources) > 1 and is_needed and is_known and (is_join or isinstance(member, Scope)):
             return "attention" if family == "attention" else "junction"
         return "" if self._finder.layers(self._context.scope) else self._own_family(step) or "op"
 

@@ -41,23 +41,48 @@ class Stack:
         return [list(run) for _, run in groupby(self.slabs, _kind)]
 
 
-def stacks_of(slabs: Sequence[Slab], widths: int, takes_pools: bool) -> list[Stack]:
+def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[Stack]:
     """Stack each slab on the one before it, if no arrow parts them and their faces are equal.
 
-    A stack has at most `widths` different numbers of channels. If it `takes_pools`, it may end in
-    the slab of a pooling layer.
+    A stack has at most `widths` different numbers of channels. In a strip it may end in the slab
+    of a pooling layer. `in_rows`, one for each resolution, it may take in a skip instead.
     """
-    uses = Counter(source for slab in slabs for source in slab.sources)
+    mains = _main_sources(slabs)
+    uses = Counter(source for sources in mains.values() for source in sources)
     stack_of: dict[Slab, Stack] = {}
     for slab in slabs:
-        before = slab.sources[0] if len(slab.sources) == 1 else None
-        stack = stack_of[before] if before and uses[before] == 1 and not before.is_result else None
-        if stack and _may_take(stack, slab, widths, takes_pools):
-            stack.slabs.append(slab)
-        else:
-            stack = Stack([slab], list(dict.fromkeys(stack_of[s] for s in slab.sources)))
+        free = [stack_of[s] for s in mains[slab] if uses[s] == 1 and not s.is_result]
+        if len(mains[slab]) > 1:
+            free = [stack for stack in free if in_rows and _has_just_risen(stack)]
+        stack = next((s for s in free if _may_take(s, slab, widths, not in_rows)), None) or Stack(
+            []
+        )
+        stack.slabs.append(slab)
+        feeding = dict.fromkeys([*stack.sources, *(stack_of[source] for source in slab.sources)])
+        stack.sources = [source for source in feeding if source is not stack]
         stack_of[slab] = stack
-    return list(dict.fromkeys(stack_of.values()))
+    return _in_order(list(dict.fromkeys(stack_of.values())))
+
+
+def _main_sources(slabs: Sequence[Slab]) -> dict[Slab, list[Slab]]:
+    """The sources of each slab, but for those that all blocks of a run take alike.
+
+    Such are an encoder's result in a decoder, and a bias that the first block hands to the rest.
+    """
+    mains: dict[Slab, list[Slab]] = {}
+    shared: dict[Slab, set[Slab]] = {}
+    for slab in slabs:
+        like = [source for source in slab.sources if slab.is_block and _kind(source) == _kind(slab)]
+        before = max(like, key=lambda source: source.ops[0], default=None)
+        known = shared[before] if before else set()
+        mains[slab] = [source for source in slab.sources if source is before or source not in known]
+        shared[slab] = {*known, *slab.sources}
+    return mains
+
+
+def _has_just_risen(stack: Stack) -> bool:
+    area = prod(stack.size.space)
+    return bool(stack.sources) and all(prod(s.size.space) < area for s in stack.sources)
 
 
 def condensed(stacks: Sequence[Stack], most: int) -> list[Stack]:
@@ -100,12 +125,12 @@ def _cheapest_pair(stacks: Sequence[Stack]) -> tuple[Stack, Stack] | None:
         ancestors[stack] = further | set(stack.sources)
         for source in stack.sources:
             is_free = _is_free(source.slabs[-1], stack.slabs[0]) and source not in further
-            is_same = source.size.space == stack.size.space and not source.pool
+            is_same = prod(source.size.space) == prod(stack.size.space) and not source.pool
             # Any other stack that it feeds would seem to take the second one's tensor.
             if is_free and (is_same or users[source] == 1):
                 weight = _weight(source.slabs) + _weight(stack.slabs) * is_same
                 is_skip = users[source] > 1 and not _only_forks(source, stacks)
-                pairs.append(((not is_same or is_skip, weight), source, stack))
+                pairs.append(((not is_same, is_skip, weight), source, stack))
     return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from string import digits
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Outlet
@@ -17,6 +18,7 @@ Member = Scope | int
 _LISTS = ("Sequential", "ModuleList", "ModuleDict")
 # A module with more than this share of the model's layers is always opened.
 _BULK = 0.6
+_MOST_LOOSE = 40
 
 
 class MapStep(NamedTuple):
@@ -100,7 +102,9 @@ class StepFinder:
             for first, second in pairwise(blocks)
             if first.module.type == second.module.type and first.module.type not in _LISTS
             if self.size(first) == self.size(second) and not self._is_stage(first)
-            if first.module.path.rstrip("0123456789") == second.module.path.rstrip("0123456789")
+            if (stem := _stem(first)) == _stem(second)
+            # "attn1" and "attn2" are two parts of a block, and no list.
+            if stem[-1:] in "._" or sum(_stem(block) == stem for block in blocks) > 2
         ]
 
     def _is_stage(self, scope: Scope) -> bool:
@@ -123,6 +127,9 @@ class StepFinder:
             return False
         if self._has_stages(scope) or self.layers(scope) > _BULK * self.layers(self.context.scope):
             return not self._is_dense(scope)
+        # What a detector's head returns after filtering says nothing of the maps inside it.
+        if sum(isinstance(member, int) for member in self._shown(scope)) > _MOST_LOOSE:
+            return any(map(self.is_block, self._children(scope)))
         is_plain = scope.module.type in _LISTS or self.layers(scope) <= 1
         return self._is_chain(scope) and (is_plain or chains or self._uses[scope.module.type] == 1)
 
@@ -174,6 +181,10 @@ class StepFinder:
         """Whether its members each take all before them, at one resolution."""
         sources = self._sources(scope)
         return sum(map(len, sources)) > 2.5 * len(sources) and self._resolutions(scope) <= 1
+
+
+def _stem(scope: Scope) -> str:
+    return scope.module.path.rstrip(digits)
 
 
 def ops_of(member: Member) -> list[int]:

@@ -1,6 +1,7 @@
 """The words of a figure in the style `maps`: its boxes, their captions and the legend."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from sphinx_modelgraph.view.context import ViewContext
@@ -47,10 +48,10 @@ def caption_of(stack: Stack, context: ViewContext, names_blocks: bool) -> Captio
     name = Name(shortened(first.label, 40), first.title[0].symbol) if first.label else Name("")
     if first.family == "input":
         name = Name(shortened(first.title[0].text, _LONGEST_NAME))
-    elif names_blocks and not first.label and len(blocks) == 1:
+    elif names_blocks and not first.label and len(blocks) == 1 and not stack.rest:
         name = blocks.pop()
         name = name if len(name.text) <= _LONGEST_NAME else Name("")
-    channels = list(dict.fromkeys(slab.size.channels_text for slab in body))
+    channels = [text for text, _ in groupby(slab.size.channels_text for slab in body)]
     lines = [stack.size.space_text, f"→ {stack.pool.size.space_text}" if stack.pool else ""]
     if "shapes" in view.hide:
         channels, lines = [], []
@@ -62,7 +63,7 @@ def caption_of(stack: Stack, context: ViewContext, names_blocks: bool) -> Captio
         lines.append(flops_line(context.costs, _ops(stack)))
     channels_text = (
         ", ".join(filter(None, channels))
-        if len(channels) < 3
+        if len(channels) < 4
         else f"{channels[0]} … {channels[-1]}"
     )
     note = " ".join(dict.fromkeys(filter(None, (slab.note for slab in stack.slabs))))
