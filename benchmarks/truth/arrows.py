@@ -57,11 +57,12 @@ def _sends_numbers(reading: PanelReading, source: int, target: int) -> bool:
     evidence, todo = reading.evidence, list(reading.held[source])
     for node in todo:
         for reader, number in evidence.feeds[node]:
-            if "float" in (evidence.result((node, number)).dtype or ""):
-                if reader in reading.held[target]:
-                    return True
-                if reader in reading.hidden and reader not in todo:
-                    todo.append(reader)
+            if "float" not in (evidence.result((node, number)).dtype or ""):
+                continue
+            if reader in reading.held[target]:
+                return True
+            if reader in reading.hidden and reader not in todo:
+                todo.append(reader)
     return False
 
 
@@ -113,10 +114,9 @@ def _check_taps(reading: PanelReading, index: int) -> None:
         ]
         is_even = all(each == exits[0] for each in exits)
         reading.expect(is_even, "span", index, "only some members feed a box outside")
-    elif box.repeat == 1 and len(box.title) > 1 and len(reading.ops(index)) == len(box.title):
-        if not box.has_inside and members:
-            taps = reading.readers(set(reading.ops(index)[:-1])) - {index}
-            reading.expect(not taps, "span", index, "another box reads from between its layers")
+    elif members and not box.has_inside and len(reading.ops(index)) == len(box.title) > box.repeat:
+        taps = reading.readers(set(reading.ops(index)[:-1])) - {index}
+        reading.expect(not taps, "span", index, "another box reads from between its layers")
 
 
 def _check_source(reading: PanelReading, index: int) -> None:
@@ -174,7 +174,14 @@ def _check_hidden(reading: PanelReading) -> None:
                 if is_data and reading.boxes[reading.owner[node]].family not in ("block",):
                     (real if "float" in dtype else whole).add(node)
             continue
-        takes_real, takes_whole = bool(sources & real), bool(sources & whole)
+        # Some operations give real numbers and indices both.
+        reals = {
+            t[0] for t in evidence.takes[node] if "int" not in (evidence.result(t).dtype or "")
+        }
+        takes_real, takes_whole = (
+            bool(reals & real),
+            not (sources.isdisjoint(whole) and sources.isdisjoint(real)),
+        )
         if not (takes_real or takes_whole):
             continue
         if evidence.hands_on(node):

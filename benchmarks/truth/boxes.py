@@ -83,6 +83,9 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if not count and kind == evidence.modules[""].type:
             # The model itself is one layer.
             holds = stated == 1 and sum(b.form != "pill" for b in reading.boxes) == 1
+        elif any(reading.panel.frames[f].is_parallel for f in reading.frames(box.frame)):
+            # Experts side by side may run as one batch, or only those that were chosen.
+            holds = 0 < count <= stated or (count > stated and len(box.title) > 1)
         elif " of every " in "".join(box.remarks[:1]):
             # The pattern may stop part of the way through.
             holds = abs(count - stated) < int(box.remarks[0].split()[1]) * box.repeat
@@ -117,9 +120,10 @@ def _check_frame(reading: PanelReading, index: int) -> None:
     ops = {op for box in inside for op in reading.ops(box)}
     calls = evidence.calls_in(ops, reading.hidden)
     count = len(evidence.outermost([c for c in calls if evidence.module_of(c).type == frame.title]))
+    # With none, the title is that of a mechanism, which a class happens to have too.
     stated = reading.copies(index)
     why = f"the frame {frame.title} {frame.path} holds {count} of them, not {stated}"
-    reading.expect(count == stated or not ops, "count", None, why)
+    reading.expect(count in (0, stated), "count", None, why)
 
 
 def _check_settings(reading: PanelReading, index: int) -> None:

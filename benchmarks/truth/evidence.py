@@ -155,6 +155,9 @@ class Evidence:
         for node in map(self.nodes.__getitem__, todo):
             if node.kind == "op" and node.form == "module":
                 names |= self.held(node.module)
+            elif node.flops != 0 and node.module in self.modules:
+                # Quantized weights have no node.
+                names.update(self.modules[node.module].unlisted)
             for source, _ in self.takes[node.id]:
                 if self.nodes[source].kind == "parameter":
                     names.add(self.nodes[source].name)

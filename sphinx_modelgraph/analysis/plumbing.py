@@ -144,13 +144,14 @@ class Plumbing:
         return _is_real(self.flow.result((op, 0))) and (name not in _MOVES or self._looks_up(op))
 
     def _looks_up(self, op: int) -> bool:
-        """Whether an operation is `table[indices]`, with indices that come from the input."""
+        """Whether an operation is `table[indices]`, where either of the two is from the input."""
         flow = self.flow
-        indices = flow.operands[op] if flow.stored[op] else flow.operands[op][1:]
-        return plain_name(flow.nodes[op].op) == "getitem" and any(
-            self.content[outlet[0]] >= Content.INDICES and _is_integer(flow.result(outlet))
-            for outlet in indices
-        )
+        if plain_name(flow.nodes[op].op) != "getitem":
+            return False
+        taken = [*flow.operands[op], *((stored, 0) for stored in flow.stored[op])]
+        indices = [o for o in taken if _is_integer(flow.result(o)) and flow.result(o).shape]
+        is_fed = any(self.content[source] >= Content.INDICES for source, _ in flow.operands[op])
+        return is_fed and len(taken) > 1 and len(indices) > _is_integer(flow.result((op, 0)))
 
     def _find_kinds(self) -> dict[int, str]:
         """The kind of every node that is plumbing, whether or not that kind is hidden."""
@@ -200,6 +201,9 @@ class Plumbing:
     def _kind(self, op: int, serves_data: bool, fills_cache: bool, is_learned: bool) -> str:
         node, content = self.flow.nodes[op], self.content[op]
         if all(result.shape is None for result in node.outputs) and node.outputs:
+            if plain_name(node.op) in ("numpy", "tolist") and self.flow.users[op]:
+                # The array is returned, and the output says what it is.
+                return KINDS["casts"]
             if not (reads_data(node) and content == Content.DATA and self.needed[op]):
                 return KINDS["checks" if reads_data(node) else "sizes"]
             return ""

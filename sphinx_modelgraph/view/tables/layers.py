@@ -138,6 +138,7 @@ def _counted(layers: list[_Layer], labeller: Labeller, view: ViewOptions) -> Tab
     total = _entry(_Layer("Total", ops=ops, weights=counted.values()), costs)
     has_frozen = not all(weight.trainable for weight in counted.values())
     columns = _columns(view, labeller, has_frozen)
+    notes += (note.message for note in graph.notes if note.kind == "uncounted")
     if "parameters" in columns and counted and not has_frozen:
         notes.append("All parameters are trainable.")
     return Table(

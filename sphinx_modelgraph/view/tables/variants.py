@@ -108,7 +108,12 @@ def _facts(graph: Graph) -> dict[str, Cell]:
 
 def _tensors(graph: Graph, kind: str) -> Cell:
     """The shapes of a model's first few inputs or outputs."""
-    shapes = [shape_text(r) for node in graph.nodes if node.kind == kind for r in node.outputs]
+    shapes = [
+        str(node.facts.get("type", "str")) if result.dtype == "str" else shape_text(result)
+        for node in graph.nodes
+        if node.kind == kind
+        for result in node.outputs
+    ]
     more = f" and {len(shapes) - _MOST_TENSORS} more" if shapes[_MOST_TENSORS:] else ""
     return Cell(", ".join(shapes[:_MOST_TENSORS]) + more)
 
@@ -117,6 +122,11 @@ def _notes(models: Sequence[NamedGraph], columns: Collection[str]) -> list[str]:
     notes = []
     if failed := [name for name, graph in models if graph is None]:
         notes.append(f"{listed(failed, 8)} could not be traced.")
+    uncounted = [
+        name for name, graph in models if graph and any(n.kind == "uncounted" for n in graph.notes)
+    ]
+    if uncounted and "parameters" in columns:
+        notes.append(f"Some weights of {listed(uncounted, 8)} could not be counted.")
     if "active-parameters" in columns:
         notes.append("Active parameters leave out the experts that one token does not use.")
     if "cache-per-token" in columns:

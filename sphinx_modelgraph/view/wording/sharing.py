@@ -57,11 +57,10 @@ def _notes(
     repeated: list[str] = []
     notes: list[tuple[str, list[str]]] = []
     for indices, weights in groups.items():
-        # A box without a module of its own has no name by which a reader could find it.
         paths = [items[index].path for index in indices]
         names = [short_path(boxes[index].path or items[index].path, 30) for index in indices]
         text = _weights_text(weights, flow)
-        if not all(paths):
+        if not all(_has_name(items[index]) for index in indices):
             verb = "is" if len(weights) == 1 else "are"
             notes.append((f"{text} {verb} used in {len(indices)} places.", weights))
         elif len(set(paths)) == 1:
@@ -77,6 +76,11 @@ def _notes(
         verb = "runs" if len(set(repeated)) == 1 else "each run"
         texts.append(f"{listed(repeated)} {verb} more than once, with the same weights.")
     return texts
+
+
+def _has_name(item: Item) -> bool:
+    """Whether an item has a path of its own. A mechanism has that of the module around it."""
+    return bool(item.path) and (item.scope is None or item.scope.is_call)
 
 
 def _weights_text(names: Collection[str], flow: Flow, most: int = 3) -> str:
