@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from sphinx_modelgraph.errors import FormatError, RequestError
-from sphinx_modelgraph.graph import from_json, read_graph, to_json
+from sphinx_modelgraph.graph import from_json, model_changes, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import digest, write_whole
@@ -20,6 +20,7 @@ from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob, TraceJob
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
 _PLAIN = TraceRequest()
 _UPDATE = "Build with -D modelgraph_traces_mode=update, and commit the result."
+_NEWER = "A newer sphinx-modelgraph wrote it, so upgrade that first."
 
 
 class Store:
@@ -79,12 +80,12 @@ class Store:
         path, stored = self.path(job), self.read(job)
         if self.checking and stored is None:
             raise FormatError(f"There is no stored trace of {job}; it belongs in {path}. {_UPDATE}")
-        if self.checking and stored and (changes := _changes(job, stored, fresh)):
-            raise FormatError(
-                f"The stored trace {path} is stale: it no longer matches {job}. "
-                f"{_UPDATE}\n{changes}"
-            )
         if stored and (self.checking or not self.would_write(job, fresh)):
+            if changes := _changes(job, stored, fresh):
+                raise FormatError(
+                    f"The stored trace {path} is stale: it no longer matches {job}. "
+                    f"{_UPDATE}\n{changes}"
+                )
             return stored
         try:
             write_whole(path, fresh.encode())
@@ -116,7 +117,12 @@ def _changes(job: ModelJob, stored: str, fresh: str) -> str:
     if stored == fresh:
         return ""
     if isinstance(job, TraceJob):
-        return diff_graphs(from_json(stored), from_json(fresh))
+        was, now = from_json(stored), from_json(fresh)
+        if was.revision == now.revision:
+            return diff_graphs(was, now)
+        if was.revision < now.revision:
+            return model_changes(was, now)
+        return model_changes(now, was) and _NEWER
     old, new = stored.splitlines(), fresh.splitlines()
     removed = [f"- {target}" for target in old if target not in new]
     return "\n".join(removed + [f"+ {target}" for target in new if target not in old])
@@ -125,6 +131,8 @@ def _changes(job: ModelJob, stored: str, fresh: str) -> str:
 def _needs_rewriting(job: ModelJob, stored: str, fresh: str) -> bool:
     if isinstance(job, TraceJob):
         old, new = from_json(stored), from_json(fresh)
+        if old.revision > new.revision:
+            return False
         # Neither makes a trace stale. But the links of a class that has moved need its new place,
         # and a newer tracer has more to tell.
         if old.symbols != new.symbols or old.revision < new.revision:

@@ -1,5 +1,10 @@
 """Model code and pieces of conf.py that several test sites share."""
 
+from pathlib import Path
+
+#: A folder with one trace, of `nets.Block(8)`, that the first release stored.
+FORMAT_1 = Path(__file__).with_name("format_1")
+
 NETS = '''
     """Small networks."""
     from torch import nn

@@ -1,13 +1,14 @@
 """Machines that lack something: system libraries, Graphviz, or a recent torch."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.extension.models import FORMAT_1
 from tests.sites import Site
 
-TRACES = str(Path(__file__).with_name("format_1"))
+pytestmark = pytest.mark.any_sphinx
+
 PAGE = """
     .. modelgraph:: nets.Block(8) :input: B,8,4,4
 
@@ -20,7 +21,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels
 
 @pytest.fixture
 def site(make_site):
-    return make_site({"index.rst": PAGE}, modelgraph_traces=TRACES)
+    return make_site({"index.rst": PAGE}, modelgraph_traces=str(FORMAT_1))
 
 
 @pytest.fixture

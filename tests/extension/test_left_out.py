@@ -7,8 +7,6 @@ import pytest
 
 from tests.sites import Site
 
-pytestmark = pytest.mark.every_sphinx
-
 CODE = """
     import heavy
     from torch import nn

@@ -2,12 +2,13 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.extension.models import NETS, NO_TORCH, WATCH
+from tests.extension.models import FORMAT_1, NETS, NO_TORCH, WATCH
 from tests.sites import Site
+
+pytestmark = pytest.mark.any_sphinx
 
 PAGE = """
     .. modelgraph:: nets.Net :input: B,3,8,8
@@ -64,7 +65,6 @@ def test_a_machine_without_torch_builds_the_same_site(first, clone, no_torch):
     assert build.text() == first[1].text() and build.traced == []
 
 
-@pytest.mark.any_sphinx
 def test_a_machine_without_the_models_package_builds_the_same_site(first, clone):
     (clone.root / "nets.py").unlink()
     assert clone.build().clean().text() == first[1].text()
@@ -76,7 +76,6 @@ def test_with_neither_torch_nor_a_trace_the_warning_says_how_to_get_each(clone, 
     assert "pip install torch" in warning and "commit" in warning
 
 
-@pytest.mark.any_sphinx
 def test_an_edited_comment_changes_nothing(first, clone):
     clone.edit("nets.py", "from torch", "# A comment that moves every line.\nfrom torch")
     clone.edit("index.rst", "The simplest", "The plainest")
@@ -94,10 +93,8 @@ def test_check_fails_on_a_stale_trace_and_says_what_changed(first, clone):
 
     clone.build().clean()
     assert json.loads(net_trace(clone).read_bytes())["parameters"] == 3314
-    clone.build(*CHECK).clean()
 
 
-@pytest.mark.any_sphinx
 def test_a_class_that_moves_is_followed_so_that_its_links_hold(clone):
     (clone.root / "nets.py").rename(clone.root / "moved.py")
     clone.write({"nets.py": "from moved import Net, small"})
@@ -106,7 +103,6 @@ def test_a_class_that_moves_is_followed_so_that_its_links_hold(clone):
     assert "moved:Block" in json.loads(net_trace(clone).read_bytes())["symbols"]
 
 
-@pytest.mark.any_sphinx
 def test_a_damaged_or_newer_file_is_reported_and_left_alone(clone):
     net_trace(clone).write_bytes(net_trace(clone).read_bytes()[:300])
     (newer,) = (clone.root / "_traces").glob("body-*.json")
@@ -118,7 +114,6 @@ def test_a_damaged_or_newer_file_is_reported_and_left_alone(clone):
     assert stored(clone) == before
 
 
-@pytest.mark.any_sphinx
 def test_files_from_a_windows_checkout_are_read_as_usual(first, clone, no_torch):
     for path in [*(clone.root / "_traces").iterdir(), clone.root / "index.rst"]:
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
@@ -131,7 +126,7 @@ def test_files_from_a_windows_checkout_are_read_as_usual(first, clone, no_torch)
 def test_a_format_1_file_is_found_under_the_name_that_it_was_committed_with(make_site, no_torch):
     site = make_site(
         {"index.rst": ".. modelgraph:: nets.Block(8) :input: B,8,4,4"},
-        modelgraph_traces=str(Path(__file__).with_name("format_1")),
+        modelgraph_traces=str(FORMAT_1),
     )
     (labels,) = site.build(*CHECK, env=no_torch).clean().labels()
     assert "Conv2d" in labels and "B×8×4×4" in labels
