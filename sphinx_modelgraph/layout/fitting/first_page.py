@@ -12,14 +12,15 @@ from sphinx_modelgraph.view.compose.choosing import Chooser
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
 from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks
 from sphinx_modelgraph.view.compose.panel import Draft
-from sphinx_modelgraph.view.figure import Figure, Style
+from sphinx_modelgraph.view.figure import Figure
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.shorter import Wording
 
 # Less room than this holds no block's panel.
 _LEAST_ROOM = 220
 _MOST_BLOCKS = 3
 # Ways to restyle the overview and its blocks so that all fit, the best-looking first.
-_PAIRS: tuple[tuple[Style, Style], ...] = (
+_PAIRS: tuple[tuple[Wording, Wording], ...] = (
     *(("roomy", "roomy"), ("tight", "tight"), ("roomy", "narrow"), ("tight", "narrow")),
     *(("narrow", "tight"), ("narrow", "narrow"), ("flat", "tight"), ("flat", "narrow")),
     *(("tight", "flat"), ("flat", "flat")),
@@ -85,7 +86,7 @@ class _PageSearch:
         beside, shape = _beside(before), before.panels[0].arrangement
         for candidate in chooser.extras([draft.subject for draft in drafts[1:]]):
             if (overview := self.fitter.fit(candidate, self.room)) and not candidate.is_tangled:
-                page = [overview.styled(drafts[0].panel.style), *drafts[1:]]
+                page = [overview.styled(drafts[0].wording), *drafts[1:]]
                 scene = self._scene(page)
                 if scene.fits and _beside(scene) >= beside and scene.panels[0].arrangement == shape:
                     chooser.best, drafts = candidate, page
@@ -97,7 +98,7 @@ class _PageSearch:
         block = self.fitter.fitted(subject, self.room)
         if shown and block.is_squeezed:
             return []
-        own = overview.panel.style
+        own = overview.wording
         pairs = (*(_PAIRS[:6] if shown else _PAIRS), (own, "tight"), (own, "narrow"))
         shape = self.fitter.placed(overview).arrangement
         restyled = (
@@ -115,7 +116,7 @@ class _PageSearch:
             # Its shape or its repeated block is on show, which is worth more than a further panel.
             return []
         pages: list[list[Draft]] = []
-        styles: tuple[Style, ...] = ("tight", "narrow", "flat")
+        styles: tuple[Wording, ...] = ("tight", "narrow", "flat")
         for style in styles:
             first, second = overview.styled(style), block.styled(style)
             pages += ([first, fitter.fitted(block.subject, r)] for r in self._rooms_left(first))

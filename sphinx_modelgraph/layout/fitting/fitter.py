@@ -13,16 +13,16 @@ from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.figure import Style
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.fuse import fuse_joins, group_evenly, group_loose_ops, is_loose
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.shorter import Wording
 
 # More items than this never fit a page, and are not worth measuring.
 _HOPELESS = 90
 _MOST_LOOSE_OPS = 14
 # Every simplification is tried with two-line boxes before any is with flat ones.
-_STYLES: tuple[tuple[Style, ...], ...] = (("roomy", "tight", "narrow"), ("flat",))
+_STYLES: tuple[tuple[Wording, ...], ...] = (("roomy", "tight", "narrow"), ("flat", "brief"))
 
 
 class Room(NamedTuple):
@@ -72,7 +72,8 @@ class Fitter:
         draft = self._first_fit(candidate.contents, room)
         if draft and candidate.is_tangled and self.placed(draft).arrangement != "levels":
             return None
-        return draft
+        # Only the shape of a U, or of several streams, is worth the loss of the paths.
+        return draft if draft and (draft.wording != "brief" or has_levels(draft.panel)) else None
 
     def placed(self, draft: Draft) -> PlacedPanel:
         """A draft as it will be laid out."""
@@ -128,7 +129,7 @@ class Fitter:
             variant = contents.regrouped(group_evenly(contents.level, max(2, most)))
         return replace(compose(variant, self.context), is_squeezed=True)
 
-    def _styled(self, contents: Contents, room: Room, styles: Sequence[Style]) -> Draft | None:
+    def _styled(self, contents: Contents, room: Room, styles: Sequence[Wording]) -> Draft | None:
         """The contents in the first of `styles` that fits, if need be without plain frames.
 
         A model that has the shape of a U takes the first in which it keeps that shape.
@@ -137,7 +138,7 @@ class Fitter:
         for framed in (True, False) if len(contents.level.inner) <= _HOPELESS else ():
             draft = compose(contents, self.context, framed)
             could_be_u = has_levels(draft.panel)
-            for style in styles:
+            for style in (*styles, "brief") if could_be_u and "brief" not in styles else styles:
                 if room.holds(placed := self.placed(styled := draft.styled(style))):
                     if placed.arrangement == "levels" or not could_be_u:
                         return styled

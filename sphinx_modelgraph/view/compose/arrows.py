@@ -1,7 +1,7 @@
 """The arrows of a panel: tensors, numbers, loops, and those that dense fan-in leaves implied."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 from sphinx_modelgraph.analysis.plumbing import KINDS, reads_data
@@ -39,7 +39,11 @@ def arrows_of(level: Level, labeller: Labeller) -> list[Arrow]:
             )
             if is_shown and owner.get(node, target) != target:
                 arrows.setdefault((owner[node], target), Arrow(owner[node], target, "value"))
-    return _thinned(list(arrows.values()))
+    found = list(arrows.values())
+    if any(item.is_joined for item in items):
+        return _implied(found, [labeller.box(item).resolution for item in items])
+    thinned = _implied(found, [()] * len(items))
+    return thinned if _is_dense(thinned) else found
 
 
 def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:
@@ -76,26 +80,32 @@ def without_mirrored_loops(
     return arrows
 
 
-def _thinned(arrows: list[Arrow]) -> list[Arrow]:
-    """Where many boxes each take many earlier results, mark the arrows that a path implies."""
+def _implied(arrows: list[Arrow], lanes: Sequence[Hashable]) -> list[Arrow]:
+    """Mark each arrow whose source also feeds another source of its target, in the same lane."""
     sources: dict[int, list[int]] = defaultdict(list)
     for arrow in arrows:
         if arrow.kind == "tensor":
             sources[arrow.target].append(arrow.source)
+    # For each box, a bit for each box from which data reaches it.
     ancestors: dict[int, int] = defaultdict(int)
-    implied: dict[int, set[int]] = {}
+    implied: set[tuple[int, int]] = set()
     for target in sorted(sources):
+        before: dict[Hashable, int] = defaultdict(int)
         for source in sources[target]:
-            ancestors[target] |= ancestors[source]
-        implied[target] = {source for source in sources[target] if ancestors[target] >> source & 1}
-        ancestors[target] |= sum(1 << source for source in sources[target])
-    # In a dense block each box repeats all of the previous one's extra inputs, and adds one.
-    crowded = [extra for extra in implied.values() if len(extra) >= _DENSE_ARROWS]
-    if sum(a < b for a, b in pairwise(crowded)) < _DENSE_BOXES - 1:
-        return arrows
+            before[lanes[source]] |= ancestors[source]
+            ancestors[target] |= ancestors[source] | 1 << source
+        implied.update((s, target) for s in sources[target] if before[lanes[s]] >> s & 1)
     return [
-        arrow._replace(kind="implied")
-        if arrow.kind == "tensor" and arrow.source in implied[arrow.target]
-        else arrow
+        arrow._replace(kind="implied", label="") if arrow[:2] in implied else arrow
         for arrow in arrows
     ]
+
+
+def _is_dense(arrows: list[Arrow]) -> bool:
+    """Whether box after box takes all the implied inputs of the one before, and one more."""
+    implied: dict[int, set[int]] = defaultdict(set)
+    for arrow in arrows:
+        if arrow.kind == "implied":
+            implied[arrow.target].add(arrow.source)
+    crowded = [implied[box] for box in sorted(implied) if len(implied[box]) >= _DENSE_ARROWS]
+    return sum(a < b for a, b in pairwise(crowded)) >= _DENSE_BOXES - 1

@@ -54,8 +54,9 @@ class Chooser:
         """
         if self._is_overview and (every := _whole(self._subject, with_frames)):
             yield self._opening(every)
-        rules = [self._repeats, self._essential, self._main_stacks, self._thin, self._wrappers]
-        yield from self._by_rules(rules if with_frames else [self._essential, *rules[3:]])
+        rules = [self._repeats, self._essential, self._main_stacks, self._streams]
+        rules += [self._thin, self._wrappers]
+        yield from self._by_rules(rules if with_frames else [self._essential, *rules[4:]])
 
     def extras(self, kept_shut: Sequence[Item]) -> Iterator[Candidate]:
         """Further candidates, for room that is left when the page has all that it needs."""
@@ -77,7 +78,7 @@ class Chooser:
     def _opening(self, batch: Batch) -> Candidate:
         opened = self.best.opened.union(item.first or item for item in batch)
         contents = contents_of(self._context.outline, self._subject, opened)
-        is_repeat = all(item.count > 1 for item in batch)
+        is_repeat = any(item.count > 1 for item in batch)
         return Candidate(contents, opened, not is_repeat and _is_tangled(contents, self.best[0]))
 
     def _wraps(self, block: Item, contents: Contents) -> bool:
@@ -191,6 +192,17 @@ class Chooser:
         is_small = all(m.can_open and len(m.unwrapped()) <= _MOST_FRAMED for m in members)
         is_series = all(stack.order == "series" for stack in stacks)
         return [stacks] if is_main and is_small and is_series else []
+
+    def _streams(self) -> list[Batch]:
+        """Blocks that carry several resolutions side by side, each of which then has a column."""
+        found = [
+            item
+            for item in self._untried()
+            if typical(item).can_open and len(typical(item).results) > 1
+            if len(typical(item).entering) == len(typical(item).results)
+            if spans_scales(typical(item), self._context)
+        ]
+        return [found] if found and self._is_overview and not self.is_u else []
 
     def _thin(self) -> list[Batch]:
         """All the blocks of a panel that has very few boxes."""

@@ -11,14 +11,15 @@ from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.frames import Framing
 from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.figure import Arrow, Box, Panel, Style
+from sphinx_modelgraph.view.figure import Arrow, Box, Panel
 from sphinx_modelgraph.view.simplify.borders import ops_inside
 from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.simplify.wiring import Level
 from sphinx_modelgraph.view.wording.headings import block_heading, model_heading
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.sharing import mark_sharing
-from sphinx_modelgraph.view.wording.text import listed, plural, short_path
+from sphinx_modelgraph.view.wording.shorter import Wording, reworded
+from sphinx_modelgraph.view.wording.text import listed, short_path
 
 # More outputs than this that branch off the main flow are named on their boxes, with no pill.
 _MOST_SIDE_OUTPUTS = 2
@@ -33,10 +34,14 @@ class Draft(Struct, frozen=True):
     framed: Sequence[Item] = ()
     #: To fit, it folds unlike blocks together or cuts the run into arbitrary groups.
     is_squeezed: bool = False
+    wording: Wording = "roomy"
+    #: The panel in full words, if `panel` is a shorter wording of it.
+    in_full: Panel | None = None
 
-    def styled(self, style: Style) -> "Draft":
-        """The same draft in another style."""
-        return replace(self, panel=replace(self.panel, style=style))
+    def styled(self, wording: Wording) -> "Draft":
+        """The same draft in another wording."""
+        full = self.in_full or self.panel
+        return replace(self, panel=reworded(full, wording), wording=wording, in_full=full)
 
 
 def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Draft:
@@ -119,7 +124,7 @@ def _explained(
         if item.kind == "input":
             words = "feeds no layer" if index not in feeding else ""
         elif earlier[index]:
-            words = f"also takes {plural(earlier[index], 'earlier result')}"
+            words = f"takes {earlier[index]} earlier too"
         elif index not in fed:
             words = labeller.operands.origin(item.first or item)
         if words and box.form == "card":

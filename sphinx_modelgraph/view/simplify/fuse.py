@@ -104,9 +104,29 @@ def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Leve
 
     def joined(concat: Item, block: Item) -> Item:
         both = combined("block", [concat, block])
-        return replace(block, ops=both.ops, entering=both.entering, first=block)
+        return replace(block, ops=both.ops, entering=both.entering, first=block, is_joined=True)
 
     return level.merged(([concat, block], joined(concat, block)) for concat, block in merges)
+
+
+def group_by_result(level: Level) -> Level:
+    """Where every result mixes several streams, all that serves just one result is a group.
+
+    HRNet's modules then show one box for each branch and one for each fused resolution.
+    """
+    serves: dict[Item, set[Item]] = {item: set() for item in level.sources}
+    for item, sources in reversed(level.sources.items()):
+        for source in sources:
+            serves[source] |= serves[item] or {item}
+    own: dict[Item, list[Item]] = defaultdict(list)
+    for item in level.inner:
+        if len(serves[item]) == 1:
+            own[next(iter(serves[item]))].append(item)
+    ends = [item for item in level.sources if item.kind == "output"]
+    mixed = [{s for part in own[end] for s in level.sources[part]} - {*own[end]} for end in ends]
+    if len(ends) < 2 or not all(len(sources) > 1 for sources in mixed):
+        return level
+    return level.merged((parts, combined("group", parts)) for parts in own.values() if parts[1:])
 
 
 def group_formulas(level: Level) -> Level:

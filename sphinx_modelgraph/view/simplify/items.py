@@ -49,6 +49,8 @@ class Item(Struct, eq=False):
     copies: int = 1
     #: For each member of that fold, whether it has a twin. Empty if all do.
     presence: tuple[bool, ...] = ()
+    #: It is a block together with the concat before it, and `first` is the block alone.
+    is_joined: bool = False
     #: The container that a row or fold fills, and stands for.
     whole: "Item | None" = None
 

@@ -23,6 +23,7 @@ from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.fuse import (
     fuse_rows,
     fuse_sums,
+    group_by_result,
     group_formulas,
     group_loose_ops,
     is_loose,
@@ -34,6 +35,7 @@ _SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embeddin
 _FORMULAS = ("norm", "activation")
 # A level with more items than this folds blocks that only grow in width.
 _CROWD = 12
+_SMALLEST_EXCHANGE = 6
 
 
 class Outline:
@@ -170,9 +172,12 @@ class Outline:
             self.border(block) if scope is self._top else bare_border(self.plumbing, block)
         )
         plain = wire(flow, [*inputs, *members, *outputs], scope.ops)
+        is_exchange = len(taken) > 1 and len(results) > 1 and not (mechanism or scope.expanded)
         is_formula = family in _FORMULAS and not scope.expanded and all(map(is_loose, members))
         repeated = self._copies_folded(plain, block) if self.view.fold else None
         unfolded = repeated or (plain if is_formula else self._fused(plain))
+        if is_exchange and not repeated and len(members) > _SMALLEST_EXCHANGE:
+            unfolded = self._by_result(unfolded, block)
         simple = repeated or self._simplified(unfolded, scope)
         if scope.expanded and len(simple.inner) == 1 and not simple.inner[0].opened:
             # Opening it must show more than the one box that would stand for it anyway.
@@ -189,6 +194,15 @@ class Outline:
 
     def _fused(self, level: Level) -> Level:
         return group_formulas(fuse_sums(fuse_rows(level), self.plumbing))
+
+    def _by_result(self, level: Level, block: Item) -> Level:
+        """The level with what serves each result grouped, if that makes it an exchange."""
+        # The results of one list share a pill, but here each counts by itself.
+        ends = [Item("output", [], [outlet], [outlet]) for outlet in block.results]
+        pills = [item for item in level.sources if item.is_pill]
+        inputs = [pill for pill in pills if pill.kind == "input"]
+        grouped = group_by_result(wire(self.flow, [*inputs, *level.inner, *ends], block.ops))
+        return wire(self.flow, [*inputs, *grouped.inner, *pills[len(inputs) :]], block.ops)
 
     def _simplified(self, level: Level, scope: Scope) -> Level:
         if self.view.fold:
