@@ -17,11 +17,20 @@ _MAX_ITEMS = 10_000
 def kept_in_containers(module: nn.Module) -> Iterator[tuple[str, Any]]:
     """The layers and parameters in the plain lists, tuples and dicts of `module`, by their path.
 
-    Each container that leads to one is listed before it.
+    Each container that leads to one is listed before it. A container without any parameter is left
+    out: libraries keep mere functions in such, wrapped as modules.
     """
     for name, value in vars(module).items():
         if type(value) in _PLAIN_CONTAINERS and value and name not in internals.REGISTRIES:
-            yield from _search(name, value, _MAX_NESTING)
+            found = _search(name, value, _MAX_NESTING)
+            if any(_has_parameters(item) for _, item in found):
+                yield from found
+
+
+def _has_parameters(item: Any) -> bool:
+    if isinstance(item, nn.Module):
+        return next(item.parameters(), None) is not None
+    return isinstance(item, nn.Parameter)
 
 
 def _search(path: str, value: Any, depth: int) -> list[tuple[str, Any]]:

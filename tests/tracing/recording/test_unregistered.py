@@ -75,6 +75,11 @@ def test_layers_and_parameters_in_plain_containers_are_counted_where_they_run(tr
     }
 
 
+def test_a_plain_container_without_weights_holds_no_layers():
+    graph = traced(Layers(lambda m, x: m.helpers["act"](x), helpers={"act": nn.ReLU()}), rows())
+    assert [module.path for module in graph.modules] == ["", *"abcd"]
+
+
 def test_a_layer_that_the_model_does_not_hold_has_a_note():
     stranger = nn.Linear(4, 4)
     graph = traced(Layers(lambda m, x: stranger(m.a(x))), rows())
