@@ -14,6 +14,7 @@ from math import prod
 from sphinx_modelgraph.layout.cards import Card
 from sphinx_modelgraph.layout.diagram import Diagram
 from sphinx_modelgraph.layout.network import Network
+from sphinx_modelgraph.layout.slope import sloped
 from sphinx_modelgraph.layout.spine import draw_plan
 from sphinx_modelgraph.layout.spine.arrivals import Plan
 from sphinx_modelgraph.layout.spine.chains import Chain, Chains, longest_chains
@@ -46,9 +47,13 @@ def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram
     try:
         tracks = order_columns(network, chains, spaced)
         plan = Plan(network, Chains(chains), spaced, tracks)
-        return draw_plan(plan, Sizes(panel, network, cards), width, "levels")
+        diagram = draw_plan(plan, Sizes(panel, network, cards), width, "levels")
     except NoPlaceError:
         return None
+    # The other styles are chosen to save room, and a slope takes some.
+    return (
+        sloped(diagram, shape.falling, shape.rising, width) if panel.style == "roomy" else diagram
+    )
 
 
 class _U:
@@ -70,11 +75,11 @@ class _U:
 
     def _cut(self, path: list[int]) -> None:
         """Turn in the valley that the most skips bridge, halfway along its floor."""
-        size, bridges = self.size, self._bridges(path)
+        size, bridges, most = self.size, self._bridges(path), (0, 0)
         for turn in sorted(range(1, len(path) - 1), key=lambda number: size[path[number]]):
             over = [(a, b) for a, b in bridges if a < turn < b]
             skipped = {size[path[b]] for a, b in over}
-            if len(skipped) > len(self.skipped):
+            if (len(skipped), len(over)) > most:
                 first, last = max(a for a, _ in over) + 1, min(b for _, b in over)
                 floor = size[path[turn]]
                 peak = min(max(size[box] for box in side) for side in (path[:turn], path[turn:]))
@@ -83,6 +88,7 @@ class _U:
                     middle = min(lowest, key=lambda n: abs(2 * n - (first + last - 1)))
                     self.falling, self.rising = path[:middle], path[middle + 1 :]
                     self.bottom, self.skipped = [path[middle]], skipped
+                    most = len(skipped), len(over)
         frames, before = self.network.around, self.falling[-1]
         if self.bottom and not frames[before] == frames[self.bottom[0]] == frames[self.rising[0]]:
             # Between the columns it would stretch its frame across the page.
@@ -106,17 +112,25 @@ class _U:
         """The chains from left to right, each with its boxes from the top down."""
         network, size = self.network, self.size
         late = set(self.rising)
-        between, after = [], []
+        between: list[list[int]] = []
+        after: list[list[int]] = []
+        # The chains that hang on one box of the rising side each, as a pyramid's heads do.
+        heads: dict[int, list[int]] = {}
         for chain in sorted(self.others, key=lambda chain: network.position[chain[-1]]):
             sources = {source for box in chain for source in network.sources(box)} - set(chain)
             first, last = size[chain[0]], size[chain[-1]]
             is_rising = last > first > 0 or (last == first and not late.isdisjoint(sources))
-            if sources and sources <= late:
-                late.update(chain)
-                after.append(chain[::-1] if is_rising else chain)
+            boxes = chain[::-1] if is_rising else chain
+            if not sources or not sources <= late:
+                between.append(boxes)
+                continue
+            late.update(chain)
+            if len(sources) == 1 and sources <= {*self.rising} - heads.keys():
+                heads[sources.pop()] = boxes
             else:
-                between.append(chain[::-1] if is_rising else chain)
-        columns = [self.falling, *between, self.bottom, self.rising[::-1], *after]
+                after.append(boxes)
+        stacked = [box for fork in self.rising[::-1] for box in heads.get(fork, ())]
+        columns = [self.falling, *between, self.bottom, self.rising[::-1], stacked, *after]
         return [column for column in columns if column]
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.layout.cards import Card, card_of, width_of
-from sphinx_modelgraph.layout.diagram import Diagram
+from sphinx_modelgraph.layout.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.levels import arrange_levels
 from sphinx_modelgraph.layout.strips import wrap_strip
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
@@ -64,6 +66,24 @@ def place_panel(
         (*set_lines(heading, margin, margin), *diagram.texts, *set_lines(notes, margin, bottom)),
         border="" if is_overview else "frame",
         arrangement=diagram.arrangement,
+    )
+
+
+def widened(panel: PlacedPanel, width: float) -> PlacedPanel:
+    """The same panel in a wider border, with its diagram in the middle."""
+    dx = (width - panel.width) // 2
+    if panel.polygons or not dx:
+        return replace(panel, width=width)
+    diagram = Diagram("", tuple(box.rect for box in panel.boxes), panel.routes, panel.frames)
+    diagram = diagram.moved(dx, 0)
+    return replace(
+        panel,
+        width=width,
+        boxes=tuple(replace(b, rect=r) for b, r in zip(panel.boxes, diagram.boxes, strict=True)),
+        routes=diagram.routes,
+        frames=diagram.frames,
+        # The heading and the notes stay at the margin.
+        texts=tuple(moved_text(text, dx * (text.rect.x > _MARGIN), 0) for text in panel.texts),
     )
 
 

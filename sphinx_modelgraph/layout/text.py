@@ -1,7 +1,7 @@
 """Text outside boxes: headings, notes and the titles of frames, wrapped into lines."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from sphinx_modelgraph.layout.cards import Span, span, width_of
@@ -14,6 +14,8 @@ _NOTE_WIDTH = 130
 Spans = tuple[Span, ...]
 # A word with the spaces before it. One that no column could hold is cut into pieces.
 _WORD = re.compile(r" *(?:· )?[^ ]{1,44}")
+# The facts of a heading are parted by dots, and a line breaks between them if it can.
+_BEFORE_DOT = re.compile(r"(?= · )")
 
 
 def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
@@ -21,7 +23,7 @@ def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
     lines: list[list[Span]] = []
     used = 0.0
     for whole in spans:
-        for word in (whole._replace(text=text) for text in _WORD.findall(whole.text)):
+        for word in (whole._replace(text=text) for text in _unbroken(whole, width)):
             used += width_of([word])
             if not lines or used > width:
                 lines.append([word._replace(text=word.text.lstrip().removeprefix("· "))])
@@ -31,6 +33,12 @@ def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
             else:
                 lines[-1].append(word)
     return [tuple(line) for line in lines]
+
+
+def _unbroken(whole: Span, width: float) -> Iterator[str]:
+    for fact in filter(None, _BEFORE_DOT.split(whole.text)):
+        is_short = fact.startswith(" · ") and width_of([whole._replace(text=fact)]) <= width
+        yield from [fact] if is_short else _WORD.findall(fact)
 
 
 def wrap_notes(notes: Iterable[str], width: float) -> list[Spans]:

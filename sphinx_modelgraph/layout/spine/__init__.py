@@ -33,13 +33,14 @@ _TIDINESS = 16
 
 
 def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
-    """Arrange any panel. Parallel branches are staggered if only that keeps it within `width`."""
+    """Arrange any panel. Parallel branches are staggered if even narrow ones exceed `width`."""
     if not panel.boxes:
         return Diagram("spine", ())
     network = Network(panel)
     chains, sizes = find_chains(network), Sizes(panel, network, cards)
     sketch = _sketch(_plan(network, chains, stagger=False), sizes, width)
-    can_stagger = not sizes.is_turned and any(branches[2:] for branches in chains.parallels)
+    is_narrowest = panel.style == "narrow" and not sizes.is_turned
+    can_stagger = is_narrowest and any(branches[2:] for branches in chains.parallels)
     if sketch.across.width > width and can_stagger:
         staggered = _sketch(_plan(network, chains, stagger=True), sizes, width)
         sketch = staggered if staggered.across.width <= width else sketch
@@ -58,7 +59,7 @@ def _plan(network: Network, chains: Chains, stagger: bool) -> Plan:
 
 def _sketch(plan: Plan, sizes: Sizes, width: float) -> Sketch:
     network, rows = plan.network, plan.rows
-    arrivals = choose_arrivals(plan, sizes.circles)
+    arrivals = choose_arrivals(plan, sizes)
     if sizes.is_turned:
         headings = {frame: free_heading(network.frames[frame]) for frame in rows.of_frame}
         room = {frame: heading.height for frame, heading in headings.items()}

@@ -96,7 +96,7 @@ def _reaches(
     for box, row in enumerate(plan.rows.of_box):
         half, note = widths[box] / 2 + _AROUND_BOX, sizes.notes[box].across
         claim(tracks.of_box[box], [row], half, half + (note and note + NOTE_GAP))
-    for number, (way, track, side) in enumerate(arrivals):
+    for number, (way, track, side, _) in enumerate(arrivals):
         (start, end), target = plan.ends(number), plan.network.arrows[number].target
         passed = range(start + 1, end + (way == "side")) if start < end else range(end, start + 1)
         claim(track, passed, _AROUND_LINE, _AROUND_LINE)

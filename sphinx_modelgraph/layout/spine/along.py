@@ -12,7 +12,7 @@ from sphinx_modelgraph.layout.diagram import Diagram, moved_text, route_of
 from sphinx_modelgraph.layout.scene import PlacedFrame, Point, Rect, Route, Text
 from sphinx_modelgraph.layout.spine.across import Across, Interval
 from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
-from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, Sizes
+from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, SIDE_SHIFT, Sizes
 from sphinx_modelgraph.layout.spine.stacking import Piece, Stack, Stacked
 from sphinx_modelgraph.layout.spine.titles import FrameHeading
 from sphinx_modelgraph.layout.spine.wires import Bar, BarStage, Wire, closing, opening, top_down
@@ -34,6 +34,9 @@ class Sketch:
         """The x of a frame's two walls."""
         return Interval(*(self.across.x[wall] for wall in self.plan.tracks.walls[frame]))
 
+    def _comes_level(self, arrow: int, row: int) -> bool:
+        return self.plan.ends(arrow)[1] == row and self.arrivals[arrow].way in ("side", "hook")
+
     def skip_ends(self, skip: int) -> list[int]:
         """The left and the right box of a level arrow."""
         return sorted(self.plan.network.skips[skip][:2], key=self.across.boxes.__getitem__)
@@ -46,7 +49,8 @@ class Sketch:
         row, end = self.plan.rows.of_box[left], self.across.boxes[right].left
         start = self.across.boxes[left].right + self.sizes.notes[left].across
         crossing = (x for track, x in self.across.x.items() if row in track.rows and x < end)
-        start = max([start, *crossing])
+        ending = (w.end for n, w in enumerate(self.wires) if self._comes_level(n, row))
+        start = max([start, *crossing, *(x for x in ending if x < end)])
         return set_lines(lines, (start + end - widest(lines)) // 2, y - LINE_HEIGHT - 2)[0]
 
 
@@ -77,7 +81,7 @@ class _Heights:
         self.bars: dict[Bar, Stacked] = {}
         self.tops: dict[int, Stacked] = {}
         self.bottoms: dict[int, Stacked] = {}
-        self._level_entries: dict[int, list[float]] = defaultdict(list)
+        self._level_entries: dict[int, list[Point]] = defaultdict(list)
         self._bars: dict[int, dict[BarStage, dict[Bar, None]]] = defaultdict(
             lambda: defaultdict(dict)
         )
@@ -86,7 +90,9 @@ class _Heights:
             plan.network.arrows, sketch.arrivals, sketch.wires, strict=True
         ):
             if arrival.way in ("side", "hook"):
-                self._level_entries[arrow.target].append(wire.end)
+                self._level_entries[arrow.target].append(
+                    Point(wire.end, arrival.shift * SIDE_SHIFT)
+                )
             for bar in filter(None, (wire.first, wire.last)):
                 self._bars[bar.row][bar.stage][bar] = None
         for frame, rows in plan.rows.of_frame.items():
@@ -115,7 +121,7 @@ class _Heights:
         """Where a box's note starts, from its top: beside its middle, or above an arrow there."""
         along, note = self.sketch.sizes.boxes[box].along, self.sketch.sizes.notes[box].along
         right = self.sketch.across.boxes[box].right
-        is_met = box in self._skips or any(x > right for x in self._level_entries[box])
+        is_met = box in self._skips or any(x > right for x, _ in self._level_entries[box])
         return along // 2 - (note + 5 if is_met else note // 2)
 
     def _add_boxes(self, first: int) -> None:
@@ -139,9 +145,9 @@ class _Heights:
         if note.across:
             top, start = self.note_top(box), right + NOTE_GAP
             pieces.append(Piece("text", start, start + note.across, top, top + note.along))
-        for x in self._level_entries[box]:
+        for x, y in self._level_entries[box]:
             stretch = (x, left - 9) if x < left else (right + 9, x)
-            pieces.append(Piece("entry", *stretch, along // 2, along // 2))
+            pieces.append(Piece("entry", *stretch, along // 2 + y, along // 2 + y))
         half = along // 2
         return [p._replace(top=p.top - half, bottom=p.bottom - half) for p in pieces]
 
@@ -186,13 +192,13 @@ class _Heights:
 
 def _route(sketch: Sketch, heights: _Heights, number: int) -> Route:
     sizes, wire = sketch.sizes, sketch.wires[number]
-    arrow, (way, _, side) = sketch.plan.network.arrows[number], sketch.arrivals[number]
+    arrow, (way, _, side, shift) = sketch.plan.network.arrows[number], sketch.arrivals[number]
     corners = [(wire.start, heights.top_of(arrow.source) + sizes.boxes[arrow.source].along)]
     for bar, xs in (wire.first, (wire.start, wire.middle)), (wire.last, (wire.middle, wire.end)):
         corners += [(x, heights.bars[bar].y) for x in xs] if bar else []
     y = heights.top_of(arrow.target)
     if way in ("side", "hook"):
-        y += sizes.boxes[arrow.target].along // 2
+        y += sizes.boxes[arrow.target].along // 2 + shift * SIDE_SHIFT
         corners += [(wire.end, y), (sketch.across.boxes[arrow.target][side > 0], y)]
     else:
         corners.append((wire.end, y))

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT, Chains
 from sphinx_modelgraph.layout.spine.rows import Rows
+from sphinx_modelgraph.layout.spine.sizes import SIDE_SHIFT, Sizes
 from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, Track, Tracks
 
 
@@ -25,6 +27,8 @@ class Arrival(NamedTuple):
     way: Literal["centre", "wide", "top", "side", "hook"]
     track: Track
     side: int
+    #: Where a skip has the middle of that side, the arrow meets it above (-1) or below (1).
+    shift: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,55 +92,82 @@ class _Claim(NamedTuple):
         return high <= self.low or self.high <= low or user in self.users
 
 
-def choose_arrivals(plan: Plan, circles: set[int]) -> list[Arrival]:
+def choose_arrivals(plan: Plan, sizes: Sizes) -> list[Arrival]:
     """The arrival of each arrow. One comes from the side if nothing stands in its way."""
-    network, tracks = plan.network, plan.tracks
-    taken: dict[int, list[_Claim]] = defaultdict(list)
-    for box, row in enumerate(plan.rows.of_box):
-        taken[row].append(_Claim(tracks.of_box[box].key, tracks.of_box[box].key))
-    for track, row in plan.labels.values():
-        taken[row].append(_Claim(track.key, track.key))
-    for skip in network.skips:
-        low, high = sorted(tracks.of_box[box].key for box in skip[:2])
-        users = set() if skip.label else {(skip.source, True), (skip.target, False)}
-        taken[plan.rows.of_box[skip.source]].append(_Claim(low, high, users))
-    branches: dict[int, list[int]] = defaultdict(list)
-    for join in plan.chains.joins - circles:
-        tails = (s for s in network.sources(join) if tracks.of_box[s].boxes[-1] == s)
-        branches[join] = [tracks.of_box[box].key for box in (join, *tails)]
-    arrivals = []
-    for number, (source, target, *_) in enumerate(network.arrows):
-        start, end = plan.ends(number)
-        box, own = network.boxes[target], tracks.of_box[target]
-        track = tracks.of_box[source] if end == start + 1 else tracks.of_arrow[number]
+    claims = _Claims(plan, sizes)
+    return [claims.arrival(arrow) for arrow in range(len(plan.network.arrows))]
+
+
+class _Claims:
+    """What takes up each row: at the middle of its boxes (0), and above and below that."""
+
+    def __init__(self, plan: Plan, sizes: Sizes) -> None:
+        self.plan, self.sizes = plan, sizes
+        network, rows, of_box = plan.network, plan.rows.of_box, plan.tracks.of_box
+        self.taken: dict[tuple[int, int], list[_Claim]] = defaultdict(list)
+        solid = [*((of_box[box], row) for box, row in enumerate(rows)), *plan.labels.values()]
+        for (track, row), shift in product(solid, (-1, 0, 1)):
+            self.taken[row, shift].append(_Claim(track.key, track.key))
+        for skip in network.skips:
+            low, high = sorted(of_box[box].key for box in skip[:2])
+            users = () if skip.label else {(skip.source, True), (skip.target, False)}
+            self.taken[rows[skip.source], 0].append(_Claim(low, high, users))
+            if skip.label:
+                self.taken[rows[skip.source], -1].append(_Claim(high - 1, high))
+        #: For each box that joins parallel branches, the keys of these and its own.
+        self.branches: dict[int, list[int]] = {}
+        for join in plan.chains.joins - sizes.circles:
+            tails = (box for box in network.sources(join) if of_box[box].boxes[-1] == box)
+            self.branches[join] = [of_box[box].key for box in (join, *tails)]
+
+    def arrival(self, arrow: int) -> Arrival:
+        """Choose an arrow's arrival, and claim the room that it takes."""
+        plan, tracks = self.plan, self.plan.tracks
+        (source, target, *_), (start, end) = plan.network.arrows[arrow], plan.ends(arrow)
+        box, own = plan.network.boxes[target], tracks.of_box[target]
+        track = tracks.of_box[source] if end == start + 1 else tracks.of_arrow[arrow]
         side = LEFT if track.key < own.key else RIGHT
-        low, high = sorted((track.key, own.key))
-        user = target, number in network.flipped
-        is_blocked = (
-            any(tracks.of_box[other] is track for other in plan.boxes_in[end])
-            or not all(claim.allows(low, high, user) for claim in taken[end])
-            or (end == start + 1 and number in plan.contrary)
-            or (side == RIGHT and bool(box.note) and start >= end)
-            or (side == LEFT and start >= end and bool(network.arrows[number].label))
-        )
-        keys = branches[target]
-        is_branch = bool(keys) and start < end and min(keys) <= track.key <= max(keys)
-        if track is own or tracks.of_arrow.get(number) is own:
-            arrival = Arrival("centre", track, side)
-        elif is_branch:
-            arrival = Arrival("wide" if box.form == "card" else "centre", track, side)
-        elif not is_blocked:
-            arrival = Arrival("side", track, side)
-            taken[end].append(_Claim(low, high, {user}))
-        elif target in circles:
-            sides = [LEFT] if box.note else [side, -side]
-            hooks = {s: _Claim(own.key - (s < 0), own.key + (s > 0), {user}) for s in sides}
-            free = [s for s in sides if all(c.allows(*hooks[s][:2], user) for c in taken[end])]
-            if not free and (network.skips or network.flipped):
-                raise NoPlaceError
-            arrival = Arrival("hook", track, (free or sides)[0])
-            taken[end].append(hooks[arrival.side])
-        else:
-            arrival = Arrival("top", track, side)
-        arrivals.append(arrival)
-    return arrivals
+        if track is own or tracks.of_arrow.get(arrow) is own:
+            return Arrival("centre", track, side)
+        keys = self.branches.get(target)
+        if keys and start < end and min(keys) <= track.key <= max(keys):
+            return Arrival("wide" if box.form == "card" else "centre", track, side)
+        for shift in self._shifts(arrow, track, side):
+            if self._claim(arrow, shift, *sorted((track.key, own.key))):
+                return Arrival("side", track, side, shift)
+        if target not in self.sizes.circles:
+            return Arrival("top", track, side)
+        for hook in (LEFT,) if box.note else (side, -side):
+            if self._claim(arrow, 0, own.key - (hook == LEFT), own.key + (hook == RIGHT)):
+                return Arrival("hook", track, hook)
+        raise NoPlaceError
+
+    def _shifts(self, arrow: int, track: Track, side: int) -> tuple[int, ...]:
+        """The heights at which an arrow could come level from `track`, the best first."""
+        plan, (start, end) = self.plan, self.plan.ends(arrow)
+        _, target, _, label, _ = plan.network.arrows[arrow]
+        box, is_rising = plan.network.boxes[target], start >= end
+        if (
+            any(plan.tracks.of_box[other] is track for other in plan.boxes_in[end])
+            or (end == start + 1 and arrow in plan.contrary)
+            or (is_rising and (box.note if side == RIGHT else label))
+        ):
+            return ()
+        is_tall = box.form == "card" and self.sizes.boxes[target].along >= 3 * SIDE_SHIFT
+        if plan.network.skips and is_tall and not box.note:
+            return (0, 1) if is_rising else (-1, 0, 1) if self._has_skip(target, side) else (0,)
+        return (0,)
+
+    def _has_skip(self, box: int, side: int) -> bool:
+        of_box = self.plan.tracks.of_box
+        others = (sum(s[:2]) - box for s in self.plan.network.skips if box in s[:2])
+        return any((of_box[other].key - of_box[box].key) * side > 0 for other in others)
+
+    def _claim(self, arrow: int, shift: int, low: int, high: int) -> bool:
+        """Take a level line into an arrow's target, if it is free."""
+        network = self.plan.network
+        user = network.arrows[arrow].target, arrow in network.flipped
+        taken = self.taken[self.plan.ends(arrow)[1], shift]
+        if is_free := all(claim.allows(low, high, user) for claim in taken):
+            taken.append(_Claim(low, high, {user}))
+        return is_free

@@ -191,6 +191,10 @@ def _balance(network: Network, found: Chains) -> None:
             for branch in outwards:
                 branch.beside, branch.side, branch.is_tower = beside, side, fork is None
                 beside = branch.boxes[0]
+        # A further input of the join comes from the side, and not from among the branches.
+        for chain in sets.get((None, join), ()):
+            if chain not in branches and not chain.is_tower:
+                chain.beside = branches[-1].boxes[0]
 
 
 def _has_card(network: Network, chain: Chain) -> bool:

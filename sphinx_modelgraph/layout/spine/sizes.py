@@ -14,6 +14,8 @@ from sphinx_modelgraph.view.figure import Panel
 
 #: From a line to its label, and from a box to its note.
 LABEL_GAP, NOTE_GAP = 6, 7
+#: Between two arrows that meet one side of a box.
+SIDE_SHIFT = 11
 #: By how much each outline of a pile is offset from the one before, and how many there are.
 PILE_STEP, PILE_DEPTH = 4, 2
 

@@ -57,7 +57,11 @@ def opening(depth: int) -> BarStage:
 
 
 def make_wires(
-    plan: Plan, arrivals: Sequence[Arrival], across: Across, circles: set[int], bands: dict[int, float]
+    plan: Plan,
+    arrivals: Sequence[Arrival],
+    across: Across,
+    circles: set[int],
+    bands: dict[int, float],
 ) -> list[Wire]:
     """The wire of each arrow. `bands` is the room of the titles along the left walls of frames."""
     wires = _verticals(plan, arrivals, across, circles)
@@ -119,7 +123,7 @@ def _verticals(
     x, of_box = across.x, plan.tracks.of_box
     from_above: dict[tuple[int, int], list[Wire]] = defaultdict(list)
     wires = []
-    for number, (way, track, side) in enumerate(arrivals):
+    for number, (way, track, side, _) in enumerate(arrivals):
         source, target, *_ = plan.network.arrows[number]
         box, centre = across.boxes[target], x[of_box[target]]
         wire = Wire(x[of_box[source]], x[track], x[track])
