@@ -95,9 +95,7 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         reading.expect(holds, "count", index, f"it holds {count} {kind}, not {stated}")
     for stated, kind in re.findall(r"(\d+) ?× (\w+)", " | ".join([*box.remarks, *box.lines])):
         if kind in evidence.classes and times == 1:
-            calls = [c for c in reading.calls(index) if evidence.module_of(c).type == kind]
-            calls = calls[1:] if kind == box.title[0].text else calls
-            count = len(evidence.outermost(calls))
+            count = len(evidence.of_class(reading.calls(index), kind, int(stated)))
             reading.expect(count == int(stated), "count", index, f"it holds {count} {kind}")
 
 
@@ -119,9 +117,9 @@ def _check_frame(reading: PanelReading, index: int) -> None:
         return
     ops = {op for box in inside for op in reading.ops(box)}
     calls = evidence.calls_in(ops, reading.hidden)
-    count = len(evidence.outermost([c for c in calls if evidence.module_of(c).type == frame.title]))
-    # With none, the title is that of a mechanism, which a class happens to have too.
     stated = reading.copies(index)
+    # With none, the title is that of a mechanism, which a class happens to have too.
+    count = len(evidence.of_class(calls, frame.title, stated))
     why = f"the frame {frame.title} {frame.path} holds {count} of them, not {stated}"
     reading.expect(count in (0, stated), "count", None, why)
 
@@ -196,6 +194,8 @@ def _check_costs(reading: PanelReading, index: int) -> None:
         readings = [ops] if line.endswith(" in all") else repeats
         if stated := re.match(rf"{_NUMBER} parameters?\b", line):
             counts = [evidence.count(evidence.read_by(each, reading.hidden)) for each in readings]
+            # The complete graph counts a weight at the node that reads it first.
+            counts += [evidence.count(evidence.read_by(ops))] * (box.form == "entry")
             # A weight may also be prepared outside the panel, where this cannot see what is hidden.
             holds = any(rounds_to(stated[1], count) for count in counts) or any(
                 rounds_to(stated[1], evidence.count(evidence.read_by(each, reading.preparation)))

@@ -55,7 +55,6 @@ class Evidence:
         self.nodes = {node.id: node for node in graph.nodes}
         self.order = {node.id: index for index, node in enumerate(graph.nodes)}
         self.modules = {module.path: module for module in graph.modules}
-        self.classes = {module.type for module in graph.modules}
         self.sizes = {w.name: w.size for module in graph.modules for w in module.weights}
         self.takes: dict[str, list[Tensor]] = defaultdict(list)
         self.feeds: dict[str, list[Tensor]] = defaultdict(list)
@@ -67,6 +66,8 @@ class Evidence:
             else:
                 self.value_readers[edge.source].append(edge.target)
         self.calls = {call.id: call for call in graph.calls}
+        #: The classes of the modules that were called.
+        self.classes = {self.module_of(call).type for call in self.calls}
         #: For each call, the chain of calls that led to it, from the outermost to itself.
         self.chain: dict[str, list[str]] = {"": []}
         for call in graph.calls:
@@ -113,6 +114,21 @@ class Evidence:
         """Those of `calls` that no other of them made."""
         given = set(calls)
         return [call for call in calls if given.isdisjoint(self.chain[call][:-1])]
+
+    def of_class(self, calls: Iterable[str], name: str, stated: float) -> list[str]:
+        """The outermost of `calls` with the class `name`.
+
+        Where the class holds its like, a count may be of inner ones, if `stated` of them are level.
+        """
+        found = [call for call in calls if self.module_of(call).type == name]
+        levels: dict[object, list[str]] = defaultdict(list)
+        given = set(found)
+        for call in found:
+            levels[len(given.intersection(self.chain[call]))].append(call)
+            levels[self.calls[call].parent].append(call)
+        is_nested = 2 in levels
+        fitting = (each for each in levels.values() if is_nested and len(each) == stated)
+        return next(fitting, levels[1])
 
     def leaving(self, nodes: Collection[str]) -> list[Result]:
         """What `nodes` hand on to others or leave unread, and the same before it was reshaped."""

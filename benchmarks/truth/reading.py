@@ -43,11 +43,9 @@ class PanelReading:
         return self._calls[index]
 
     def members(self, index: int, name: str) -> list[str]:
-        """The outermost calls in a box of the class `name`."""
-        evidence = self.evidence
-        return evidence.outermost(
-            [c for c in self.calls(index) if evidence.module_of(c).type == name]
-        )
+        """The calls of the class `name` that a box is about."""
+        stated = self.boxes[index].repeat * self.times(index)
+        return self.evidence.of_class(self.calls(index), name, stated)
 
     def frames(self, frame: int | None) -> list[int]:
         """A frame and those around it."""

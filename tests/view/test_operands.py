@@ -122,10 +122,9 @@ def test_a_layer_says_that_it_computes_its_weight():
     assert "uses " in overview(nn.Sequential(layer, nn.Linear(4, 2)))[0][1]
 
 
-@pytest.mark.filterwarnings("ignore:No input reaches")
 def test_a_learned_output_says_where_it_comes_from():
     model = model_of(lambda m, x: {"y": m.a(x) * (scale := m.w.exp()), "scale": scale})
-    assert overview(model)[0][-1] == "scale = exp(w)"
+    assert overview(model)[0][-1] == "scale learned = exp(w)"
 
 
 def test_a_layer_that_no_arrow_reaches_says_what_it_reads():

@@ -132,7 +132,7 @@ def test_columns_and_sort_take_titles_and_keep_the_total_last():
 
 @pytest.mark.parametrize("option", ["columns", "sort"])
 def test_an_unknown_column_names_the_nearest(option):
-    with pytest.raises(ModelGraphError, match="no column 'paramters'. Did you mean 'parameters'"):
+    with pytest.raises(ModelGraphError, match=r"no column 'paramters'\. Did you mean 'parameters'"):
         stored("resnet50").table(**{option: "paramters"})
 
 

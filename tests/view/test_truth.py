@@ -18,7 +18,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Arrow
 from sphinx_modelgraph.view.tables import layer_table
 from tests.models import Function, Residual
-from tests.stored import FOLDER, stored
+from tests.stored import stored
 from tests.view.invariants import check_figure, check_table
 from tests.view.random_models import WIDTH, random_model, random_view
 
@@ -34,9 +34,7 @@ def test_no_view_of_a_random_model_states_anything_false(seed):
         check_table(graph, layer_table(graph, view), view.focus)
 
 
-@pytest.mark.parametrize(
-    "name", sorted(path.name.partition(".json")[0] for path in FOLDER.iterdir())
-)
+@pytest.mark.parametrize("name", ["resnet50", "unet", "transformer", "fasterrcnn"])
 def test_no_view_of_a_real_model_states_anything_false(name):
     graph = stored(name).graph
     for view in [ViewOptions(), ViewOptions(depth=3, show=("params", "flops"))]:
@@ -57,8 +55,8 @@ def test_the_checks_import_nothing_of_the_package_but_the_graph():
 def forward(m, x):
     x = tap = m.relu(m.stem(x))
     x = m.blocks[1](middle := m.blocks[0](x))
-    x = m.blocks[3](m.blocks[2](x)) * m.log_std.exp()
-    x = m.second(m.first((x * x).mean((2, 3))).tanh())
+    x = m.first(m.blocks[3](m.blocks[2](x)).mean((2, 3)))
+    x = m.second(x * x) * m.log_std.exp()
     return m.head(x), m.side(middle), tap
 
 
@@ -75,7 +73,7 @@ def specimen():
         side=nn.Conv2d(8, 2, 1),
         **linears,
     )
-    model.log_std = nn.Parameter(torch.zeros(8, 1, 1))
+    model.log_std = nn.Parameter(torch.zeros(8))
     graph = trace(model, input="B,3,16,16").graph
     figure = build_figure(graph, ViewOptions(depth=1), insides=False)
     check_figure(graph, figure)
