@@ -133,8 +133,8 @@ def _make_runner(app: Sphinx) -> Runner:
 def _output_folders(app: Sphinx, *ours: Path) -> tuple[str, ...]:
     out = Path(app.outdir)
     # By convention, the other builders write beside this one.
-    shared = out.parent if out.parent.name in ("_build", "build") else out
-    return tuple(map(str, (shared, app.doctreedir, *ours)))
+    shared = [out.parent] if out.parent.name in ("_build", "build") else []
+    return tuple(map(str, (out, *shared, app.doctreedir, *ours)))
 
 
 def _mocked(app: Sphinx) -> frozenset[str]:
