@@ -135,7 +135,7 @@ def trace(
     request = make_request(options, target=model if is_target else "")
     with _no_full_collection():
         if is_target:
-            graph = tracing().trace_request(request, limit).graph
+            graph = tracing().trace_request(request, limit)
         else:
             call = options.get("arguments", "")
             keywords = dict(kwargs or {})
@@ -148,7 +148,7 @@ def trace_match(target: str, max_memory: str | int, options: Mapping[str, Any]) 
     """Trace a target that a glob matched. Raises NotAModelError if it is something else."""
     request = make_request(parse_options(options), target=target)
     with _no_full_collection():
-        graph = tracing().trace_request(request, parse_bytes(max_memory), optional=True).graph
+        graph = tracing().trace_request(request, parse_bytes(max_memory), optional=True)
     _warn(note.message for note in graph.notes if note.warns)
     return Trace(graph)
 

@@ -56,7 +56,7 @@ def _trace(target: str, options: dict[str, Any], pipe: Connection) -> None:
     sys.stdout = sys.stderr
     request, start = make_request(parse_options(options), target=target), time.process_time()
     try:
-        graph = trace_request(request, optional=options["values"] is not None).graph
+        graph = trace_request(request, optional=options["values"] is not None)
     except ModelGraphError as error:
         pipe.send(Verdict(time.process_time() - start, str(error)))
         return

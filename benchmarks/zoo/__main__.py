@@ -16,7 +16,7 @@ from sphinx_modelgraph.tracing import trace_request
 def faults(entry: Entry, options: argparse.Namespace) -> list[str]:
     start = time.perf_counter()
     try:
-        graph = trace_request(entry.request).graph
+        graph = trace_request(entry.request)
     except ModelGraphError as error:
         return [str(error)]
     if options.verbose:

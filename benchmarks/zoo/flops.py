@@ -96,7 +96,7 @@ def main() -> int:
     differing = unexplained = 0
     for model in chosen:
         request = make_request(parse_options({"input": model.input}), target=model.target)
-        found = list(compare(model, trace_request(request).graph))
+        found = list(compare(model, trace_request(request)))
         for text, explained in found:
             print(f"{'' if explained else 'FAILED '}{model.name}: {text}", flush=True)
         differing += bool(found)

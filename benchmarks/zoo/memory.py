@@ -27,7 +27,7 @@ def main() -> int:
     name, request = found[0]
     is_model(request.target)  # This imports it.
     imports, start = peak(), time.process_time()
-    graph = trace_request(request).graph
+    graph = trace_request(request)
     print(
         f"{name}: {graph.parameters:,} parameters ({format_bytes(graph.size)}), "
         f"{len(graph.nodes):,} nodes in {time.process_time() - start:.1f} s of CPU time\n"

@@ -120,7 +120,7 @@ def _graphs(options: argparse.Namespace):
 
     for entry in entries(*options.patterns):
         try:
-            yield entry.name, trace_request(entry.request).graph
+            yield entry.name, trace_request(entry.request)
         except ModelGraphError:
             yield entry.name, None
 

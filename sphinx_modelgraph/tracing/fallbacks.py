@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sphinx_modelgraph.errors import ModelGraphError, TraceError
 from sphinx_modelgraph.graph import Graph
@@ -14,13 +14,6 @@ from sphinx_modelgraph.tracing.running.execution import NeedsValues
 from sphinx_modelgraph.tracing.subjects.building import Build, TooLarge
 from sphinx_modelgraph.tracing.subjects.recipes import Recipe
 from sphinx_modelgraph.tracing.subjects.state import cycles_collected, isolated
-
-
-@dataclass(frozen=True)
-class Traced:
-    """The result of a trace."""
-
-    graph: Graph
 
 
 class FallbackTracer:
@@ -41,7 +34,7 @@ class FallbackTracer:
             self._first = self._first or self._built_any_way()
         return self._first
 
-    def trace(self, inputs: Inputs | None, sizes: Mapping[str, int]) -> Traced:
+    def trace(self, inputs: Inputs | None, sizes: Mapping[str, int]) -> Graph:
         """Trace on `inputs`, whose axes take `sizes`, or else on the model's own example."""
         self.build()
         self._inputs, self._sizes = inputs, inputs.axis_sizes(sizes) if inputs else {}
@@ -74,7 +67,7 @@ class FallbackTracer:
                 return self._built(RunKind.CPU)
         raise self._refusal(setback)
 
-    def _by_any_way(self) -> Traced:
+    def _by_any_way(self) -> Graph:
         attempt, self._first = self._first, None
         assert attempt is not None
         if attempt.way is RunKind.CPU:
@@ -134,10 +127,10 @@ class FallbackTracer:
         request, limit = self._request, self._max_memory
         return Attempt(subject, inventory, request, None, way, limit, build.executor)
 
-    def _traced(self, attempt: Attempt) -> Traced:
+    def _traced(self, attempt: Attempt) -> Graph:
         attempt = replace(attempt, inputs=self._inputs)
         try:
-            graph = attempt.trace(self._sizes)
+            return attempt.trace(self._sizes)
         except RunFailed as failure:
             if (other := gentler(attempt, failure)) is None:
                 raise
@@ -145,7 +138,6 @@ class FallbackTracer:
                 return self._traced(other)
             except RunFailed:
                 raise failure from failure.__cause__
-        return Traced(graph)
 
 
 def gentler(attempt: Attempt, failure: RunFailed) -> Attempt | None:

@@ -6,7 +6,6 @@ from typing import Any
 from sphinx_modelgraph.errors import MissingArgumentsError
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest
-from sphinx_modelgraph.tracing.fallbacks import Traced
 from sphinx_modelgraph.tracing.running.devices import gpu_calls_ignored
 from sphinx_modelgraph.tracing.screening import check_call_fits, check_is_whole_model
 from sphinx_modelgraph.tracing.subjects.recipes import (
@@ -25,7 +24,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 def trace_request(
     request: TraceRequest, max_memory: int = DEFAULT_MAX_MEMORY, optional: bool = False
-) -> Traced:
+) -> Graph:
     """Import, build and trace the model that `request` names.
 
     `optional` says that a glob chose the target. Then what is no model raises NotAModelError, and
@@ -63,11 +62,11 @@ def trace_model(
     given = as_arguments(args, kwargs)
     with _ONE_AT_A_TIME:
         recipe = object_recipe(model, given if any(given) else None, arguments)
-        return _traced(recipe, request, max_memory).graph
+        return _traced(recipe, request, max_memory)
 
 
 def _traced(
     recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool = True
-) -> Traced:
+) -> Graph:
     with gpu_calls_ignored(), cycles_collected(False):
         return trace_completed(recipe, request, max_memory, may_complete)

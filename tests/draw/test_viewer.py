@@ -209,4 +209,4 @@ def test_the_script_is_small():
 )
 def test_the_default_figure_is_readable_in_a_docs_column(visit, name):
     (entry,) = entries(name)
-    assert read(visit(), trace_request(entry.request).graph).faults == []
+    assert read(visit(), trace_request(entry.request)).faults == []

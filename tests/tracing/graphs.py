@@ -13,12 +13,12 @@ def traced(model, *args, kwargs=None, max_memory=DEFAULT_MAX_MEMORY, **options):
     """The graph of a module, a factory, or the text of a target."""
     parsed = parse_options(options)
     if isinstance(model, str):
-        return trace_request(make_request(parsed, target=model), max_memory).graph
+        return trace_request(make_request(parsed, target=model), max_memory)
     return trace_model(model, args, kwargs, make_request(parsed), max_memory)
 
 
 def traced_body(body, max_memory=DEFAULT_MAX_MEMORY, **options):
-    return trace_request(make_request(parse_options(options), body=body), max_memory).graph
+    return trace_request(make_request(parse_options(options), body=body), max_memory)
 
 
 class Layers(nn.Module):

@@ -90,8 +90,8 @@ def test_a_module_is_found_behind_a_function_of_its_name(tmp_path):
 def test_a_trace_names_its_code_and_holds_no_local_path(tmp_path):
     request = make_request(parse_options({"input": "1,4"}), target="Net", scope="shop.nets")
     found = trace_request(request)
-    assert '"source":"shop/nets.py:14"' in to_json(found.graph)
-    assert str(tmp_path) not in to_json(found.graph)
+    assert '"source":"shop/nets.py:14"' in to_json(found)
+    assert str(tmp_path) not in to_json(found)
 
 
 def test_a_class_that_belongs_to_no_python_module_is_traced():

@@ -20,7 +20,7 @@ SAMPLE = """
 @pytest.mark.parametrize("name", SAMPLE.split())
 def test_shapes_and_parameters_are_those_of_a_plain_run(name):
     (entry,) = entries(name)
-    graph = trace_request(entry.request).graph
+    graph = trace_request(entry.request)
     assert differences(graph, reference(entry.request, graph)) == []
     assert [note.message for note in graph.notes if note.warns] == []
     assert graph.device == ("cpu" if name.startswith("detection") else "meta")

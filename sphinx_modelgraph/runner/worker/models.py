@@ -50,7 +50,7 @@ class Models:
 
     def _trace(self, job: TraceJob) -> Found:
         try:
-            graph = trace_request(job.request, self.max_memory, job.optional).graph
+            graph = trace_request(job.request, self.max_memory, job.optional)
         except RequestError as error:
             if job.optional and isinstance(error, NotAModelError):
                 return self._found("")

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 from torch import Tensor
 
 from sphinx_modelgraph.errors import NotAModelError, RequestError, TraceError
+from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import TraceRequest, check_axes, parse_inputs, read_values
-from sphinx_modelgraph.tracing.fallbacks import FallbackTracer, Traced
+from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.devices import OnCpu
@@ -32,36 +34,46 @@ class CallNotFound(RequestError):
     """A constructor needed arguments that nobody gave, and none that were tried worked."""
 
 
+class InputNotFound(RequestError):
+    """The model ran on none of the inputs that were tried."""
+
+
+class _FailedCall(NamedTuple):
+    call: Construction
+    was_built: bool
+    error: Exception
+
+
 def trace_completed(
     recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool
-) -> Traced:
+) -> Graph:
     """Trace `recipe`. Without `may_complete`, its constructor gets nothing that it lacks."""
     call = recipe.construction
     if call is None:
         return _Completion(recipe, request, max_memory).trace()
     search = KeywordSearch(call, read_values(request.values), _given_shape(recipe, request))
-    failures: list[tuple[Construction, bool, Exception]] = []
+    failures: list[_FailedCall] = []
     for keywords in islice(search, MOST_BUILDS):
         completed = call.with_keywords(keywords)
         completion = _Completion(replace(recipe, source=completed), request, max_memory)
         try:
-            traced = completion.trace(prefer_named_axes=bool(search.needed))
+            graph = completion.trace(prefer_named_axes=bool(search.needed))
         except NotAModelError:
             raise
         except (RequestError, TraceError) as error:
             if not may_complete or (completion.is_built and _is_users_own(error, search)):
                 raise
-            failures.append((completed, completion.is_built, error))
-            if sum(built for _, built, _ in failures) == _MOST_MODELS:
+            failures.append(_FailedCall(completed, completion.is_built, error))
+            if sum(failure.was_built for failure in failures) == _MOST_MODELS:
                 break
-            search.learn(str(_root_cause(error)), completion.is_built)
+            search.learn(str(error.__cause__ or error), completion.is_built)
             continue
         if keywords.keys() <= search.from_values.keys():
-            return traced
-        return _stating(traced, "arguments", completed.typed_arguments())
+            return graph
+        return _stating(graph, "arguments", completed.typed_arguments())
     if not search.needed:
-        raise failures[0][2]
-    cause = failures[0][2].__cause__ if failures else None
+        raise failures[0].error
+    cause = failures[0].error.__cause__ if failures else None
     raise CallNotFound(_no_call(call, search, failures)) from cause
 
 
@@ -78,7 +90,7 @@ class _Completion:
         self._sizes = whole | dict(request.dims)
         self.is_built = False
 
-    def trace(self, prefer_named_axes: bool = False) -> Traced:
+    def trace(self, prefer_named_axes: bool = False) -> Graph:
         subject = self._tracer.build().subject
         self.is_built = True
         if self._request.input:
@@ -106,11 +118,11 @@ class _Completion:
             except (RequestError, TraceError):
                 raise error from error.__cause__
 
-    def _on_example(self) -> Traced:
+    def _on_example(self) -> Graph:
         self._check_dims({})
         return self._tracer.trace(None, {})
 
-    def _on_worked_out_input(self, name: str) -> Traced:
+    def _on_worked_out_input(self, name: str) -> Graph:
         call = self._recipe.construction
         function = call.function if call else None
         arguments = by_name(function, call.args, call.kwargs) if call else {}
@@ -120,8 +132,8 @@ class _Completion:
             for inputs in islice(search, _MOST_TRACES):
                 self._check_dims(inputs.axis_sizes({}))
                 try:
-                    traced = self._tracer.trace(inputs, self._sizes)
-                    return _stating(traced, "input", as_typed(inputs))
+                    graph = self._tracer.trace(inputs, self._sizes)
+                    return _stating(graph, "input", as_typed(inputs))
                 except TraceError as error:
                     errors.append((inputs, error))
         account = search.account()
@@ -137,10 +149,6 @@ class _Completion:
         """With `values`, sizes may be inherited, and be meant for other models."""
         if self._request.values is None:
             check_axes(dict(self._request.dims), named)
-
-
-class InputNotFound(RequestError):
-    """The model ran on none of the inputs that were tried."""
 
 
 def _is_users_own(error: Exception, search: KeywordSearch) -> bool:
@@ -166,33 +174,29 @@ def _given_shape(recipe: Recipe, request: TraceRequest) -> tuple[int, ...]:
     return tuple(tensors[0].shape) if tensors and tensors[0].is_floating_point() else ()
 
 
-def _stating(traced: Traced, option: str, text: str) -> Traced:
-    worked_out = dict(sorted({**traced.graph.worked_out, option: text}.items()))
-    return replace(traced, graph=msgspec.structs.replace(traced.graph, worked_out=worked_out))
+def _stating(graph: Graph, option: str, text: str) -> Graph:
+    worked_out = dict(sorted({**graph.worked_out, option: text}.items()))
+    return msgspec.structs.replace(graph, worked_out=worked_out)
 
 
-def _root_cause(error: BaseException) -> BaseException:
-    """The user's own exception, whose text has none of our advice in it."""
-    return error.__cause__ or error
-
-
-def _no_call(
-    call: Construction, search: KeywordSearch, failures: list[tuple[Construction, bool, Exception]]
-) -> str:
+def _no_call(call: Construction, search: KeywordSearch, failures: list[_FailedCall]) -> str:
+    """What was tried, the most telling failure, and what to write."""
     wanted = search.unknown() or search.needed
     names = f"argument{'s' * (len(wanted) > 1)} {', '.join(wanted)}"
-    example = ", ".join(f"{name}=..." for name in wanted)
     lines = [f"{call.label} needs the {names}, which could not be worked out."]
-    if failures:
-        texts = [f"({tried.typed_arguments()})" for tried, _, _ in failures[:_LISTED]]
+    if ran := [failure for failure in failures if failure.was_built]:
+        lines = [f"{call.label} was built with arguments that were worked out, but did not run."]
+    if len(failures) > 1:
+        texts = [f"({failure.call.typed_arguments()})" for failure in failures[:_LISTED]]
         more = len(failures) - len(texts)
-        tried, _, error = max(reversed(failures), key=lambda failure: failure[1])
-        if not any(built for _, built, _ in failures):
-            tried, _, error = failures[-1] if search.unknown() else failures[0]
         lines.append(f"Tried {', '.join(texts)}{f' and {more} more' * (more > 0)}.")
-        lines.append(f"With ({tried.typed_arguments()}): {error}")
+    if failures:
+        whole = [each for each in failures if each.call.kwargs.keys() >= set(search.needed)]
+        shown = [*ran, *whole, failures[-1]][0]
+        lines.append(f"With ({shown.call.typed_arguments()}): {shown.error}")
+    example = ", ".join(f"{name}=..." for name in wanted)
     lines.append(
-        f"Write the target as a call, {call.label}({example}), or use the option 'arguments' or "
-        "'values'."
+        f"To choose the arguments, write the target as a call, {call.label}({example}), or use the "
+        "option 'arguments' or 'values'."
     )
     return "\n".join(lines)

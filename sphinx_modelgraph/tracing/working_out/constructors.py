@@ -12,13 +12,15 @@ from inspect import Parameter
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sphinx_modelgraph.request import CallOf
+from sphinx_modelgraph import stand_ins
+from sphinx_modelgraph.request import CallOf, Name
 from sphinx_modelgraph.tracing.subjects.recipes import Construction
 from sphinx_modelgraph.tracing.working_out import examples, signatures
 from sphinx_modelgraph.tracing.working_out.conventions import (
     ARGUMENTS,
     DOWNLOADS,
     Spatial,
+    StandIn,
     row_for,
 )
 
@@ -141,8 +143,8 @@ class KeywordSearch:
     def _keywords(self, plan: _Plan) -> Keywords | None:
         """None if the plan has no value for a needed argument."""
         keywords = plan.example | self._settled
-        # The number of spatial axes comes first, since shapes depend on it.
-        for name in sorted({*self.needed, *plan.example}, key=lambda n: (_role(n) != "rank", n)):
+        # The numbers of spatial axes and of channels come first, since others depend on them.
+        for name in sorted({*self.needed, *plan.example}, key=_turn):
             if name in plan.example:
                 keywords[name] = next(iter(self._from_input(name, plan)), keywords[name])
                 continue
@@ -157,8 +159,8 @@ class KeywordSearch:
         if configs := self._configs(name):
             return configs
         parameter = self._parameters.get(name)
-        rank = self._rank(chosen)
-        usual = [_spread(value, rank) for value in _usual_values(name)]
+        rank, channels = self._chosen("rank", chosen, 2), self._chosen("channels", chosen, 22)
+        usual = [_spread(value, rank, channels) for value in _usual_values(name)]
         suitable = [value for value in usual if signatures.suits(value, parameter)]
         if signatures.annotation_text(parameter).lower().startswith(("list", "typing.list")):
             suitable = [list(value) if isinstance(value, tuple) else value for value in suitable]
@@ -177,12 +179,13 @@ class KeywordSearch:
             *annotated,
         ]
 
-    def _rank(self, chosen: Keywords) -> int:
+    def _chosen(self, role: str, chosen: Keywords, usual: int) -> int:
+        """The number that the call has for the argument with this role."""
         defaults = {name: parameter.default for name, parameter in self._parameters.items()}
         for name, value in (defaults | self._given | chosen).items():
-            if _role(name) == "rank" and type(value) is int:
+            if _role(name) == role and type(value) is int:
                 return value
-        return 2
+        return usual
 
     def _from_input(self, name: str, plan: _Plan) -> list[Any]:
         """What the shape of the given input says, read as batch, channels, then space or time."""
@@ -215,7 +218,7 @@ class KeywordSearch:
         keywords = _without_downloads(parameters, {}) | _named(self._values, parameters, {})
         for name, parameter in signatures.own_parameters(config).items():
             if signatures.is_required(parameter) and name not in keywords:
-                usual = (_spread(value, 2) for value in _usual_values(name))
+                usual = (_spread(value, 2, 22) for value in _usual_values(name))
                 if suitable := [value for value in usual if signatures.suits(value, parameter)]:
                     keywords[name] = suitable[0]
         return CallOf(self._construction.name_of(config), (), keywords)
@@ -256,5 +259,12 @@ def _describes_data(name: str) -> bool:
     return bool(_role(name)) or re.search("class|out|freq|rate", name) is not None
 
 
-def _spread(value: Any, rank: int) -> Any:
+def _turn(name: str) -> tuple[bool, str]:
+    return _role(name) not in ("rank", "channels"), name
+
+
+def _spread(value: Any, rank: int, channels: int) -> Any:
+    """A value of the table, as it stands in a call."""
+    if isinstance(value, StandIn):
+        return CallOf(Name(f"{stand_ins.__name__}.{value.function}"), (channels,), {})
     return (*value.before, *[value.size] * rank) if isinstance(value, Spatial) else value

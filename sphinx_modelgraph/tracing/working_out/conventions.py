@@ -50,6 +50,12 @@ class Spatial(NamedTuple):
     before: tuple[int, ...] = ()
 
 
+class StandIn(NamedTuple):
+    """A call of a function in `stand_ins`, which is given the number of channels."""
+
+    function: str
+
+
 ARGUMENTS = (
     # What comes in.
     Argument(rf"spatial_dims?|{_COUNT}(spatial_)?dims|ndims?|dimensions", (2, 3), "rank"),
@@ -62,6 +68,7 @@ ARGUMENTS = (
     Argument(rf"{_COUNT}(mels|mel_bins|mfcc)", (80,)),
     Argument(rf"{_COUNT}frames", (16,)),
     Argument(_FEATURES, (64,), "features"),
+    Argument("chs_info", (StandIn("eeg_channels"),)),
     Argument("sfreq", (250, 100)),
     Argument("sampl(e|ing)_(rate|freq(uency)?)|sr|fs", (16000, 250)),
     Argument(rf"(\w+_)?vocab(ulary)?(_size)?|{_COUNT}(tokens?|symbols|words|embeddings)", (1000,)),
@@ -130,6 +137,7 @@ SIZES = (
     Size("frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"),
     Size("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
     Size("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
+    Size("patch", "", (1176,)),
     # These two stay named in the input, as long as they keep their first size.
     Size("T", "", (16, 64, 256, 1024), None, "tokens"),
     Size("B", "", (2, 1)),
@@ -156,9 +164,20 @@ class Input(NamedTuple):
     forms: tuple[str, ...]
     #: It is the model's data, and is given even where its default is None.
     main: bool = False
+    #: The row holds only where the model is given a parameter of this name as well.
+    beside: str = ""
 
 
 INPUTS = (
+    # A model of text and images puts the images where the text has a placeholder token.
+    Input("input_ids", ("int64[B,T](image_token)",), main=True, beside="pixel_values"),
+    # Images of any size come as one list of patches, with the grid of each: here 4×4×4.
+    Input(
+        "pixel_values|hidden_states", ("float[64,patch]",), main=True, beside="(image_)?grid_thw"
+    ),
+    Input("(image_)?grid_thw", ("int64[1,3](4, 5)",)),
+    Input("merge_sizes", ("int64[1](1, 2)",)),
+    Input("bbox|boxes", ("int64[B,T,4]", "float[B,T,4]")),
     Input("(decoder_|qformer_)?input_ids", (TOKENS, "int64[B,T,channels]"), main=True),
     Input("pixel_values", (IMAGE, FRAMES, VIDEO, "float[B,1,channels,height,width]"), main=True),
     Input("pixel_values_videos", (FRAMES, VIDEO), main=True),
@@ -195,6 +214,8 @@ AXIS_WORDS = (
     (rf"({_COUNT})?(times?|frames?|samples|steps|length)|\w+_length", "steps"),
 )
 
+#: Tokens that a form names as its range of values, and the names under which they are declared.
+SPECIAL_TOKENS = {"image_token": ("image_token_id", "image_token_index")}
 #: Attributes and arguments that declare a whole input shape, with or without its batch axis.
 SHAPE_NAMES = "(input|in|latent)_(shape|size)"
 #: Attributes that hold a model's settings, and an attribute of those that holds further ones.
@@ -207,6 +228,12 @@ _Row = TypeVar("_Row", Download, Argument, Input)
 def matches(names: str, name: str) -> bool:
     """Whether `name` is one of a row's `names`."""
     return re.fullmatch(names, name.lower()) is not None
+
+
+def input_row(name: str, given: Iterable[str] = ()) -> Input | None:
+    """The convention for a parameter of `forward`, in a call that has the parameters `given`."""
+    rows = (r for r in INPUTS if not r.beside or any(matches(r.beside, each) for each in given))
+    return row_for(rows, name)
 
 
 def row_for(table: Iterable[_Row], name: str) -> _Row | None:

@@ -184,6 +184,8 @@ def _literal(node: ast.expr, known: Mapping[str, Any], function: Any) -> Any:
                 return _tensor(part, [read_literal(arg, other) for arg in part.args])
         raise _NotLiteral
 
+    if any(isinstance(part, ast.Constant) and part.value is ... for part in ast.walk(node)):
+        raise _NotLiteral
     return read_literal(node, other)
 
 

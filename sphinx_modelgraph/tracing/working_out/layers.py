@@ -1,5 +1,6 @@
 """What each of torch's layers demands of the tensor that it is given."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -70,3 +71,13 @@ def first_demands(model: nn.Module) -> Iterator[Demand]:
         if type(layer) not in seen and (demand := demand_of(layer)):
             seen.add(type(layer))
             yield demand
+
+
+def patch_size(model: nn.Module) -> int | None:
+    """How many numbers the first layer reads for each of its outputs."""
+    for layer in model.modules():
+        if isinstance(layer, _CONVOLUTIONS):
+            return layer.in_channels * math.prod(layer.kernel_size)
+        if isinstance(layer, nn.Linear):
+            return layer.in_features
+    return None

@@ -5,7 +5,7 @@ name, and then what the first layers demand.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from inspect import Parameter
 from itertools import combinations, islice
 from typing import Any, NamedTuple
@@ -14,9 +14,14 @@ from torch import nn
 
 from sphinx_modelgraph.request import TensorSpec
 from sphinx_modelgraph.tracing.working_out import conventions, examples, layers, signatures
-from sphinx_modelgraph.tracing.working_out.conventions import AXIS_WORDS, INPUTS, matches, row_for
+from sphinx_modelgraph.tracing.working_out.conventions import (
+    AXIS_WORDS,
+    SPECIAL_TOKENS,
+    input_row,
+    matches,
+)
 from sphinx_modelgraph.tracing.working_out.declarations import Declarations
-from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess, read_form
+from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
 
 _MOST_LAYERS = 3
 _MOST_SUBSETS = 8
@@ -51,6 +56,7 @@ class Proposals:
         self._parameters = {parameter.name: parameter for parameter in named}
         self._demands = list(islice(layers.first_demands(model), _MOST_LAYERS))
         self._sizes = {role: self.sizes_for(role)[0] for role in ROLES}
+        self._sizes["patch"] = layers.patch_size(model) or self._sizes["patch"]
 
     def sizes_for(self, role: str) -> list[int]:
         """The sizes to try for an axis: those declared, then the usual ones."""
@@ -74,7 +80,7 @@ class Proposals:
         """`guess` with another form for one of its later parameters."""
         first, *later = guess.forms
         for name in later:
-            for offer in islice(self._offers(name, guess.forms[first]), 4):
+            for offer in islice(self._offers(name, guess.forms[first], guess.forms), 4):
                 unused = {r: size for r, size in offer.sizes.items() if r not in guess.roles()}
                 yield guess.reformed({name: offer.form}).resized(unused)
 
@@ -84,13 +90,13 @@ class Proposals:
         for name in dict.fromkeys(re.findall(r"\w+", message)):
             parameter = self._parameters.get(name)
             if parameter and parameter.default is None and name not in guess.forms:
-                yield guess.reformed({name: next(self._offers(name, first)).form})
+                yield guess.reformed({name: next(self._offers(name, first, guess.forms)).form})
 
     def _parameter_sets(self) -> list[list[str]]:
         """The required parameters with all the main ones, then with ever fewer of those."""
         required = [name for name, p in self._parameters.items() if signatures.is_required(p)]
         unset = [name for name, p in self._parameters.items() if p.default is None]
-        main = [name for name in unset if (row := row_for(INPUTS, name)) and row.main]
+        main = [name for name in unset if (row := input_row(name)) and row.main]
         if not (required or main):
             return (
                 [unset[:count] for count in (1, 2)] if unset else [[next(iter(self._parameters))]]
@@ -104,10 +110,10 @@ class Proposals:
         return [*found[: _MOST_SUBSETS - 2], *alone[:2]]
 
     def _guesses(self, names: Sequence[str]) -> Iterator[Guess]:
-        for offer in self._offers(names[0], ""):
+        for offer in self._offers(names[0], "", names):
             forms, sizes = {names[0]: offer.form}, dict(offer.sizes)
             for name in names[1:]:
-                other = next(self._offers(name, offer.form))
+                other = next(self._offers(name, offer.form, names))
                 forms[name], sizes = other.form, {**other.sizes, **sizes}
             yield self._guess(forms, sizes)
 
@@ -128,41 +134,54 @@ class Proposals:
             required = {name: f for name, f in usual.forms.items() if name in usual.positional}
             yield self._guess(required | forms, usual.sizes)
 
-    def _offers(self, name: str, first_form: str) -> Iterator[_Offer]:
-        """The forms for the parameter `name`. `first_form` is empty for the first parameter."""
+    def _offers(self, name: str, first_form: str, given: Collection[str]) -> Iterator[_Offer]:
+        """The forms for `name`, one of the parameters `given`. The first has no `first_form`."""
         parameter = self._parameters[name]
         depth = signatures.list_depth(parameter)
-        for offer in self._tensor_offers(parameter, first_form):
+        for offer in self._tensor_offers(parameter, first_form, given):
             if depth:
                 # The list stands for the batch, or else each of its tensors has one.
                 for item in (offer.form.replace("[B,", "["), offer.form):
                     yield offer._replace(form="[" * depth + item + "]" * depth)
             yield offer
 
-    def _tensor_offers(self, parameter: Parameter, first_form: str) -> Iterator[_Offer]:
+    def _tensor_offers(
+        self, parameter: Parameter, first_form: str, given: Collection[str]
+    ) -> Iterator[_Offer]:
         annotation = signatures.annotation_text(parameter)
-        row = row_for(INPUTS, parameter.name)
-        dtype = read_form(row.forms[0]).tensors()[0].dtype if row else "float"
+        row = input_row(parameter.name, given)
+        forms = [self._with_tokens(form) for form in row.forms] if row else []
+        dtype = forms[0].partition("[")[0] if forms else "float"
         # jaxtyping writes Float[Tensor, "batch 3 height width"].
         if typed := re.search(r"""(\w+)\[[\w.]*Tensor, ['"]([\w ]+)['"]\]""", annotation):
             kind = {"Int": "int64", "Integer": "int64", "Int64": "int64", "Bool": "bool"}
             yield from self._described(typed[2].split(), kind.get(typed[1], "float"))
         if "LongTensor" in annotation and not row:
             yield _Offer(conventions.TOKENS)
+        if row and row.beside:
+            yield from map(self._fitted, forms)
         if not first_form and dtype == "float":
             yield from (o for shape in self.declared.shapes() for o in _declared_offers(shape))
         documented = self._described(examples.documented_shape(self._method, parameter.name), dtype)
-        if row and row.main:
-            yield from map(self._fitted, row.forms)
-        yield from documented
-        if row:
-            yield from map(self._fitted, row.forms)
+        named = map(self._fitted, forms)
+        # A range of values says more than a shape in words does.
+        is_sure = row is not None and (row.main or "(" in forms[0])
+        yield from (*named, *documented) if is_sure else (*documented, *named)
+        if is_sure and dtype != "float":
+            return
         if first_form:
             yield _Offer(first_form)
         for demand in self._demands:
             sizes = {demand.role: demand.size} if demand.size else {}
             yield from (_Offer(form, sizes) for form in self._in_order(demand.forms))
         yield from map(self._fitted, conventions.ANY)
+
+    def _with_tokens(self, form: str) -> str:
+        """`form` with the range of the special token that it names, or without if there is none."""
+        for token, names in SPECIAL_TOKENS.items():
+            value = next(filter(None, map(self.declared.size_named, names)), None)
+            form = form.replace(f"({token})", f"({value}, {value + 1})" if value else "")
+        return form
 
     def _in_order(self, forms: Sequence[str]) -> Sequence[str]:
         """A linear layer takes vectors and sequences alike; later layers tell which is meant."""
@@ -183,13 +202,16 @@ class Proposals:
         return _Offer(form, sizes)
 
     def _described(self, words: Sequence[str], dtype: str) -> list[_Offer]:
-        """The form for axes that are named in words, if every word is understood."""
+        """The form for axes that are named in words, if one of them is the batch."""
         axes, sizes = [], {}
         for word in words:
             role = next((role for names, role in AXIS_WORDS if matches(names, word)), None)
             size = int(word) if word.isdecimal() else self.declared.size_named(word.lower())
             if role in (None, *axes) and size is None:
-                return []
+                # An axis that nothing declares is taken to be of any length.
+                role = next((r for r in ("T", "steps") if r not in axes), None)
+                if role is None:
+                    return []
             if role is not None and role not in axes:
                 axes.append(role)
                 sizes |= {role: size} if size and role not in ("B", "T") else {}

@@ -12,8 +12,10 @@ from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
 from sphinx_modelgraph.tracing.working_out.layers import Demand, demand_of
 
 #: Sizes that authors choose, preferred where an estimate comes close to one.
-_ROUND_SIZES = (8, 16, 28, 32, 48, 64, 84, 96, 112, 128, 160, 192, 224, 256, 299, 320, 384, 512)
+_ROUND_LENGTHS = (100, 128, 256, 500, 512, 1000, 1024, 2000, 2048, 3000, 4096, 16000)
+_ROUND_SIDES = (8, 16, 28, 32, 48, 64, 84, 96, 112, 128, 160, 192, 224, 256, 299, 320, 384, 512)
 _MOST_ELEMENTS = 2**27
+_MOST_TOKENS = 8192
 _SHORTEST_SIDE = 5
 _TOO_SMALL = re.compile(
     r"too (small|short)|greater than actual input|more than 1 (value|spatial)|maximum size for"
@@ -78,6 +80,8 @@ class Repairs:
             for got, wanted in readings:
                 yield from self._rescaled(guess, got, wanted, setback.progress)
         else:
+            widths = self._declared.sizes(ROLES["features"])
+            yield from _as_many_tokens(guess, setback.message, widths)
             named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
             yield from _as_the_message_says(guess, setback.message, [*filter(None, named)])
 
@@ -167,10 +171,21 @@ def _estimates(seen: dict[int, int], last: int, wanted: int, axes: int) -> list[
         return []  # This axis has no say in what arrives.
     lowest = max((size for size in seen if seen[size] < wanted), default=0)
     highest = min((size for size in seen if seen[size] > wanted), default=math.inf)
-    near = [size for size in _ROUND_SIZES if axes > 1 and abs(size - estimate) <= 0.15 * estimate]
+    rounds, slack = (_ROUND_SIDES, 0.15) if axes > 1 else (_ROUND_LENGTHS, 0.02)
+    near = [size for size in rounds if abs(size - estimate) <= slack * estimate]
     near.sort(key=lambda size: abs(size - estimate))
     halfway = [(lowest + int(highest)) // 2] if lowest and highest < math.inf else []
     return [size for size in (*near[:1], round(estimate), *halfway) if lowest < size < highest]
+
+
+def _as_many_tokens(guess: Guess, message: str, widths: list[int]) -> Iterator[Guess]:
+    """An error may count the batch's tokens against vectors, or numbers, of one of `widths`."""
+    numbers, batch = [int(number) for number in _NUMBER.findall(message)], guess.sizes["B"]
+    if "T" in guess.roles() and len(numbers) == 2 and numbers[0] == batch * guess.sizes["T"]:
+        for width in (*sorted(widths, reverse=True), 1):
+            length, rest = divmod(numbers[1], batch * width)
+            if not rest and length <= _MOST_TOKENS:
+                yield guess.resized({"T": length})
 
 
 def _as_the_message_says(guess: Guess, message: str, named: list[int]) -> Iterator[Guess]:

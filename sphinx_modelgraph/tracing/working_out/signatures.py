@@ -5,6 +5,8 @@ import re
 from inspect import Parameter
 from typing import Any
 
+from sphinx_modelgraph.request import CallOf
+
 _CONTAINER = r"(?:Sequence|Iterable|Collection|list|List|tuple|Tuple)"
 
 
@@ -73,7 +75,7 @@ def suits(value: object, parameter: Parameter | None) -> bool:
     while (shorter := re.sub(rf"\b{_CONTAINER}\[[^\[\]]*\]", "", text)) != text:
         text = shorter
     scalars = set(re.findall(r"\b(?:int|float|str|bool)\b", text))
-    if not (holds_several or scalars):
+    if not (holds_several or scalars) or isinstance(value, CallOf):
         return True
     if isinstance(value, list | tuple):
         return bool(holds_several)

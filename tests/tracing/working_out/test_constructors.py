@@ -79,7 +79,7 @@ def worked_out(model, **options):
 
 def as_chosen_by_a_glob(name, **options):
     request = make_request(parse_options(options), target=f"{__name__}.{name}")
-    return trace_request(request, optional=True).graph
+    return trace_request(request, optional=True)
 
 
 def test_conventional_names_get_modest_values():
