@@ -77,9 +77,8 @@ def _crosses_border(reading: PanelReading, source: int, target: int) -> bool:
             if other in reading.hidden and other not in seen:
                 seen.add(other)
                 todo.append(other)
-            elif other not in reading.hidden and other not in reading.owner:
-                if evidence.nodes[other].kind not in ("parameter", "buffer"):
-                    return True
+            elif other not in seen and other not in reading.owner and not evidence.is_weight(other):
+                return True
     # A block may hand a tensor straight through, or return one that nothing reads.
     return not todo or (box == source and any(not evidence.feeds[node] for node in todo))
 

@@ -128,7 +128,7 @@ class Evidence:
             levels[self.calls[call].parent].append(call)
         is_nested = 2 in levels
         fitting = (each for each in levels.values() if is_nested and len(each) == stated)
-        return next(fitting, levels[1])
+        return next(fitting, levels.get(1, []))
 
     def leaving(self, nodes: Collection[str]) -> list[Result]:
         """What `nodes` hand on to others or leave unread, and the same before it was reshaped."""
@@ -144,6 +144,9 @@ class Evidence:
             if self.hands_on(node):
                 found += [tensor for tensor in self.takes[node][:1] if tensor[0] in inside]
         return [*map(self.result, found)]
+
+    def is_weight(self, node: str) -> bool:
+        return self.nodes[node].kind in ("parameter", "buffer")
 
     def name(self, op: str) -> str:
         return self.nodes[op].op.lower().strip("_")

@@ -86,7 +86,7 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
             holds = _number(row, "Parameters") >= least
             report.expect(holds, "parameters", where, f"its layers read {least:,}")
         repeat = re.search(r" ×(\d+)", row["Type"].partition("(")[0])
-        if repeat and " · " not in row["Type"]:
+        if repeat and own and " · " not in row["Type"]:
             report.expect(int(repeat[1]) <= len(own), "count", where, f"{len(own)} are named")
     for row in rows:
         if shape := SHAPE.match(row.get("Output shape", "")):
