@@ -122,6 +122,8 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         free = (line for line in lines if fits(line.left, corner))
         if beside := next(free, None if settings else lines[0]):
             lines[lines.index(beside)] = beside._replace(right=corner)
+        elif not path and not said and result and fits(settings, result):
+            lines[0], path = lines[0]._replace(right=tag), settings
         else:
             lines.append(Line((), corner, _ROW - 2, box.family))
         lines += (Line(row, (), _ROW - 2) for row in said)

@@ -119,7 +119,8 @@ class _U:
         for chain in sorted(self.others, key=lambda chain: network.position[chain[-1]]):
             sources = {source for box in chain for source in network.sources(box)} - set(chain)
             first, last = size[chain[0]], size[chain[-1]]
-            is_rising = last > first > 0 or (last == first and not late.isdisjoint(sources))
+            is_fed_from_below = any(s in late or 0 < size[s] < first for s in sources)
+            is_rising = last > first > 0 or (last == first and is_fed_from_below)
             boxes = chain[::-1] if is_rising else chain
             if not sources or not sources <= late:
                 between.append(boxes)
@@ -170,11 +171,17 @@ class _Leveller:
             if self.level[upper] is not self.level[lower] and not self._is_above(lower, upper):
                 self.lower[upper].append(lower)
 
-    def _urgency(self, ends: tuple[int, int]) -> tuple[bool, float, int]:
+    def _urgency(self, ends: tuple[int, int]) -> tuple[bool, float, int, int]:
         """Skips come before side outputs, those of one resolution first, and short ones first."""
         small, large = sorted(max(1, self.shape.size[box]) for box in ends)
         reach = self.column[ends[1]] - self.column[ends[0]]
-        return ends[1] not in self.leading or reach < 0, large / small, abs(reach)
+        shape, position = self.shape, self.shape.network.position
+        # A block may work at several resolutions, so skips across the whole U just nest.
+        is_across = ends[0] in shape.falling and ends[1] in shape.rising
+        is_across &= bool(shape.bottom) or ends != (shape.falling[-1], shape.rising[0])
+        is_aside = ends[1] not in self.leading or reach < 0
+        span = position[ends[1]] - position[ends[0]]
+        return is_aside, 1 if is_across else large / small, abs(reach), span
 
     def _tie(self, source: int, target: int) -> bool:
         """Make two boxes level, unless that breaks an order or blocks an earlier skip."""

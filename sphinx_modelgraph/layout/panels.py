@@ -89,12 +89,13 @@ def widened(panel: PlacedPanel, width: float) -> PlacedPanel:
 
 def _arranged(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     """The arrangement that suits the panel's graph, or another if only that keeps the width."""
-    if panel.direction == "LR":
-        return wrap_strip(arrange_spine(panel, cards, width), width)
-    levels = arrange_levels(panel, cards, width)
+    # A U runs from left to right as it is.
+    levels = arrange_levels(replace(panel, direction="TB"), cards, width)
     if levels and levels.bounds().width <= width:
         return levels
     spine = arrange_spine(panel, cards, width)
+    if panel.direction == "LR":
+        spine = wrap_strip(spine, width)
     return levels if levels and levels.bounds().width <= spine.bounds().width else spine
 
 

@@ -64,7 +64,7 @@ def _choose_cuts(diagram: Diagram, width: float) -> list[float]:
             if length > width and options:
                 break
             slack = 1 - length / width
-            cost = 1 + 0.3 * lines[end] + (slack * slack if slack >= 0 else 100 * -slack)
+            cost = 1 + 0.6 * lines[end] + (slack * slack if slack >= 0 else 100 * -slack)
             options.append((best[start][0] + cost, start))
         best.append(min(options))
     cuts, end = [], best[-1][1]

@@ -130,7 +130,8 @@ class _Claims:
         if track is own or tracks.of_arrow.get(arrow) is own:
             return Arrival("centre", track, side)
         keys = self.branches.get(target)
-        if keys and start < end and min(keys) <= track.key <= max(keys):
+        is_upright = self.sizes.is_turned and box.form == "card"
+        if keys and start < end and not is_upright and min(keys) <= track.key <= max(keys):
             return Arrival("wide" if box.form == "card" else "centre", track, side)
         for shift in self._shifts(arrow, track, side):
             if self._claim(arrow, shift, *sorted((track.key, own.key))):

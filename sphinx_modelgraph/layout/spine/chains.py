@@ -183,7 +183,8 @@ def _balance(network: Network, found: Chains) -> None:
         if middle:
             found.chains.remove(middle[0])
         else:
-            parent.gap_frames += network.shared_frames(*(b for c in branches for b in c.boxes))
+            left, right = (_frames_of(network, part) for part in (branches[:half], branches[half:]))
+            parent.gap_frames += tuple(left & right)
         for branch in branches:
             owner.update(dict.fromkeys(branch.boxes, parent if branch in middle else branch))
         for side, outwards in (LEFT, branches[half - 1 :: -1]), (RIGHT, branches[-half:]):
@@ -195,6 +196,10 @@ def _balance(network: Network, found: Chains) -> None:
         for chain in sets.get((None, join), ()):
             if chain not in branches and not chain.is_tower:
                 chain.beside = branches[-1].boxes[0]
+
+
+def _frames_of(network: Network, chains: list[Chain]) -> set[int]:
+    return {frame for chain in chains for box in chain.boxes for frame in network.around[box]}
 
 
 def _has_card(network: Network, chain: Chain) -> bool:
