@@ -19,6 +19,8 @@ from sphinx_modelgraph.graph.model import Graph, Module, Node
 #: Raise this whenever the trace of an unchanged model changes.
 REVISION = 1
 _MOST_LINES = 25
+#: The name of a tensor that may have been found inside an object, as "data.x" was.
+_ATTRIBUTE = re.compile(r"\.[^\W\d]")
 
 
 def model_changes(stored: Graph, fresh: Graph) -> str:
@@ -126,17 +128,24 @@ def _same_ends(stored: list[Node], fresh: list[Node]) -> bool:
     Plain tensors must all be there, in order. A tensor inside an object may have been missed,
     listed twice or given a private name, and what is no tensor was always missed.
     """
-    plain = [_shapes(n) for n in fresh if n.form != "attribute" and "type" not in n.facts]
+    plain = [node for node in fresh if node.form != "attribute" and "type" not in node.facts]
     held = {node.name: _shapes(node) for node in fresh if node.form == "attribute"}
-    held_shapes, matched = set(held.values()), 0
+    stored_names, matched = {node.name for node in stored}, 0
+    plain_shapes, held_shapes = set(map(_shapes, plain)), set(held.values())
     for node in stored:
-        shapes = _shapes(node)
+        shapes, due = _shapes(node), plain[matched] if matched < len(plain) else None
         if node.name in held:
             if held[node.name] != shapes:
                 return False
-        elif plain[matched : matched + 1] == [shapes]:
+        elif (
+            due
+            and (due.name == node.name or due.name not in stored_names)
+            and _shapes(due) == shapes
+        ):
             matched += 1
-        elif shapes not in held_shapes:
+        elif shapes not in held_shapes and not (
+            _ATTRIBUTE.search(node.name) and shapes in plain_shapes
+        ):
             return False
     return matched == len(plain)
 
@@ -156,8 +165,8 @@ def _was_corrected(old: Graph, new: Graph) -> bool:
         ends = [node.name for node in graph.nodes if node.kind in ("input", "output")]
         return graph.device, graph.parameters, [note.kind for note in graph.notes], ends
 
-    # An operation whose name is a class's stands for the wrapping of tensors in a subclass.
-    return outline(old) != outline(new) or any("wraps" in node.facts for node in new.nodes)
+    follows_more = any("wraps" in node.facts or node.op in ("map_", "map2_") for node in new.nodes)
+    return follows_more or outline(old) != outline(new)
 
 
 def _updated_node(node: Node, later: Node | None) -> Node:

@@ -18,8 +18,8 @@ from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.axes import AxisSizes, with_axes
 from sphinx_modelgraph.tracing.fixed_axes import with_fixed_axes
 from sphinx_modelgraph.tracing.recording.calls import CallStack
-from sphinx_modelgraph.tracing.recording.containers import map_items
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft, Topic
+from sphinx_modelgraph.tracing.recording.exports import exports_visible
 from sphinx_modelgraph.tracing.recording.failures import FailureSite, explain_run, failure_site
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
@@ -34,7 +34,7 @@ from sphinx_modelgraph.tracing.subjects.recipes import Subject
 from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
 from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
 from sphinx_modelgraph.tracing.tracers.eager import trace_eager
-from sphinx_modelgraph.tracing.tracers.feeding import link_foreign_inputs
+from sphinx_modelgraph.tracing.tracers.feeding import link_foreign_inputs, swap_argument
 from sphinx_modelgraph.tracing.tracers.fx import trace_fx
 from sphinx_modelgraph.tracing.tracers.sizes import measure_eager
 
@@ -220,9 +220,10 @@ class Attempt:
         args, kwargs = self._arguments(inventory, executor, sizes)
         run = ModelRun(inventory, self.request.method, args, kwargs, executor, snapshot.names)
         if self.swapped is not None:
-            _swap_argument(run, snapshot, *self.swapped)
+            swap_argument(run, snapshot, *self.swapped)
         try:
-            return record(run)
+            with exports_visible(inventory.python_modules()):
+                return record(run)
         except (ModelGraphError, KeyboardInterrupt, NeedsValues):
             raise
         except BaseException as error:
@@ -253,22 +254,6 @@ class Attempt:
             return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
         return substituted(arguments, separate)
-
-
-def _swap_argument(run: ModelRun, snapshot: Snapshot, key: str, new: Any) -> None:
-    """Give `run` the value `new` for the array, image or text that it has under `key`."""
-    for item in run.foreign_inputs():
-        if item.key == key:
-            if not isinstance(item.value, str):  # The model's own settings may hold the same word.
-                snapshot.swap(item.value, new)
-            run.args, run.kwargs = _swapped((run.args, run.kwargs), item.value, new)
-
-
-def _swapped(value: Any, old: Any, new: Any) -> Any:
-    if value is old:
-        return new
-    inner = map_items(value, "", lambda _, item: _swapped(item, old, new))
-    return value if inner is None else inner
 
 
 def _replace_unusable(inventory: Inventory, needs_data: bool) -> list[Tensor]:

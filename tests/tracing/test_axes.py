@@ -61,6 +61,15 @@ def test_all_axes_are_tried_in_one_run_and_strides_in_one_more(forward, text, ru
     assert next(counter) == runs
 
 
+def test_a_packed_sequence_has_no_label_for_what_its_lengths_decide():
+    def forward(m, x, lengths):
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths, True)
+        return packed.data, nn.utils.rnn.pad_packed_sequence(packed, True)[0]
+
+    graph = traced(Layers(forward), input="float[B,T,4], lengths=int64[B]")
+    assert labels(graph) == ["32×4", "B×16×4"]
+
+
 def test_dims_set_the_sizes_that_run():
     graph = traced(nn.Linear(4, 7), input="B,T,4", dims="B=7, T=1")
     assert (graph.dims, graph.nodes[-1].outputs[0].shape) == ({"B": 7, "T": 1}, (7, 1, 7))

@@ -31,7 +31,7 @@ _Found = tuple[str, Any, bool]
 
 
 class Leaf(NamedTuple):
-    """A tensor and the way to it, such as "logits" or "1.0"."""
+    """A tensor inside a nested value, with its key there, such as "logits" or "1.0"."""
 
     key: str
     tensor: Tensor
@@ -58,7 +58,7 @@ def find(value: Any, key: str, wanted: Callable[[Any], bool], objects: int) -> l
         return [(_key(steps), item, False) for steps, item, _ in found]
     # Of several ways to one item, the first of the most public is kept.
     best: dict[int, tuple[_Step, ...]] = {}
-    for steps, item, _ in sorted(found, key=lambda entry: _privacy(entry[0])):
+    for steps, item, _ in sorted(found, key=lambda entry: (entry[2], _privacy(entry[0]))):
         best.setdefault(id(item), steps)
     kept = [entry for entry in found if not entry[2] or best[id(entry[1])] is entry[0]]
     taken = {_key(steps) for steps, _, _ in kept}
@@ -71,7 +71,7 @@ def find(value: Any, key: str, wanted: Callable[[Any], bool], objects: int) -> l
 
 
 class _Step(NamedTuple):
-    """One part of the way to an item."""
+    """One part of an item's key: an index, a key of a mapping, or an attribute."""
 
     name: str
     #: For a private attribute that its object makes public, the name that users write for it.

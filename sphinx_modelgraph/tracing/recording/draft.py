@@ -130,7 +130,7 @@ class GraphDraft:
         return self.add(label, "input", "input", "", (result,), name=leaf.key, form=_form(leaf))
 
     def add_output(self, leaf: Leaf, traceable: bool = True, **more: Any) -> str:
-        """Add the node of a tensor that the model returns, and whose past may be unknown."""
+        """Add the node of a returned tensor. It is not `traceable` if it has no gradient path."""
         label, result = f"output:{leaf.key}".removesuffix(":"), result_of(leaf.tensor)
         node = self.add(
             label, "output", "output", "", (result,), name=leaf.key, form=_form(leaf), **more

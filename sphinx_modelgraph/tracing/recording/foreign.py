@@ -16,7 +16,7 @@ _NEXT_LETTER = str.maketrans("".join(_ALPHABETS), "".join(a[1:] + a[0] for a in 
 
 
 class ForeignValue(NamedTuple):
-    """An array, an image, a text, or a list of one of these, and the way to it."""
+    """An array, an image, a text, or a list of one of these, with its key."""
 
     key: str
     value: Any
@@ -47,6 +47,8 @@ class ForeignValue(NamedTuple):
             yield f"{self.value} {self.value}"  # A vocabulary may know none of the new words.
         elif self.type_name == "list[str]":
             yield type(self.value)(f"{text} {text}" for text in self.value)
+            if len(set(self.value)) > 1:  # They may be labels, of which no others are known.
+                yield self.value[1:] + self.value[:1]
 
 
 def foreign_values(value: Any, key: str = "") -> list[ForeignValue]:

@@ -21,7 +21,7 @@ from sphinx_modelgraph.tracing.running.shortcuts import Shortcuts
 def with_history(
     op: Operation, args: Any, kwargs: Any, operands: list[Tensor], effect: Effect
 ) -> Any:
-    """Run the operation itself, on the meta device."""
+    """Run the operation on the meta device, so that its result gets a node in autograd's graph."""
     moved = [t if n in effect.known else to_meta(t) for n, t in enumerate(operands)]
     if not (effect.writes or any(operand.requires_grad for operand in operands)):
         return blank_result(effect, operands)
@@ -40,7 +40,7 @@ def untouched_zeros(blank: Blank, size: int) -> Tensor:
 
 
 def blank_result(effect: Effect, operands: list[Tensor]) -> Any:
-    """What the rehearsed operation returns for these operands."""
+    """Make the meta tensors and views that `effect` says the operation returns."""
     tracked = torch.is_grad_enabled() and any(operands[n].requires_grad for n in effect.reads)
     for number, (shape, stride, _) in effect.reshapes:
         with torch.no_grad():

@@ -1,4 +1,4 @@
-"""Carrying gradients between real tensors and meta ones, by nodes that are none of the model's."""
+"""Autograd functions that link real tensors with meta ones. The tracer leaves their nodes out."""
 
 from typing import Any
 

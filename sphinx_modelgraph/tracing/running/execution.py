@@ -54,7 +54,7 @@ class NeedsValues(BaseException):
 
 
 class Executed(NamedTuple):
-    """An operation that ran."""
+    """An operation that ran: what it returned, the tensors that it was given, and what it did."""
 
     result: Any
     operands: list[Tensor]

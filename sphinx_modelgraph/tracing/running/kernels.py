@@ -20,7 +20,7 @@ _ACTIVATIONS = frozenset({"hardswish", "hardsigmoid", "hardtanh", "leaky_relu", 
 #: Real arithmetic for which torch's counter has no formula. It counts other kernels as free.
 _UNCOUNTED = re.compile(
     r"(mm|mv|addr)(_|$)|dot$|conv(?!ert)|(^|_|bi|tri)linear(_|$)|fft|stft|dist(_forward)?$"
-    r"|linalg_(?!vector_norm|cross)|matmul|einsum|attention|rnn|lstm|gru|solve|cholesky|ctc_loss"
+    r"|linalg_(?!vector_norm|cross)|matmul|einsum|attention|transformer|rnn|lstm|gru|solve|cholesky|ctc_loss"
     r"|^(_?lu|svd|qr|geqrf|or[gm]qr|p?inverse|s?(log)?det|cov|corrcoef|inner|kron)(_|$)"
     r"|^matrix_(exp|power)"
 )

@@ -1,7 +1,9 @@
-"""Learning what an operation does by running it on stand-ins that hold no data.
+"""Finds out what an operation reads, writes, returns and costs, without computing it.
 
-The outcome depends only on sizes, strides and dtypes, so it is remembered: meta kernels are slow
-Python. Runs with and without weights take their costs and their flow from here, and so agree.
+A *rehearsal* runs the operation on meta tensors that have the sizes, strides and dtypes of its
+operands, and watches the kernels that it calls. The answer is cached, because torch's meta kernels
+are slow Python. Runs with and without weights both take their edges and costs from rehearsals,
+which is why they agree.
 """
 
 import enum
@@ -45,7 +47,7 @@ class MemoryRegion(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Blank:
-    """A tensor in a result: a new one, or a view of operand number `operand`."""
+    """Describes a tensor that an operation returns: a new one, or a view of operand `operand`."""
 
     region: MemoryRegion
     dtype: torch.dtype
@@ -119,7 +121,7 @@ def rehearse(op: Operation, args: Any, kwargs: dict[str, Any], signature: Signat
 
 
 def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> Effect | None:
-    """What a rehearsal would find, where that is known. A CNN is little else than these calls."""
+    """The effect of a convolution or another very common layer, worked out with no rehearsal."""
     if not (args and operands and args[0] is operands[0]):
         return None
     if op.name in _RECURRENT:
@@ -162,7 +164,7 @@ def rehearse_with(
     operands: list[Tensor],
     real: Collection[int] = (),
 ) -> Effect:
-    """Rehearse afresh, with copies for the operands numbered in `real`, such as indices."""
+    """Rehearse without the cache. The operands numbered in `real`, such as indices, keep values."""
     effect = Effect(reads=set(real), by_values=bool(real), known=real)
     if op.role is Role.IMPORT or not operands or "device" in kwargs:
         kwargs = {**kwargs, "device": META}
@@ -231,7 +233,10 @@ def _failed(
     written = {index for index, _ in probe.effect.writes} | ({0} if op.in_place else set())
     outs = {id(tensor) for tensor in tensors_in(kwargs.get("out"))}
     written |= {index for index, operand in enumerate(operands) if id(operand) in outs}
-    free = obstacle is not Obstacle.FOREIGN and is_free(op.name)
+    is_known = not (
+        obstacle is Obstacle.FOREIGN or isinstance(op.function, internals.HigherOrderOperator)
+    )
+    free = is_known and is_free(op.name)
     lenders = {0} if borrows_shape(op.name) and obstacle is not Obstacle.FOREIGN else set()
     return Effect(
         reads={n for n, operand in enumerate(operands) if id(operand) not in outs} - lenders,

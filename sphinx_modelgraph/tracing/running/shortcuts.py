@@ -1,4 +1,4 @@
-"""Results of the commonest kernels on the meta device, as the CPU would lay them out.
+"""Works out the shapes of common operations directly, laid out in memory as on the CPU.
 
 torch's meta kernels are slow Python, and the first one imports the compiler. A rule here returns
 None for anything unusual, which leaves the call to torch, and raises where a meta kernel would
@@ -26,7 +26,7 @@ _remembered: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
 def run_on_meta(
     func: Any, kernel: Kernel, args: Any, kwargs: dict[str, Any], signature: Signature
 ) -> Any:
-    """What `func` returns."""
+    """The result of the kernel `func`: from the cache, from a rule, or else from torch."""
     operands = signature.operands
     if not (kernel.builtin and operands and all(operand.is_meta for operand in operands)):
         return func(*args, **kwargs)
@@ -74,7 +74,7 @@ def predicted(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor,
 
 
 class Shortcuts(internals.DispatchMode):
-    """Takes these ways for the kernels that run under it."""
+    """A mode under which common kernels get their results from this module's rules."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kernel, kwargs = kernel_facts(func), kwargs or {}

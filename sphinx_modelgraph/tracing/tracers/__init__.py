@@ -1,1 +1,1 @@
-"""The three tracers. Each turns a run into a draft."""
+"""The tracers `eager`, `fx` and `autograd`. Each takes a ModelRun and returns a GraphDraft."""

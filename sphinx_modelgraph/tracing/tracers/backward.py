@@ -1,4 +1,4 @@
-"""Drafting the graph that autograd has kept behind some tensors."""
+"""Walks autograd's graph back from some tensors, and adds its nodes and edges to a draft."""
 
 import heapq
 import re

@@ -11,7 +11,6 @@ from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
 from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, find, leaves
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft
-from sphinx_modelgraph.tracing.recording.exports import exports_visible
 from sphinx_modelgraph.tracing.recording.foreign import fingerprint, is_array
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
@@ -43,7 +42,7 @@ def trace_eager(run: ModelRun) -> GraphDraft:
     """Run the model and record it."""
     recorder = _EagerRecorder(run)
     run.stack = recorder.stack
-    with recorder.stack.watching(), exports_visible(run.inventory.python_modules()):
+    with recorder.stack.watching():
         interceptor = Interceptor(run.executor, recorder, recorder.stack)
         result = interceptor.call(run.call, run.args, run.kwargs)
     return recorder.close(result)

@@ -1,4 +1,8 @@
-"""Data that leaves torch: whether it only steers the run, or comes back where no edge shows it."""
+"""Follows data that leaves torch through `item`, `tolist`, `numpy` and the like.
+
+Each such call is an *escape*. If its data comes back into torch, an edge is missing, which is a
+warning. If the model returns the data, it is an output. Otherwise it only steered Python code.
+"""
 
 import sys
 from collections.abc import Callable
@@ -142,7 +146,7 @@ class Escapes:
             self._shares(_Escape(node, place, call, True, False), data)
 
     def entered(self, node: str, call: ModuleCall) -> None:
-        """Note a tensor that nothing in torch made, or an array that an operation was given."""
+        """Note a tensor that came from outside torch, or an array that an operation was given."""
         escape = self._last_in(call)
         if escape := (escape if escape and (escape.bulk or escape.floating) else self._last_bulk):
             self._lose(escape, node)

@@ -7,8 +7,11 @@ runs once more for each such argument, with other contents, and the tensors that
 from collections.abc import Callable
 from typing import Any
 
+from sphinx_modelgraph.tracing.recording.containers import map_items
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.foreign import ForeignValue
+from sphinx_modelgraph.tracing.recording.runs import ModelRun
+from sphinx_modelgraph.tracing.subjects.state import Snapshot
 
 #: Runs the model with this value for the argument under this key. None means that it refused.
 Rerun = Callable[[str, Any], GraphDraft | None]
@@ -32,6 +35,22 @@ def link_foreign_inputs(draft: GraphDraft, rerun: Rerun) -> None:
             node = draft.add_foreign_input(item, unexplained)
             if len(unexplained) > 1 or sum(nodes is None for nodes in fed) > 1:
                 draft.remark("untested", item.key, node)
+
+
+def swap_argument(run: ModelRun, snapshot: Snapshot, key: str, new: Any) -> None:
+    """Give `run` the value `new` for the array, image or text that it has under `key`."""
+    for item in run.foreign_inputs():
+        if item.key == key:
+            if not isinstance(item.value, str):  # The model's own settings may hold the same word.
+                snapshot.swap(item.value, new)
+            run.args, run.kwargs = _swapped((run.args, run.kwargs), item.value, new)
+
+
+def _swapped(value: Any, old: Any, new: Any) -> Any:
+    if value is old:
+        return new
+    inner = map_items(value, "", lambda _, item: _swapped(item, old, new))
+    return value if inner is None else inner
 
 
 def _fed_by(item: ForeignValue, draft: GraphDraft, rerun: Rerun) -> list[str] | None:

@@ -1,4 +1,8 @@
-"""Which node's data each tensor holds, through views and in-place writes."""
+"""Keeps track of which nodes produced the data in each tensor, which is where edges come from.
+
+After `y = x[0]` and `y += b`, the tensor `x` holds data from the addition as well as from its own
+maker. So the ledger follows memory, and not tensor objects.
+"""
 
 import weakref
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Which writes to one storage still show in a given part of it."""
+"""Tells which in-place writes to one storage a reader of a part of it depends on.
+
+After `out[0] = a` and `out[1] = b`, a reader of `out[1]` depends on `b` and not on `a`.
+"""
 
 import math
 import weakref

@@ -33,6 +33,7 @@ def reached_from(graph, name):
         (np.array([0, 1]), lambda a: torch.eye(4)[a], "ndarray", (2,)),
         ([ARRAY, ARRAY], lambda a: torch.tensor(np.stack(a)), "list[ndarray]", (2, 3, 4)),
         (["abcd", "efgh"], letters, "list[str]", (2,)),
+        (["red", "fish"], lambda s: torch.tensor([[WORDS[w]] * 4 for w in s]), "list[str]", (2,)),
         ("red fish", lambda s: torch.tensor([[WORDS[w]] * 4 for w in s.split()]), "str", ()),
         (Image.new("RGBA", (5, 6)), lambda i: torch.tensor(np.array(i)) / 255, "Image", (6, 5, 4)),
     ],
