@@ -96,7 +96,7 @@ def _measure(name: str, arguments: argparse.Namespace) -> list[float]:
     """Print a line for each model and one for the library. Returns the costs of working out."""
     library, drawn, counted, costs = LIBRARIES[name], 0, 0, []
     targets = [t for t in library.targets() if any(fnmatchcase(t, g) for g in arguments.only)]
-    for number, target in enumerate(targets[:: arguments.every]):
+    for number, target in enumerate(targets[arguments.start :: arguments.every]):
         with suppress(ModelGraphError):
             Resolver().resolve(Name(target.partition("(")[0]))  # Imports are not timed.
         verdict = _in_fork(target, {"values": library.values})
@@ -121,6 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", help=f"default: {' '.join(LIBRARIES)}")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth model")
+    parser.add_argument("--start", type=int, default=0, help="the first model to take, from 0")
     parser.add_argument("--only", nargs="+", default=["*"], help="globs on the targets to take")
     parser.add_argument("--cost", type=int, default=5, help="time every Nth model; 0 for none")
     arguments = parser.parse_args()

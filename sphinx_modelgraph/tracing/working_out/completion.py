@@ -1,6 +1,7 @@
 """Tracing a model whose call or input may be incomplete, and recording what was worked out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from sphinx_modelgraph.errors import NotAModelError, RequestError, TraceError
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.request import TraceRequest, check_axes, parse_inputs, read_values
+from sphinx_modelgraph.request import Inputs, TraceRequest, check_axes, parse_inputs, read_values
 from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
@@ -132,8 +133,7 @@ class _Completion:
             for inputs in islice(search, _MOST_TRACES):
                 self._check_dims(inputs.axis_sizes({}))
                 try:
-                    graph = self._tracer.trace(inputs, self._sizes)
-                    return _stating(graph, "input", as_typed(inputs))
+                    return self._without_idle_inputs(inputs)
                 except TraceError as error:
                     errors.append((inputs, error))
         account = search.account()
@@ -144,6 +144,17 @@ class _Completion:
             "Add its shape, such as ':input: B,3,224,224' (--input on the command line), or give "
             "the model an `example_input_array`."
         ) from (errors[0][1].__cause__ if errors else None)
+
+    def _without_idle_inputs(self, inputs: Inputs) -> Graph:
+        """An optional input that the model ignores would suggest a part that it does not have."""
+        graph = self._tracer.trace(inputs, self._sizes)
+        read = {edge.source for edge in graph.edges}
+        idle = {node.name for node in graph.nodes if node.kind == "input" and node.id not in read}
+        kept = Inputs(inputs.args, {k: v for k, v in inputs.kwargs.items() if k not in idle})
+        if kept != inputs and kept.tensors():
+            with suppress(TraceError):
+                graph, inputs = self._tracer.trace(kept, self._sizes), kept
+        return _stating(graph, "input", as_typed(inputs))
 
     def _check_dims(self, named: Mapping[str, int]) -> None:
         """With `values`, sizes may be inherited, and be meant for other models."""

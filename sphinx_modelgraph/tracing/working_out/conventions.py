@@ -176,6 +176,7 @@ INPUTS = (
         "pixel_values|hidden_states", ("float[64,patch]",), main=True, beside="(image_)?grid_thw"
     ),
     Input("(image_)?grid_thw", ("int64[1,3](4, 5)",)),
+    Input(r"(pixel|image)_position_ids", ("int64[B,T,2]",)),
     Input("merge_sizes", ("int64[1](1, 2)",)),
     Input("bbox|boxes", ("int64[B,T,4]", "float[B,T,4]")),
     Input("(decoder_|qformer_)?input_ids", (TOKENS, "int64[B,T,channels]"), main=True),
