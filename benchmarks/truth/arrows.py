@@ -105,7 +105,7 @@ def _check_taps(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
     if box.form != "card" or reading.copies(box.frame) > 1:
         return
-    members = reading.members(index, box.title[0].text)
+    members = reading.members(index, reading.kinds(index)[0])
     if box.repeat > 1 and len(box.title) == 1 and len(members) == box.repeat:
         held = reading.held[index]
         exits = [
@@ -235,6 +235,8 @@ def _check_torch_layers(reading: PanelReading) -> None:
         module = evidence.module_of(call)
         is_leaf = all(evidence.nodes[op].call_id == call for op in evidence.ops_of[call])
         is_subject = all(evidence.nodes[op].call_id == call for op in reading.owner)
+        # A frame with its name shows that it was opened on request.
+        is_subject |= any(frame.title == module.type for frame in reading.panel.frames)
         if call and is_leaf and module.symbol.startswith("torch.nn.modules") and not is_subject:
             why = f"the {module.type} {module.path} is in {len(found)} boxes"
             reading.expect(len(found) == 1, "layer", None, why)

@@ -29,7 +29,7 @@ def check_boxes(reading: PanelReading) -> None:
 
 
 def _stated_shape(text: str) -> str:
-    found = SHAPE.match(text.rpartition(": ")[2])
+    found = SHAPE.match(re.sub(r"^.*: |^\d+ of ", "", text))
     is_shape = found and re.search(r"\d|×|^scalar$|^[A-Z]$", found[0])
     return (
         found[0] if is_shape and not re.fullmatch(r"(b?float|u?int|complex)\d+", found[0]) else ""
@@ -58,7 +58,7 @@ def _check_shapes(reading: PanelReading, index: int) -> None:
     # A stack states the shape after its last member, and any other repeat that of each member.
     is_for_all = "parallel" in reading.words(index) or box.repeat == 1 < reading.copies(box.frame)
     if shape and is_for_all and box.form == "card" and not (box.has_inside and box.title[1:]):
-        for member in reading.members(index, box.title[-1].text):
+        for member in reading.members(index, reading.kinds(index)[-1]):
             holds = any(has_shape(r, shape) for r in evidence.results(evidence.ops_of[member]))
             reading.expect(holds, "shape", index, f"{member} gives no {shape}")
 
@@ -67,7 +67,9 @@ def _check_unchanged(reading: PanelReading, index: int) -> None:
     """A card that states no shape says that it gives the one that the box before it states."""
     before = [reading.boxes[source] for source in reading.incoming[index] if source < index]
     shape = next((_stated_shape(box.results[0]) for box in before if box.results), "")
-    if shape and reading.boxes[index].form == "card":
+    frames = (reading.panel.frames[each] for each in reading.frames(reading.boxes[index].frame))
+    # Experts that ran as one batch have no shapes of their own.
+    if shape and reading.boxes[index].form == "card" and not any(f.is_parallel for f in frames):
         holds = any(has_shape(r, shape) for r in reading.evidence.leaving(reading.ops(index)))
         reading.expect(holds, "shape", index, f"it states no shape, but gives no {shape}")
 
@@ -75,8 +77,8 @@ def _check_unchanged(reading: PanelReading, index: int) -> None:
 def _check_counts(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
     times = box.repeat * reading.times(index)
-    for name in box.title:
-        kind, _, inner = name.text.partition(" ×")
+    for name, text in zip(box.title, reading.kinds(index), strict=True):
+        kind, _, inner = text.partition(" ×")
         if kind not in evidence.classes or not name.symbol.endswith(kind):
             continue
         count, stated = len(reading.members(index, kind)), times * int(inner or 1)
@@ -88,7 +90,7 @@ def _check_counts(reading: PanelReading, index: int) -> None:
             holds = 0 < count <= stated or (count > stated and len(box.title) > 1)
         elif " of every " in "".join(box.remarks[:1]):
             # The pattern may stop part of the way through.
-            holds = abs(count - stated) < int(box.remarks[0].split()[1]) * box.repeat
+            holds = abs(count - stated) < int(re.search(r"\d+", box.remarks[0])[0]) * box.repeat
         else:
             # A title of several names says that each of them is in every repeat.
             holds = count == stated if len(box.title) == 1 else count >= stated
@@ -126,7 +128,9 @@ def _check_frame(reading: PanelReading, index: int) -> None:
 
 def _check_settings(reading: PanelReading, index: int) -> None:
     box, evidence = reading.boxes[index], reading.evidence
-    layers = [[*map(evidence.module_of, reading.members(index, name.text))] for name in box.title]
+    layers = [
+        [*map(evidence.module_of, reading.members(index, kind))] for kind in reading.kinds(index)
+    ]
     for phrase, holds in layer_settings(box.settings, layers):
         reading.expect(holds, "setting", index, f"not all its layers have {phrase}")
     ops = reading.ops(index)

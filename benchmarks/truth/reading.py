@@ -42,6 +42,17 @@ class PanelReading:
             self._calls[index] = self.evidence.calls_in(self.held[index], self.hidden)
         return self._calls[index]
 
+    def kinds(self, index: int) -> list[str]:
+        """The names in a box's title. "BN" is short for the class that it links to."""
+        title = self.boxes[index].title
+        linked = [name.symbol.rpartition(":")[2] for name in title]
+        return [
+            kind
+            if name.symbol.startswith("torch.nn.modules") and title[1:] and name.text.isalnum()
+            else name.text
+            for name, kind in zip(title, linked, strict=True)
+        ]
+
     def members(self, index: int, name: str) -> list[str]:
         """The calls of the class `name` that a box is about."""
         stated = self.boxes[index].repeat * self.times(index)

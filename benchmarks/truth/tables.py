@@ -89,7 +89,7 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
         if repeat and own and " · " not in row["Type"]:
             report.expect(int(repeat[1]) <= len(own), "count", where, f"{len(own)} are named")
     for row in rows:
-        if shape := SHAPE.match(row.get("Output shape", "")):
+        if shape := SHAPE.match(re.sub(r"^\d+ of ", "", row.get("Output shape", ""))):
             holds = any(has_shape(result, shape[0]) for result in evidence.results(ops))
             is_shape = "×" in shape[0]
             report.expect(holds or not is_shape, "shape", where, f"none of it gives {shape[0]}")

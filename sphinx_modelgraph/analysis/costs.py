@@ -27,7 +27,7 @@ class Costs:
         self._hidden = plumbing.reasons
         self._of_op: dict[int, list[Weight]] = {}
         for op in flow.steps:
-            if flow.nodes[op].form == "module":
+            if flow.nodes[op].form == "module" or op in flow.packed:
                 self._of_op[op] = flow.weights_used(op)
             elif stored := plumbing.stored[op]:
                 names = (flow.nodes[index].name for index in stored)

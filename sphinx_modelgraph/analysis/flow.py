@@ -83,7 +83,25 @@ class Flow:
         if node.form == "module":
             return self._held.get(node.module, [])
         names = (self.nodes[stored].name for stored in self.stored[index])
-        return [self.weights[name] for name in names if name in self.weights]
+        read = [self.weights[name] for name in names if name in self.weights]
+        return read + self.packed[index] if index in self.packed else read
+
+    @cached_property
+    def packed(self) -> dict[int, list[Weight]]:
+        """Quantized weights, which have no node, at the main operation of their layer's calls."""
+        unlisted = {name for module in self.graph.modules for name in module.unlisted}
+        if not unlisted:
+            return {}
+        unlisted -= {node.name for node in self.nodes if node.kind == "parameter"}
+        calls: dict[str, list[int]] = defaultdict(list)
+        for op in self.steps:
+            calls[self.nodes[op].call_id].append(op)
+        found = {}
+        for ops in calls.values():
+            module = self.modules.get(self.nodes[ops[0]].module)
+            if own := [w for w in module.weights if w.name in unlisted] if module else []:
+                found[next((op for op in ops if self.nodes[op].flops != 0), ops[0])] = own
+        return found
 
     def weights_under(self, module: Module) -> list[Weight]:
         """The parameters of a module and all below it, a shared one once."""

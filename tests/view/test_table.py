@@ -190,3 +190,10 @@ def test_csv_keeps_text_that_a_spreadsheet_would_evaluate_as_text(start):
     printed = variants_table({text: stored("resnet50")}, "csv")
     name, parameters, *_ = list(csv.reader(io.StringIO(printed)))[1]
     assert (name, parameters) == (f"'{text}" if start.strip() else " 1+1", "25557032")
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_quantized_weights_count_in_their_layers():
+    model = nn.Sequential(nn.Linear(16, 32), nn.Dropout(), nn.Linear(32, 4)).eval()
+    table = rows(trace(torch.ao.quantization.quantize_dynamic(model), input="2,16"))
+    assert [row["Parameters"] for row in table] == ["544", "132", "676"]
