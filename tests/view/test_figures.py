@@ -7,7 +7,7 @@ from torch import nn
 
 from benchmarks.zoo.local import LoopedCell, UNet
 from sphinx_modelgraph import ModelGraphError, ModelGraphWarning, trace
-from sphinx_modelgraph.draw import make_figure
+from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.request import make_view, parse_options
 from tests.models import Function, Residual, Stages, Tied
 
@@ -15,7 +15,7 @@ IMAGE = "B,3,16,16"
 
 
 def figure(model, input=IMAGE, tracer="eager", **view):
-    return make_figure(
+    return build_figure(
         trace(model, input=input, tracer=tracer).graph, make_view(parse_options(view))
     )
 
@@ -205,7 +205,7 @@ def test_a_wrong_focus_suggests_a_path():
 @pytest.mark.parametrize("tracer", ["eager", "fx", "autograd"])
 def test_depth_all_holds_every_node_in_clusters(tracer):
     graph = trace(Stages, input="1,3,16,16", tracer=tracer).graph
-    (panel,) = make_figure(graph, make_view({"depth": "all"})).panels
+    (panel,) = build_figure(graph, make_view({"depth": "all"})).panels
     assert sorted(n for b in panel.boxes for n in b.nodes) == sorted(n.id for n in graph.nodes)
     assert ("Residual", "late.3") in [cluster[:2] for cluster in panel.frames]
 
@@ -224,8 +224,8 @@ def test_autograd_keeps_its_colours_in_the_overview():
 def test_past_the_node_limit_depth_all_is_refused_and_the_default_is_the_overview():
     graph = trace(nn.Sequential(*[nn.Tanh()] * 2100), input="2,4", tracer="fx").graph
     with pytest.raises(ModelGraphError, match=r"past the limit of 2,000\. Draw less"):
-        make_figure(graph, make_view({"depth": "all"}))
-    drawn = make_figure(graph, make_view())
+        build_figure(graph, make_view({"depth": "all"}))
+    drawn = build_figure(graph, make_view())
     assert titles(drawn.panels[0])[1] == "Tanh ×2100"
     assert "so this is the overview" in drawn.notes[0]
 

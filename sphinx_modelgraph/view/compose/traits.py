@@ -36,6 +36,8 @@ def is_wrapper(block: Item) -> bool:
     layers = sum(part.family != "junction" for part in block.parts)
     # A post-norm transformer's "output" module is a projection, the residual sum and a norm.
     is_post_norm = layers == 2 and [p.family for p in block.parts[1:]] == ["junction", "norm"]
+    if len(block.parts) <= 3 and any(p.mechanism and p.mechanism.is_telling for p in block.parts):
+        return True
     return layers == 1 or is_post_norm or (is_wrapping(block) and _mechanisms(block) == 1)
 
 

@@ -18,12 +18,23 @@ def mark_mechanisms(tree: ScopeTree, mechanisms: Iterable[Mechanism], keeps_modu
         if outer is None:
             continue
         scope: Scope | None = None
-        if tree.fills(outer, mechanism.ops) and not outer.is_group:
+        if _is_all_of(mechanism, outer, tree) and not outer.is_group:
             scope = outer
         elif not keeps_modules or _is_loose(mechanism, outer, tree):
             scope = tree.enclose(mechanism.ops, mechanism.title)
         if scope and not scope.mechanism:
             scope.mechanism = mechanism
+
+
+def _is_all_of(mechanism: Mechanism, scope: Scope, tree: ScopeTree) -> bool:
+    """Whether a scope does nothing else, but make what needs no input, as a table of biases."""
+    if tree.fills(scope, mechanism.ops):
+        return True
+    is_small = len(scope.ops) < 3 * len(mechanism.ops) and mechanism.is_telling
+    from_weights = (op for op in scope.ops if not tree.has_input(op)) if is_small else ()
+    return (
+        scope.is_call and not scope.mechanism and tree.fills(scope, {*mechanism.ops, *from_weights})
+    )
 
 
 def _is_loose(mechanism: Mechanism, outer: Scope, tree: ScopeTree) -> bool:

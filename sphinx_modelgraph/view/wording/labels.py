@@ -118,9 +118,7 @@ class Labeller:
         return Box("pill", item.kind, (Name(item.path),), kind, len(results), results=(text,))
 
     def _card(self, item: Item) -> Box:
-        where = (
-            (f"only {where_text(item.presence).removeprefix('only ')}",) if item.presence else ()
-        )
+        where = (where_text(item.presence),) if item.presence else ()
         if item.kind == "op" and item.family == "junction" and not self._rows(item):
             return self._junction(item, where)
         if item.kind == "op" and plain_name(self.flow.nodes[item.ops[0]].op) in _SPLITS:

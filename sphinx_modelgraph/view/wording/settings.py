@@ -76,6 +76,10 @@ def _own_settings(item: Item, operands: Operands) -> Settings:
         return Settings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
     if item.kind == "op":
         return Settings(operands.operation(item.ops[0])[1])
+    inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]
+    if item.is_block and len(inner) == 1 and inner[0].family == item.family:
+        # A block of attention that does a little more than its mechanism has its settings too.
+        return _own_settings(inner[0], operands)
     if item.scope is None or (item.is_block and item.family != "attention"):
         return Settings()
     module = item.scope.module
