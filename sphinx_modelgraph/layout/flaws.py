@@ -16,7 +16,7 @@ _NEAR, _LONG = 3, 14
 def flaws_of(panel: PlacedPanel) -> Counter[str]:
     """How many arrows or pairs of things have each flaw.
 
-    Two arrows are "merged" if they share a stretch but neither their source nor their target.
+    Two arrows are "merged" if they share a stretch, and so suggest an arrow that is not there.
     """
     boxes = [box.rect for box in panel.boxes]
     labels = [route.label for route in panel.routes if route.label]
@@ -31,10 +31,11 @@ def flaws_of(panel: PlacedPanel) -> Counter[str]:
         found["through a box"] += any(_enters(s, rect, 1) for s in segments for rect in boxes)
         found["along a border"] += any(_shared(s, b) > _LONG for s in segments for b in borders)
         found["slanted"] += any(a.x != b.x and a.y != b.y for a, b in segments)
+    ends = {(route.source, route.target) for route in panel.routes}
     for one, other in combinations(panel.routes, 2):
         pairs = [(a, b) for a in _segments(one) for b in _segments(other)]
         found["crossing"] += any(_cross(a, b) for a, b in pairs)
-        if one.source != other.source and one.target != other.target:
+        if not ends.issuperset([(one.source, other.target), (other.source, one.target)]):
             found["merged"] += any(_shared(a, b) > 0 for a, b in pairs)
     found["overlap"] += sum(_overlap(a, b) for a, b in combinations([*boxes, *texts], 2))
     found["overlap"] += sum(

@@ -11,16 +11,16 @@ from heapq import heapify, heappop, heappush
 from itertools import pairwise
 from math import prod
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.layout.cards import Card
 from sphinx_modelgraph.layout.diagram import Diagram
 from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.slope import sloped
-from sphinx_modelgraph.layout.spine import draw_plan
-from sphinx_modelgraph.layout.spine.arrivals import Plan
-from sphinx_modelgraph.layout.spine.chains import Chain, Chains, longest_chains
+from sphinx_modelgraph.layout.spine import draw_columns
+from sphinx_modelgraph.layout.spine.chains import Chain, longest_chains
 from sphinx_modelgraph.layout.spine.rows import Rows, with_label_rows
-from sphinx_modelgraph.layout.spine.sizes import Sizes
-from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, order_columns
+from sphinx_modelgraph.layout.streams import arrange_streams, stream_sizes
 from sphinx_modelgraph.view.figure import Arrow, Panel
 
 # No page holds a U of more boxes, and the search for level skips is not linear.
@@ -28,31 +28,39 @@ _MOST_BOXES = 120
 
 
 def has_levels(panel: Panel) -> bool:
-    """Whether resolution falls and rises in a panel, with skips at two resolutions or more."""
-    return _find_u(panel) is not None
+    """Whether a panel's resolutions call for a row each: it is a U, or it has streams."""
+    if not _could_have_levels(panel):
+        return False
+    network = Network(panel)
+    return bool(stream_sizes(network)) or _U(network).is_bridged
 
 
 def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram | None:
-    """The panel as a U. None if it is not one, or if its frames cannot be drawn around one."""
-    if (shape := _find_u(panel)) is None:
+    """The panel with a row for each resolution. None if that does not suit it or its frames."""
+    if not _could_have_levels(panel):
+        return None
+    network = Network(panel)
+    if streams := arrange_streams(panel, network, cards, width):
+        return streams
+    if not (shape := _U(network)).is_bridged:
         return None
     columns = shape.columns()
     rows = _Leveller(shape, columns).rows()
-    skips = _level_arrows(shape.network, columns, rows)
-    network = shape.network.downwards(rows, skips)
+    network = network.downwards(rows, _level_arrows(network, columns, rows))
     spaced = with_label_rows(network, rows, set())
     chains = _merged(network, columns, spaced, shape.bottom)
-    if not all(_keeps_frames(network, chain, spaced) for chain in chains):
-        return None
-    try:
-        tracks = order_columns(network, chains, spaced)
-        plan = Plan(network, Chains(chains), spaced, tracks)
-        diagram = draw_plan(plan, Sizes(panel, network, cards), width, "levels")
-    except NoPlaceError:
-        return None
+    # A U runs from left to right as it is, so it is never turned.
+    diagram = draw_columns(replace(panel, direction="TB"), network, chains, spaced, cards, width)
     # The other styles are chosen to save room, and a slope takes some.
+    if diagram and panel.style == "roomy":
+        return sloped(diagram, shape.falling, shape.rising, width)
+    return diagram
+
+
+def _could_have_levels(panel: Panel) -> bool:
+    sizes = {box.resolution for box in panel.boxes if box.resolution}
     return (
-        sloped(diagram, shape.falling, shape.rising, width) if panel.style == "roomy" else diagram
+        len(sizes) > 1 and len(panel.boxes) <= _MOST_BOXES and len(panel.arrows) > len(panel.boxes)
     )
 
 
@@ -72,6 +80,7 @@ class _U:
         #: The resolutions at which skips reach the rising side.
         self.skipped: set[int] = set()
         self._cut(path)
+        self.is_bridged = len(self.skipped) > 1
 
     def _cut(self, path: list[int]) -> None:
         """Turn in the valley that the most skips bridge, halfway along its floor."""
@@ -133,14 +142,6 @@ class _U:
         stacked = [box for fork in self.rising[::-1] for box in heads.get(fork, ())]
         columns = [self.falling, *between, self.bottom, self.rising[::-1], stacked, *after]
         return [column for column in columns if column]
-
-
-def _find_u(panel: Panel) -> _U | None:
-    sizes = {box.resolution for box in panel.boxes if box.resolution}
-    if len(sizes) < 3 or len(panel.boxes) > _MOST_BOXES:
-        return None
-    shape = _U(Network(panel))
-    return shape if len(shape.skipped) > 1 else None
 
 
 class _Leveller:
@@ -266,13 +267,3 @@ def _merged(
             chains.append(Chain(list(boxes), is_centred=boxes == bottom))
         is_open = is_lone
     return chains
-
-
-def _keeps_frames(network: Network, chain: Chain, rows: Rows) -> bool:
-    """Whether no box of a chain stands within the rows of a frame around another, yet outside."""
-    frames = {frame for box in chain.boxes for frame in network.around[box]}
-    return all(
-        frame in network.around[box] or rows.of_box[box] not in rows.of_frame[frame]
-        for frame in frames
-        for box in chain.boxes
-    )

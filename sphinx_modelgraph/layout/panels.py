@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from sphinx_modelgraph.layout.cards import Card, card_of, width_of
 from sphinx_modelgraph.layout.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.levels import arrange_levels
-from sphinx_modelgraph.layout.strips import wrap_strip
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
 from sphinx_modelgraph.layout.spine import arrange_spine
+from sphinx_modelgraph.layout.strips import wrap_strip
 from sphinx_modelgraph.layout.text import (
     LINE_HEIGHT,
     heading_of,
@@ -89,8 +89,7 @@ def widened(panel: PlacedPanel, width: float) -> PlacedPanel:
 
 def _arranged(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     """The arrangement that suits the panel's graph, or another if only that keeps the width."""
-    # A U runs from left to right as it is.
-    levels = arrange_levels(replace(panel, direction="TB"), cards, width)
+    levels = arrange_levels(panel, cards, width)
     if levels and levels.bounds().width <= width:
         return levels
     spine = arrange_spine(panel, cards, width)

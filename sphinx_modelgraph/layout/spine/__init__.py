@@ -20,11 +20,11 @@ from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.spine.across import Across, place_across
 from sphinx_modelgraph.layout.spine.along import Sketch, place_along
 from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan, choose_arrivals
-from sphinx_modelgraph.layout.spine.chains import Chains, find_chains
-from sphinx_modelgraph.layout.spine.rows import assign_rows
+from sphinx_modelgraph.layout.spine.chains import Chain, Chains, find_chains
+from sphinx_modelgraph.layout.spine.rows import Rows, assign_rows
 from sphinx_modelgraph.layout.spine.sizes import Sizes
 from sphinx_modelgraph.layout.spine.titles import free_heading, set_headings
-from sphinx_modelgraph.layout.spine.tracks import order_tracks
+from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, order_columns, order_tracks
 from sphinx_modelgraph.layout.spine.wires import make_wires
 from sphinx_modelgraph.view.figure import Panel
 
@@ -47,9 +47,20 @@ def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     return place_along(sketch, "spine")
 
 
-def draw_plan(plan: Plan, sizes: Sizes, width: float, name: str) -> Diagram:
-    """The diagram of a plan that another arrangement has made."""
-    return place_along(_sketch(plan, sizes, width), name)
+def draw_columns(
+    panel: Panel,
+    network: Network,
+    chains: list[Chain],
+    rows: Rows,
+    cards: Sequence[Card],
+    width: float,
+) -> Diagram | None:
+    """The diagram of chains in a given order and rows; None if the frames cannot be drawn so."""
+    try:
+        plan = Plan(network, Chains(chains), rows, order_columns(network, chains, rows))
+        return place_along(_sketch(plan, Sizes(panel, network, cards), width), "levels")
+    except NoPlaceError:
+        return None
 
 
 def _plan(network: Network, chains: Chains, stagger: bool) -> Plan:

@@ -70,6 +70,27 @@ class Plan:
         }
 
     @cached_property
+    def exchanges(self) -> dict[int, int]:
+        """Arrows by which each of some boxes feeds each of those in the next row, all alike.
+
+        One bar carries them all. The value tells one such set from another.
+        """
+        network, found = self.network, {}
+        for box in network.order:
+            sources = network.sources(box)
+            targets = network.targets(sources[0]) if sources[1:] else []
+            if len(targets) < 2 or box != min(targets):
+                continue
+            arrows = {a for target in targets for a in network.incoming[target]}
+            arrows.update(a for source in sources for a in network.outgoing[source])
+            row = self.rows.of_box[box]
+            is_complete = {network.arrows[a][:2] for a in arrows} == {*product(sources, targets)}
+            is_even = all(self.ends(arrow) == (row - 1, row) for arrow in arrows)
+            if is_complete and is_even and len({*map(network.look, arrows)}) == 1:
+                found.update(dict.fromkeys(arrows, box))
+        return found
+
+    @cached_property
     def labels(self) -> dict[int, tuple[Track, int]]:
         """The track and the row of each arrow's label. Arrows on one trunk share a label."""
         places: dict[tuple[Track, int], int] = {}
@@ -127,7 +148,7 @@ class _Claims:
         box, own = plan.network.boxes[target], tracks.of_box[target]
         track = tracks.of_box[source] if end == start + 1 else tracks.of_arrow[arrow]
         side = LEFT if track.key < own.key else RIGHT
-        if track is own or tracks.of_arrow.get(arrow) is own:
+        if track is own or tracks.of_arrow.get(arrow) is own or arrow in plan.exchanges:
             return Arrival("centre", track, side)
         keys = self.branches.get(target)
         is_upright = self.sizes.is_turned and box.form == "card"

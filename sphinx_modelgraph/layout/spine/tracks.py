@@ -59,6 +59,11 @@ def order_tracks(network: Network, chains: list[Chain], rows: Rows) -> Tracks:
 
 def order_columns(network: Network, chains: list[Chain], rows: Rows) -> Tracks:
     """The same for chains that must stand in the given order. Raises `NoPlaceError`."""
+    for chain in chains:
+        for frame in {frame for box in chain.boxes for frame in network.around[box]}:
+            outside = (box for box in chain.boxes if frame not in network.around[box])
+            if any(rows.of_box[box] in rows.of_frame[frame] for box in outside):
+                raise NoPlaceError
     return _Board(network, rows, keeps_order=True).filled(chains)
 
 

@@ -89,8 +89,9 @@ def make_wires(
         if wire.middle != wire.end and start >= end:
             wire.last = bar(number, end - 1, ("up", wire.middle), set(), {wire.middle, wire.end})
         elif wire.middle != wire.end:
-            merges = arrivals[number].way == "centre" and leaving[source] == 1
-            owner = ("into", target) if merges else wire.middle
+            is_lone = arrivals[number].way == "centre" and leaving[source] == 1
+            merges = is_lone or number in plan.exchanges
+            owner = ("into", plan.exchanges.get(number, target)) if merges else wire.middle
             wire.last = bar(number, end - 1, owner, {wire.middle}, {wire.end})
     return wires
 

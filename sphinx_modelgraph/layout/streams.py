@@ -1,0 +1,57 @@
+"""Streams: several resolutions run side by side and exchange their results, as in HRNet.
+
+Each resolution is a row, the highest on top, and the rows wrap to the page together.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import prod
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.layout.cards import Card
+from sphinx_modelgraph.layout.diagram import Diagram
+from sphinx_modelgraph.layout.network import Network
+from sphinx_modelgraph.layout.spine import draw_columns
+from sphinx_modelgraph.layout.spine.chains import Chain, Chains
+from sphinx_modelgraph.layout.spine.rows import assign_rows
+from sphinx_modelgraph.layout.strips import wrap_strip
+from sphinx_modelgraph.view.figure import Panel
+
+
+def stream_sizes(network: Network) -> list[int]:
+    """The resolutions that feed one another both ways in one step, the highest first."""
+    size = [prod(box.resolution) if box.resolution else 0 for box in network.boxes]
+    found: set[int] = set()
+    for box in network.order:
+        sources = network.sources(box)
+        for other in (s for s in sources if size[box] and size[s] not in (0, size[box])):
+            partners = (t for s in sources if size[s] == size[box] for t in network.targets(s))
+            if any(size[t] == size[other] and other in network.sources(t) for t in partners):
+                found |= {size[box], size[other]}
+    return sorted(found, reverse=True)
+
+
+def arrange_streams(
+    panel: Panel, network: Network, cards: Sequence[Card], width: float
+) -> Diagram | None:
+    """The panel with a row for each resolution; None if it has no streams."""
+    if not (sizes := stream_sizes(network)):
+        return None
+    stream: dict[int, int] = {}
+    for box in network.order:
+        size = prod(network.boxes[box].resolution)
+        # A stem is on the first stream, and a head stays on that of its source.
+        inherited = max((stream[source] for source in network.sources(box)), default=0)
+        stream[box] = sizes.index(size) if size in sizes else inherited
+    rows = assign_rows(network, Chains([Chain(network.order)]), stagger=False)
+    # Boxes of one stream that run side by side get a line each.
+    lines: dict[tuple[int, int], list[int]] = defaultdict(list)
+    taken: dict[tuple[int, int], int] = defaultdict(int)
+    for box in sorted(network.order, key=rows.of_box.__getitem__):
+        place = stream[box], rows.of_box[box]
+        lines[stream[box], taken[place]].append(box)
+        taken[place] += 1
+    chains = [Chain(lines[line]) for line in sorted(lines)]
+    strip = draw_columns(replace(panel, direction="LR"), network, chains, rows, cards, width)
+    return strip and replace(wrap_strip(strip, width), arrangement="levels")
