@@ -129,14 +129,20 @@ def _settled_together(probes: _Probes, weightless: bool) -> bool:
             return False
         confusable = len(set(base)) < len(base) or (len(base) > 1 and not weightless)
         doubt = confusable or any(_is_doubtful(base, *size) for size in probes.changing_sizes())
-        return not doubt or decides(multiples)
+        return not doubt or (decides(multiples) and not _has_far_fetched_label(probes))
     if not decides(multiples):
         return False
     # The model insists on multiples, as a U-Net does. The axes that it does not divide may be free.
     products = [_product(base, *size) for size in probes.changing_sizes()]
     divided = {p.axes[0] for p in products if p and len(p.axes) == 1 and p.factor < 1}
     mixed = tuple(2 * size if n in divided else uneven[n] for n, size in enumerate(base))
-    return decides(mixed)
+    return decides(mixed) and not _has_far_fetched_label(probes)
+
+
+def _has_far_fetched_label(probes: _Probes) -> bool:
+    """Whether a label such as T·T/64 came up, which can fit a size that follows another axis."""
+    products = [_product(probes.base, *size) for size in probes.changing_sizes()]
+    return any(p and p.factor < 1 and len(set(p.axes)) < len(p.axes) for p in products)
 
 
 def _uneven(base: _Point, least: int) -> _Point:

@@ -28,6 +28,7 @@ from tests.tracing.graphs import Layers, labels, traced
         (lambda m, x, y: x.new_zeros(max(len(x), len(y))), "S,4; T,4", "16"),
         (lambda m, x: m.a(x.view(-1, 4, 4).view(len(x), 4, 4)), "B,T", "B×4×4"),
         (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 8)), "B,T", "B×16"),
+        (lambda m, x, y: x.new_zeros(len(x) + x.shape[1] // 8), "B,S; T", "4"),
         (lambda m, x: x[0, ::8], "B,T", "T/8"),
         (lambda m, x, y: y[::2], "B,8; T", "T/2"),
         (lambda m, x: nn.functional.pad(x[..., ::32], (0, 1)), "B,W", "B×8"),
