@@ -36,7 +36,8 @@ def find_mechanisms(flow: Flow, strict: bool = False) -> list[Mechanism]:
             for mechanism in recogniser.find(survey):
                 admit(survey, mechanism)
     # Of two with the same operations, the later one is the outer.
-    return sorted(survey.found[::-1], key=lambda found: (found.ops[0], -len(found.ops)))
+    survey.found.reverse()
+    return sorted(survey.found, key=lambda found: (found.ops[0], -len(found.ops)))
 
 
 @cache

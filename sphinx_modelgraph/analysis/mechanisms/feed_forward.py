@@ -57,7 +57,11 @@ def feed_forward_to(
                 ups.append(found)
                 sources = []
             mixes |= found.is_depthwise
-        elif not (role in _BETWEEN or survey.is_move(op)) or len(ops) > _MAX_OPS:
+        elif (
+            not (role in _BETWEEN or survey.is_move(op))
+            or len(ops) > _MAX_OPS
+            or (role in ("mean", "std") and survey.shape(op)[-1:] != (1,))
+        ):
             return None
         elif role == "activation":
             activations.add(survey.activation(op))

@@ -77,8 +77,13 @@ class Instruction(NamedTuple):
     elements: int = 1
 
 
-def evaluate(survey: Survey, source: Outlet, ops: list[int]) -> tuple[float, ...] | None:
-    """What `ops` make of SAMPLE, given as `source`. None unless they are plain arithmetic."""
+def evaluate(
+    survey: Survey, source: Outlet, ops: list[int], may_scale: bool = False
+) -> tuple[float, ...] | None:
+    """What `ops` make of SAMPLE, given as `source`. None unless they are plain arithmetic.
+
+    With `may_scale`, a learned factor counts as 1.
+    """
     numbers = {op: number for number, op in enumerate(ops, 1)}
     program = []
     for op in ops:
@@ -93,6 +98,8 @@ def evaluate(survey: Survey, source: Outlet, ops: list[int]) -> tuple[float, ...
                 operands.append((numbers[outlet[0]], outlet[1]))
             elif (constant := _constant(survey, outlet)) is not None:
                 operands.append(constant)
+            elif may_scale and name == "mul" and survey.origins[outlet[0]] is Origin.LEARNED:
+                operands.append(1.0)
             else:
                 return None
         elements = 1

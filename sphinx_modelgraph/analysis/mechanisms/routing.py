@@ -23,7 +23,9 @@ _ON_SCORES = words(
 _SELECTING = words("getitem index_select gather take_along_dim mul einsum matmul where masked_fill")
 _SUMMING = words("add sum mul index_add scatter_add stack cat")
 _MAX_STEPS = 24
-_MAX_ROUTER_STEPS = 10
+_MAX_ROUTER_STEPS = 12
+#: For each expert, the most operations that run before the choice is used.
+_MAX_BEFORE_EXPERTS = 40
 
 
 class Choice(NamedTuple):
@@ -97,6 +99,8 @@ def _follow(survey: Survey, choice: Choice) -> Routes | None:
     home = last = None
     while heap:
         op = heappop(heap)
+        if home is None and len(seen) > _MAX_BEFORE_EXPERTS * choice.scoring.outputs:
+            return None
         if op in seen or (home is not None and home not in survey.calls_around(op)):
             continue
         seen.add(op)

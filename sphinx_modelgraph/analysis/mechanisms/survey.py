@@ -41,6 +41,7 @@ class Survey:
         self._by_name: dict[str, list[int]] = defaultdict(list)
         for op, name in enumerate(self.names):
             self._by_name[name].append(op)
+        self.inputs = [op for op in self._by_name[""] if self.nodes[op].kind == "input"]
         self.found: list[Mechanism] = []
         #: For each operation, the mechanisms that hold it, the innermost first.
         self.holders: dict[int, list[Mechanism]] = {}
@@ -146,6 +147,16 @@ class Survey:
             for maker, _ in self.flow.operands[op]:
                 bits[op] |= bits[maker]
         return bits
+
+    @cached_property
+    def read_masks(self) -> set[int]:
+        """The nodes from which a mask was made whose pattern the tracer recorded."""
+        found: set[int] = set()
+        for op in reversed(range(len(self.nodes))):
+            is_read = "mask" in self.nodes[op].facts
+            if is_read or (op in found and not self.is_data(op)):
+                found.update(maker for _, (maker, _) in self.slots[op])
+        return found
 
     @cached_property
     def is_live(self) -> list[bool]:
@@ -280,6 +291,9 @@ class Survey:
         """The name of the activation of which an operation is part, or ""."""
         if layer := self.layer(op):
             return layer.title if layer.kind == "activation" else ""
+        module = self.flow.modules.get(self.nodes[op].module)
+        if module and module.symbol == "torch.nn.modules.activation:ReLU6":
+            return "ReLU6"  # It runs as a hardtanh.
         return vocabulary.ACTIVATIONS.get(self.names[op], "")
 
     def step_back(self, op: int) -> tuple[list[int], list[Outlet]]:

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Fact
+from sphinx_modelgraph.tracing.recording.large_constants import diagonals_of
 
 _FUSED = ("scaled_dot_product_attention", "multi_head_attention_forward")
 _MASKING = frozenset({*_FUSED, "add", "add_", "iadd", "masked_fill", "masked_fill_", "where"})
@@ -38,6 +39,14 @@ def mask_facts(
         for operand in operands[3:] if name in _FUSED else operands:
             if _may_be_mask(operand) and not is_hollow(operand):
                 facts = _pattern(operand, name in _FUSED) or facts
+    values = None
+    if operands and operands[0].is_meta:
+        # The first operation that reads such a buffer tells of it, since its results are hollow.
+        values = diagonals_of(operands[0])
+    elif name == "getitem" and operands and not is_hollow(operands[0]):
+        values = _stored_diagonals(operands[0], module)
+    if values is not None:
+        facts = facts or _of_diagonals(values)
     is_attending = name in _ATTENDING and operands and operands[0].dim() > 2
     if is_attending and (window := _declared_window(module)) is not None:
         facts["window"] = window
@@ -65,10 +74,19 @@ def _pattern(mask: Tensor, is_surely_mask: bool) -> dict[str, Fact]:
         return {"mask": "other"}
     if after > 1:
         return {"mask": "band", "keys": 2 * after - 1} if before == after else {"mask": "other"}
-    whole = _cut_from(mask)
-    if whole is not None and torch.equal(whole[: len(seen), : len(seen)], seen):
-        seen, before = whole, int(whole[-1].sum())
     return {"mask": "causal", "keys": before} if before < len(seen) else {"mask": "causal"}
+
+
+def _of_diagonals(values: Tensor) -> dict[str, Fact]:
+    """The pattern of a mask that has one value along each diagonal."""
+    middle = len(values) // 2
+    seen = values == values[middle]
+    before, after = int(seen[: middle + 1].sum()), int(seen[middle:].sum())
+    if len(values.unique()) != 2 or not seen[middle + 1 - before : middle + after].all():
+        return {}
+    if after > 1:
+        return {"mask": "band", "keys": 2 * after - 1} if before == after else {"mask": "other"}
+    return {"mask": "causal", "keys": before} if before <= middle else {"mask": "causal"}
 
 
 def _seen(mask: Tensor) -> Tensor:
@@ -80,10 +98,17 @@ def _seen(mask: Tensor) -> Tensor:
     return matrix > _BLOCKED
 
 
-def _cut_from(mask: Tensor) -> Tensor | None:
-    """The mask for the longest input, if this one is a corner of it."""
-    whole = mask._base
-    return _seen(whole) if whole is not None and _may_be_mask(whole) else None
+def _stored_diagonals(mask: Tensor, module: nn.Module) -> Tensor | None:
+    """The diagonals of a module's mask for the longest input, of which a run takes a corner."""
+    if not _may_be_mask(mask):
+        return None
+    held = (*module.buffers(recurse=False), *vars(module).values())
+    if not any(mask is each for each in held):
+        return None
+    matrix = mask[(0,) * (mask.dim() - 2)]
+    if not torch.equal(matrix[1:, 1:], matrix[:-1, :-1]):
+        return None
+    return torch.cat([matrix[1:, 0].flip(0), matrix[0]])
 
 
 def _declared_window(module: nn.Module) -> int | None:

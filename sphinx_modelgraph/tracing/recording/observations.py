@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Fact
+from sphinx_modelgraph.tracing.recording.large_constants import holds_waves
 from sphinx_modelgraph.tracing.recording.masks import mask_facts
 
 _SUMS = ("add", "add_", "iadd")
@@ -25,8 +26,10 @@ def _is_sinusoidal(table: Tensor, is_hollow: Callable[[Tensor], bool]) -> bool:
     """Whether the rows of a table differ, and each holds the sines and cosines of some angles."""
     if table.requires_grad or table.is_nested or table.layout is not torch.strided:
         return False
-    if table.dim() not in (2, 3) or not table.is_floating_point() or is_hollow(table):
+    if table.dim() not in (2, 3) or not table.is_floating_point():
         return False
+    if is_hollow(table):
+        return table.is_meta and holds_waves(table)
     width = table.shape[-1]
     if width < 4 or width % 2 or table.numel() < 2 * width:
         return False

@@ -16,7 +16,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 _DOT_PRODUCTS = ("matmul", "einsum", "baddbmm")
 _ON_SCORES = words("add sub mul div masked_fill where activation clamp cat max maximum nan_to_num")
-_ON_WEIGHTS = words("mul masked_fill where nan_to_num")
+_ON_WEIGHTS = words("mul div add sub masked_fill where nan_to_num")
 _MAX_STEPS = 40
 
 
@@ -59,14 +59,15 @@ def _fused(survey: Survey, op: int) -> Core | None:
     query, key = survey.shape(q[0]), survey.shape(k[0])
     if len(query) < 2 or len(key) < 2:
         return None
-    key_size = sum(survey.shape(part)[-1] for part in q) if len(q) > 1 else query[-1]
+    key_size = sum(survey.shape(part)[-1] for part in q if survey.names[part[0]] == "copy")
+    key_size = key_size if len(q) > 1 and key_size else query[-1]
     counts = result[-2], key[-2], key_size, result[-1], prod(result[:-1]), prod(key[:-1])
     return Core([op], q, k, v, result[:-2], *counts, op)
 
 
 def _written_out(survey: Survey, softmax: int) -> Core | None:
     step, sources = survey.step_back(softmax)
-    if len(sources) != 1 or (scoring := _scoring(survey, sources[0])) is None:
+    if (scoring := _scoring(survey, sources)) is None:
         return None
     if (weighed := weighing(survey, softmax)) is None:
         return None
@@ -140,9 +141,9 @@ def _mixes_heads(survey: Survey, op: int) -> bool:
     return found.inputs == found.outputs <= 64
 
 
-def _scoring(survey: Survey, scores: Outlet) -> int | None:
+def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
     """The product of queries and keys from which a softmax's operand was made."""
-    found, seen, todo = [], set(), [scores[0]]
+    found, seen, todo = [], set(), [maker for maker, _ in scores]
     while todo and len(seen) < _MAX_STEPS:
         op = todo.pop(0)
         if op in seen:

@@ -17,8 +17,6 @@ class Heads(NamedTuple):
     size: int | None = None
     #: Whether channels attend to channels, as in XCiT, and not tokens to tokens.
     across_channels: bool = False
-    #: False if the projected tokens are cut into groups that attend apart.
-    sees_all_tokens: bool = True
 
 
 def count_heads(
@@ -44,11 +42,7 @@ def count_heads(
         kv_count = _ratio(vectors, core.query_vectors * core.key_count * repeats)
     if kv_count and (count % kv_count or not _has_room(k, kv_count, core.key_size)):
         kv_count = None
-    sees_all = not k.projections or not any(
-        core.key_count < tokens and tokens % core.key_count == 0 and "pool" not in str(k.roles)
-        for tokens in _lengths(survey, k.projections[0])
-    )
-    return Heads(count, kv_count, core.key_size, sees_all_tokens=sees_all)
+    return Heads(count, kv_count, core.key_size)
 
 
 def _ratio(whole: int, part: int | None) -> int | None:
@@ -61,14 +55,6 @@ def _tokens(survey: Survey, branch: Branch) -> int | None:
         return None
     found = branch.projections[0]
     return _ratio(survey.size(found.op), found.outputs)
-
-
-def _lengths(survey: Survey, found: Projection) -> list[int]:
-    """The number of tokens in one example, if the shape tells it."""
-    shape = survey.shape(found.op)
-    if len(shape) < 3 or not shape[0] * found.outputs:
-        return []
-    return [survey.size(found.op) // (shape[0] * found.outputs)]
 
 
 def _has_room(k: Branch, kv_count: int, size: int) -> bool:

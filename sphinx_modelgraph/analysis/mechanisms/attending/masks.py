@@ -34,6 +34,7 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
     if survey.names[softmax] == _FUSED[0] and not is_flagged:
         is_flagged = "True" in survey.call(softmax).positional
     is_chosen = any(survey.names[op] == "topk" for op in behind)
+    is_unread = any(_is_unread(survey, op) for op in behind)
     causal: bool | None = None
     if is_flagged or "causal" in patterns:
         causal = True
@@ -46,13 +47,22 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
         window = min(limits)
     elif causal and isinstance(declared, int) and declared >= keys:
         window = declared
-    elif causal and (written := _written_window(survey, behind, keys)):
-        window = written if written > 0 else None
-    elif causal is not None and not is_chosen and survey.flow.graph.revision:
+    elif written := _written_window(survey, behind, keys):
+        window = written if causal and written > 0 else None
+    elif causal is not None and not (is_chosen or is_unread) and survey.flow.graph.revision:
         # A declared window that the mask could have shown, and did not, is not in use.
         is_refuted = isinstance(declared, int) and 0 < 2 * declared < keys
         window = 0 if declared is None or is_refuted else None
     return Sight(causal, window, has_bias)
+
+
+def _is_unread(survey: Survey, op: int) -> bool:
+    """Whether a node is a stored mask whose values the tracer could not see."""
+    shape = survey.shape(op)
+    if survey.nodes[op].kind not in ("buffer", "constant") or len(shape) < 2:
+        return False
+    is_square = shape[-1] == shape[-2] > 1 and not survey.dtype(op).startswith("int")
+    return is_square and op not in survey.read_masks
 
 
 def _masks(survey: Survey, op: int) -> bool:
@@ -140,6 +150,9 @@ def _written_window(survey: Survey, behind: list[int], keys: int) -> int:
             found.add(int(-diagonal) + (name == "triu"))
         elif name in _COMPARISONS and len(survey.shape(op)) > 1:
             found.add(_compared_distance(survey, op, keys))
+        elif name in ("floor_divide", "floordiv", "div") and survey.dtype(op).startswith("int"):
+            # The tokens may attend within chunks that are longer than the run.
+            found.add(-1 if (call.number("other") or 0) >= keys else 0)
     found.discard(0)
     return found.pop() if len(found) == 1 else -1 if found else 0
 

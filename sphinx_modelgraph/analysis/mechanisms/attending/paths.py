@@ -11,7 +11,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, REPEATS, words
 
-_LIGHT = JOINS | words("norm rotary activation mul div add sub clamp neg mean index_select")
+_LIGHT = JOINS | words("norm rotary activation mul div add sub clamp neg mean amax index_select")
 _MAX_STEPS = 40
 _MAX_LEAD_IN = 16
 

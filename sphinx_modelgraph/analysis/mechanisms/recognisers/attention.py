@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -47,7 +48,8 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     """Cores that share their queries, or whose results are joined, make one attention."""
     for op in survey.named("multi_head_attention_forward"):
         yield from _torch_layer(survey, op)
-    groups: dict[tuple[object, ...], list[_Attending]] = {}
+    groups: list[list[_Attending]] = []
+    marked: dict[object, list[_Attending]] = {}
     for core in find_cores(survey):
         q, k, v = (branch_to(survey, part) for part in (core.queries, core.keys, core.values))
         if (
@@ -58,25 +60,34 @@ def find(survey: Survey) -> Iterator[Mechanism]:
         ):
             q = k = v = Branch(repeats=None)
         found = _Attending(core, q, k, v, feed_of(survey, core, q, k, v))
+        marks: list[object] = [core.ops[-1], *(("queries", each.op) for each in q.projections)]
         users = survey.after_moves(core.ops[-1])
         if len(users) == 1 and survey.names[users[0]] in JOINS:
-            key: tuple[object, ...] = (users[0], found.feed.sources)
-        else:
-            key = (
-                ("queries", *(each.op for each in q.projections))
-                if q.projections
-                else (core.softmax,)
-            )
-        groups.setdefault(key, []).append(found)
-    for group in groups.values():
-        yield from _attention(survey, group)
+            marks.append((users[0], found.feed.sources))
+        group = next((marked[mark] for mark in marks if mark in marked), [])
+        if not group:
+            groups.append(group)
+        group.append(found)
+        marked |= dict.fromkeys(marks, group)
+    # Keys that a loop makes once, and reads in every round, belong to no single round.
+    readers = Counter(
+        (each.op, survey.nodes[group[0].core.softmax].module)
+        for group in groups
+        for each in {*group[0].k.projections, *group[0].v.projections}
+    )
+    common = {op for (op, _), count in readers.items() if count > 1}
+    for group in groups:
+        yield from _attention(survey, group, common)
 
 
-def _attention(survey: Survey, group: list[_Attending]) -> Iterator[Mechanism]:
+def _attention(survey: Survey, group: list[_Attending], common: set[int]) -> Iterator[Mechanism]:
     core, q, k, v, feed = group[0]
     ops: set[int] = set()
     for each in group:
-        ops.update(each.core.ops, each.q.ops, each.k.ops, each.v.ops, each.feed.ops)
+        ops.update(each.core.ops, each.q.ops, each.feed.ops)
+        for branch in (each.k, each.v):
+            if common.isdisjoint(found.op for found in branch.projections):
+                ops.update(branch.ops)
     taken = {op for op in ops if survey.holder(op, "attention")}
     ops -= taken
     inside = ops | taken
@@ -92,9 +103,6 @@ def _attention(survey: Survey, group: list[_Attending]) -> Iterator[Mechanism]:
         sight_of(survey, c.ops, c.softmax, terms_of(survey, c.ops), c.key_count)
         for c in (each.core for each in group)
     }
-    is_whole = len(group) == 1 or (
-        len({each.core.key_count for each in group}) == 1 and _are_heads(group)
-    )
     window, is_shifted, cutting = image_window(survey, core, feed, ops)
     ops.update(cutting)
     has_rotary = "rotary" in q.roles and "rotary" in k.roles
@@ -113,7 +121,9 @@ def _attention(survey: Survey, group: list[_Attending]) -> Iterator[Mechanism]:
         image_window=window,
         is_shifted=is_shifted,
     )
-    if window or not is_whole or not heads.sees_all_tokens:
+    if window:
+        traits.sight = traits.sight._replace(window=core.key_count)
+    elif not _sees_whole_examples(survey, group, heads):
         traits.sight = traits.sight._replace(window=traits.sight.window or None)
     for each in group:
         yield _core_step(each.core, traits if len(group) == 1 else None)
@@ -141,6 +151,21 @@ def _cacheable(survey: Survey, group: list[_Attending], ops: set[int]) -> dict[O
                 if count and size % count == 0:
                     found[op, number] = size // count
     return found
+
+
+def _sees_whole_examples(survey: Survey, group: list[_Attending], heads: Heads) -> bool:
+    """False if the tokens may have been cut into groups that attend apart."""
+    core = group[0].core
+    if len({each.core.key_count for each in group}) > 1:
+        return False
+    own = heads.count and heads.count // (len(group) if _are_heads(group) else 1)
+    return bool(own) and _is_batch(survey, prod(core.leading) // (own or 1))
+
+
+def _is_batch(survey: Survey, count: int) -> bool:
+    """Whether the model was given this many examples."""
+    shapes = (survey.shape(op) for op in survey.inputs)
+    return count == 1 or any(count in shape[: 2 if len(shape) < 4 else 1] for shape in shapes)
 
 
 def _shared_roles(survey: Survey, q: Branch, v: Branch) -> set[str]:
@@ -204,6 +229,8 @@ def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
     ]
     core = Core([op], [slots[0]], [slots[1]], [slots[1]], (), 0, 0, 0, 0, 0, 0, op)
     sight = sight_of(survey, [op], op, terms, key[0])
+    if len(query) == 3 and not _is_batch(survey, query[node.form != "module"]):
+        sight = sight._replace(window=sight.window or None)
     cross = feed_of(survey, core, Branch(), Branch(), Branch()).cross
     found = describe([op], Traits(heads=heads, sight=sight, cross=cross))
     found.is_telling = False
@@ -215,7 +242,7 @@ def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
 def _sight_words(traits: Traits) -> str:
     causal, window, _ = traits.sight
     found = ["causal"] if causal else []
-    if window:
+    if window and not traits.image_window:
         found.append(f"window {window}")
     if traits.image_window:
         found.append(

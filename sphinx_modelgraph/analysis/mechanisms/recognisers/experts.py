@@ -45,10 +45,16 @@ class _Expert(NamedTuple):
 
 def find(survey: Survey) -> Iterator[Mechanism]:
     """A choice of the best scores is a router only if it decides what weights a token meets."""
+    tried = set()
     for op in survey.named(*CHOOSING):
-        if op in survey.holders or not survey.is_data(op):
+        # The larger of two tensors is no choice among scores.
+        if op in survey.holders or len(survey.operands(op)) != 1 or not survey.is_data(op):
             continue
-        if (choice := choice_at(survey, op)) and (routes := routes_of(survey, choice)):
+        choice = choice_at(survey, op)
+        if choice is None or choice.scoring.op in tried:
+            continue
+        tried.add(choice.scoring.op)
+        if routes := routes_of(survey, choice):
             routed, shared = _experts(survey, routes)
             if _are_alternatives(survey, routed):
                 yield from _mixture(survey, choice, routes, routed, shared)
@@ -254,6 +260,18 @@ def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
     for layer in expert.layers:
         if expert.stack or survey.names[layer.op] in PRODUCTS:
             ops = _linear_ops(survey, layer)
+            if survey.names[layer.op] == "einsum":
+                layer = _of_one_expert(survey, layer, expert.stack)
             yield Mechanism(
                 kind="linear", ops=ops, title="Linear", family="linear", settings=layer.sizes
             )
+
+
+def _of_one_expert(survey: Survey, layer: Projection, stack: int) -> Projection:
+    """An einsum that spreads tokens over the stack, or sums over it, has all experts' sizes."""
+    matrix = min(survey.size(weight) for weight in _weights(survey, [layer.op]) or [layer.op])
+    if stack < 2 or layer.inputs * layer.outputs != matrix:
+        return layer
+    if layer.outputs % stack == 0 and stack in survey.shape(layer.op):
+        return layer._replace(outputs=layer.outputs // stack)
+    return layer._replace(inputs=layer.inputs // stack)

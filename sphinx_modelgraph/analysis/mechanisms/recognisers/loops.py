@@ -11,6 +11,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, SLICES
 
 STAGE = Stage.LOOP
 _MIN_ROUNDS = 3
+_FILLING = ("setitem", "index_put", "index_copy", "index_add", "scatter")
 #: A line of code may run several times in one round, so several periods are tried.
 _MAX_PERIODS = 4
 
@@ -22,19 +23,17 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     repeated = {place for place, count in places.items() if count >= _MIN_ROUNDS}
     if all(name == "relu" for _, name in repeated):
         return
-    ops = [
-        op
+    marks = {
+        op: (names[op], nodes[op].module, nodes[op].source, *survey.flow.stored[op])
         for op in survey.flow.steps
-        if survey.origins[op] in (Origin.DATA, Origin.LEARNED) and not survey.is_move(op)
-    ]
-    numbers: dict[tuple[object, ...], int] = {}
-    marks = [
-        numbers.setdefault(
-            (names[op], nodes[op].module, nodes[op].source, *survey.flow.stored[op]), len(numbers)
-        )
-        for op in ops
-    ]
-    yield from _loops(survey, ops, marks)
+        if not survey.is_move(op)
+    }
+    # What the first round does with an empty state is constant, but the next rounds' is not.
+    varying = (Origin.DATA, Origin.LEARNED)
+    kept = dict.fromkeys(mark for op, mark in marks.items() if survey.origins[op] in varying)
+    numbers = {mark: number for number, mark in enumerate(kept)}
+    ops = [op for op, mark in marks.items() if mark in numbers]
+    yield from _loops(survey, ops, [numbers[marks[op]] for op in ops])
 
 
 def _loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechanism]:
@@ -111,8 +110,14 @@ def _loop(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
     if not all(carried):
         return None
     inside = {op for ops in rounds for op in ops}
-    reads_in_turn = all(_reads_a_slice(survey, ops, inside) for ops in rounds[1:-1])
-    grows = len({tuple(map(survey.shape, state)) for state in carried}) == len(carried)
+    parts = {_part_read(survey, ops, inside) for ops in rounds[1:-1]}
+    reads_in_turn = len(parts) == 1 and None not in parts
+    sizes = [sum(map(survey.size, state)) for state in carried]
+    grows = all(earlier < later for earlier, later in pairwise(sizes))
+    has_weights = any(survey.flow.weights_used(op) for op in rounds[1])
+    # Without weights, only a state of one shape that reads a sequence is a recurrence.
+    if not has_weights and not (reads_in_turn and len(set(sizes)) == 1):
+        return None
     if not (reads_in_turn or grows or _is_collected(survey, rounds, inside)):
         return None
     states = carried[-1]
@@ -138,7 +143,8 @@ def _loop(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
 
 def _carried(survey: Survey, earlier: list[int], later: list[int]) -> list[Outlet]:
     """The tensors that one round hands to the next."""
-    made = set(earlier)
+    # A buffer that the rounds only fill, part by part, is no state.
+    made = {op for op in earlier if survey.names[op] not in _FILLING}
     handed = (tensor for op in later for tensor in survey.data(op) if tensor[0] in made)
     return list({survey.before_reshapes(tensor): tensor for tensor in handed}.values())
 
@@ -157,18 +163,18 @@ def _first_states(
     }
 
 
-def _reads_a_slice(survey: Survey, ops: list[int], inside: set[int]) -> bool:
-    """Whether a round takes its own part of some data that was there before the loop."""
+def _part_read(survey: Survey, ops: list[int], inside: set[int]) -> tuple[int, ...] | None:
+    """The shape of the part that a round takes of some data that was there before the loop."""
     for op in ops:
         for source in survey.data(op):
             if source[0] in inside:
                 continue
-            is_piece = (
-                survey.names[source[0]] in SLICES and len(survey.nodes[source[0]].outputs) > 2
-            )
-            if is_piece or (survey.names[op] in SLICES and survey.size(op) < survey.size(source)):
-                return True
-    return False
+            if survey.names[source[0]] in SLICES and len(survey.nodes[source[0]].outputs) > 2:
+                return survey.shape(source)
+            is_cut = survey.names[op] in SLICES and len(survey.operands(op)) == 1
+            if is_cut and survey.size(op) < survey.size(source):
+                return survey.shape(op)
+    return None
 
 
 def _is_collected(survey: Survey, rounds: list[list[int]], inside: set[int]) -> bool:

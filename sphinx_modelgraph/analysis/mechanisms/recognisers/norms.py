@@ -56,7 +56,7 @@ def _norm(survey: Survey, last: int) -> Mechanism | None:
 def _title(survey: Survey, source: Outlet, ops: list[int]) -> str:
     reductions = [op for op in ops if survey.names[op] in REDUCING]
     counts = {survey.size(source) // max(survey.size(op), 1) for op in reductions}
-    if len(counts) != 1 or not (values := evaluate(survey, source, ops)):
+    if len(counts) != 1 or not (values := evaluate(survey, source, ops, may_scale=True)):
         return ""
     count = counts.pop()
     if agree(values, _BY_RMS):

@@ -15,8 +15,8 @@ _MAX_STEPS = 16
 
 def find(survey: Survey) -> Iterator[Mechanism]:
     """It is the first layer: a convolution as wide as its stride, or reshapes and a linear map."""
-    for image, node in enumerate(survey.nodes):
-        if node.kind != "input" or len(survey.shape(image)) < 3:
+    for image in survey.inputs:
+        if len(survey.shape(image)) < 3:
             continue
         todo = [(user, [user]) for user in _users(survey, image)]
         while todo:

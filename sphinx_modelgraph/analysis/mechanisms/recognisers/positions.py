@@ -6,6 +6,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, words
+from sphinx_modelgraph.graph import Weight
 
 STAGE = Stage.STACK
 _MAX_STEPS = 32
@@ -16,13 +17,10 @@ _RESIZING = JOINS | words("interpolate mul")
 def find(survey: Survey) -> Iterator[Mechanism]:
     """The table has a row for each token, and does not depend on what the tokens say."""
     for op in survey.named("add"):
-        operands = survey.flow.operands[op]
-        is_residual = len(operands) == 2 and all(
-            "norm" in survey.names[m] or survey.names[m] in ("relu", "add") for m, _ in operands
-        )
-        if is_residual or op in survey.holders or len(survey.shape(op)) < 3:
+        if op in survey.holders or _is_plainly_residual(survey, op) or len(survey.shape(op)) < 3:
             continue
-        terms = survey.operands(op)
+        # Of a table that was written in parts, the last part stands for it.
+        terms = list(dict(survey.slots[op]).values())
         for tokens, table in (terms, terms[::-1]) if len(terms) == 2 else ():
             if survey.is_data(tokens[0]) and (found := _positions(survey, op, table)):
                 yield found
@@ -32,47 +30,53 @@ def find(survey: Survey) -> Iterator[Mechanism]:
             yield found
 
 
+def _is_plainly_residual(survey: Survey, op: int) -> bool:
+    """Whether a sum can be dismissed at a glance, as those of a CNN can."""
+    names = [survey.names[maker] for maker, _ in survey.flow.operands[op]]
+    return len(names) == 2 and all(name in ("batch_norm", "relu", "add") for name in names)
+
+
 def _positions(survey: Survey, total: int, table: Outlet) -> Mechanism | None:
-    shape, result = survey.shape(table), survey.shape(total)
-    maker = survey.before_moves(table)[0]
-    if sum(size > 1 for size in shape) < 2 or (
-        shape[-1] != result[-1] or "float" not in survey.dtype(table)
-    ):
+    shape, maker = survey.shape(table), survey.before_moves(table)[0]
+    if _long_axes(survey, table[0]) < 2 or shape[-1] != survey.shape(total)[-1]:
         return None
     ops = [total]
+    weights: list[Weight] | None = None
     if survey.names[maker] == "embedding":
-        if not _looks_up_positions(survey, maker):
-            return None
-        ops = survey.between([maker], [total])
-        ops = ops if survey.is_closed(ops, total) else [total]
-        weights = survey.flow.weights_used(maker)
-    elif survey.origins[maker] is Origin.DATA:
-        return None
-    else:
-        behind = _makers(survey, table[0])
-        names = {survey.names[op] for op in behind}
-        if {"sin", "cos"} <= names or survey.nodes[total].facts.get("table") == "sinusoidal":
+        if _looks_up_positions(survey, maker):
+            weights, ops = survey.flow.weights_used(maker), survey.between([maker], [total])
+            ops = ops if survey.is_closed(ops, total) else [total]
+    elif not survey.is_data(maker) and not _feeds_softmax(survey, total):
+        behind = _makers(survey, [m for m, _ in survey.operands(total) if not survey.is_data(m)])
+        if {"sin", "cos"} <= {survey.names[op] for op in behind}:
             return _added(ops, "sinusoidal")
-        stored = [op for op in behind if survey.nodes[op].kind == "parameter"]
-        is_table = all(
-            op in stored or survey.is_move(op) or survey.names[op] in _RESIZING
-            for op in behind
-            if survey.origins[op] is Origin.LEARNED
-        )
-        # A bias that was spread over the tokens has one long axis, and a bias of scores is square.
-        has_rows = any(sum(size > 1 for size in survey.shape(op)) > 1 for op in stored)
-        if not (is_table and has_rows) or _feeds_softmax(survey, total):
-            return None
-        weights = [
-            survey.flow.weights[survey.nodes[op].name]
-            for op in stored
-            if survey.nodes[op].name in survey.flow.weights
-        ]
+        weights = _table_weights(survey, behind)
     if survey.nodes[total].facts.get("table") == "sinusoidal":
         return _added(ops, "sinusoidal")
+    if weights is None:
+        return None
     is_frozen = not any(weight.trainable for weight in weights)
     is_any_trained = any(weight.trainable for weight in survey.flow.weights.values())
-    return _added(ops, "fixed" if is_frozen and (is_any_trained or not weights) else "learned")
+    return _added(ops, "fixed" if is_frozen and is_any_trained else "learned")
+
+
+def _long_axes(survey: Survey, op: int) -> int:
+    return sum(size > 1 for size in survey.shape(op))
+
+
+def _table_weights(survey: Survey, behind: list[int]) -> list[Weight] | None:
+    """The parameters that were only cut or resized to make a term, if it has rows of its own."""
+    stored = [op for op in behind if survey.nodes[op].kind == "parameter"]
+    is_table = all(
+        op in stored or survey.is_move(op) or survey.names[op] in _RESIZING
+        for op in behind
+        if survey.origins[op] is Origin.LEARNED
+    )
+    # A bias that was spread over the tokens has one long axis.
+    if not (is_table and any(_long_axes(survey, op) > 1 for op in stored)):
+        return None
+    names = (survey.nodes[op].name for op in stored)
+    return [survey.flow.weights[name] for name in names if name in survey.flow.weights]
 
 
 def _added(ops: list[int], how: str) -> Mechanism:
@@ -86,9 +90,9 @@ def _feeds_softmax(survey: Survey, op: int) -> bool:
     return any(survey.role(user) == "softmax" for user in survey.after_moves(op))
 
 
-def _makers(survey: Survey, op: int) -> list[int]:
-    """A node, and those from which it was made, nearest first."""
-    found = [op]
+def _makers(survey: Survey, ops: list[int]) -> list[int]:
+    """Some nodes, and those from which they were made, nearest first."""
+    found = list(ops)
     for step in found:
         if len(found) > _MAX_STEPS:
             break

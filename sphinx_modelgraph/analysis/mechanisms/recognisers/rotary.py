@@ -86,7 +86,9 @@ def _real(survey: Survey, total: int) -> Mechanism | None:
         if {_turned(survey, maker) for maker, _ in survey.flow.operands[user]} == halves
     }
     if len(siblings) == 2:
-        lasts.append(sorted(siblings))
+        writes = [user for half in siblings for user in survey.users(half)]
+        is_written = all(survey.names[user] in ("setitem", "copy") for user in writes)
+        lasts.append(sorted(writes if is_written and writes else siblings))
     for ends in lasts:
         if ops := _back_to_one_tensor(survey, ends):
             names = [survey.names[op] for op in ops]

@@ -11,7 +11,7 @@ _TO_SCALE = ("exp", "mul", "div", "sqrt", "softplus", "add", "clamp")
 
 
 def find(survey: Survey) -> Iterator[Mechanism]:
-    """Both the mean and the scale come from the data. Noise of a fixed scale is only added noise."""
+    """The mean and the scale come from the data. Noise of a fixed scale is only added noise."""
     for noise in survey.named("randn", "randn_like", "normal"):
         users = survey.after_moves(noise)
         if len(users) == 1 and (found := _sample(survey, noise, users[0])):
