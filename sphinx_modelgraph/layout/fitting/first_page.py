@@ -25,6 +25,7 @@ _PAIRS: tuple[tuple[Wording, Wording], ...] = (
     *(("narrow", "tight"), ("narrow", "narrow"), ("flat", "tight"), ("flat", "narrow")),
     *(("tight", "flat"), ("flat", "flat")),
 )
+_U_PAIRS: tuple[tuple[Wording, Wording], ...] = (*_PAIRS[:6], ("brief", "tight"))
 #: The room of a panel that the reader opens, which may be long.
 OPENED_ROOM = Room(WIDEST, 2600)
 
@@ -98,15 +99,13 @@ class _PageSearch:
         block = self.fitter.fitted(subject, self.room)
         if shown and block.is_squeezed:
             return []
-        own = overview.wording
-        pairs = (*(_PAIRS[:6] if shown else _PAIRS), (own, "tight"), (own, "narrow"))
         shape = self.fitter.placed(overview).arrangement
+        pairs = _U_PAIRS if shape == "levels" else _PAIRS[:6] if shown else _PAIRS
         restyled = (
             [overview.styled(one), *(each.styled(other) for each in (*shown, block))]
-            for one, other in pairs
-            if self.fitter.placed(overview.styled(one)).arrangement == shape
+            for one, other in (*pairs, (overview.wording, "tight"), (overview.wording, "narrow"))
         )
-        return self._best(restyled) or ([] if shown else self._compromise(overview, block))
+        return self._best(restyled, shape) or ([] if shown else self._compromise(overview, block))
 
     def _compromise(self, overview: Draft, block: Draft) -> list[Draft]:
         """A page on which the overview or its main block gives up as little detail as it can."""
@@ -139,13 +138,21 @@ class _PageSearch:
             Figure(tuple(linked_panels(in_reading_order(drafts))), len(drafts), self.notes)
         )
 
-    def _best(self, pages: Iterable[list[Draft]]) -> list[Draft]:
-        """Of the pages that fit, the first on which the most panels stand beside the overview."""
+    def _best(self, pages: Iterable[list[Draft]], arrangement: str) -> list[Draft]:
+        """Of the pages that fit, the first on which the most panels stand beside the overview.
+
+        The overview must keep its `arrangement`. A U needs its width, so its panels may go below.
+        """
         best: tuple[int, list[Draft]] = -1, []
         for drafts in pages:
-            if (scene := self._scene(drafts)).fits and _beside(scene) > best[0]:
+            scene = self._scene(drafts)
+            if (
+                scene.fits
+                and scene.panels[0].arrangement == arrangement
+                and _beside(scene) > best[0]
+            ):
                 best = _beside(scene), drafts
-                if best[0] == len(drafts) - 1:
+                if best[0] == len(drafts) - 1 or arrangement == "levels":
                     break
         return best[1]
 

@@ -105,7 +105,7 @@ class Chooser:
             block
             for block in blocks
             if block.type not in common and not contents.is_counted(block)
-            if not (self.is_u and lists[block.path.rstrip(digits)] > 1)
+            if not self.is_u or lists[block.path.rstrip(digits)] == 1 or is_wrapper(block)
             if classes[block.type] == 1 or any(b.type == block.type for b in towers.get(block, ()))
         ]
 
@@ -181,6 +181,8 @@ class Chooser:
         classes = {typical(stack).type for stack in stacks}
         loose = [i for i in contents.level.inner if i.is_block and i.type in classes]
         if not self._is_overview or len(stacks) not in (1, 2) or self._tried.intersection(stacks):
+            return []
+        if any(map(contents.is_counted, contents.level.inner)) and self._context.view.expand:
             return []
         if len(stacks) == 2 and stacks[1] not in side_by_side(contents.level)[stacks[0]]:
             # Two stages of one class show the same block twice, unless the second has more in it.

@@ -23,6 +23,8 @@ from sphinx_modelgraph.view.wording.text import listed, short_path
 
 # More outputs than this that branch off the main flow are named on their boxes, with no pill.
 _MOST_SIDE_OUTPUTS = 2
+# An author who asks for one of these gets it on every box.
+_RESULT_DETAILS = {"shapes", "dtype", "grad", "memory-format"}
 
 
 class Draft(Struct, frozen=True):
@@ -56,7 +58,7 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     frames = framing.frames(labeller)
     arrows = without_mirrored_loops(arrows_of(level, labeller), boxes, frames, framing.regions)
     boxes = _explained(boxes, items, arrows, labeller)
-    if "shapes" not in context.view.show:
+    if _RESULT_DETAILS.isdisjoint(context.view.show):
         boxes = _without_repeated_shapes(boxes, arrows)
     boxes, sharing_notes = mark_sharing(items, boxes, labeller.costs)
     framed_items = [region.fold or region.block for region in framing.regions]

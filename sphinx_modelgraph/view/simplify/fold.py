@@ -119,7 +119,8 @@ class _Folder:
     def _is_reapplied(self, item: Item) -> bool:
         """Whether an item has weights and runs several times, as a head does on each scale."""
         weights = (self.flow.weights_used(op) for op in item.ops)
-        is_call = item.kind in ("layer", "row") or (item.scope is not None and item.scope.is_call)
+        module = item.whole or item
+        is_call = item.kind == "row" or (module.scope is not None and module.scope.is_call)
         return is_call and bool(item.path) and self.calls[item.path] > 1 and any(weights)
 
     def _count(self, start: int, period: int) -> int:

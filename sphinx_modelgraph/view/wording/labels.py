@@ -12,9 +12,9 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.view.figure import Box, Name
-from sphinx_modelgraph.view.simplify.borders import leaving
 from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path
+from sphinx_modelgraph.view.simplify.wiring import readers
 from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.differences import Difference, difference
 from sphinx_modelgraph.view.wording.operands import Operands
@@ -96,7 +96,8 @@ class Labeller:
         """What an item hands on. Of a group that may be more than the result of its last part."""
         if item.kind != "group":
             return item.results
-        return leaving(self.plumbing, item.ops, None)[::-1] or item.results
+        inside, outlets = set(item.ops), [o for part in item.parts[::-1] for o in part.results]
+        return [o for o in outlets if readers(self.plumbing, [o]) - inside] or item.results
 
     def _shapes_text(self, each: Sequence[Sequence[Outlet]]) -> str:
         results = [self.flow.result(outlets[0]) for outlets in each if outlets]
