@@ -8,6 +8,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from tests.extension.models import NETS, WATCH
+from tests.reader import details, press_button, search
 from tests.sites import with_index
 
 TORCH = "https://torch.example/docs/"
@@ -50,8 +51,8 @@ def builds(site):
 
 def links(build, name, inside=".modelgraph"):
     """By their text, the links in a page's figures, made absolute."""
-    anchors = build.page(name).select(f"{inside} a[href]:not(.mg-opens)")
-    return {anchor.text: urljoin(build.url(name), anchor["href"]) for anchor in anchors}
+    anchors = build.page(name).select(f"{inside} a[href]")
+    return {anchor.text.strip(): urljoin(build.url(name), anchor["href"]) for anchor in anchors}
 
 
 def destination(url):
@@ -93,7 +94,36 @@ def test_figures_that_meet_on_one_page_share_no_id(builds):
     page = builds["singlehtml"].page()
     ids = [element["id"] for element in page.select("[id]")]
     assert len(page.select(".modelgraph")) == 2 and len(ids) == len(set(ids))
-    assert all(link["href"][1:] in ids for link in page.select("a.mg-opens"))
+
+
+def test_the_details_link_to_the_api_entry_and_the_source_even_from_full_screen(builds, browser):
+    page = browser.new_page()
+    page.goto(builds["html"].url("top.html"))
+    search(page, "blocks.2")
+    assert "A residual block." in details(page)
+    source = page.get_by_role("link", name="Source", exact=True)
+    assert "class Block" in destination(source.evaluate("link => link.href")).text
+    search(page, "blocks.2.conv")
+    assert page.get_attribute(".mg-links a", "href") == f"{TORCH}Conv2d.html#torch.nn.Conv2d"
+    press_button(page, "Full screen")
+    page.wait_for_selector(".modelgraph:fullscreen")
+    search(page, "blocks")
+    page.locator(".mg-heading").first.click(position={"x": 150, "y": 2})
+    assert "class Net" in destination(source.evaluate("link => link.href")).text
+    page.get_by_role("link", name="API reference").click()
+    page.wait_for_url(builds["html"].url("api/classes.html") + "#pkg.Net")
+    page.close()
+
+
+def test_a_frame_and_the_boxes_of_an_opened_block_link_too(builds, browser):
+    assert builds["html"].page("top.html").select_one(".cluster a").text.strip() == "Block"
+    page = browser.new_page()
+    page.goto(builds["html"].url("top.html"))
+    page.locator(".mg-open[data-frame]").click()
+    link = page.locator(".node a", has_text="Conv2d")
+    assert link.get_attribute("href") == f"{TORCH}Conv2d.html#torch.nn.Conv2d"
+    assert link.evaluate("link => getComputedStyle(link).textDecorationLine") == "underline"
+    page.close()
 
 
 def test_linkcode_gives_the_source_of_the_projects_own_classes_only(site, builds, make_site):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from sphinx_modelgraph.draw import STATIC
+from sphinx_modelgraph.draw.assets import viewer_style
 from tests.extension.models import NETS
+from tests.reader import details, is_in_window, press_button, search, trail
 
 #: For each theme, the clicks that take its own switch from light to dark.
 THEMES = {
@@ -40,8 +41,13 @@ FILES = {
     "index.rst": PAGE,
     "api.rst": "API\n===\n\n.. py:class:: nets.Block",
     "nets.py": NETS,
-    "_static/own.css": ":root { --modelgraph-linear: rgb(1, 2, 3); }",
+    # The same name as ours, which it must not replace.
+    "_static/modelgraph.css": ":root { --modelgraph-linear: rgb(1, 2, 3); }",
 }
+IS_TOOLBAR_ON_TOP = """() => {
+    const bar = document.querySelector(".mg-bar"), { x, y, width } = bar.getBoundingClientRect();
+    return scrollY > 800 && bar.contains(document.elementFromPoint(x + width / 2, y + 4));
+}"""
 BRIGHTNESS = """element => {
     const [red, green, blue] = getComputedStyle(element).fill.match(/[\\d.]+/g).map(Number);
     return (red + green + blue) / 3;
@@ -50,7 +56,7 @@ BRIGHTNESS = """element => {
 
 @pytest.fixture(scope="module")
 def site(make_site):
-    return make_site(FILES, html_static_path=["_static"], html_css_files=["own.css"])
+    return make_site(FILES, html_static_path=["_static"], html_css_files=["modelgraph.css"])
 
 
 @pytest.fixture(scope="module", params=THEMES)
@@ -93,14 +99,33 @@ def test_a_link_in_a_box_leads_to_its_class(visit, build):
     page.wait_for_url(build.url("api.html") + "#nets.Block")
 
 
-def test_a_block_opens_in_its_own_figure_and_no_id_is_shared(visit):
+def test_a_block_opens_in_its_own_figure_and_reload_returns_to_it(visit):
     page = visit()
     first, second = page.locator(".modelgraph").all()[:2]
-    second.locator(".mg-opens").first.click(position={"x": 4, "y": 4})
-    assert second.locator("text:visible", has_text="BatchNorm2d").count() == 1
-    assert first.locator("text:visible", has_text="BatchNorm2d").count() == 0
+    search(second, "blocks.2.norm")
+    page.reload()
+    assert trail(second).endswith("blocks.2") and "BatchNorm2d(8" in details(second)
+    assert trail(first) == ""
     ids = page.locator("[id^=modelgraph], .modelgraph [id]").evaluate_all("e => e.map(x => x.id)")
     assert len(ids) == len(set(ids)) > 4
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_toolbar_of_a_tall_figure_stays_clear_of_the_themes_header(visit, width):
+    page = visit(width)
+    for _ in range(8):
+        press_button(page, "Zoom in")
+    page.evaluate("scrollTo({ top: 900, behavior: 'instant' })")
+    page.wait_for_function(IS_TOOLBAR_ON_TOP)
+    assert is_in_window(page, ".mg-bar")
+
+
+def test_the_sites_search_shows_no_details_in_its_snippets(visit, build):
+    page = visit()
+    page.goto(build.url("search.html"))
+    page.wait_for_function("typeof Search === 'object'")
+    text = page.evaluate("html => Search.htmlToText(html)", build.text())
+    assert "kernel_size" in build.text() and "Conv2d" in text and "kernel_size" not in text
 
 
 def test_a_figure_follows_the_themes_own_switch_and_not_the_system(visit, theme):
@@ -118,8 +143,7 @@ def test_a_site_restyles_boxes_with_a_css_variable(visit):
 
 
 def test_the_manual_lists_every_css_variable():
-    files = STATIC / "modelgraph.css", Path(__file__).parents[2] / "docs/sites.rst"
-    texts = (file.read_text(encoding="utf-8") for file in files)
+    texts = viewer_style(), (Path(__file__).parents[2] / "docs/sites.rst").read_text("utf-8")
     used, listed = (set(re.findall(r"--modelgraph-[a-z-]+", text)) for text in texts)
     assert used == listed
 
