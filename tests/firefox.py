@@ -76,7 +76,9 @@ class Firefox:
 
     def press(self, *keys):
         values = (KEYS.get(key, key) for key in keys)
-        self._perform("key", [{"type": t, "value": v} for v in values for t in ("keyDown", "keyUp")])
+        self._perform(
+            "key", [{"type": t, "value": v} for v in values for t in ("keyDown", "keyUp")]
+        )
 
     def _perform(self, device, actions):
         self.send("PerformActions", actions=[{"type": device, "id": device, "actions": actions}])

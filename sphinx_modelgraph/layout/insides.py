@@ -20,7 +20,13 @@ from sphinx_modelgraph.view.explore.details import (
     PartRef,
     path_from,
 )
-from sphinx_modelgraph.view.explore.items import Likeness, has_inside, members_of, path_of
+from sphinx_modelgraph.view.explore.items import (
+    Likeness,
+    has_inside,
+    members_of,
+    path_of,
+    with_own_inputs,
+)
 from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.simplify.items import Item
@@ -80,7 +86,7 @@ class _Walk:
         self.panels[number] = replace(panel, boxes=tuple(boxes))
         whole = self._numbers(draft.subject, self._own_call(draft.subject))
         whole = replace(whole, title=panel.title.text, lines=hidden_lines(panel))
-        path = path_from(path_of(draft.subject, flow), outer)
+        path = path_from(path_of(draft.subject, flow, outer), outer)
         heading = PartRef(path, self.collector.add(whole))
         self.details[number] = PanelDetails(heading, tuple(refs), frames, unboxed)
 
@@ -91,14 +97,15 @@ class _Walk:
         own = self._own_call(item)
         if own:
             left.pop(own, None)
-        path = path_of(item, self._context.flow)
+        path = path_of(item, self._context.flow, outer)
         return PartRef(path_from(path, outer), self.collector.add(self._numbers(item, own)))
 
     def _describe(
         self, item: Item, outer: str, left: dict[CallOps, None]
     ) -> tuple[PartRef, int | None]:
         """The part for `item` and the panel that it opens to. Its calls are taken from `left`."""
-        path, calls = path_of(item, self._context.flow), self.collector.calls.within(item.ops)
+        path = path_of(item, self._context.flow, outer)
+        calls = self.collector.calls.within(item.ops)
         for call in calls:
             left.pop(call, None)
         key = self._likeness.key(item, path, calls)
@@ -137,6 +144,8 @@ class _Walk:
     def _open(self, block: Item, path: str, calls: list[CallOps]) -> int:
         # Paths in the panel start at the block, so that it holds for the block's like as well.
         draft = opened_panel(self._fitter, replace(block, path=path))
+        if not self._own_call(block):
+            draft = with_own_inputs(draft, self._context.flow, path)
         number = len(self.panels)
         self.panels.append(replace(draft.panel, subtitle=""))
         self.fill(number, draft, calls, path)

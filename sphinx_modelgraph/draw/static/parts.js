@@ -19,8 +19,12 @@ function readData(text) {
   };
 }
 
-const wholePath = (path, outer) =>
-  path.startsWith(".") ? path.slice(1) : [outer, path].filter(Boolean).join(".");
+/* Each leading dot of `path` goes up one level from `outer`. */
+function wholePath(path, outer) {
+  const rest = path.replace(/^\.+/, "");
+  const steps = outer.split(".");
+  return [...steps.slice(0, steps.length - (path.length - rest.length)), rest].filter(Boolean).join(".");
+}
 
 const relativePath = (path, outer) =>
   path === outer ? "" : outer && path.startsWith(`${outer}.`) ? path.slice(outer.length + 1) : path;
@@ -34,6 +38,8 @@ class Part {
     const inner = (refs = []) => refs.map((ref) => new Part(level, ref, spot, this));
     this.members = inner(details.members);
     this.layers = inner(details.layers);
+    // The members, with those of a counted member in its place.
+    this.eachMember = this.members.flatMap((member) => (member.members.length ? member.eachMember : [member]));
   }
 
   get isModule() {
@@ -49,11 +55,6 @@ class Part {
     if (this.isModule) return this.path;
     const inner = this.details.inside && this.path === this.parent?.path ? this.inside.parts : this.layers;
     return inner.find((part) => part.isModule)?.path || this.path || this.details.title;
-  }
-
-  /* The members of a counted box, with those of a counted member in its place. */
-  get eachMember() {
-    return this.members.flatMap((member) => (member.members.length ? member.eachMember : [member]));
   }
 
   /* The member of its counted box that it is, or is a layer of. */

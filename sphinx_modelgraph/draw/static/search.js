@@ -2,33 +2,41 @@
 
 const MOST_RESULTS = 50;
 
-/* How well a part answers `query`: the lower the better, and -1 for not at all. */
-function rankOf(part, query) {
+/* What a search looks at, in lower case. */
+function termsOf(part) {
   const { kind, title, settings, lines = [] } = part.details;
-  const wanted = query.toLowerCase();
   const path = kind === "other" ? "" : part.path.toLowerCase();
   const names = [title, part.className].map((name) => name.toLowerCase());
-  const words = () => [path, ...names, settings, ...lines.filter((line) => !line.startsWith("Hidden"))].join(" ").toLowerCase();
+  const remarks = lines.filter((line) => !line.startsWith("Hidden"));
+  return { path, names, words: [path, ...names, settings, ...remarks].join(" ").toLowerCase() };
+}
+
+/* How well a part answers `query`, all of whose words it has. The lower, the better. */
+function rankOf(part, query) {
+  const { path, names } = part.terms;
+  const wanted = query.toLowerCase();
   return [
-    () => part.isModule && part.path === query,
-    () => path === wanted,
-    () => part.isModule && path.endsWith(`.${wanted}`),
-    () => names.includes(wanted),
-    () => path.startsWith(wanted),
-    () => path.includes(wanted) || names.some((name) => name.includes(wanted)),
-    () => wanted.split(/\s+/).every((word) => words().includes(word)),
-  ].findIndex((test) => test());
+    part.isModule && part.path === query,
+    path === wanted,
+    part.isModule && path.endsWith(`.${wanted}`),
+    names.includes(wanted),
+    path.startsWith(wanted),
+    path.includes(wanted) || names.some((name) => name.includes(wanted)),
+    true,
+  ].indexOf(true);
 }
 
 /* The parts that answer `text`, the best first. A path may be typed as in Python: `layer3[2]`. */
 function findParts(top, text) {
   const query = text.trim().replace(/\[(\d+)\]/g, ".$1").replace(/^self\./, "");
+  const words = query.toLowerCase().split(/\s+/);
   const ranks = [];
   for (const part of query ? top.everyPart : []) {
-    const rank = rankOf(part, query);
+    part.terms ??= termsOf(part);
+    if (!words.every((word) => part.terms.words.includes(word))) continue;
     // A part that is drawn comes before the same one where it is not.
     const isDrawn = !part.spot.isUnboxed && part.spot.kind !== "heading";
-    if (rank >= 0) (ranks[2 * rank + !isDrawn] ??= []).push(part);
+    (ranks[2 * rankOf(part, query) + !isDrawn] ??= []).push(part);
   }
   const distinct = new Map();
   for (const part of ranks.flat()) {

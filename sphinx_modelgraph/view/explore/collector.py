@@ -46,13 +46,3 @@ class PartCollector:
     def finish(self, panels: Iterable[PanelDetails]) -> FigureDetails:
         """All that was collected."""
         return FigureDetails(tuple(self._numbers), tuple(panels), self.costs.has_batch)
-
-
-def common_path(paths: Iterable[str]) -> str:
-    """The path of the innermost module that holds all of `paths`."""
-    shared = []
-    for names in zip(*(path.split(".") for path in set(paths)), strict=False):
-        if len(set(names)) > 1:
-            break
-        shared.append(names[0])
-    return ".".join(shared)

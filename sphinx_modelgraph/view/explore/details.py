@@ -5,7 +5,8 @@ the 126 equal layers of a language model are one part, with 126 references to it
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -91,17 +92,29 @@ class FigureDetails(Struct, frozen=True):
 
 
 def path_from(path: str, outer: str) -> str:
-    """`path` as seen from `outer`. A path that lies elsewhere stays whole, after a dot."""
-    if path == outer:
-        return ""
+    """`path` as seen from `outer`. Each leading dot goes up a level: from "a.b", ".c" is "a.c"."""
     if not outer:
         return path
-    return path[len(outer) + 1 :] if path.startswith(f"{outer}.") else f".{path}"
+    if f"{path}.".startswith(f"{outer}."):
+        return path[len(outer) + 1 :]
+    shared = common_path([path, outer])
+    return "." * (len(_steps(outer)) - len(_steps(shared))) + path_from(path, shared)
 
 
 def whole_path(path: str, outer: str) -> str:
     """The reverse of `path_from`."""
-    return path[1:] if path.startswith(".") else ".".join(filter(None, (outer, path)))
+    rest, steps = path.lstrip("."), _steps(outer)
+    return ".".join(steps[: len(steps) - (len(path) - len(rest))] + _steps(rest))
+
+
+def common_path(paths: Iterable[str]) -> str:
+    """The path of the innermost module that holds all of `paths`."""
+    levels = zip(*map(_steps, set(paths)), strict=False)
+    return ".".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _steps(path: str) -> list[str]:
+    return path.split(".") if path else []
 
 
 def typed_path(text: str) -> str:

@@ -9,8 +9,14 @@ from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.view.explore.calls import CallOps
-from sphinx_modelgraph.view.explore.collector import PartCollector, common_path
-from sphinx_modelgraph.view.explore.details import FigureDetails, PanelDetails, PartDetails, PartRef
+from sphinx_modelgraph.view.explore.collector import PartCollector
+from sphinx_modelgraph.view.explore.details import (
+    FigureDetails,
+    PanelDetails,
+    PartDetails,
+    PartRef,
+    common_path,
+)
 from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
 from sphinx_modelgraph.view.figure import Box, Figure, Name, Panel
 from sphinx_modelgraph.view.simplify.borders import entering, leaving

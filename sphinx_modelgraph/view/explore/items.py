@@ -2,12 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 
-from sphinx_modelgraph.analysis.flow import Flow
+from msgspec.structs import replace
+
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.explore.calls import CallOps
-from sphinx_modelgraph.view.explore.collector import common_path
-from sphinx_modelgraph.view.explore.details import path_from
+from sphinx_modelgraph.view.explore.details import common_path, path_from
+from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.simplify.items import Item, combined
+from sphinx_modelgraph.view.wording.text import short_path
 
 
 def members_of(item: Item) -> Sequence[Item]:
@@ -28,15 +32,40 @@ def has_inside(item: Item) -> bool:
     return bool(item.parts) and not (item.scope and item.scope.collapsed)
 
 
-def path_of(item: Item, flow: Flow) -> str:
-    """The path of the module that `item` is, or else of the innermost one that holds it."""
+def path_of(item: Item, flow: Flow, outer: str) -> str:
+    """The path of the module that `item` is, or else of the innermost one that holds it.
+
+    A module that the block at `outer` borrows, such as a shared activation, is left out of account.
+    """
     if item.is_pill:
-        return ""
+        return outer
     if item.scope and len(item.twins) < 2:
         return item.scope.module.path
     if inner := members_of(item) or item.parts:
-        return common_path(path_of(part, flow) for part in inner)
-    return common_path(flow.nodes[op].module for op in item.ops)
+        paths = {path_of(part, flow, outer) for part in inner}
+    else:
+        paths = {flow.nodes[op].module for op in item.ops}
+    own = {path for path in paths if not path_from(path, outer).startswith(".")}
+    return common_path(own or paths)
+
+
+def with_own_inputs(draft: Draft, flow: Flow, path: str) -> Draft:
+    """The panel of a group at `path`, with no input named after a layer outside that path."""
+    items, boxes = list(draft.items), list(draft.panel.boxes)
+    for at, item in enumerate(items):
+        if item.kind == "input" and item.path.startswith("from "):
+            name = _source_name(item.results[0], flow, path)
+            items[at], boxes[at] = replace(item, path=name), replace(boxes[at], title=(Name(name),))
+    return replace(draft, items=items, panel=replace(draft.panel, boxes=tuple(boxes)))
+
+
+def _source_name(outlet: Outlet, flow: Flow, path: str) -> str:
+    """A name for what a group at `path` takes. It says nothing of which of its like this is."""
+    node = flow.nodes[outlet[0]]
+    if node.kind == "input":
+        return node.name
+    inner = path_from(node.module, path)
+    return f"from {short_path(inner, 24)}" if inner and not inner.startswith(".") else "input"
 
 
 class Likeness:
@@ -60,17 +89,14 @@ class Likeness:
     def key(self, item: Item, path: str, calls: Sequence[CallOps]) -> Hashable:
         """The key of the item at `path`, within which `calls` ran."""
         flow = self._context.flow
-        is_call = item.scope is not None and item.scope.is_call
-        # These boxes, and the pills of these panels, are named after what lies outside them.
-        if item.kind in ("input", "output", "op"):
-            words: Hashable = self._context.labeller.box(item).heading, item.path
-        elif is_call or item.kind in ("fold", "row"):
-            words = ()
-        else:
-            words = tuple(pill.path for pill in self._context.outline.border(item)[0])
+        # These have no operations or calls to tell them apart.
+        title = self._context.labeller.box(item).heading if item.is_pill else ""
+        modules = dict.fromkeys(flow.nodes[op].module for op in item.ops)
         return (
-            (item.kind, item.exact, words),
+            (item.kind, item.exact, item.presence, len(item.twins), title),
             tuple(map(flow.result, (*item.entering, *item.results))),
+            tuple(_source_name(outlet, flow, path) for outlet in item.entering),
             tuple(self._of_node[op] for op in item.ops),
+            tuple(path_from(module, path) for module in modules),
             tuple((path_from(c.module.path, path), self._of_module[c.module.path]) for c in calls),
         )

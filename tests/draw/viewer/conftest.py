@@ -41,7 +41,9 @@ def page_file(tmp_path_factory):
         if name == "two":
             _two_figures(path)
         elif name == "notebook":
-            path.write_text(f'<meta charset="utf-8">{stored("resnet50")._repr_html_() * 2}', "utf-8")
+            path.write_text(
+                f'<meta charset="utf-8">{stored("resnet50")._repr_html_() * 2}', "utf-8"
+            )
         elif name == "complete":
             stored("resnet50").save(path, depth="all")
         elif name in ("hostile", "autograd"):

@@ -144,10 +144,12 @@ def test_hover_shows_the_main_numbers_inside_the_window_and_lights_the_arrows(vi
 def test_markup_in_a_models_names_stays_text_everywhere(visit):
     page = visit("hostile")
     search(page, "list.0.a")
-    assert "L<i>&" in details(page) and "L<i>&" in words(page) and 'B"<x>' in trail(page)
+    assert "L<i>&" in details(page) and "L<i>&" in words(page)
+    page.locator(".mg-open").first.click()
+    assert 'B"<x>' in trail(page) and "L<i>&" in words(page)
     assert page.locator(".modelgraph :is(i, x, script, img)").count() == 0
     page.reload()
-    assert "list.0.a" in details(page)
+    assert 'B"<x>' in trail(page)
 
 
 @pytest.mark.parametrize(

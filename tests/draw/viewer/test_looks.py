@@ -1,7 +1,6 @@
 """What the page shows: the saved picture, with or without script, for every reader."""
 
 import re
-from xml.etree import ElementTree
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
