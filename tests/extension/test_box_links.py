@@ -2,38 +2,38 @@
 
 import pytest
 
-from tests.reader import details, is_in_window, trail
+from tests.extension.models import NETS
+from tests.reader import details, is_in_window
 from tests.sites import with_index
-from tests.stored import stored
 
 pytestmark = pytest.mark.every_sphinx
 FILES = with_index(
     {
         "models/net.rst": """
-            See :modelgraph:`the layer <fig:ResNet:layer3.2.conv2>`.
+            See :modelgraph:`the layer <fig:Net:blocks.2.conv>`.
 
-            .. modelgraph:: /net.json
-               :name: fig:resnet
+            .. modelgraph:: nets.Net
+               :input: B,3,8,8
+               :name: fig:net
 
             .. _other:
 
-            .. modelgraph:: /net.json :caption: Another
+            .. modelgraph:: nets.Net :input: B,3,8,8 :caption: Another
 
-            About :modelgraph:`other:fc`
-            ----------------------------
+            About :modelgraph:`other:head`
+            ------------------------------
         """,
         "prose.md": """
-            {modelgraph}`a block <other:layer4[1]>` and {modelgraph}`the input <other:x>`
+            {modelgraph}`a block <other:blocks[1]>` and {modelgraph}`the input <other:x>`
         """,
+        "nets.py": NETS,
     }
 )
 
 
 @pytest.fixture(scope="module")
 def site(make_site):
-    site = make_site(FILES)
-    stored("resnet50").save(site.root / "net.json")
-    return site
+    return make_site(FILES)
 
 
 @pytest.fixture(scope="module")
@@ -53,15 +53,16 @@ def test_a_link_on_the_same_page_selects_its_box_without_loading_again(build, pa
     page.evaluate("window.isSamePage = true")
     page.get_by_role("link", name="the layer").click()
     first, second = page.locator(".modelgraph").all()
-    assert trail(first).endswith("layer3.2") and "589,824" in details(first)
+    assert "blocks.2.conv" in details(first) and "584 parameters" in details(first)
     assert page.evaluate("window.isSamePage") and details(second) == ""
     assert is_in_window(page, ".mg-rings rect")
     page.go_back()
-    assert trail(first) == ""
+    page.wait_for_selector(".mg-details", state="hidden")
+    assert details(first) == ""
 
 
 def test_a_link_from_another_page_leads_to_its_box(build, page):
-    for text, expected in (("a block", "4,462,592 parameters"), ("the input", "B×3×224×224")):
+    for text, expected in (("a block", "600 parameters"), ("the input", "B×3×8×8")):
         page.goto(build.url("prose.html"))
         page.get_by_role("link", name=text).click()
         page.wait_for_selector(".mg-details:visible")
@@ -78,23 +79,20 @@ def test_other_builders_link_to_the_figure(site, build):
     assert "See the layer." in site.build(builder="text").clean().text("models/net.txt")
 
 
+def test_a_mistyped_link_says_what_to_type(site, build):
+    text = ":modelgraph:`othre:head` :modelgraph:`other:blocks.2.cnov` :modelgraph:`head`"
+    site.write({"typos.rst": f"Typos\n=====\n\n{text}"})
+    mistyped = site.build(out="typos")
+    (site.root / "typos.rst").unlink()
+    figure, box, form = mistyped.warnings
+    assert "'other'" in figure and "'blocks.2.conv'" in box and "<figure-name:" in form
+    assert "blocks.2.cnov" in mistyped.page("typos.html").text
+
+
 def test_a_link_warns_once_its_box_is_gone_though_its_page_is_unchanged(site, build):
-    stored("unet").save(site.root / "net.json")
-    warnings = [w for w in site.build(out="changed").warnings if "prose.md" in w]
-    stored("resnet50").save(site.root / "net.json")
-    assert "prose.md:4" in warnings[0] and "[modelgraph.link]" in warnings[0]
-    assert "The figure 'other' has no box for 'layer4.1'" in warnings[0]
-
-
-def test_a_mistyped_link_says_what_to_type(make_site):
-    text = """
-        .. modelgraph:: /net.json :name: resnet
-
-        :modelgraph:`resnett:fc` :modelgraph:`resnet:layer3.2.cnov2` :modelgraph:`layer3`
-    """
-    site = make_site(with_index({"page.rst": text}))
-    stored("resnet50").save(site.root / "net.json")
-    build = site.build()
-    figure, box, form = build.warnings
-    assert "'resnet'" in figure and "'layer3.2.conv2'" in box and "<figure-name:" in form
-    assert "layer3.2.cnov2" in build.page("page.html").text
+    site.edit("nets.py", "range(4)", "range(1)")
+    warnings = site.build().warnings
+    site.edit("nets.py", "range(1)", "range(4)")
+    (warning,) = (each for each in warnings if "prose.md:4" in each)
+    assert "The figure 'other' has no box for 'blocks.1'" in warning
+    assert "[modelgraph.link]" in warning

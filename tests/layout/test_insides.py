@@ -98,7 +98,9 @@ def test_sharing_changes_nothing_that_is_said(odd, name, monkeypatch):
 
 
 def test_a_deeper_model_needs_no_more_panels_and_alike_panels_share_a_picture():
-    shallow, deep = (make_drawing(stored(n).graph, ViewOptions()) for n in ("resnet50", "resnet152"))
+    shallow, deep = (
+        make_drawing(stored(n).graph, ViewOptions()) for n in ("resnet50", "resnet152")
+    )
     assert len(deep.panels) == len(shallow.panels) >= 2 * len(deep.pictures)
 
 
