@@ -8,10 +8,10 @@ from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Graph, Node
 from sphinx_modelgraph.view.compose.notes import hidden_text
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Name, Panel
+from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import (
-    flops_text,
     parameters_text,
     plural,
     result_text,
@@ -39,15 +39,10 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
             shut.update(dict.fromkeys(scope.ops, scope))
             frame_of.update(dict.fromkeys(scope.ops, frame))
             return
-        if len(scope.members) == 1 and isinstance(scope.members[0], int):
+        if len(scope.members) == 1 and isinstance(scope.members[0], int) and not scope.is_group:
             head_of[scope.members[0]] = scope
         elif scope is not root and any(op not in reasons for op in scope.ops):
-            module = scope.module
-            frames.append(
-                Frame(
-                    module.type, short_path(module.path, 56), frame, module.symbol, id=scope.call.id
-                )
-            )
+            frames.append(_frame(scope, frame, labeller))
             frame = len(frames) - 1
         for member in scope.members:
             if isinstance(member, Scope):
@@ -75,6 +70,7 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
             box = _stack_box([flow.nodes[index] for index in (first, *rest)], labeller)
         else:
             box = _node_box(first, head_of.get(first), labeller, border.get(first, ""))
+        box = _edited(box, key if isinstance(key, Scope) else head_of.get(first), labeller)
         box_of.update(dict.fromkeys([first, *rest], len(boxes)))
         boxes.append(replace(box, id=flow.nodes[first].id, frame=frame_of[first]))
     hidden_ops = [node for node in sorted(hidden) if flow.nodes[node].kind == "op"]
@@ -87,6 +83,28 @@ def complete_panel(root: Scope, labeller: Labeller, direction: str) -> Panel:
         hidden=tuple(flow.nodes[op].id for op in hidden_ops),
         direction=direction,
     )
+
+
+def _frame(scope: Scope, parent: int | None, labeller: Labeller) -> Frame:
+    module, details = scope.module, labeller.details
+    return Frame(
+        scope.label or module.type,
+        short_path(module.path, 56) if scope.is_call and "paths" in details else "",
+        parent,
+        module.symbol if scope.is_call else "",
+        id=scope.call.id if scope.is_call else scope.label,
+        note=scope.note if "notes" in details else "",
+        emphasis="highlight" if scope.is_highlighted else "",
+    )
+
+
+def _edited(box: Box, scope: Scope | None, labeller: Labeller) -> Box:
+    """A box with what the author says of the scope that it stands for."""
+    if "paths" not in labeller.details:
+        box = replace(box, path="")
+    if scope and scope.label:
+        box = replace(box, title=(box.title[0]._replace(text=scope.label),))
+    return labeller.marked(box, scope)
 
 
 def _attach(
@@ -180,8 +198,8 @@ def _node_box(index: int, scope: Scope | None, labeller: Labeller, role: str) ->
     count = sum(weight.size for weight in flow.weights_used(index))
     if "params" in labeller.details and count:
         details.append((parameters_text(count), ""))
-    if "flops" in labeller.details and node.flops != 0:
-        details.append((f"FLOPs: {flops_text(node.flops or 0, node.flops is None)}", ""))
+    if "flops" in labeller.details and (flops := flops_line(labeller.costs, [index])):
+        details.append((flops, ""))
     tooltip = [title.text + settings, node.module, *_results(node, ("shapes", "dtype"))]
     tooltip += [plural(count, "parameter")] * bool(count)
     box = Box(

@@ -8,7 +8,12 @@ from sphinx_modelgraph.view.simplify.fuse import fuse_rows
 from sphinx_modelgraph.view.simplify.items import Item, commonest
 from sphinx_modelgraph.view.simplify.outline import Outline
 from sphinx_modelgraph.view.simplify.paths import joint_path
-from sphinx_modelgraph.view.simplify.twins import Twins, aligned_parts, standing_for
+from sphinx_modelgraph.view.simplify.twins import (
+    Twins,
+    aligned_parts,
+    standing_for,
+    without_first_step,
+)
 from sphinx_modelgraph.view.simplify.wiring import Level, wire
 
 
@@ -88,7 +93,9 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
         if item.is_fold:
             members = _members(twins, len(item.parts))
             inside = Region(commonest(item.parts), region, item, path, is_uniform)
-            for parts in aligned_parts(members) if inside.block.can_open else [members]:
+            places = aligned_parts(members) if inside.block.can_open else [members]
+            is_loop = item.mechanism and item.order == "series" and len(members) > 2
+            for parts in without_first_step(places) if is_loop else places:
                 place(parts, inside)
         else:
             inside = Region(item, region, None, path, is_uniform)
@@ -100,7 +107,11 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
     inputs, outputs = outline.border(subject)
     level = wire(outline.flow, [*inputs, *regions, *outputs], ops_inside(outline.plumbing, subject))
     contents = Contents(subject, level, regions)
-    return contents.regrouped(fuse_rows(level, contents.borders())) if opened else contents
+    return (
+        contents.regrouped(fuse_rows(level, outline.flow, contents.borders()))
+        if opened
+        else contents
+    )
 
 
 def _members(folds: Twins, length: int) -> Sequence[Item | None]:

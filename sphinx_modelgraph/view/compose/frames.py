@@ -56,7 +56,7 @@ class Framing:
                 if item.count > 1
                 else ()
             )
-            if item.mechanism and region.is_uniform:
+            if item.mechanism and region.is_uniform and (item.count > 1 or item.family != "linear"):
                 lines = (*filter(None, [box.settings, *box.lines]), *lines)
             path = self.path_within(region.path, parent) if "paths" in labeller.details else ""
             frames.append(

@@ -18,7 +18,7 @@ _MIXERS = {"attention", "recurrent", "experts"}
 # How much of its size counts as interest, for a block that is only layers in a line.
 _CHAIN = 0.3
 # Beside blocks of the model's own that are at least this much of it, a borrowed one is no news.
-_LEAST_OWN = 0.02
+_LEAST_OWN = 0.01
 
 
 def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:

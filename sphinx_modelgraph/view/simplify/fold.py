@@ -9,7 +9,7 @@ from itertools import groupby
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.view.simplify.items import FoldOrder, Item, combined
+from sphinx_modelgraph.view.simplify.items import FoldOrder, Item, combined, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path, stem_of
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 
@@ -54,7 +54,9 @@ class _Folder:
         self.flow, self.items = plumbing.flow, level.inner
         self.mixed = _mixed_stacks(self.items)
         self.calls = Counter(item.path for item in self.items)
-        self.keys = [(self._key(item), regions.get(item)) for item in self.items]
+        self.keys = [
+            (self._key(item), typical(item).marks, regions.get(item)) for item in self.items
+        ]
         self.places: dict[Hashable, list[int]] = defaultdict(list)
         for index, key in enumerate(self.keys):
             self.places[key].append(index)
@@ -99,7 +101,7 @@ class _Folder:
         if item.copies > 1:
             # It is already counted, by the frame around it.
             return item
-        if item.opened or item.is_named or (item.mechanism and item.count > 1):
+        if item.opened or (item.mechanism and item.count > 1):
             return item.exact
         if self._is_reapplied(item):
             return item.path, item.structure
@@ -155,7 +157,10 @@ class _Folder:
                 return False
             for source in self.level.sources[item]:
                 is_new = self.position.get(source, -1) < start and source not in outside
-                if is_new and self.tolerance < Tolerance.ANY:
+                is_cache = source.is_pill and all(
+                    self._is_own(op, item) for op, _ in source.results
+                )
+                if is_new and not is_cache and self.tolerance < Tolerance.ANY:
                     return False
         if number > 1:
             return self._is_fed(here, period) == self._is_fed(start + period, period)
@@ -231,11 +236,18 @@ class _Folder:
 
     def _behind(self, user: Item, item: Item) -> list[object]:
         """Who reads `item` through `user`. One returned list may go to many different layers."""
-        if user.kind != "output" or user.ops or len(user.results) == 1:
+        if user.kind != "output" or user.ops:
             return [user]
         taken = [outlet for outlet in user.results if self._of(outlet) is item]
-        found = (op for op in readers(self.plumbing, taken) if op not in self._owner)
+        found = [op for op in readers(self.plumbing, taken) if op not in self._owner]
+        found = [op for op in found if not self._is_own(op, item)]
+        if len(user.results) == 1:
+            return [user] * bool(found)
         return [op if self.flow.nodes[op].kind == "op" else user for op in found]
+
+    def _is_own(self, op: int, item: Item) -> bool:
+        """Whether an operation is in another call of an item's module, which keeps its cache."""
+        return bool(item.path) and f"{self.flow.nodes[op].module}.".startswith(f"{item.path}.")
 
     def _of(self, outlet: Outlet) -> Item | None:
         """The item whose result reaches `outlet` through plumbing."""
@@ -261,7 +273,11 @@ class _Folder:
                     members += item.parts
                 else:
                     members.append(item.whole if item.kind == "fold" and item.whole else item)
-        path = siblings_path((i.path for i in (run if period > 1 else members)), self.flow.modules)
+        named = run if period > 1 else members
+        # A row goes by its first layer, but a range of rows must take in all of theirs.
+        paths = [p.path for item in named for p in ([item] if item.whole else item.layers)]
+        is_numbered = all(path.rpartition(".")[2].isdigit() for path in paths if path)
+        path = siblings_path(paths if is_numbered else [i.path for i in named], self.flow.modules)
         fold = combined("fold", members, path, members[-1].family)
         fold.order = order
         if order == "series" and len(members) > 2:

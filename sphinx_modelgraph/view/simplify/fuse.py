@@ -1,13 +1,14 @@
 """Passes that put neighbouring items of a level into one box."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
+from math import prod
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level
@@ -30,7 +31,7 @@ _MANY_JOINS = 5
 _LONG_FUNCTION = 20
 
 
-def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Level:
+def fuse_rows(level: Level, flow: Flow, regions: Mapping[Item, object] | None = None) -> Level:
     """A convolution, norm and activation that feed nothing but each other become a row."""
     consumers = level.consumers()
     taken: set[Item] = set()
@@ -41,6 +42,9 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
         chain = [item]
         while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
             if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
+                break
+            if _size(chain[-1].results, flow) != _size(users[0].entering, flow):
+                # A hidden slice lies between them.
                 break
             if regions and (regions[item] != regions[users[0]] or item.copies > 1):
                 break
@@ -58,6 +62,11 @@ def fuse_rows(level: Level, regions: Mapping[Item, object] | None = None) -> Lev
                 break
             chain.pop()
     return level.merged(merges)
+
+
+def _size(outlets: Sequence[Outlet], flow: Flow) -> int:
+    """The number of elements in the largest of some tensors."""
+    return max((prod(flow.result(outlet).shape or ()) for outlet in outlets), default=0)
 
 
 def _is_plain_layer(item: Item) -> bool:

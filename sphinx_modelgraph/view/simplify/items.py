@@ -83,6 +83,13 @@ class Item(Struct, eq=False):
         return self.scope is not None and self.scope.is_named
 
     @property
+    def marks(self) -> tuple[object, ...]:
+        """An author's edits of it. Items that are marked differently never share a box."""
+        scope = self.scope
+        is_marked = scope and (scope.label or scope.note or scope.is_highlighted)
+        return (scope.label, scope.note, scope.is_highlighted) if scope and is_marked else ()
+
+    @property
     def can_open(self) -> bool:
         """Whether it is a block or a group that a panel may replace by its parts."""
         return self.kind in ("block", "group") and not (self.scope and self.scope.collapsed)

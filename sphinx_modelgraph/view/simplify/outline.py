@@ -193,7 +193,7 @@ class Outline:
         return block
 
     def _fused(self, level: Level) -> Level:
-        return group_formulas(fuse_sums(fuse_rows(level), self.plumbing))
+        return group_formulas(fuse_sums(fuse_rows(level, self.flow), self.plumbing))
 
     def _by_result(self, level: Level, block: Item) -> Level:
         """The level with what serves each result grouped, if that makes it an exchange."""
@@ -225,7 +225,7 @@ class Outline:
 
         if any(len(found := copies(item)) != 1 or -1 in found for item in level.inner):
             return None
-        level = fuse_rows(level, {item: copies(item) for item in level.sources})
+        level = fuse_rows(level, self.flow, {item: copies(item) for item in level.sources})
         in_turn = sorted(level.inner, key=lambda item: min(copies(item)))
         runs = [list(run) for _, run in groupby(in_turn, copies)]
         members = [combined("group", run) if run[1:] else run[0] for run in runs]

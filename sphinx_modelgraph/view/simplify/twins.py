@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.view.simplify.items import Item, commonest
+from sphinx_modelgraph.view.simplify.items import Item, combined, commonest
 from sphinx_modelgraph.view.simplify.paths import joint_path
 
 #: For each member of a fold, its item at one place, or None if it has none there.
@@ -56,15 +56,34 @@ def _stands_in(rare: Twins, usual: Twins) -> bool:
     return bool(is_mlp and many[0].mechanism and few[0].path) and len(few) * 4 <= len(many)
 
 
+def without_first_step(places: list[Twins]) -> list[Twins]:
+    """The places of a loop, with what only its first step has put into what the others have.
+
+    The first step runs the same code, but on a constant state, so it is simplified differently.
+    """
+    merged: list[Twins] = []
+    pending: list[Item] = []
+    for twins in places:
+        first, *rest = twins
+        if first and not any(rest):
+            pending.append(first)
+            continue
+        if pending and first is None and rest[0]:
+            ops = combined("group", pending)
+            twins = [replace(rest[0], ops=ops.ops, entering=ops.entering), *rest]
+            pending = []
+        merged += [*([item, *[None] * len(rest)] for item in pending), twins]
+        pending = []
+    return merged + [[item, *[None] * (len(places[0]) - 1)] for item in pending]
+
+
 def _key(item: Item) -> Hashable:
     """What must agree for two items to share a box."""
-    scope = item.scope
-    marks = (scope.label, scope.note, scope.is_highlighted) if scope else ()
     if item.mechanism:
-        return item.kind, item.mechanism.title, item.count, marks
+        return item.kind, item.mechanism.title, item.count, item.marks
     name = item.path.rpartition(".")[2]
     what = item.type if item.is_block else item.structure
-    return item.kind, what, "" if name[:1].isdigit() else name, marks
+    return item.kind, what, "" if name[:1].isdigit() else name, item.marks
 
 
 def standing_for(twins: Twins) -> Item:

@@ -10,9 +10,10 @@ from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Result
 from sphinx_modelgraph.view.figure import Box, Name
-from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.simplify.items import Item, commonest, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path
 from sphinx_modelgraph.view.simplify.wiring import readers
 from sphinx_modelgraph.view.wording.basis import flops_line
@@ -57,11 +58,16 @@ class Labeller:
             box = replace(box, tooltip=tooltip_of(item, self.costs))
             if item.results:
                 box = replace(box, resolution=self.axes.resolution(item.results[0]))
-            if scope := (item.scope if item.kind != "fold" else typical(item).scope):
-                note = scope.note if "notes" in self.details else ""
-                box = replace(box, note=note, emphasis="highlight" if scope.is_highlighted else "")
+            box = self.marked(box, typical(item).scope)
             self._boxes[item] = self.alerted(box, item.ops)
         return self._boxes[item]
+
+    def marked(self, box: Box, scope: Scope | None) -> Box:
+        """`box` with the note and the highlight that the author gave a scope."""
+        if not (scope and (scope.note or scope.is_highlighted)):
+            return box
+        note = scope.note if "notes" in self.details else ""
+        return replace(box, note=note, emphasis="highlight" if scope.is_highlighted else "")
 
     def alerted(self, box: Box, nodes: Sequence[int]) -> Box:
         """`box` with a few words for the gravest note on any of `nodes`."""
@@ -87,6 +93,9 @@ class Labeller:
 
     def item_results_text(self, item: Item) -> str:
         """The same for an item. Of results side by side, an axis in which they differ is "…"."""
+        if item.mechanism and item.mechanism.facts is None and item.results[1:]:
+            # A step such as a router says what it gives in its own words.
+            return ""
         members = item.twins or [item]
         if item.is_fold and item.order == "parallel" and not item.mechanism:
             members = [member for twin in members for member in twin.parts]
@@ -134,7 +143,7 @@ class Labeller:
             remarks=(*where, *self._remarks(item)),
             lines=(*settings.lines, *self._scales(item)),
             path=item.path or self._stand_in_path(member.first or member),
-            results=(self.item_results_text(item),),
+            results=tuple(filter(None, [self.item_results_text(item)])),
             details=self._rows(item),
             has_inside=member.kind != "row" and bool(member.parts),
         )
@@ -209,10 +218,14 @@ class Labeller:
             return _ORDERS["parallel"] if item.mechanism.is_parallel and item.count > 1 else ()
         if not item.is_block or len({twin.structure for twin in item.twins}) > 1:
             return ()
-        size = len((item.first or item).ops)
-        stacks = (part for part in item.parts if part.is_fold and typical(part).is_block)
-        if main := next((stack for stack in stacks if len(stack.ops) * 2 > size), None):
-            return (f"{main.count} × {title_of(main, self.plumbing)[0].text}",)
+        blocks = [m for p in item.parts for m in (p.parts if p.is_fold else [p]) if m.is_block]
+        if any(part.is_fold and typical(part).is_block for part in item.parts):
+            main = commonest(blocks or [typical(p) for p in item.parts])
+            alike = [block for block in blocks if block.type == main.type]
+            is_most = sum(len(block.ops) for block in alike) * 2 > len((item.first or item).ops)
+            is_all = sum(part.type == main.type for part in item.walk()) == len(alike)
+            if is_most and is_all and not main.is_container:
+                return (f"{len(alike)} × {title_of(main, self.plumbing)[0].text}",)
         names = (name.text for part in item.parts for name in counted_title(part, self.plumbing))
         return (f"of {listed(names, 3)}",) if item.is_container else ()
 

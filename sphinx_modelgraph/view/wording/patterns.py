@@ -7,6 +7,8 @@ from itertools import groupby
 from sphinx_modelgraph.view.wording.text import listed
 
 _MOST_RUNS = 3
+# In characters.
+_LONGEST_LIST = 30
 
 
 def sequence_text(names: Sequence[str]) -> str:
@@ -42,7 +44,9 @@ def values_text(values: Sequence[str]) -> str:
     period = _period(values)
     times = len(values) // period if period and not len(values) % period else 1
     once = values[: len(values) // times]
-    text = ", ".join(once) if len(once) <= 6 else f"{', '.join(once[:3])} … {once[-1]}"
+    text = ", ".join(once)
+    if len(text) > _LONGEST_LIST and len(once) > 3:
+        text = f"{', '.join(once[: 3 if len(once[0]) < 4 else 1])} … {once[-1]}"
     return f"{text} ({times} times)" if times > 1 else text
 
 
