@@ -31,6 +31,8 @@ PAGE = """
     .. automodule:: pkg
        :members:
 
+    .. currentmodule:: None
+
     .. only:: latex
 
        .. modelgraph:: torch.nn.missing_in_latex :input: 1,4

@@ -19,7 +19,7 @@ from sphinx_modelgraph.runner.jobs import (
     Reply,
     WorkerSettings,
 )
-from sphinx_modelgraph.runner.worker.limits import Limits, log_exception
+from sphinx_modelgraph.runner.worker.limits import Limits, kept_for_good, log_exception
 from sphinx_modelgraph.runner.worker.render import render
 
 
@@ -34,7 +34,8 @@ def main() -> None:
     @cache
     def model_host() -> Callable[[ModelJob], Reply]:
         try:
-            from sphinx_modelgraph.runner.worker.host import Host
+            with kept_for_good():
+                from sphinx_modelgraph.runner.worker.host import Host
         except OldTorchError as error:
             failure = Failed(Problem.of(error), missing="a newer torch")
             return lambda job: failure

@@ -1,6 +1,5 @@
 """A copy of this process that answers jobs, and takes whatever they change with it."""
 
-import gc
 import os
 import signal
 import sys
@@ -27,8 +26,6 @@ class Fork:
     """Calls `answer` in the copy for each job. If that raises, `log` gets the traceback."""
 
     def __init__(self, answer: Callable[[ModelJob], ForkReport], log: BinaryIO) -> None:
-        # A collection in the copy would touch, and so duplicate, every page of the heap.
-        gc.freeze()
         self._connection, theirs = Pipe()
         self._status: int | None = None
         self._pid = os.fork()

@@ -1,6 +1,7 @@
 """Limits on the time and the memory that one step of a job may take."""
 
 import faulthandler
+import gc
 import sys
 import traceback
 from collections.abc import Iterator
@@ -22,8 +23,10 @@ class Limits:
     timeout: float
     max_memory: int
 
-    def importing(self) -> AbstractContextManager[None]:
-        return self._applied(self.timeout + _IMPORT_ALLOWANCE)
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        with self._applied(self.timeout + _IMPORT_ALLOWANCE), kept_for_good():
+            yield
 
     def running(self) -> AbstractContextManager[None]:
         return self._applied(self.timeout)
@@ -38,6 +41,22 @@ class Limits:
             yield
         finally:
             faulthandler.cancel_dump_traceback_later()
+
+
+@contextmanager
+def kept_for_good() -> Iterator[None]:
+    """Keep the cycle collector away from what the block makes, now and later.
+
+    Collecting takes a sixth of the time of a large import. In a fork it would also touch, and so
+    duplicate, every page of the heap.
+    """
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _limit_memory(more: int) -> None:
