@@ -78,6 +78,8 @@ class Dummies:
             return tensor.uniform_(generator=self._generator)
         if "position" in name and shape:
             return tensor.copy_(torch.arange(shape[-1], device=CPU) * self._index)
+        if name.endswith("grid_thw") and shape[1:] == [3] and (side := self._grid_side(shape[0])):
+            return tensor.copy_(torch.tensor([1, side, side], device=CPU))
         if _LENGTHS.search(name) and len(shape) == 1:
             return tensor.fill_(self._full_length(shape[0]) if self._index else 1)
         return tensor.fill_(0 if "type_id" in name or "segment" in name else self._index)
@@ -88,6 +90,11 @@ class Dummies:
             return fill(*spec.bounds or (), generator=self._generator)
         except RuntimeError:
             raise RequestError(f"The range of the input {spec!r} does not fit its dtype.") from None
+
+    def _grid_side(self, images: int) -> int:
+        """The side of square images that hold all the patches that came before."""
+        patches = (t.shape[0] for t in reversed(self._made) if t.is_floating_point() and t.dim())
+        return math.isqrt(next(patches, 0) // max(images, 1))
 
     def _full_length(self, batch: int) -> int:
         """The length of the sequences that came before, so that lengths cut nothing off."""

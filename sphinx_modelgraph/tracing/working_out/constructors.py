@@ -192,7 +192,7 @@ class KeywordSearch:
         shape, role = self._shape, _role(name)
         if not plan.follows_input or len(shape) < (2 if role in ("features", "shape") else 3):
             return []
-        readings = {
+        readings: dict[str, list[Any]] = {
             "rank": [len(shape) - 2],
             "channels": [shape[1]],
             "spatial": [shape[2:], shape[-1]],
@@ -232,7 +232,7 @@ def _named(
 
 def _without_downloads(parameters: Mapping[str, Parameter], given: Keywords) -> Keywords:
     """Turn off each download that is on by default, or that the caller has to decide."""
-    off = {}
+    off: Keywords = {}
     for name, parameter in parameters.items():
         row, default = row_for(DOWNLOADS, name), parameter.default
         if row is None or name in given or default is None or default is False:

@@ -166,16 +166,18 @@ class Input(NamedTuple):
     main: bool = False
     #: The row holds only where the model is given a parameter of this name as well.
     beside: str = ""
+    #: Though optional, it is given whenever the parameter of this name is.
+    comes_with: str = ""
 
 
 INPUTS = (
+    # Images of any size come as one list of patches, with the grid of each: here one of 8×8.
+    Input("pixel_values|hidden_states", ("float[64,patch]",), True, beside="(image_)?grid_thw"),
+    Input("(image_)?grid_thw", ("int64[1,3]",), comes_with="pixel_values"),
     # A model of text and images puts the images where the text has a placeholder token.
-    Input("input_ids", ("int64[B,T](image_token)",), main=True, beside="pixel_values"),
-    # Images of any size come as one list of patches, with the grid of each: here 4×4×4.
-    Input(
-        "pixel_values|hidden_states", ("float[64,patch]",), main=True, beside="(image_)?grid_thw"
-    ),
-    Input("(image_)?grid_thw", ("int64[1,3](4, 5)",)),
+    Input("input_ids", ("int64[1,T](image_token)",), True, beside="image_grid_thw"),
+    Input("input_ids", ("int64[B,T](image_token)",), True, beside="pixel_values"),
+    Input("mm_token_type_ids", ("int64[1,T](1, 2)",), comes_with="image_grid_thw"),
     Input(r"(pixel|image)_position_ids", ("int64[B,T,2]",)),
     Input("merge_sizes", ("int64[1](1, 2)",)),
     Input("bbox|boxes", ("int64[B,T,4]", "float[B,T,4]")),

@@ -105,9 +105,15 @@ class Proposals:
         counts = dict.fromkeys((len(main), *range(min(len(main), 2), -1, -1)))
         subsets = (subset for count in counts for subset in combinations(main, count))
         sets = ([n for n in self._parameters if n in required or n in subset] for subset in subsets)
-        found = [names for names in sets if names]
+        found = [self._with_companions(names) for names in sets if names]
         alone = [names for names in found if len(names) == max(len(required), 1)]
         return [*found[: _MOST_SUBSETS - 2], *alone[:2]]
+
+    def _with_companions(self, names: list[str]) -> list[str]:
+        for name in self._parameters:
+            if (row := input_row(name)) and row.comes_with in names and name not in names:
+                return self._with_companions([*names, name])
+        return names
 
     def _guesses(self, names: Sequence[str]) -> Iterator[Guess]:
         for offer in self._offers(names[0], "", names):
@@ -160,6 +166,7 @@ class Proposals:
             yield _Offer(conventions.TOKENS)
         if row and row.beside:
             yield from map(self._fitted, forms)
+            return
         if not first_form and dtype == "float":
             yield from (o for shape in self.declared.shapes() for o in _declared_offers(shape))
         documented = self._described(examples.documented_shape(self._method, parameter.name), dtype)
@@ -203,7 +210,8 @@ class Proposals:
 
     def _described(self, words: Sequence[str], dtype: str) -> list[_Offer]:
         """The form for axes that are named in words, if one of them is the batch."""
-        axes, sizes = [], {}
+        axes: list[str] = []
+        sizes: dict[str, int] = {}
         for word in words:
             role = next((role for names, role in AXIS_WORDS if matches(names, word)), None)
             size = int(word) if word.isdecimal() else self.declared.size_named(word.lower())
@@ -237,6 +245,6 @@ def _declared_offers(shape: tuple[int, ...]) -> Iterator[_Offer]:
         yield _Offer(f"float[B,{','.join(roles)}]", dict(zip(roles[1:], shape, strict=True)))
 
 
-def _with_batch(spec: TensorSpec, batch: int) -> str:
+def _with_batch(spec: TensorSpec, batch: int | str) -> str:
     shape = ("B", *spec.shape[1:]) if spec.shape[0] == batch else spec.shape
     return repr(TensorSpec(spec.dtype, shape))

@@ -180,7 +180,8 @@ def _estimates(seen: dict[int, int], last: int, wanted: int, axes: int) -> list[
 
 def _as_many_tokens(guess: Guess, message: str, widths: list[int]) -> Iterator[Guess]:
     """An error may count the batch's tokens against vectors, or numbers, of one of `widths`."""
-    numbers, batch = [int(number) for number in _NUMBER.findall(message)], guess.sizes["B"]
+    numbers = [int(number) for number in _NUMBER.findall(message)]
+    batch = guess.sizes["B"] if "B" in guess.roles() else 1
     if "T" in guess.roles() and len(numbers) == 2 and numbers[0] == batch * guess.sizes["T"]:
         for width in (*sorted(widths, reverse=True), 1):
             length, rest = divmod(numbers[1], batch * width)
