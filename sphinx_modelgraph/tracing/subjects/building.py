@@ -13,6 +13,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.recording import large_constants
 from sphinx_modelgraph.tracing.running.devices import META, OnCpu, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.kernels import FILLS
@@ -104,7 +105,11 @@ class _Weightless(OnCpu):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
+        result = self._run(func, types, args, kwargs or {})
+        large_constants.follow(operation(func).name, func, args, kwargs or {}, result)
+        return result
+
+    def _run(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = operation(func)
         name, role = op.name, op.role
         if role is Role.QUERY or role is Role.PLACE or role is Role.VIEW or "storage" in name:
