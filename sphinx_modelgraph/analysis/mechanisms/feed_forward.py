@@ -14,7 +14,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 _MAX_OPS = 48
 #: What activations that torch lacks are made of.
 _CURVES = words("pow square exp expm1 erf where sin min max minimum maximum gt lt ge le abs")
-_BETWEEN = _CURVES | words("activation norm mul add sub div neg clamp mean std")
+_BETWEEN = _CURVES | words("activation norm mul add sub div neg clamp")
 
 
 class FeedForward(NamedTuple):
@@ -57,11 +57,7 @@ def feed_forward_to(
                 ups.append(found)
                 sources = []
             mixes |= found.is_depthwise
-        elif (
-            not (role in _BETWEEN or survey.is_move(op))
-            or len(ops) > _MAX_OPS
-            or (role in ("mean", "std") and survey.shape(op)[-1:] != (1,))
-        ):
+        elif not _keeps_tokens_apart(survey, op) or len(ops) > _MAX_OPS:
             return None
         elif role == "activation":
             activations.add(survey.activation(op))
@@ -79,6 +75,13 @@ def feed_forward_to(
     if not is_gated and any(survey.role(op) == "mul" and len(survey.data(op)) == 2 for op in ops):
         name = ""
     return FeedForward(sorted(ops), origins.pop(), sorted(ups), down, name, is_gated, mixes)
+
+
+def _keeps_tokens_apart(survey: Survey, op: int) -> bool:
+    role = survey.role(op)
+    if role in ("mean", "std"):
+        return survey.shape(op)[-1:] == (1,)
+    return role in _BETWEEN or survey.is_move(op)
 
 
 def _is_gate(survey: Survey, op: int, sources: list[Outlet]) -> bool:

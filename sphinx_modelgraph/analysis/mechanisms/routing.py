@@ -181,6 +181,7 @@ def picked(survey: Survey, choice: Choice, routes: Routes) -> tuple[int, int | N
     picks = [op for op in sorted(routes.deciding) if survey.names[op] in CHOOSING]
     picks = [op for op in picks if "float" in survey.dtype(survey.operands(op)[0])]
     options = max((survey.size(survey.operands(op)[0]) // tokens for op in picks), default=0)
+    options = options or choice.scoring.outputs
     picks = [op for op in picks if survey.size(survey.operands(op)[0]) == tokens * options]
     for op in sorted(routes.ops):
         if survey.names[op] == "grouped_mm":

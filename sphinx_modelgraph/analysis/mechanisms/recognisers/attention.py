@@ -126,6 +126,12 @@ def _attention(survey: Survey, group: list[_Attending], common: set[int]) -> Ite
     elif not _sees_whole_examples(survey, group, heads):
         traits.sight = traits.sight._replace(window=traits.sight.window or None)
     for each in group:
+        for parts in (each.core.queries, each.core.keys, each.core.values):
+            if len(parts) > 1 and all(survey.names[op] == "copy" for op, _ in parts):
+                # Copies into the parts of an empty tensor are a concatenation.
+                yield Mechanism(
+                    kind="concat", ops=[op for op, _ in parts], title="concat", family=""
+                )
         yield _core_step(each.core, traits if len(group) == 1 else None)
     attention = describe(sorted(ops), traits)
     if not traits.cross:

@@ -46,9 +46,11 @@ class _Expert(NamedTuple):
 def find(survey: Survey) -> Iterator[Mechanism]:
     """A choice of the best scores is a router only if it decides what weights a token meets."""
     tried = set()
-    for op in survey.named(*CHOOSING):
-        # The larger of two tensors is no choice among scores.
-        if op in survey.holders or len(survey.operands(op)) != 1 or not survey.is_data(op):
+    for op in survey.named(*CHOOSING, "gather"):
+        # The larger of two tensors is no choice. A gather is one if the token's id decides it.
+        is_by_id = any(survey.origins[maker] is Origin.INDICES for maker, _ in survey.operands(op))
+        is_choice = len(survey.data(op)) == 1 and is_by_id == (survey.names[op] == "gather")
+        if op in survey.holders or not is_choice:
             continue
         choice = choice_at(survey, op)
         if choice is None or choice.scoring.op in tried:
@@ -63,7 +65,7 @@ def find(survey: Survey) -> Iterator[Mechanism]:
 def _experts(survey: Survey, routes: Routes) -> tuple[list[_Expert], list[_Expert]]:
     """The experts that the router decides on, and those that every token meets."""
     found = (adapted_projection(survey, op) for op in sorted(routes.ops - routes.deciding))
-    layers = list(dict.fromkeys(filter(None, found)))
+    layers = [_of_one_expert(survey, layer) for layer in dict.fromkeys(filter(None, found))]
     chosen = [layer for layer in layers if layer.op in routes.steered]
     # Every expert may also run on every token, and the choice only weigh the results.
     chosen = chosen or [layer for layer in layers if _is_weighed(survey, routes, layer.op)]
@@ -260,18 +262,15 @@ def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
     for layer in expert.layers:
         if expert.stack or survey.names[layer.op] in PRODUCTS:
             ops = _linear_ops(survey, layer)
-            if survey.names[layer.op] == "einsum":
-                layer = _of_one_expert(survey, layer, expert.stack)
             yield Mechanism(
                 kind="linear", ops=ops, title="Linear", family="linear", settings=layer.sizes
             )
 
 
-def _of_one_expert(survey: Survey, layer: Projection, stack: int) -> Projection:
-    """An einsum that spreads tokens over the stack, or sums over it, has all experts' sizes."""
-    matrix = min(survey.size(weight) for weight in _weights(survey, [layer.op]) or [layer.op])
-    if stack < 2 or layer.inputs * layer.outputs != matrix:
-        return layer
-    if layer.outputs % stack == 0 and stack in survey.shape(layer.op):
-        return layer._replace(outputs=layer.outputs // stack)
-    return layer._replace(inputs=layer.inputs // stack)
+def _of_one_expert(survey: Survey, layer: Projection) -> Projection:
+    """An einsum that spreads tokens over a stack, or sums over it, has the sizes of them all."""
+    sizes = survey.shape(layer.source)[-1:] + survey.shape(layer.op)[-1:]
+    stacks = (survey.shape(weight) for weight in _weights(survey, [layer.op]))
+    if survey.names[layer.op] == "einsum" and any(sorted(s[1:]) == sorted(sizes) for s in stacks):
+        return layer._replace(inputs=sizes[0], outputs=sizes[1])
+    return layer

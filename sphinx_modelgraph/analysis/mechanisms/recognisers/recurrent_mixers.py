@@ -17,7 +17,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 STAGE = Stage.MIXER
 _TO_DECAY = words("mul neg sub add cumsum masked_fill clamp where")
-_STEP_SIZES = ("softplus", "log_sigmoid", "sigmoid")
+_STEP_SIZES = ("softplus", "log_sigmoid", "sigmoid", "log", "log1p")
 _MAX_STEPS = 24
 #: A loop over the tokens has about ten operations for each.
 _MAX_OPS = 50_000

@@ -1,0 +1,1 @@
+"""Compares `Trace.facts()` with what the libraries' own configs say."""
