@@ -79,7 +79,7 @@ def _check_counts(reading: PanelReading, index: int) -> None:
     times = box.repeat * reading.times(index)
     for name, text in zip(box.title, reading.kinds(index), strict=True):
         kind, _, inner = text.partition(" ×")
-        if kind not in evidence.classes or not name.symbol.endswith(kind):
+        if kind not in evidence.classes or re.split(r"[:.]", name.symbol)[-1] != kind:
             continue
         count, stated = len(reading.members(index, kind)), times * int(inner or 1)
         if not count and kind == evidence.modules[""].type:

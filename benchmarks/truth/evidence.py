@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from sphinx_modelgraph.graph import Graph, Module, Result
@@ -121,6 +122,9 @@ class Evidence:
         Where the class holds its like, a count may be of inner ones, if `stated` of them are level.
         """
         found = [call for call in calls if self.module_of(call).type == name]
+        if len(found) > stated:
+            # A call that changes nothing, such as a block of inactive dropouts, need not count.
+            found = [call for call in found if not self.is_idle(call)] or found
         levels: dict[object, list[str]] = defaultdict(list)
         given = set(found)
         for call in found:
@@ -129,6 +133,19 @@ class Evidence:
         is_nested = 2 in levels
         fitting = (each for each in levels.values() if is_nested and len(each) == stated)
         return next(fitting, levels.get(1, []))
+
+    def is_idle(self, call: str) -> bool:
+        return all(self.hands_on(op) or op not in self.used for op in self.ops_of[call])
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The nodes on which an output or a layer with parameters depends."""
+        found: set[str] = set()
+        for node in reversed(self.graph.nodes):
+            sources = [source for source, _ in self.takes[node.id]]
+            if node.kind == "output" or node.id in found or any(map(self.is_weight, sources)):
+                found.update([node.id, *sources])
+        return found
 
     def leaving(self, nodes: Collection[str]) -> list[Result]:
         """What `nodes` hand on to others or leave unread, and the same before it was reshaped."""

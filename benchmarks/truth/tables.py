@@ -48,6 +48,11 @@ def _number(row: Cells, column: str) -> int:
 
 def _paths(name: str, evidence: Evidence) -> list[str]:
     """The modules that "layer3.1–5.conv2, bn2" names; none if it is not such a name."""
+    if " … " in name:
+        ends = _paths(name.replace(" … ", ", "), evidence)
+        ran = [call.module for call in evidence.calls.values()]
+        places = [at for at, path in enumerate(ran) if any(is_under(path, end) for end in ends)]
+        return ran[places[0] : places[-1] + 1] if places else []
     first, *others = name.split(", ")
     parent = first.rpartition(".")[0]
     paths = _spelt_out(first, evidence)
@@ -68,11 +73,12 @@ def _spelt_out(name: str, evidence: Evidence) -> list[str]:
 
 def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report: Report) -> None:
     """Check the rows that have one name: there is one for each time that its modules ran."""
-    calls = [c for c in evidence.calls.values() if any(is_under(c.module, p) for p in paths)]
+    prefixes = tuple({f"{path}." for path in paths})
+    calls = [call for call in evidence.calls.values() if f"{call.module}.".startswith(prefixes)]
     ops = {op for call in calls for op in evidence.ops_of[call.id]}
     where = f"{rows[0]['Layer']} [{rows[0]['Type']}]"
     # Loose operations go by the name of the module that runs them, and may read another's weight.
-    read = evidence.read_by(ops, evidence.preparation).union(*map(evidence.held, paths))
+    read = evidence.read_by(ops, evidence.preparation).union(*map(evidence.held, set(paths)))
     most = {"Parameters": evidence.count(read), "FLOPs": evidence.flops(ops)}
     for column, limit in most.items():
         stated = sum(_number(row, column) for row in rows)
@@ -82,7 +88,7 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
     if len(rows) == 1 and len(classes) == 1 and row["Type"].partition(" ")[0] in classes:
         own = evidence.outermost([call.id for call in calls if call.module in paths])
         if len(own) == len(paths) and "(shared)" not in row["Type"] and "Parameters" in row:
-            least = evidence.count(evidence.read_by(ops))
+            least = evidence.count(evidence.read_by(op for c in own for op in evidence.ops_of[c]))
             holds = _number(row, "Parameters") >= least
             report.expect(holds, "parameters", where, f"its layers read {least:,}")
         repeat = re.search(r" ×(\d+)", row["Type"].partition("(")[0])

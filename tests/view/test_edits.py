@@ -170,3 +170,9 @@ def test_the_words_of_an_edit_stay_text(tmp_path):
     texts = ElementTree.parse(tmp_path / "figure.svg").iterfind(".//{*}text")
     seen = " ".join(" ".join("".join(text.itertext()) for text in texts).split())
     assert all(each in seen for each in words)
+
+
+def test_the_row_of_a_shut_group_names_its_members():
+    table = RESNET.table(groups="A = conv1 .. layer1; B = layer2, layer3", collapse="A, B")
+    names = [line.partition("  ")[0] for line in table.splitlines()[2:4]]
+    assert names == ["conv1 … layer1", "layer2, layer3"]

@@ -119,7 +119,8 @@ def test_a_box_says_what_its_other_operand_is(function, words):
 
 def test_a_layer_says_that_it_computes_its_weight():
     layer = nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
-    assert "uses " in overview(nn.Sequential(layer, nn.Linear(4, 2)))[0][1]
+    words, _ = overview(nn.Sequential(layer, nn.Linear(4, 2)))
+    assert words[1].endswith("uses weight_norm(weight₁, weight₀)")
 
 
 def test_a_learned_output_says_where_it_comes_from():

@@ -84,8 +84,9 @@ def _boxes(context: ViewContext) -> list[_Layer]:
         if remarks := "; ".join([*box.remarks, *box.lines]):
             kind += f" ({remarks})"
         result, symbol = labeller.item_results_text(item), box.title[0].symbol
-        is_named = bool(item.path) or item.copies > 1 or not box.path
-        name = layer_name(item, labeller.costs) if is_named else box.path
+        # One loose operation goes by the weight that it reads, if it reads any.
+        is_loose = item.kind == "op" and item.copies == 1
+        name = box.path if is_loose and box.path else layer_name(item, labeller.costs)
         layers.append(_Layer(name or "(top)", kind, result, item.ops, weights, symbol))
     return layers
 

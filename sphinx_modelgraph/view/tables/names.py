@@ -8,26 +8,31 @@ from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.paths import joint_path
 
+_MOST_NAMES = 3
+
 
 def layer_name(item: Item, costs: Costs) -> str:
-    """The paths of the modules whose numbers an item adds up: "layer3.1–5.conv2, bn2"."""
+    """The paths of the modules whose numbers an item adds up: "layer3.1–5.conv2, bn2".
+
+    Loose operations go by the module that runs them, which is "" at the top.
+    """
     paths = [_paths(twin, costs) for twin in item.twins or [item]]
-    first, *others = zip(*paths, strict=False)
-    name = joint_path(first)
-    parent = name.rpartition(".")[0]
-    return ", ".join([name, *(joint_path(each).removeprefix(f"{parent}.") for each in others)])
+    first, *others = map(joint_path, zip(*paths, strict=False))
+    others = [other.removeprefix(f"{first.rpartition('.')[0]}.") for other in others]
+    return ", ".join([first, *others]) if len(others) < _MOST_NAMES else f"{first} … {others[-1]}"
 
 
 def _paths(item: Item, costs: Costs) -> list[str]:
     """An item's own path, and those of any fused layers beside it that have parameters."""
-    if not item.path:
-        return [costs.flow.nodes[item.ops[0]].module]
-    beside = [
-        part.path
-        for part in (item.parts if item.kind == "row" else ())
-        if part.path and costs.weights(part) and not f"{part.path}.".startswith(f"{item.path}.")
-    ]
-    return [item.path, *beside]
+    if item.kind == "row":
+        beside = (part.path for part in item.parts if costs.weights(part))
+        paths = [item.path, *(p for p in beside if not f"{p}.".startswith(f"{item.path}."))]
+    elif item.path and not (item.scope and item.scope.is_group):
+        paths = [item.path]
+    else:
+        members = (part for part in item.parts if part.path or part.parts)
+        paths = [path for part in members for path in _paths(part, costs)]
+    return list(dict.fromkeys(filter(None, paths))) or [costs.flow.nodes[item.ops[0]].module]
 
 
 def short_names(targets: Sequence[str]) -> list[str]:

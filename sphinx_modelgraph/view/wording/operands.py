@@ -35,6 +35,7 @@ _INFIX = {
 _PREFIX = {"neg": "−", "bitwise_not": "not ", "logical_not": "not ", "invert": "not "}
 _TRANSPOSES = ("transpose", "t", "m_t", "permute", "swapaxes", "movedim")
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_ORIGINAL = re.compile(r"parametrizations\.(\w+)\.original(\d*)")
 _UNNAMED = "constant"
 
 
@@ -306,8 +307,9 @@ def _stored_name(node: Node, here: str) -> str:
         return _UNNAMED
     while here and not node.name.startswith(f"{here}."):
         here = here.rpartition(".")[0]
-    name = node.name.removeprefix(f"{here}.").replace("parametrizations.", "")
-    return short_path(name, 24)
+    # A parametrization keeps the first part of "weight" as "parametrizations.weight.original0".
+    name = _ORIGINAL.sub(lambda found: found[1] + found[2].translate(_SUBSCRIPTS), node.name)
+    return short_path(name.removeprefix(f"{here}."), 24)
 
 
 def _index_text(node: Node) -> str:
