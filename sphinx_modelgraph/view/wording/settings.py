@@ -57,14 +57,20 @@ def _common(each: Sequence[Settings]) -> Settings:
 def _merged(each: Sequence[Settings]) -> Settings:
     """What all have, and then what only some have."""
     besides = [settings.beside for settings in each]
-    texts = [settings.lines for settings in each]
-    if len(set(besides)) == 2:
-        texts = [(settings.beside, *settings.lines) for settings in each]
-    presence = {text: [text in own for own in texts] for some in texts for text in some if text}
-    lines = [text if all(has) else f"{text} {where_text(has)}" for text, has in presence.items()]
+    lines = [line for line in each[0].lines if all(line in other.lines for other in each)]
     if len(set(besides)) > 2:
         lines.insert(0, values_text([beside or "none" for beside in besides]))
-    return Settings(besides[0] if len(set(besides)) == 1 else "", tuple(lines))
+        besides = [""] * len(each)
+    beside = [p for p in besides[0].split(", ") if all(p in b.split(", ") for b in besides)]
+    phrases = [
+        [p for text in (own, *settings.lines) if text not in lines for p in text.split(", ")]
+        for own, settings in zip(besides, each, strict=True)
+    ]
+    presence = {
+        p: [p in own for own in phrases] for some in phrases for p in some if p not in beside
+    }
+    lines += (p if all(has) else f"{p} {where_text(has)}" for p, has in presence.items() if p)
+    return Settings(", ".join(beside), tuple(lines))
 
 
 def _own_settings(item: Item, operands: Operands) -> Settings:
