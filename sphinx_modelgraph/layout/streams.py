@@ -5,6 +5,7 @@ Each resolution is a row, the highest on top, and the rows wrap to the page toge
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from math import prod
 
 from msgspec.structs import replace
@@ -45,13 +46,20 @@ def arrange_streams(
         inherited = max((stream[source] for source in network.sources(box)), default=0)
         stream[box] = sizes.index(size) if size in sizes else inherited
     rows = assign_rows(network, Chains([Chain(network.order)]), stagger=False)
-    # Boxes of one stream that run side by side get a line each.
+    row = rows.of_box
+
+    def is_free(line: list[int], box: int) -> bool:
+        """Whether `box` would stand in the way neither of a line's last box nor of its arrow."""
+        if not line or (line[-1] in network.sources(box) and row[line[-1]] < row[box]):
+            return True
+        onward = (t for t in network.targets(line[-1]) if stream[t] == stream[box])
+        return all(row[other] < row[box] for other in (line[-1], *onward))
+
+    # What runs beside a stream at the same resolution gets a line above it.
     lines: dict[tuple[int, int], list[int]] = defaultdict(list)
-    taken: dict[tuple[int, int], int] = defaultdict(int)
-    for box in sorted(network.order, key=rows.of_box.__getitem__):
-        place = stream[box], rows.of_box[box]
-        lines[stream[box], taken[place]].append(box)
-        taken[place] += 1
+    for box in sorted(network.order, key=row.__getitem__):
+        own = (lines[stream[box], number] for number in count(0, -1))
+        next(line for line in own if is_free(line, box)).append(box)
     chains = [Chain(lines[line]) for line in sorted(lines)]
     strip = draw_columns(replace(panel, direction="LR"), network, chains, rows, cards, width)
     return strip and replace(wrap_strip(strip, width), arrangement="levels")

@@ -12,6 +12,7 @@ It takes any graph, in these steps:
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import ceil
 
 from sphinx_modelgraph.layout.cards import Card
@@ -20,7 +21,7 @@ from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.spine.across import Across, place_across
 from sphinx_modelgraph.layout.spine.along import Sketch, place_along
 from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan, choose_arrivals
-from sphinx_modelgraph.layout.spine.chains import Chain, Chains, find_chains
+from sphinx_modelgraph.layout.spine.chains import Chain, Chains, cut_at_frames, find_chains
 from sphinx_modelgraph.layout.spine.rows import Rows, assign_rows
 from sphinx_modelgraph.layout.spine.sizes import Sizes
 from sphinx_modelgraph.layout.spine.titles import free_heading, set_headings
@@ -30,6 +31,8 @@ from sphinx_modelgraph.view.figure import Panel
 
 # The width that it is worth to give all the cards of a chain the same.
 _TIDINESS = 16
+# A diagram that is this many times too wide may give up straight branches.
+_SPRAWL = 4
 
 
 def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
@@ -44,6 +47,11 @@ def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     if sketch.across.width > width and can_stagger:
         staggered = _sketch(_plan(network, chains, stagger=True), sizes, width)
         sketch = staggered if staggered.across.width <= width else sketch
+    if sketch.across.width > _SPRAWL * width and network.frames and not sizes.is_turned:
+        # Long branches push one another ever further out, which their pieces do not.
+        pieces = replace(chains, chains=cut_at_frames(network, chains.chains))
+        cut = _sketch(_plan(network, pieces, stagger=False), sizes, width)
+        sketch = cut if cut.across.width < 0.75 * sketch.across.width else sketch
     return place_along(sketch, "spine")
 
 

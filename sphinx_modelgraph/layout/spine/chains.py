@@ -18,6 +18,7 @@ from sphinx_modelgraph.layout.network import Network
 
 LEFT, RIGHT = -1, 1
 _MINOR = ("parameter", "buffer", "constant", "saved", "value")
+_MOST_IN_A_ROW = 4
 _STACKS = ("block", "attention")
 
 
@@ -49,11 +50,14 @@ class Chains:
     joins: set[int] = field(default_factory=set)
     #: The last boxes of encoders. What they feed may stand beside them, or even higher.
     encoder_ends: set[int] = field(default_factory=set)
+    #: Outputs that are too many for a row, and so are listed one below the other.
+    lists: list[list[int]] = field(default_factory=list)
 
 
 def find_chains(network: Network) -> Chains:
     """The chains of `network`, with parallel branches set evenly."""
     found = longest_chains(network)
+    _list_outputs(network, found)
     if not any(box.form == "entry" for box in network.boxes):
         _balance(network, found)
     found.chains = _parents_first(found.chains)
@@ -83,7 +87,9 @@ def cut_at_frames(network: Network, chains: list[Chain]) -> list[Chain]:
     for chain in chains[1:]:
         beside = chain.beside
         for _, boxes in groupby(chain.boxes, key=lambda box: network.around[box]):
-            pieces.append(Chain(list(boxes), beside=beside, side=chain.side))
+            pieces.append(
+                Chain(list(boxes), beside=beside, side=chain.side, is_tower=chain.is_tower)
+            )
             beside = pieces[-1].boxes[-1]
     return pieces
 
@@ -150,6 +156,25 @@ def _chain(network: Network, boxes: list[int], encoder_ends: set[int]) -> Chain:
     is_encoder = not encoder_ends.isdisjoint(boxes)
     beside = fork if join is None else join
     return Chain(boxes, fork, join, beside, LEFT if is_encoder else RIGHT, is_encoder)
+
+
+def _list_outputs(network: Network, found: Chains) -> None:
+    """Give the outputs of one box or frame a chain together, if they are many."""
+    groups: dict[tuple[int | None, int], list[Chain]] = defaultdict(list)
+    for chain in found.chains[1:]:
+        arrows = network.incoming[last := chain.boxes[-1]]
+        if arrows and network.boxes[last].family == "output" and not network.outgoing[last]:
+            groups[network.lifted[arrows[0]][:2]].append(chain)
+    for (frame, _), chains in groups.items():
+        outputs = [c.boxes[-1] for c in chains if network.boxes[c.boxes[-1]].frame == frame]
+        if len(outputs) == len(chains) > _MOST_IN_A_ROW:
+            for chain in chains:
+                chain.boxes.pop()
+            found.lists.append(sorted(outputs, key=network.position.__getitem__))
+    if found.lists:
+        kept = (chain.boxes for chain in found.chains if chain.boxes)
+        found.chains = [_chain(network, boxes, found.encoder_ends) for boxes in kept]
+        found.chains += (Chain(outputs) for outputs in found.lists)
 
 
 def _balance(network: Network, found: Chains) -> None:

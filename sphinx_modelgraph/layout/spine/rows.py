@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sphinx_modelgraph.layout.network import FrameMember, Network
 from sphinx_modelgraph.layout.spine.chains import Chains
@@ -34,6 +35,8 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
             _, source, target = network.lifted[arrow]
             if not (box in spine and network.arrows[arrow].source in chains.encoder_ends):
                 steps[source].append((target, delays.get(box, 0)))
+    for upper, lower in (pair for outputs in chains.lists for pair in pairwise(outputs)):
+        steps[upper].append((lower, 0))
     rows = [0] * len(network.boxes)
 
     def settle(frame: int | None) -> int:

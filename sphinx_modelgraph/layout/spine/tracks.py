@@ -18,6 +18,8 @@ from sphinx_modelgraph.layout.spine.rows import Rows
 
 # What a place costs. A `_GUESS` is a crossing by an arrow that has no rail yet.
 _CROSSING, _GUESS, _TRESPASS, _INTRUSION, _FORBIDDEN = 10, 4, 15, 1, 10**9
+# A longer arrow gets a rail, as rails lie closer together than chains with their boxes do.
+_LONGEST_CARRIED = 24
 
 
 @dataclass(eq=False)
@@ -170,7 +172,7 @@ class _Board:
         for source, target in pairwise(boxes):
             steps = [a for a in network.incoming[target] if network.arrows[a].source == source]
             self.of_arrow.update(dict.fromkeys(steps[:1], track))
-        entries = [arrow for arrow in network.incoming[boxes[0]] if self._span(arrow) > 0]
+        entries = [a for a in network.incoming[boxes[0]] if 0 < self._span(a) <= _LONGEST_CARRIED]
         if self.keeps_order:
             # In a U, what comes from a column's end runs on there and meets the side of the box.
             entries = [a for a in entries if len(network.outgoing[network.arrows[a].source]) > 1]
@@ -182,6 +184,7 @@ class _Board:
     def _carry_ending(self, track: Track) -> None:
         """Lengthen a track to carry the longest arrow out of its last box."""
         free = [a for a in self.network.outgoing[track.boxes[-1]] if a not in self.of_arrow]
+        free = [arrow for arrow in free if self._span(arrow) <= _LONGEST_CARRIED]
         if free and self._span(arrow := max(free, key=self._span)) > 0:
             self.of_arrow[arrow], track.bottom = track, self._ends(arrow)[1] - 1
 
@@ -292,10 +295,11 @@ class _Board:
                 prices.between(*self.walls[frame], _FORBIDDEN)
         for arrow in (arrow for arrow in arrows if self.of_arrow.get(arrow) is track):
             source, target, *_ = network.arrows[arrow]
-            for frame in self._frames_over(self._passed(arrow)).difference(network.around[source]):
-                if frame not in network.around[target]:
+            ends = {*network.around[source]}, {*network.around[target]}
+            for frame in self._frames_over(self._passed(arrow)) - (ends[0] & ends[1]):
+                if frame not in ends[0] | ends[1]:
                     prices.between(*self.walls[frame], _TRESPASS)
-                elif not self._is_input_of(source, frame):
+                elif frame in ends[0] or not self._is_input_of(source, frame):
                     prices.between(*self.walls[frame], _INTRUSION)
 
     def _frames_over(self, rows: range) -> set[int]:

@@ -152,7 +152,7 @@ def _verticals(
 
 
 def _spread(wires: list[Wire], centre: float, corner: float, side: int) -> None:
-    """End arrows on one half of a box's top: in the order they come in, and straight if they can."""
+    """End arrows on one half of a box's top, in their order, and straight if they can."""
     room = abs(corner - centre)
     gap = min(PORT_GAP, room // (len(wires) + 1))
     taken = 0.0
