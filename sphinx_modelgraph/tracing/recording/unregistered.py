@@ -21,7 +21,9 @@ def kept_in_containers(module: nn.Module) -> Iterator[tuple[str, Any]]:
     out: libraries keep mere functions in such, wrapped as modules.
     """
     for name, value in vars(module).items():
-        if type(value) in _PLAIN_CONTAINERS and value and name not in internals.REGISTRIES:
+        if type(value) not in _PLAIN_CONTAINERS or not value or name in internals.REGISTRIES:
+            continue
+        if type(value) is dict or type(value[0]) is not int:  # Most are sizes, such as a stride.
             found = _search(name, value, _MAX_NESTING)
             if any(_has_parameters(item) for _, item in found):
                 yield from found

@@ -45,6 +45,7 @@ _MAX_TRIAL_SIZE = 2**26
 #: From this many bytes, zeros are not written out.
 _LARGE_ZEROS = 2**18
 _APPLIES_PYTHON = frozenset({"apply_", "map_", "map2_"})
+_ORDINARY = (Tensor, nn.Parameter)
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
 
@@ -112,7 +113,7 @@ class Executor:
         """Whether the values of `tensor` cannot be used."""
         if tensor.is_meta:
             return True
-        if type(tensor) is not Tensor and any(map(self.is_hollow, wrapped_tensors(tensor))):
+        if type(tensor) not in _ORDINARY and any(map(self.is_hollow, wrapped_tensors(tensor))):
             return True
         storage = storage_of(tensor)
         return not isinstance(storage, Tensor) and storage in self._discarded
@@ -258,7 +259,7 @@ class Executor:
             self.discard(operands[number])
         if self._keep_history and not internals.in_transform():
             return with_history(op, args, kwargs, operands, effect)
-        if internals.in_transform() or any(type(t) not in (Tensor, nn.Parameter) for t in operands):
+        if internals.in_transform() or any(type(t) not in _ORDINARY for t in operands):
             if any(wrapped_tensors(t) and not isinstance(t, nn.Parameter) for t in operands):
                 raise self._refuse(op, "a tensor subclass computes it")
             # Only the operation itself gives its result the right wrapper or subclass.

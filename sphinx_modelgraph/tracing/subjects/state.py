@@ -135,8 +135,8 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors.append(value)
             self.names[id(value)] = path
-            if type(value) is not Tensor and not isinstance(value, nn.Parameter):
-                items = enumerate(wrapped_tensors(value))
+            if (inner := wrapped_tensors(value)) and not isinstance(value, nn.Parameter):
+                items = enumerate(inner)
         elif isinstance(value, dict):
             self._contents.append((value, dict(value)))
             items = value.items() if len(value) <= _MAX_SEARCHED else ()

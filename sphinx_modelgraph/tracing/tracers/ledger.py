@@ -72,7 +72,7 @@ class Ledger:
             self._views[id(tensor)] = view
         else:
             self._memories[id(storage)] = Memory(storage, source)
-        if type(tensor) is not Tensor and (wrapped := wrapped_tensors(tensor)):
+        if wrapped := wrapped_tensors(tensor):
             for inner in wrapped:
                 if not self.knows(inner):
                     self.add(inner, source)
@@ -95,7 +95,7 @@ class Ledger:
         memory.write(inner, part if inner is tensor else None, source)
         if part is None:
             self._views.pop(id(inner), None)
-        for wrapped in wrapped_tensors(inner) if type(inner) is not Tensor else ():
+        for wrapped in wrapped_tensors(inner):
             self.write(wrapped, None, source)
 
     def rebind(self, tensor: Tensor, original: Tensor) -> None:
@@ -111,12 +111,12 @@ class Ledger:
         """The sources of a known tensor, or of the given views of it."""
         tensor = internals.unwrapped(tensor)
         reading = self._read(tensor, parts)
-        if type(tensor) is Tensor:
+        if not (wrapped := wrapped_tensors(tensor)):
             return reading
         # The tensors inside a subclass can be written, or replaced, without it.
         changed = [
             source
-            for inner in wrapped_tensors(tensor)
+            for inner in wrapped
             if self.knows(inner)
             for source in self.read(inner).sources
             if source not in self._wrapped.get(id(tensor), ()) and source not in reading.sources
@@ -126,7 +126,7 @@ class Ledger:
     def _read(self, tensor: Tensor, parts: Sequence[Tensor]) -> Reading:
         memory = self._memories[id(storage_of(tensor))]
         writes = memory.visible(parts or (tensor,))
-        view = self._view(tensor, memory)
+        view = self._view(tensor, memory) if id(tensor) in self._views else None
         if view is None:
             return Reading(writes, None, writes)
         if view.stands_for.issubset(writes):

@@ -26,10 +26,9 @@ def is_ignored(op: Operation, outcome: Executed, hidden: bool) -> bool:
     """Whether the operation only looked at a lazy weight, or handed a parameter back as it was."""
     if op.form == "attribute" and is_lazy(outcome.operands[0]):
         return True
-    returns_parameter = type(outcome.result) is not Tensor and isinstance(
-        outcome.result, nn.Parameter
-    )
-    return returns_parameter and not (hidden or op.in_place) and is_inert(op, outcome)
+    if type(outcome.result) is Tensor or hidden or op.in_place:
+        return False
+    return is_inert(op, outcome) and isinstance(outcome.result, nn.Parameter)
 
 
 def only_renames(op: Operation, hidden: bool) -> bool:
@@ -42,13 +41,17 @@ def gets_node(op: Operation, outcome: Executed, hidden: bool) -> bool:
     if (hidden and op.role is Role.IMPORT) or only_renames(op, hidden):
         return False
     result, operands, effect = outcome
-    touches_data = effect.writes or tensors_in(result) or (operands and effect.obstacle)
-    return bool(touches_data) and not is_ignored(op, outcome, hidden)
+    touches_data = type(result) is Tensor or effect.writes or tensors_in(result)
+    return bool(touches_data or (operands and effect.obstacle)) and not is_ignored(
+        op, outcome, hidden
+    )
 
 
 def results_of(outcome: Executed) -> list[Leaf]:
     """The tensors that the operation returned, followed by those that it only wrote to."""
     result, operands, effect = outcome
+    if type(result) is Tensor and not effect.writes:
+        return [Leaf("", result)]
     found = leaves(result) if isinstance(result, (Tensor, tuple, list)) else []
     for number, _ in effect.writes:
         if not any(operands[number] is leaf.tensor for leaf in found):
