@@ -1,6 +1,6 @@
 """Finds the drawing flaws of a placed panel. Tests and the readability benchmark rely on it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
@@ -32,7 +32,10 @@ def flaws_of(panel: PlacedPanel) -> Counter[str]:
         found["along a border"] += any(_shared(s, b) > _LONG for s in segments for b in borders)
         found["slanted"] += any(a.x != b.x and a.y != b.y for a, b in segments)
     ends = {(route.source, route.target) for route in panel.routes}
-    for one, other in combinations(panel.routes, 2):
+    reaches = [(route, _reach(route)) for route in panel.routes]
+    for (one, here), (other, there) in combinations(reaches, 2):
+        if not _overlap(here, there):
+            continue
         pairs = [(a, b) for a in _segments(one) for b in _segments(other)]
         found["crossing"] += any(_cross(a, b) for a, b in pairs)
         if not ends.issuperset([(one.source, other.target), (other.source, one.target)]):
@@ -54,8 +57,42 @@ def is_clean(panel: PlacedPanel) -> bool:
     return flaws_of(panel).keys().isdisjoint(AVOIDABLE)
 
 
+def is_series_parallel(panel: PlacedPanel) -> bool:
+    """Whether a panel's graph is made of runs and parallel branches, and so needs no crossing.
+
+    It is, if taking out every box with one source and one target leaves a single arrow from a
+    start before all inputs to an end after all outputs.
+    """
+    start, end = -1, -2
+    sources: dict[int, set[int]] = defaultdict(set)
+    targets: dict[int, set[int]] = defaultdict(set)
+    boxes = set(range(len(panel.boxes)))
+    links = [(route.source, route.target) for route in panel.routes]
+    fed, feeding = {target for _, target in links}, {source for source, _ in links}
+    links += [*((start, box) for box in boxes - fed), *((box, end) for box in boxes - feeding)]
+    for source, target in links:
+        sources[target].add(source)
+        targets[source].add(target)
+    todo = list(boxes)
+    while todo:
+        box = todo.pop()
+        if box in boxes and len(sources[box]) == len(targets[box]) == 1 and box not in sources[box]:
+            (source,), (target,) = sources[box], targets[box]
+            boxes.remove(box)
+            targets[source] = targets[source] - {box} | {target}
+            sources[target] = sources[target] - {box} | {source}
+            todo += source, target
+    return not boxes
+
+
 def _segments(route: Route) -> Sequence[Segment]:
     return list(pairwise(route.points))
+
+
+def _reach(route: Route) -> Rect:
+    xs, ys = zip(*route.points, strict=True)
+    width, height = max(xs) - min(xs) + 2 * _NEAR, max(ys) - min(ys) + 2 * _NEAR
+    return Rect(min(xs) - _NEAR, min(ys) - _NEAR, width, height)
 
 
 def _sides(rect: Rect) -> Iterator[Segment]:
