@@ -36,7 +36,7 @@ def arrows(panel):
 
 def test_resnet_50_is_its_stages_beside_one_opened_block():
     drawn = figure(torchvision.models.resnet50, "B,3,224,224")
-    overview, block, first_block = drawn.panels
+    overview, block = drawn.panels[: drawn.shown]
     assert titles(overview) == [
         *("x", "Conv2d · BatchNorm2d · ReLU", "MaxPool2d"),
         *("Bottleneck ×3", "Bottleneck ×4", "Bottleneck ×6", "Bottleneck ×3"),
@@ -48,18 +48,20 @@ def test_resnet_50_is_its_stages_beside_one_opened_block():
     )
     assert box(overview, "layer2").results == ("B×512×28×28",)
     assert box(overview, "layer2").remarks == ("first downsamples",)
-    assert overview.notes[0] == "In each stack, the first adds downsample."
+    assert box(overview, "layer1").remarks == ("first adds downsample",)
+    assert overview.notes == ()
     assert drawn.shown == 2
     assert (box(overview, "layer3").tag, block.tag) == ("A", "A")
     assert ("x", "+") in arrows(block)
-    assert ("downsample", "+") in arrows(first_block)
+    assert any(("downsample", "+") in arrows(panel) for panel in drawn.panels[2:])
 
 
 def test_a_small_model_is_drawn_whole():
     drawn = figure(nn.Sequential(Residual(3), nn.Flatten(), nn.Linear(768, 2)))
     assert len(drawn.panels) == 1
     assert titles(drawn.panels[0])[1:-1] == ["Conv2d · BatchNorm2d · relu", "Conv2d", "+", "Linear"]
-    assert drawn.panels[0].notes[-1].startswith("Hidden: reshapes")
+    assert drawn.panels[0].hidden_text.startswith("Hidden: reshapes")
+    assert drawn.panels[0].notes == ()
 
 
 def test_inputs_carry_their_argument_and_outputs_their_key():
@@ -73,15 +75,19 @@ def test_an_input_that_reaches_no_layer_says_so():
     assert [b.settings for b in drawn.panels[0].boxes[:2]] == ["", "feeds no layer"]
 
 
-def test_a_cell_called_in_a_loop_is_one_box_with_the_same_weights():
-    (fold,) = (b for b in figure(LoopedCell, "B,100,32").panels[0].boxes if b.repeat > 1)
-    assert fold.repeat in (99, 100)
-    assert "same weights" in fold.remarks
+def test_a_cell_called_in_a_loop_is_one_counted_frame_with_the_same_weights():
+    panel = figure(LoopedCell, "B,100,32").panels[0]
+    (frame,) = panel.frames
+    assert (frame.repeat, "same weights" in frame.lines) == (100, True)
+    assert box(panel, "cell").frame == 0
 
 
-def test_alternating_pairs_fold():
+def test_alternating_pairs_are_counted_together():
     pairs = [layer for _ in range(4) for layer in (Residual(3), nn.GroupNorm(1, 3))]
-    assert titles(figure(nn.Sequential(*pairs)).panels[0])[1] == "Residual · GroupNorm ×4"
+    panel = figure(nn.Sequential(*pairs)).panels[0]
+    assert panel.frames[0].repeat == 4
+    assert titles(panel)[1:-1] == ["Conv2d · BatchNorm2d · relu", "Conv2d", "+", "GroupNorm"]
+    assert None not in [b.frame for b in panel.boxes[1:-1]]
 
 
 def test_parallel_twins_fold():
@@ -94,7 +100,8 @@ def test_parallel_twins_fold():
 def test_a_fold_says_when_its_members_have_other_settings():
     blocks = [Residual(3) for _ in range(4)]
     blocks[-1].conv.padding, blocks[-1].conv.dilation = (2, 2), (2, 2)
-    assert figure(nn.Sequential(*blocks)).panels[0].boxes[1].remarks == ("last differs",)
+    (frame,) = figure(nn.Sequential(*blocks)).panels[0].frames
+    assert frame.lines == ("dilation 2 only in the last, else 1",)
 
 
 def test_a_fold_says_when_its_members_differ_only_in_hidden_reshapes():
@@ -105,7 +112,7 @@ def test_a_fold_says_when_its_members_differ_only_in_hidden_reshapes():
         return Function(run, a=nn.Linear(4, 4), b=nn.LayerNorm(4))
 
     model = nn.Sequential(*(block(number % 2) for number in range(4)))
-    assert figure(model, "2,4,4").panels[0].boxes[1].remarks == ("two kinds in turn",)
+    assert figure(model, "2,4,4").panels[0].frames[0].lines == ("1 of every 2 has other reshapes",)
 
 
 def test_cells_that_each_take_two_earlier_ones_are_all_counted():
@@ -125,7 +132,7 @@ def test_cells_that_each_take_two_earlier_ones_are_all_counted():
 def test_shared_weights_are_marked():
     panel = figure(Tied, "int64[B,T]").panels[0]
     assert box(panel, "embed").remarks == box(panel, "head").remarks == ("shared weights",)
-    assert "embed and head share weights." in panel.notes
+    assert panel.notes == ("embed and head share weights: embed.weight.",)
 
 
 def test_u_net_keeps_every_skip():
@@ -160,10 +167,12 @@ def test_depth_one_shows_the_direct_children():
     assert paths == ["stem", "early", "late", "head"]
 
 
-def test_an_opened_repeat_is_one_frame_with_a_loop():
+def test_an_opened_repeat_is_one_counted_frame():
     panel = figure(Stages, expand="early.*").panels[0]
-    assert "Residual ×3" in [cluster.title for cluster in panel.frames]
-    assert "loop" in {arrow.kind for arrow in panel.arrows}
+    assert [(frame.repeat, frame.title, frame.path) for frame in panel.frames] == [
+        (3, "Residual", "early")
+    ]
+    assert "loop" not in {arrow.kind for arrow in panel.arrows}
 
 
 def test_collapse_wins_over_expand():
@@ -187,7 +196,7 @@ def test_fold_off_draws_each_member():
 def test_show_and_hide_change_the_labels():
     head = box(figure(Stages, show="params, flops, dtype", hide="shapes").panels[0], "head")
     assert head.results == ("float32",)
-    assert [text for text, _ in head.details] == ["170 parameters", "FLOPs: 640"]
+    assert [text for text, _ in head.details] == ["170 parameters", "FLOPs: 320 per sample"]
     assert "view" in titles(figure(Stages, show="plumbing").panels[0])
 
 
@@ -267,7 +276,66 @@ def test_layers_kept_in_lists_of_lists_fold_under_the_lists_name():
 
     layers = [nn.ModuleList([nn.GroupNorm(1, 3), Residual(3)]) for _ in range(6)]
     panel = figure(Function(run, layers=layers)).panels[0]
-    assert (titles(panel)[1], panel.boxes[1].path) == (
-        "GroupNorm · Residual · add ×6",
-        "layers.0–5",
+    assert (panel.frames[0].repeat, panel.frames[0].path) == (6, "layers.0–5")
+
+
+def test_a_fold_never_spans_a_result_that_another_layer_reads():
+    backbone = Function(
+        lambda m, x: [x := block(x) for block in m.blocks], blocks=[Residual(3) for _ in range(12)]
     )
+
+    def run(m, x):
+        states = m.backbone(x)
+        return torch.cat([states[-1], *(tap(states[3 * n + 3]) for n, tap in enumerate(m.taps))], 1)
+
+    model = Function(run, backbone=backbone, taps=[nn.Conv2d(3, n + 1, 1) for n in range(3)])
+    panel = figure(model).panels[0]
+    assert [b.repeat for b in panel.boxes if b.heading == "Residual"] == [4, 3, 3, 2]
+
+
+def test_a_row_is_not_fused_across_a_hidden_slice():
+    model = Function(lambda m, x: m.conv(x)[:, :2].tanh(), conv=nn.Conv1d(3, 4, 1))
+    assert box(figure(model, "B,3,4").panels[0], "conv").results == ("B×4×4",)
+
+
+def test_an_lstm_on_a_packed_sequence_is_one_box():
+    def run(m, x):
+        packed = nn.utils.rnn.pack_padded_sequence(x, [5], batch_first=True)
+        return nn.utils.rnn.pad_packed_sequence(m.lstm(packed)[0], batch_first=True)[0]
+
+    lstm = box(
+        figure(Function(run, lstm=nn.LSTM(8, 4, bidirectional=True)), "1,5,8").panels[0], "lstm"
+    )
+    assert (lstm.heading, lstm.settings) == ("LSTM", "8→4, bidirectional")
+
+
+def test_a_shape_is_said_again_only_on_request():
+    model = nn.Sequential(nn.Conv2d(3, 8, 1), nn.MaxPool2d(1), nn.MaxPool2d(2))
+    shapes = [("B×8×16×16",), (), ("B×8×8×8",)]
+    assert [b.results for b in figure(model).panels[0].boxes[1:-1]] == shapes
+    assert all(b.results for b in figure(model, show="shapes").panels[0].boxes)
+
+
+def test_layers_of_two_classes_in_one_list_are_one_stack():
+    def layer(kind, module):
+        return type(f"Toy{kind}Layer", (Function,), {})(
+            lambda m, x: x + m.mix(m.norm(x)), norm=nn.GroupNorm(1, 3), mix=module
+        )
+
+    layers = [
+        layer("Pool", nn.AvgPool2d(1)) if n % 3 == 2 else layer("Conv", nn.Conv2d(3, 3, 1))
+        for n in range(9)
+    ]
+    (frame,) = figure(nn.Sequential(*layers)).panels[0].frames
+    assert (frame.repeat, frame.title, frame.lines) == (9, "Layer", ("2 ConvLayer : 1 PoolLayer",))
+
+
+def test_a_step_between_some_layers_of_a_list_does_not_split_their_count():
+    def run(m, x):
+        for number, block in enumerate(m.blocks):
+            x = block(x) / 2 if number % 4 == 3 else block(x)
+        return x
+
+    panel = figure(Function(run, blocks=[Residual(3) for _ in range(10)])).panels[0]
+    assert [(frame.repeat, frame.title) for frame in panel.frames] == [(10, "Residual")]
+    assert panel.boxes[-2].settings == "2 in 1 of every 4"

@@ -275,7 +275,7 @@ def _folded_classes(item: Item) -> set[str]:
     if not item.is_fold:
         return set()
     member = typical(item)
-    parts = member.parts if member.kind == "group" else [member]
+    parts = member.parts if member.is_group else [member]
     return {part.type for part in parts if part.is_block}
 
 

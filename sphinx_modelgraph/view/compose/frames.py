@@ -8,6 +8,7 @@ from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.paths import relative_path
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import short_path
+from sphinx_modelgraph.view.wording.titles import title_of
 
 
 class Framing:
@@ -25,6 +26,11 @@ class Framing:
         counted = [region for region in sizes if region.count > 1]
         # A frame that holds just one counted frame would only double its border.
         doubles = {r for inner in counted for r in chain(inner) if sizes[r] == sizes[inner]}
+        doubles |= {
+            r
+            for r in sizes
+            if r.parent in counted and r.parent and r.parent.block.core.type == r.block.type
+        }
         for region, size in sizes.items():
             is_wanted = framed and region not in doubles and self._helps(region, size)
             if region.count > 1 or region.block.is_named or is_wanted:
@@ -36,44 +42,42 @@ class Framing:
 
     def path_within(self, path: str, frame: int | None) -> str:
         """`path` as seen from a frame, or for None from the panel's subject."""
-        outer = self._contents.subject if frame is None else self.regions[frame].block
+        outer = self._contents.subject if frame is None else self.regions[frame].block.core
         if frame is not None and not (outer.scope and outer.scope.is_call):
             return self.path_within(path, self._around(self.regions[frame].parent))
         return relative_path(path, outer.path)
 
     def frames(self, labeller: Labeller) -> tuple[Frame, ...]:
         """The frames with their words."""
-        frames = []
-        for region in self.regions:
-            item, parent = region.fold or region.block, self._around(region.parent)
-            box = labeller.box(item)
-            is_parallel = "in parallel" in box.remarks
-            is_nameless = not item.mechanism and (
-                not region.block.scope or (region.block.is_container and not region.block.is_named)
-            )
-            lines = (
-                tuple(r for r in box.remarks if r != "in parallel" or not item.mechanism)
-                if item.count > 1
-                else ()
-            )
-            if item.mechanism and region.is_uniform and (item.count > 1 or item.family != "linear"):
-                lines = (*filter(None, [box.settings, *box.lines]), *lines)
-            path = self.path_within(region.path, parent) if "paths" in labeller.details else ""
-            frames.append(
-                Frame(
-                    "" if is_nameless or not region.block.can_open else box.heading,
-                    short_path(path, 28),
-                    parent,
-                    symbol=box.title[0].symbol if len(box.title) == 1 else "",
-                    repeat=item.count,
-                    is_parallel=is_parallel,
-                    lines=lines,
-                    id=region.path or labeller.flow.nodes[item.ops[0]].id,
-                    note=box.note if region.block.can_open else "",
-                    emphasis=box.emphasis if region.block.can_open else "",
-                )
-            )
-        return tuple(frames)
+        return tuple(self._frame(region, labeller) for region in self.regions)
+
+    def _frame(self, region: Region, labeller: Labeller) -> Frame:
+        item, parent = region.fold or region.block, self._around(region.parent)
+        block, box = region.block.core, labeller.box(item)
+        lines = box.remarks if item.count > 1 else ()
+        if item.mechanism:
+            # That experts run side by side is told by the pile, and an MLP's inside tells all.
+            has_lines = region.is_uniform and (item.count > 1 or item.family != "linear")
+            settings = [box.settings, *box.lines] if has_lines else []
+            lines = tuple(line for line in (*settings, *lines) if line not in ("", "in parallel"))
+        # Otherwise the names are those of the boxes inside.
+        is_titled = item.mechanism or block.is_named or (block.is_block and not block.is_container)
+        title = title_of(
+            item if item.mechanism or block is region.block else block, labeller.plumbing
+        )
+        path = self.path_within(region.path, parent) if "paths" in labeller.details else ""
+        return Frame(
+            title[0].text if is_titled else "",
+            short_path(path, 28),
+            parent,
+            symbol=title[0].symbol if is_titled else "",
+            repeat=item.count,
+            is_parallel="in parallel" in box.remarks,
+            lines=lines,
+            id=region.path or labeller.flow.nodes[item.ops[0]].id,
+            note=box.note if block.can_open else "",
+            emphasis=box.emphasis if block.can_open else "",
+        )
 
     def _around(self, region: Region | None) -> int | None:
         return next((self.regions.index(r) for r in chain(region) if r in self.regions), None)

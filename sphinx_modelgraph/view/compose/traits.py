@@ -50,7 +50,7 @@ def is_chain(block: Item) -> bool:
     return len(block.results) == 1 and all(
         part.family != "junction"
         and not part.mechanism
-        and (not part.parts or part.kind in ("row", "layer") or is_chain(part))
+        and (not part.parts or part.is_step or is_chain(part))
         and not (part.is_fold and part.order != "series")
         for part in block.parts
     )

@@ -105,14 +105,14 @@ class _Folder:
             return item.exact
         if self._is_reapplied(item):
             return item.path, item.structure
-        if self.tolerance and item.kind == "fold" and item.order == "series":
+        if self.tolerance and item.is_fold and item.order == "series":
             item = item.parts[-1]
         shape = self.flow.result(item.results[0]).shape if item.results else None
         size = len(shape or ()) if self.tolerance else shape
-        if item.kind == "block":
+        if item.is_block:
             kind = item.mechanism.title if item.mechanism else item.type
             return _list_of(item) if item in self.mixed else kind, size
-        if item.kind in ("layer", "row") and self.tolerance < Tolerance.ANY:
+        if item.is_step and self.tolerance < Tolerance.ANY:
             layers = [part.scope.module for part in item.parts or [item] if part.scope]
             facts = tuple(layer.facts.get(name) for layer in layers for name in _LABEL_FACTS)
             return item.structure, size, facts
@@ -122,7 +122,7 @@ class _Folder:
         """Whether an item has weights and runs several times, as a head does on each scale."""
         weights = (self.flow.weights_used(op) for op in item.ops)
         module = item.whole or item
-        is_call = item.kind == "row" or (module.scope is not None and module.scope.is_call)
+        is_call = item.is_row or (module.scope is not None and module.scope.is_call)
         return is_call and bool(item.path) and self.calls[item.path] > 1 and any(weights)
 
     def _count(self, start: int, period: int) -> int:
@@ -135,8 +135,8 @@ class _Folder:
         while count > 1 and not self._ends_alike(start, period, count):
             count = min(count - 1, _LONGEST_PERIOD // 4)
         unit = self.items[start : start + period]
-        has_block = any(item.kind in ("block", "fold") for item in unit)
-        is_one_layer = period == 1 and unit[0].kind in ("layer", "row")
+        has_block = any(item.is_block or item.is_fold for item in unit)
+        is_one_layer = period == 1 and unit[0].is_step
         return count if count > 2 or has_block or is_one_layer else 1
 
     def _repeats(self, start: int, period: int, number: int) -> bool:
@@ -195,16 +195,16 @@ class _Folder:
             if sum(a != b for a, b in zip(one, other, strict=False)) > 1:
                 return False
         if self.tolerance:
-            before, item = (i.parts[-1] if i.kind == "fold" else i for i in (before, item))
+            before, item = (i.parts[-1] if i.is_fold else i for i in (before, item))
         if stem_of(before.path) != stem_of(item.path):
-            return item.kind == "block" and before.exact == item.exact
-        if item.kind != "block" or before.structure == item.structure:
+            return item.is_block and before.exact == item.exact
+        if not item.is_block or before.structure == item.structure:
             return True
         if item in self.mixed or (_list_of(item) and self._keeps_shape(before, item)):
             return True
         if len({any(p.family == "attention" for p in each.walk()) for each in (before, item)}) > 1:
             return False
-        layers = [{p.type for p in each.walk() if p.kind == "layer"} for each in (before, item)]
+        layers = [{p.type for p in each.walk() if p.is_layer} for each in (before, item)]
         names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))
 
@@ -272,7 +272,7 @@ class _Folder:
                 if is_stack and (self.tolerance or not item.whole):
                     members += item.parts
                 else:
-                    members.append(item.whole if item.kind == "fold" and item.whole else item)
+                    members.append(item.whole if item.is_fold and item.whole else item)
         named = run if period > 1 else members
         # A row goes by its first layer, but a range of rows must take in all of theirs.
         paths = [p.path for item in named for p in ([item] if item.whole else item.layers)]

@@ -50,9 +50,7 @@ def fuse_rows(level: Level, flow: Flow, regions: Mapping[Item, object] | None = 
                 break
             chain.append(users[0])
         while len(chain) > 1:
-            parts = [
-                part for link in chain for part in (link.parts if link.kind == "row" else [link])
-            ]
+            parts = [part for link in chain for part in (link.parts if link.is_row else [link])]
             if tuple(part.family for part in parts) in _ROWS:
                 lead = next((link for link in chain if link.family in ("conv", "linear")), item)
                 merges.append(
@@ -71,7 +69,7 @@ def _size(outlets: Sequence[Outlet], flow: Flow) -> int:
 
 def _is_plain_layer(item: Item) -> bool:
     needs_own_box = item.is_named or bool(item.mechanism and item.mechanism.lines)
-    return item.kind in ("op", "layer", "row") and bool(item.family) and not needs_own_box
+    return (item.is_op or item.is_step) and bool(item.family) and not needs_own_box
 
 
 def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
@@ -103,7 +101,7 @@ def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Leve
     merges = []
     for item in level.inner:
         is_concat = JUNCTIONS.get(plain_name(flow.nodes[item.ops[0]].op)) == "concat"
-        if item.kind == "op" and is_concat and len(consumers[item]) == 1 and not item.twins:
+        if item.is_op and is_concat and len(consumers[item]) == 1 and not item.twins:
             (block,) = consumers[item]
             if block.is_block and regions[item] is regions[block]:
                 merges.append((item, block))
@@ -173,7 +171,7 @@ def group_formulas(level: Level) -> Level:
 
 
 def _is_arithmetic(item: Item) -> bool:
-    return item.kind == "op" and item.family in ("", "junction")
+    return item.is_op and item.family in ("", "junction")
 
 
 def group_loose_ops(

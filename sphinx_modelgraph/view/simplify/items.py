@@ -60,6 +60,27 @@ class Item(Struct, eq=False):
         return self.scope.module.type if self.scope else ""
 
     @property
+    def is_op(self) -> bool:
+        return self.kind == "op"
+
+    @property
+    def is_layer(self) -> bool:
+        return self.kind == "layer"
+
+    @property
+    def is_row(self) -> bool:
+        return self.kind == "row"
+
+    @property
+    def is_group(self) -> bool:
+        return self.kind == "group"
+
+    @property
+    def is_step(self) -> bool:
+        """Whether a reader takes it as one step: a layer, or a row of them."""
+        return self.is_layer or self.is_row
+
+    @property
     def is_block(self) -> bool:
         return self.kind == "block"
 
@@ -105,6 +126,12 @@ class Item(Struct, eq=False):
     def layers(self) -> Sequence["Item"]:
         """The parts of a row; any other item by itself."""
         return self.parts if self.kind == "row" else [self]
+
+    @property
+    def core(self) -> "Item":
+        """The block of a group that holds only loose operations beside it; else the item itself."""
+        modules = [part for part in self.parts if not part.is_op] if self.is_group else []
+        return modules[0] if len(modules) == 1 and modules[0].is_block else self
 
     def unwrapped(self) -> list["Item"]:
         """Its parts, with those of a container in the container's place."""

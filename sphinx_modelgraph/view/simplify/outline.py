@@ -28,6 +28,7 @@ from sphinx_modelgraph.view.simplify.fuse import (
     group_loose_ops,
     is_loose,
 )
+from sphinx_modelgraph.view.simplify.interleaved import group_interleaved
 from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level, wire
 
@@ -35,7 +36,8 @@ _SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embeddin
 _FORMULAS = ("norm", "activation")
 # A level with more items than this folds blocks that only grow in width.
 _CROWD = 12
-_SMALLEST_EXCHANGE = 6
+# A level with no more items than this is left as it is by the passes for rare shapes.
+_FEW = 6
 
 
 class Outline:
@@ -126,7 +128,7 @@ class Outline:
         """The item for a scope below the top."""
         is_leaf = len(scope.members) == 1 and isinstance(scope.members[0], int)
         members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
-        if len(members) == 1 and members[0].kind == "op" and not scope.is_group:
+        if len(members) == 1 and members[0].is_op and not scope.is_group:
             is_junction = members[0].family == "junction" and len(set(members[0].entering)) > 1
             is_plain = not (scope.is_named or scope.mechanism or scope.module.weights)
             return members[0] if is_junction and is_plain else self._layer(scope, members[0])
@@ -135,7 +137,7 @@ class Outline:
         is_wrapper = len(members) == 1 or not is_layer
         if len(block.parts) == 1 and is_wrapper and self._may_stand_for(block, len(members)):
             part = block.parts[0]
-            path = block.path if part.kind in ("row", "fold") else part.path
+            path = block.path if part.is_row or part.is_fold else part.path
             return replace(part, ops=block.ops, entering=block.entering, path=path, whole=block)
         if is_layer:
             block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
@@ -176,7 +178,7 @@ class Outline:
         is_formula = family in _FORMULAS and not scope.expanded and all(map(is_loose, members))
         repeated = self._copies_folded(plain, block) if self.view.fold else None
         unfolded = repeated or (plain if is_formula else self._fused(plain))
-        if is_exchange and not repeated and len(members) > _SMALLEST_EXCHANGE:
+        if is_exchange and not repeated and len(members) > _FEW:
             unfolded = self._by_result(unfolded, block)
         simple = repeated or self._simplified(unfolded, scope)
         if scope.expanded and len(simple.inner) == 1 and not simple.inner[0].opened:
@@ -206,6 +208,8 @@ class Outline:
 
     def _simplified(self, level: Level, scope: Scope) -> Level:
         if self.view.fold:
+            if len(level.inner) > _FEW and not self._depth:
+                level = group_interleaved(level, self.flow)
             level = fold_repeats(level, self.plumbing)
             if len(level.inner) > _CROWD:
                 level = fold_repeats(level, self.plumbing, Tolerance.ONE_AXIS)
@@ -278,7 +282,7 @@ class Outline:
         is_list = self._is_list(block)
         if members == 1:
             return block.is_container or not part.is_container
-        if part.is_fold and part.parts[0].kind != "row":
+        if part.is_fold and not part.parts[0].is_row:
             return is_list
         return (is_list or block.family in _SMALL_FAMILIES) and not self._depth
 

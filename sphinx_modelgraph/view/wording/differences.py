@@ -163,7 +163,7 @@ def _shapes(item: Item, costs: Costs) -> tuple[tuple[int, ...], ...]:
 
 def _strides(item: Item) -> int:
     """How many of an item's layers shrink their input by a stride."""
-    modules = (part.scope.module for part in item.walk() if part.kind == "layer" and part.scope)
+    modules = (part.scope.module for part in item.walk() if part.is_layer and part.scope)
     strides = (m.facts.get("stride") for m in modules if "Transpose" not in m.type)
     return sum(set(s if isinstance(s, tuple) else [s]) - {1, None} != set() for s in strides)
 
@@ -174,15 +174,15 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
     todo = [(part, "") for part in item.parts]
     for part, within in todo:
         name = part.path.removeprefix(f"{item.path}.")
-        if part.kind == "op":
+        if part.is_op:
             names[f"{within}.:{_op_name(part, costs)}"] += 1
         elif part.scope and not part.scope.is_call:
             names[f"{within}.:{part.type.lower()}"] += 1
-        elif part.kind in ("layer", "block", "row") and part.path:
+        elif (part.is_step or part.is_block) and part.path:
             within = name
             names[(part.type or name) if name.rpartition(".")[2].isdigit() else name] += 1
         # The inside of a layer or a mechanism is no news beside its name.
-        if part.kind != "layer" and not part.mechanism:
+        if not part.is_layer and not part.mechanism:
             todo += ((inner, within) for inner in part.parts)
     return names
 

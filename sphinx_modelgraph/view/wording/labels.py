@@ -83,7 +83,7 @@ class Labeller:
         """How the members of a fold differ."""
         if fold not in self._differences:
             # The steps of a loop differ in their bookkeeping, which is no news.
-            members = fold.parts[:1] if fold.mechanism else fold.parts
+            members = [part.core for part in (fold.parts[:1] if fold.mechanism else fold.parts)]
             self._differences[fold] = difference(members, self.costs, fold.order == "parallel")
         return self._differences[fold]
 
@@ -103,7 +103,7 @@ class Labeller:
 
     def _results(self, item: Item) -> Sequence[Outlet]:
         """What an item hands on. Of a group that may be more than the result of its last part."""
-        if item.kind != "group":
+        if not item.is_group:
             return item.results
         inside, outlets = set(item.ops), [o for part in item.parts[::-1] for o in part.results]
         return [o for o in outlets if readers(self.plumbing, [o]) - inside] or item.results
@@ -129,9 +129,9 @@ class Labeller:
 
     def _card(self, item: Item) -> Box:
         where = (where_text(item.presence),) if item.presence else ()
-        if item.kind == "op" and item.family == "junction" and not self._rows(item):
+        if item.is_op and item.family == "junction" and not self._rows(item):
             return self._junction(item, where)
-        if item.kind == "op" and plain_name(self.flow.nodes[item.ops[0]].op) in _SPLITS:
+        if item.is_op and plain_name(self.flow.nodes[item.ops[0]].op) in _SPLITS:
             return self._split(item, where)
         member, settings = typical(item), settings_of(item, self.operands)
         return Box(
@@ -145,7 +145,7 @@ class Labeller:
             path=item.path or self._stand_in_path(member.first or member),
             results=tuple(filter(None, [self.item_results_text(item)])),
             details=self._rows(item),
-            has_inside=member.kind != "row" and bool(member.parts),
+            has_inside=not member.is_row and bool(member.parts),
         )
 
     def _family(self, item: Item) -> str:
@@ -153,9 +153,9 @@ class Labeller:
         member = item if item.mechanism else typical(item)
         family = member.family.replace("junction", "")
         is_known = member.mechanism or family in ("attention", "recurrent")
-        if member.kind in ("block", "group") and not is_known:
+        if (member.is_block or member.is_group) and not is_known:
             return "block"
-        if item.kind == "op" and self.flow.result(item.results[0]).shape is None:
+        if item.is_op and self.flow.result(item.results[0]).shape is None:
             return "value"
         # To autograd, blue and orange mean parameters and saved tensors.
         return family if family and self.flow.graph.tracer != "autograd" else "op"
@@ -178,7 +178,7 @@ class Labeller:
         return Box("junction", "junction", (Name("split", node.symbol),), beside, results=(text,))
 
     def _stand_in_path(self, item: Item) -> str:
-        if item.kind == "group":
+        if item.is_group:
             paths = [part.path for part in item.parts if part.path]
             if paths:
                 return siblings_path(paths, self.flow.modules)

@@ -76,11 +76,11 @@ def _merged(each: Sequence[Settings]) -> Settings:
 def _own_settings(item: Item, operands: Operands) -> Settings:
     if item.mechanism:
         return Settings(item.mechanism.settings, item.mechanism.lines)
-    if item.kind == "row":
+    if item.is_row:
         parts = [_own_settings(part, operands) for part in item.parts]
         lines = (line for part in parts for line in part.lines)
         return Settings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
-    if item.kind == "op":
+    if item.is_op:
         return Settings(operands.operation(item.ops[0])[1])
     inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]
     if item.is_block and len(inner) == 1 and inner[0].family == item.family:

@@ -22,16 +22,16 @@ def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
         # Every reader knows torch's own layers by their names.
         is_known = item.scope.is_call and module.symbol.startswith("torch.nn.")
         computes = item.mechanism.title if item.mechanism else ""
-        computes = "" if is_known and item.kind == "layer" else computes
+        computes = "" if is_known and item.is_layer else computes
         return (Name(item.scope.label or computes or item.type, module.symbol),)
     if item.mechanism:
         return (Name(item.mechanism.title),)
-    if item.kind == "op":
+    if item.is_op:
         op = item.ops[0]
         return (Name(operation_title(plumbing.flow, op), plumbing.flow.nodes[op].symbol),)
     if item.is_fold:
         return _fold_title(item, plumbing)
-    if item.kind == "row":
+    if item.is_row:
         return tuple(name for part in item.parts for name in title_of(part, plumbing))
     return _function(item, plumbing) or _summary(item, plumbing)
 
@@ -76,7 +76,7 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     """The most telling names among an item's parts, in their order."""
 
     def rank(part: Item) -> int:
-        if part.scope or part.kind in ("fold", "row"):
+        if part.scope or part.is_fold or part.is_row:
             return 0 if typical(part).is_block else 1
         return _JUNCTION_RANK if part.family == "junction" else 2 if part.family else 3
 

@@ -33,10 +33,10 @@ def _full_name(item: Item, costs: Costs) -> str:
         return f"{item.type}, in {around.type}" if around else item.type
     if item.scope:
         return module_text(item.scope.module)
-    if item.kind == "op":
+    if item.is_op:
         node = costs.flow.nodes[item.ops[0]]
         return f"{node.op}({shortened(node.arguments, 200)})"
-    return item.path if item.kind != "group" else plural(costs.work(item), "operation")
+    return item.path if not item.is_group else plural(costs.work(item), "operation")
 
 
 def _tensors(label: str, outlets: Sequence[Outlet], costs: Costs) -> str:
