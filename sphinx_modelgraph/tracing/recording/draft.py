@@ -59,7 +59,7 @@ _SENTENCES: dict[Topic, str] = {
     "guarded": "The model catches errors from {}, so other inputs may take another path.",
     "shape": "Some sizes depend on the dummy values: {}.",
     "packed": "The parameter count misses weights that are stored in packed form: {}.",
-    "outside": "The parameter count leaves out weights that the model does not hold: {}.",
+    "outside": "The parameter count leaves out unregistered weights that are used in {}.",
 }
 #: The kind of note for the topics that are not kinds themselves.
 _KINDS: dict[str, Any] = {

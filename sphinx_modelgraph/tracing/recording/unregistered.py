@@ -1,5 +1,6 @@
 """Weights that a model uses although `parameters()` does not list them."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,6 +63,14 @@ def packed_weights(module: nn.Module) -> dict[str, Tensor]:
         elif isinstance(value, Tensor) and value.is_quantized:
             found[name] = value
     return {name: tensor for name, tensor in found.items() if tensor is not None}
+
+
+def packed_flops(name: str, module: nn.Module, result: Tensor) -> int | None:
+    """The cost of the kernel `name` of a quantized linear layer or convolution, or else None."""
+    if not name.startswith(("linear", "conv")) or "transpose" in name:
+        return None
+    weight = packed_weights(module).get("weight")
+    return None if weight is None else 2 * result.numel() * math.prod(weight.shape[1:])
 
 
 def hides_weights(module: nn.Module) -> bool:

@@ -17,6 +17,7 @@ from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
 from sphinx_modelgraph.tracing.recording.observations import observed_facts
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
+from sphinx_modelgraph.tracing.recording.unregistered import packed_flops
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import ORDERED, Operation, Role
@@ -133,7 +134,7 @@ class _EagerRecorder(Observer):
         label, results = name or f"{call.id}/constant", (result_of(tensor),)
         node = self._draft.add_in(call, label, "constant", "constant", results, name=name)
         if isinstance(tensor, nn.Parameter):
-            self._draft.remark("outside", name or f"in {call.path or type(call.module).__name__}")
+            self._draft.remark("outside", call.path or type(call.module).__name__)
         elif not name:
             self._escapes.entered(node, call)
             self._note_import(node, [tensor])
@@ -196,7 +197,7 @@ class _EagerRecorder(Observer):
             form=op.form,
             arguments="" if is_layer(call.module) else arguments_text(_shown(op, args), kwargs),
             symbol=draft.add_symbol(function_symbol(op.function, op.name, op.form)),
-            flops=_flops(outcome, made),
+            flops=_flops(op, outcome, made, call.module),
             inert=inert,
             source=place.source,
             via=place.via,
@@ -293,8 +294,10 @@ def _shown(op: Operation, args: Any) -> Any:
     return args[1:] if op.role is Role.IMPORT and not isinstance(args[0], int | float) else args
 
 
-def _flops(outcome: Executed, made: list[Tensor]) -> int | None:
+def _flops(op: Operation, outcome: Executed, made: list[Tensor], module: nn.Module) -> int | None:
     flops = outcome.effect.flops
+    if flops is None and made:
+        return packed_flops(op.name, module, made[0])
     if flops and made and made[0].numel():
         # Under `vmap`, the operation runs once for each member of the batch.
         return flops * (internals.unwrapped(made[0]).numel() // made[0].numel())

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.ao import quantization
 
-from tests.tracing.graphs import Layers, flows, notes, rows, traced
+from tests.tracing.graphs import Layers, flops, flows, notes, rows, traced
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LAYERS = 4 * 20
@@ -32,11 +32,12 @@ def test_dynamic_quantization_keeps_the_number_of_weights(model):
     assert not graph.notes
 
 
-def test_static_quantization_keeps_the_number_of_weights():
+def test_static_quantization_keeps_the_number_of_weights_and_the_cost():
     model = quantization.QuantWrapper(nn.Sequential(nn.Conv1d(3, 8, 2), nn.Linear(3, 2))).eval()
     model.qconfig = quantization.default_qconfig
     quantized = quantization.convert(quantization.prepare(model))
-    assert traced(quantized, rows()[None]).parameters == count(model)
+    graph = traced(quantized, rows()[None])
+    assert (graph.parameters, flops(graph)) == (count(model), flops(traced(model, rows()[None])))
 
 
 def test_weights_that_are_packed_in_an_unknown_way_have_a_note():
