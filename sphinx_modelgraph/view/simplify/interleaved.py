@@ -16,12 +16,10 @@ def group_interleaved(level: Level, flow: Flow) -> Level:
 
     RWKV halves its state after every sixth block. Its 32 blocks must still be counted as 32.
     """
-    inner, consumers = level.inner, level.consumers()
     entries: list[list[Item]] = []
-    for item in inner:
+    for item in level.inner:
         last = entries[-1][-1] if entries else item
-        is_next = level.sources[item] == [last] and consumers[last] == [item]
-        if is_next and item.is_op and entries[-1][0].is_block:
+        if level.sources[item] == [last] and item.is_op and entries[-1][0].is_block:
             entries[-1].append(item)
         else:
             entries.append([item])

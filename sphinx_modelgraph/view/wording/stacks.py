@@ -23,6 +23,8 @@ def stack_patterns(members: Sequence[Item]) -> list[str]:
         of_kind = dict(zip(majors, parts, strict=True))
         if classes.issuperset(part.type for part in parts) or any(p.mechanism for p in parts):
             lines += _pattern([of_kind[member.exact] for member in members], classes)
+    if not lines and len(classes) > 1:
+        lines = _pattern(members, classes)
     return list(dict.fromkeys(lines))
 
 
