@@ -48,6 +48,7 @@ def _timer(source: Path) -> Iterator[Timer]:
         "PYTHONPATH": str(source),
         "OMP_NUM_THREADS": "1",
         "HF_HUB_OFFLINE": "1",
+        "PYTHONHASHSEED": "0",
     }
     with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True, env=settings) as child:
 

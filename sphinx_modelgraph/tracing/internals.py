@@ -12,6 +12,7 @@ from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from sphinx_modelgraph.errors import OldTorchError
 from sphinx_modelgraph.tracing.running.patching import patched
 
 __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_registry"]
@@ -160,6 +161,11 @@ def sequence_number(function: Any) -> int:
 
 def forward_results(function: Any) -> list[tuple[tuple[int, ...], torch.dtype] | None]:
     """Shape and dtype of each forward result of an autograd node, where it has them."""
+    if not hasattr(function, "_input_metadata"):
+        raise OldTorchError(
+            f"Drawing the autograd graph needs PyTorch 2.5 or later, and {torch.__version__} is "
+            "installed. Upgrade it, or use the default tracer."
+        )
     results: list[tuple[tuple[int, ...], torch.dtype] | None] = []
     for metadata in function._input_metadata:
         try:
