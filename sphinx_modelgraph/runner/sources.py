@@ -97,7 +97,7 @@ class Sources:
             if kind == "file":
                 return digest_file(path)
             if kind == "stat":
-                link = f" at {path.readlink()}" if path.is_symlink() else ""
+                link = f" at {path.readlink()!a}" if path.is_symlink() else ""
                 return ("folder" if path.is_dir() else f"{path.stat().st_size} bytes") + link
             if kind == "installed":
                 return digest(ascii(distributions_in(path)).encode())

@@ -6,7 +6,6 @@ from tests.extension.models import NETS
 from tests.reader import details, is_in_window
 from tests.sites import with_index
 
-pytestmark = pytest.mark.every_sphinx
 FILES = with_index(
     {
         "models/net.rst": """

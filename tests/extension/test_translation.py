@@ -6,8 +6,6 @@ import pytest
 
 from tests.sites import with_index
 
-pytestmark = pytest.mark.every_sphinx
-
 NET = """
     from torch import nn
 

@@ -199,7 +199,9 @@ class Dependencies:
 
     def _record(self, kind: PathQuestion, path: Path, place: str = "") -> None:
         if (kind, path) not in self._seen:
-            locator = f"{kind}:{place or self._sources.place(path)}"
+            # JSON cannot hold a name that is not Unicode. Misspelt, it is never found unchanged.
+            place = (place or self._sources.place(path)).encode(errors="replace").decode()
+            locator = f"{kind}:{place}"
             self._seen[kind, path] = locator, self._sources.digest_path(kind, path)
 
 
