@@ -31,7 +31,7 @@ from sphinx_modelgraph.view.diff.summary import diff_text
 if TYPE_CHECKING:
     import graphviz
 
-SUFFIXES = (*draw.FIGURE_FORMATS, "json")
+SUFFIXES = ("svg", "pdf", "png", "dot", "json", "html")
 _NEVER = 10**6
 
 
@@ -82,7 +82,10 @@ class Trace:
 
     def save_diff(self, new: "Trace", path: str | os.PathLike[str], **options: Any) -> None:
         """Write those changes as a figure, to a .svg, .pdf, .png, .dot or .html file."""
-        _save_figure(path, new.graph, _view(options), old=self.graph)
+        view = _view(options)
+        if view.style == "maps":
+            raise RequestError("A diff is drawn in the style boxes. Remove the option 'style'.")
+        _save_figure(path, new.graph, view, old=self.graph)
 
     def facts(self) -> ModelFacts:
         """The model's parameters, those that a token uses, its cache and its mechanisms."""

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sphinx_modelgraph.cli import main
+from tests.stored import stored
 
 STORED = str(Path(__file__).with_name("graph") / "format_1.json")
 MODEL = ["tests.models.Stages", "--input", "B,3,16,16"]
@@ -87,7 +89,6 @@ def test_without_torch_a_stored_trace_is_drawn_and_a_model_says_how_to_get_it(tm
         (["torch.nn.ReLU", "--input", "2,,4"], ["a size is missing"]),
         (["torch.nn.ReLU", "--inptu", "2"], ["Did you mean '--input'"]),
         (["torch.nn.ReLU", "--input", "2", "--input", "3"], ["given twice"]),
-        (["torch.nn.ReLU"], ["input"]),
         (["missing.json"], ["Cannot read the trace missing.json"]),
         ([STORED, "--tracer", "fx"], ["already a trace"]),
     ],
@@ -127,3 +128,81 @@ def test_diff_exits_0_for_the_same_1_for_a_change_and_2_for_an_error(run):
     status, out, _ = run("diff", STORED, *MODEL)
     assert (status, out.splitlines()[0]) == (1, "~ early: Residual ×2 → ×3")
     assert run("diff", STORED, "missing.json")[0] == 2
+
+
+def test_diff_draws_a_figure_and_keeps_its_exit_codes(run, tmp_path):
+    stored("resnet50").save(tmp_path / "old.json")
+    stored("resnet152").save(tmp_path / "new.json")
+    for suffix in SUFFIXES.keys() - {"json"}:
+        status, out, _ = run("diff", "old.json", "new.json", "-o", f"diff.{suffix}")
+        assert (status, out.splitlines()[0]) == (1, "~ layer2: Bottleneck ×4 → ×8")
+        assert (tmp_path / f"diff.{suffix}").read_bytes().startswith(SUFFIXES[suffix])
+    assert "Bottleneck ×6 → ×36" in (tmp_path / "diff.svg").read_text(encoding="utf-8")
+    assert run("diff", "old.json", "old.json", "-o", "same.svg", "--theme", "dark")[0] == 0
+    assert "no changes" in (tmp_path / "same.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([STORED, STORED, "-o", "diff.json"], ".svg, .pdf, .png, .dot, .html"),
+        ([STORED, STORED, "--depth", "2"], "Add -o FILE"),
+        ([STORED, STORED, "-o", "diff.svg", "--focus", "erly"], "Did you mean 'early'"),
+        ([STORED, STORED, "-o", "diff.svg", "--style", "maps"], "style boxes"),
+        ([".", "missing/"], "missing is not a folder"),
+        ([".", STORED], "two folders, or two models"),
+        ([".", ".", "-o", "diff.svg"], "not two folders"),
+    ],
+)
+def test_diff_says_what_it_cannot_do(run, arguments, words):
+    status, out, error = run("diff", *arguments)
+    assert (status, out) == (2, "")
+    assert words in error
+
+
+def test_two_folders_give_one_summary_without_torch(tmp_path):
+    files = {
+        "old/nets.Deep-0123456789": "resnet50",
+        "new/nets.Deep-abcdefabcd": "resnet152",
+        "old/nets.Gone-0123456789": "unet",
+        "new/nets.New_<b>-0123456789": "transformer",
+    }
+    for name, model in files.items():
+        stored(model).save(tmp_path / f"{name}.json")
+    for folder in ("old", "new"):
+        shutil.copy(STORED, tmp_path / folder / "nets.Same-0123456789.json")
+    (tmp_path / "new" / "package.json").write_text("{}")
+    code = "import sys, runpy; sys.modules['torch'] = None; runpy.run_module('sphinx_modelgraph')"
+
+    def diff(*folders):
+        command = [sys.executable, "-c", code, "diff", *folders, "--format", "markdown"]
+        return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+    done = diff(tmp_path / "old", tmp_path / "new")
+    assert done.returncode == 1
+    assert "4 models: 1 changed, 1 removed, 1 new, 1 unchanged." in done.stdout
+    assert "| nets.Deep | changed | 25.6M → 60.2M parameters (+136%) |" in done.stdout
+    assert "| nets.New\\_\\<b\\> | new |" in done.stdout
+    assert "```diff\n~ layer2: Bottleneck ×4 → ×8" in done.stdout
+    assert "package.json" in done.stderr
+    assert diff(tmp_path / "old", tmp_path / "old").returncode == 0
+
+
+def test_a_glob_keeps_the_rows_of_the_models_that_run(run, tmp_path):
+    fine = (
+        "\nclass Works(nn.Sequential):\n  def __init__(self): super().__init__(nn.Linear(4, 3))\n"
+    )
+    (tmp_path / "mixed_models.py").write_text(BROKEN + fine)
+    status, out, error = run(
+        "table", "mixed_models.W*", "--input", "2,4", "--columns", "parameters"
+    )
+    assert status == 0
+    assert [line.split() for line in out.splitlines() if "Works" in line] == [["Works", "15"]]
+    assert "Wrong could not be traced" in out
+    assert error.startswith("modelgraph: warning: ")
+
+
+def test_a_bare_name_says_what_was_worked_out(run):
+    status, _, error = run("draw", "tests.models.Stages", "--arguments", "classes=3", "-o", "a.svg")
+    assert status == 0
+    assert error.startswith("modelgraph: worked out --input ")

@@ -1,61 +1,90 @@
 """A figure in words, for screen readers and for formats without pictures."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from sphinx_modelgraph.view import Box, Figure, Panel
+from sphinx_modelgraph.view import Box, Figure, Frame, Panel
 from sphinx_modelgraph.view.wording.text import printable
 
 _MOST_STEPS = 30
+_MOST_ENDS = 6
+_MOST_SOURCES = 4
 _SIGNS = {"+": "add", "−": "subtract", "×": "multiply", "÷": "divide", "concat": "concatenate"}
 _SIDE_INPUTS = ("parameter", "buffer", "constant", "saved", "value")
+_CHANGES = ("added", "removed", "changed")
 
 
 def describe(figure: Figure) -> str:
     """The panels that are shown at first, box by box."""
-    sentences = [_panel_text(panel, n) for n, panel in enumerate(figure.panels[: figure.shown])]
+    panels = figure.panels[: figure.shown]
+    opened = {box.opens for panel in panels for box in panel.boxes}
+    sentences = [_panel_text(panel, number in opened) for number, panel in enumerate(panels)]
     return printable(" ".join([*sentences, *figure.notes]))
 
 
-def _panel_text(panel: Panel, number: int) -> str:
-    def names(family: str) -> str:
-        pills = [box for box in panel.boxes if box.family == family][:6]
-        return ", ".join(f"{box.heading} ({' '.join(box.results)})" for box in pills).replace(
-            " ()", ""
-        )
+def _panel_text(panel: Panel, is_inside: bool) -> str:
+    def ends(family: str) -> str:
+        pills = [box for box in panel.boxes if box.family == family][:_MOST_ENDS]
+        return ", ".join(_with_facts(_name(box), *box.results) for box in pills)
 
+    steps = list(_steps(panel))
+    if len(steps) > _MOST_STEPS:
+        steps[_MOST_STEPS - 3 : -3] = [f"{len(steps) - _MOST_STEPS} more steps"]
+    opening = f"{'Inside' if is_inside else 'Diagram of'} {panel.title.text}"
+    parts = [
+        ", ".join(filter(None, [opening, *panel.subtitle.split(" · ")])),
+        f"Takes {ends('input')}" if ends("input") else "",
+        f"In running order: {'; '.join(steps)}" if steps else "",
+        f"Returns {ends('output')}" if ends("output") else "",
+    ]
+    return " ".join([". ".join(filter(None, parts)) + ".", *panel.notes, panel.hidden_text]).strip()
+
+
+def _steps(panel: Panel) -> Iterator[str]:
+    """Each box, with the frames that start at it, and its sources unless that is the one before."""
     sources = defaultdict(list)
-    for source, target, kind, *_ in panel.arrows:
-        if kind == "tensor" and panel.boxes[source].family not in _SIDE_INPUTS:
-            sources[target].append(source)
-    steps, previous = [], 0
+    for arrow in panel.arrows:
+        is_flow = arrow.kind == "tensor" and panel.boxes[arrow.source].family not in _SIDE_INPUTS
+        if is_flow and (
+            arrow.emphasis != "removed" or panel.boxes[arrow.target].emphasis == "removed"
+        ):
+            sources[arrow.target].append(arrow)
+    previous, entered = 0, list[int]()
     for index, box in enumerate(panel.boxes):
         if box.family in ("input", "output", *_SIDE_INPUTS):
             continue
-        step = _box_text(box)
-        if sources[index] and sources[index] != [previous]:
-            feeding = [panel.boxes[source] for source in sources[index][:4]]
-            step += f" from {' and '.join(b.path or _name(b) for b in feeding)}"
-        steps.append(step)
-        previous = index
-    if len(steps) > _MOST_STEPS:
-        steps[_MOST_STEPS - 3 : -3] = [f"{len(steps) - _MOST_STEPS} more steps"]
-    opening = f"Inside {panel.title.text}" if number else f"Diagram of {panel.title.text}"
-    parts = [
-        ", ".join(filter(None, [opening, *panel.subtitle.split(" · ")])),
-        f"Takes {names('input')}" if names("input") else "",
-        f"In running order: {'; '.join(steps)}" if steps else "",
-        f"Returns {names('output')}" if names("output") else "",
-    ]
-    return ". ".join(filter(None, parts)) + "."
+        frames = _frames_around(panel, box.frame)
+        step = "".join(f"in {_frame_text(panel.frames[n])}: " for n in frames if n not in entered)
+        if left := [number for number in entered if number not in frames]:
+            step = f"after {panel.frames[left[0]].title or 'these'}, {step}"
+        step += _box_text(box)
+        if sources[index] and [arrow.source for arrow in sources[index]] != [previous]:
+            arrows = sources[index][:_MOST_SOURCES]
+            names = ((panel.boxes[arrow.source], arrow.label) for arrow in arrows)
+            step += f" from {' and '.join(_with_facts(b.path or _name(b), n) for b, n in names)}"
+        yield step
+        previous, entered = index, frames
+
+
+def _frames_around(panel: Panel, frame: int | None) -> list[int]:
+    return [] if frame is None else [*_frames_around(panel, panel.frames[frame].parent), frame]
+
+
+def _frame_text(frame: Frame) -> str:
+    count = f"each of {frame.repeat} " * (frame.repeat > 1)
+    return _with_facts(count + (frame.title or "repeats"), frame.path, *frame.lines, frame.note)
 
 
 def _name(box: Box) -> str:
-    return ", ".join(_SIGNS.get(name.text, name.text) for name in box.title)
+    name = ", ".join(_SIGNS.get(name.text, name.text) for name in box.title)
+    return f"{box.emphasis} {name.lstrip('+−~ ')}" if box.emphasis in _CHANGES else name
 
 
 def _box_text(box: Box) -> str:
     text = f"{_name(box)} {box.settings if box.form != 'entry' else ''}".strip()
-    if box.repeat > 1:
-        text += f" ×{box.repeat}"
-    facts = ", ".join(filter(None, [box.path, *box.remarks, *box.lines, box.alert, box.note]))
-    return f"{text} ({facts})" if facts else text
+    text += f" ×{box.repeat}" * (box.repeat > 1)
+    return _with_facts(text, box.path, *box.remarks, *box.lines, box.alert, box.note)
+
+
+def _with_facts(text: str, *facts: str) -> str:
+    return f"{text} ({', '.join(filter(None, facts))})" if any(facts) else text

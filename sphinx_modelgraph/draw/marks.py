@@ -77,10 +77,14 @@ def page_marks(scene: Scene) -> list[Mark]:
     """The marks of the panels that are shown at first, from back to front."""
     shown = zip(scene.panels, scene.places, strict=False)
     marks = [m for n, (panel, at) in enumerate(shown) for m in panel_marks(panel, f"p{n}", at)]
-    # A tie starts at a box, so it passes over the frames around that box.
+    # A tie starts at a box, so it passes over the frames around that box, but under their titles.
     frames = [mark for mark in marks if mark.kind == "cluster" or mark.id.endswith("pile")]
     ids = {mark.id for mark in frames}
-    return [*frames, tie_mark(scene), *(mark for mark in marks if mark.id not in ids)]
+    rest = [mark for mark in marks if mark.id not in ids]
+    if not scene.ties:
+        return [*frames, tie_mark(scene), *rest]
+    titles = [Mark(f"{frame.id}title", "", frame.origin, texts=frame.texts) for frame in frames]
+    return [*(frame._replace(texts=()) for frame in frames), tie_mark(scene), *titles, *rest]
 
 
 def tie_mark(scene: Scene) -> Mark:

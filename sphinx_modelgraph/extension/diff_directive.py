@@ -46,6 +46,8 @@ class DiffDirective(FigureDirective):
             )
         else:
             order = Order((), make_view(context.settings.defaults, options), "drawing")
+        if options.get("style") == "maps":
+            raise RequestError("A diff is drawn in the style boxes. Remove the option 'style'.")
         traced = iter(order.requests)
         requests = (self._stored(t) if _is_stored(t) else next(traced) for t in targets)
         return replace(order, requests=tuple(requests))

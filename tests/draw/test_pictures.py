@@ -1,16 +1,21 @@
+import json
 import re
 import subprocess
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image, ImageChops, ImageColor
 from torch import nn
 
 from sphinx_modelgraph import ModelGraphError, trace
-from sphinx_modelgraph.draw import STATIC, draw_figure, make_figure
-from sphinx_modelgraph.draw.palette import FILLS, STROKES
+from sphinx_modelgraph.draw import arrange, make_file
+from sphinx_modelgraph.draw.palette import COLOURS
+from sphinx_modelgraph.draw.pictures import pinned_digraph
 from sphinx_modelgraph.engine import lay_out
 from sphinx_modelgraph.request import ViewOptions
 from tests.models import Function, Stages, hostile
+from tests.stored import stored
 
 
 @pytest.fixture(scope="module")
@@ -46,37 +51,107 @@ def test_a_label_of_any_length_is_drawn(graphviz):
         assert "LongLong" in text_of(traced.digraph(depth=depth).pipe("svg"))
 
 
-def test_a_pdf_holds_every_shown_panel_as_text_and_no_date(stages, require_program, tmp_path):
-    path = tmp_path / "figure.pdf"
-    stages.save(path, expand="early.0")
-    text = subprocess.check_output([require_program("pdftotext"), path, "-"], encoding="utf-8")
-    assert all(words in text for words in ("Stages", "as in", "early.0", "Hidden"))
-    assert b"CreationDate" not in path.read_bytes()
+def test_a_users_text_stays_text_in_maps_and_diffs(graphviz, tmp_path):
+    traced, other = trace(hostile(), input="2,4"), trace(hostile(), input="3,4")
+    traced.save(tmp_path / "maps.svg", style="maps", show="paths")
+    traced.save(tmp_path / "maps.png", style="maps", show="paths")
+    traced.save_diff(other, tmp_path / "diff.svg")
+    for name in ("maps.svg", "diff.svg"):
+        svg = (tmp_path / name).read_bytes()
+        assert "<" in text_of(svg)
+        assert b"<script" not in svg
 
 
-def test_layout_does_not_depend_on_the_machines_fonts(
-    stages, require_program, tmp_path, monkeypatch
-):
-    figure, dot = make_figure(stages.graph, ViewOptions()), require_program("dot")
-    with_fonts = draw_figure(figure, dot)
+def test_a_pdf_holds_the_svgs_words_as_text_and_no_date(require_program, tmp_path):
+    for name in ("figure.pdf", "figure.svg"):
+        stored("resnet50").save(tmp_path / name)
+    command = [require_program("pdftotext"), "-raw", tmp_path / "figure.pdf", "-"]
+    text = "".join(subprocess.check_output(command, encoding="utf-8").split())
+    words = text_of((tmp_path / "figure.svg").read_bytes()).split()
+    assert "Bottleneck" in words
+    assert [word for word in words if word not in text] == []
+    assert b"CreationDate" not in (tmp_path / "figure.pdf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("transformer", {}), ("unet", {"style": "maps", "theme": "dark"})]
+)
+def test_svg_pdf_and_png_are_one_picture(graphviz, require_program, tmp_path, name, options):
+    for suffix in ("svg", "pdf", "png"):
+        stored(name).save(tmp_path / f"figure.{suffix}", **options)
+    svg = [require_program("rsvg-convert"), "-z2", "figure.svg", "-o", "svg.png"]
+    pdf = [require_program("pdftoppm"), "-r", "144", "-png", "-singlefile", "figure.pdf", "pdf"]
+    for command in (svg, pdf):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    first, *others = (
+        Image.open(tmp_path / f"{n}.png").convert("L") for n in ("svg", "pdf", "figure")
+    )
+
+    def coarse(image):
+        return image.resize((first.width // 24, first.height // 24), Image.BOX)
+
+    for other in others:
+        assert other.size == pytest.approx(first.size, abs=3)
+        # Letters differ by a pixel or two. A box, a frame or a text in another place would not.
+        assert ImageChops.difference(coarse(first), coarse(other)).getextrema()[1] < 48
+
+
+def test_the_svg_has_a_group_for_each_box_arrow_and_frame(graphviz):
+    graph = stored("transformer").graph
+    figure, scene = arrange(graph, ViewOptions())
+    root = ElementTree.fromstring(make_file(graph, ViewOptions(), "svg").data)
+    kinds = Counter(group.get("class", "").partition(" ")[0] for group in root.iterfind("{*}g"))
+    panels = scene.panels[: figure.shown]
+    assert kinds["node"] == sum(len(panel.boxes) for panel in panels)
+    assert kinds["edge"] == sum(len(panel.routes) for panel in panels)
+    assert kinds["cluster"] == sum(len(panel.frames) for panel in panels) > 0
+
+
+def test_graphviz_leaves_each_box_where_the_scene_has_it(graphviz):
+    _, scene = arrange(stored("unet").graph, ViewOptions())
+    nodes = json.loads(pinned_digraph(scene).pipe("json"))["objects"]
+    places = {node["name"]: node["pos"] for node in nodes if "pos" in node}
+    for number, box in enumerate(scene.panels[0].boxes):
+        x, y = map(float, places[f"p0b{number}"].split(","))
+        assert (x, -y) == pytest.approx(box.rect.moved(*scene.places[0]).centre, abs=0.1)
+
+
+def test_an_svg_does_not_depend_on_the_machines_fonts(require_program, tmp_path, monkeypatch):
+    graph, dot = stored("resnet50").graph, require_program("dot")
+    with_fonts = make_file(graph, ViewOptions(), "svg", dot=dot)
     (tmp_path / "fonts.conf").write_text("<fontconfig></fontconfig>")
     monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
-    # Another name for the same program, so that the layout is not remembered.
-    (tmp_path / "dot").symlink_to(dot)
-    assert draw_figure(figure, str(tmp_path / "dot")) == with_fonts
+    assert make_file(graph, ViewOptions(), "svg", dot=dot) == with_fonts
 
 
-def test_a_source_that_feeds_every_block_does_so_through_one_trunk(graphviz):
-    def run(m, x, time):
-        for layer in m.layers:
-            x = layer(x) * time
-        return x
+def test_librsvg_keeps_the_space_between_two_styles(require_program, tmp_path):
+    stored("resnet50").save(tmp_path / "figure.svg")
+    command = [require_program("rsvg-convert"), "-f", "pdf", "-o", "figure.pdf", "figure.svg"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    command = [require_program("pdftotext"), "-layout", tmp_path / "figure.pdf", "-"]
+    assert re.search(r"×4\s+first", subprocess.check_output(command, encoding="utf-8"))
 
-    model = Function(run, layers=[nn.Linear(4, 4), nn.Tanh(), nn.LayerNorm(4), nn.GELU()])
-    figure = make_figure(trace(model, input="2,4; 2,1").graph, ViewOptions())
-    ends = re.findall(r'data-from="(\d+)" data-to="(\d+)"', draw_figure(figure).panels[0].svg)
-    assert {(int(a), int(b)) for a, b in ends} == {arrow[:2] for arrow in figure.panels[0].arrows}
-    assert len(ends) > len(figure.panels[0].arrows)
+
+@pytest.mark.parametrize(
+    ("theme", "preference", "seen"),
+    [("light", "dark", 0), ("dark", "light", 1), ("auto", "light", 0), ("auto", "dark", 1)],
+)
+def test_a_saved_svg_has_its_theme(browser, tmp_path, theme, preference, seen):
+    stored("resnet50").save(tmp_path / "figure.svg", theme=theme)
+    with browser.new_page(color_scheme=preference) as page:
+        page.goto((tmp_path / "figure.svg").as_uri())
+        shown = {"body": "rect", "conv": ".mg-f-conv", "text": "text", "edge": ".mg-tip"}
+        for name, query in shown.items():
+            fill = page.eval_on_selector(query, "element => getComputedStyle(element).fill")
+            assert fill == f"rgb{ImageColor.getrgb(COLOURS[name][seen])}", name
+
+
+def test_a_caller_can_add_to_a_digraph(graphviz, stages):
+    digraph = stages.digraph()
+    assert " pos=" not in digraph.source
+    digraph.node("mine", "A remark")
+    digraph.edge("mine", "p0n1")
+    assert "A remark" in text_of(digraph.pipe("svg"))
 
 
 def test_a_label_that_graphviz_drops_is_an_error(graphviz):
@@ -89,15 +164,17 @@ def test_a_missing_program_says_where_to_name_it():
         lay_out("digraph { a }", "svg", "no-such-dot")
 
 
-def test_the_stylesheet_has_each_colour_of_the_palette():
-    css = (STATIC / "modelgraph.css").read_text(encoding="utf-8")
-    for name, colour in (FILLS | STROKES).items():
-        assert f"--mg-{name}: var(--modelgraph-{name}, var(--mg-light, {colour})" in css
-
-
 def test_the_description_follows_the_flow(stages):
-    description = draw_figure(make_figure(stages.graph, ViewOptions())).description
+    description = make_file(stages.graph, ViewOptions(), "svg").description
     assert description.startswith("Diagram of Stages, ")
     assert "Takes image (B×3×16×16)" in description
-    assert "Residual ×4 (late, first downsamples)" in description
+    assert "Residual ×4 (late, first downsamples" in description
     assert "add from mix and x" in description
+
+
+def test_the_description_has_the_figures_frames_and_mechanisms():
+    description = make_file(stored("llama_7b").graph, ViewOptions(), "svg").description
+    assert re.search(
+        r"in each of 32 \w*DecoderLayer.*Attention.*32 heads.*after \w*Dec", description
+    )
+    assert "Hidden: " in description

@@ -89,6 +89,7 @@ def box_of(stack: Stack, context: ViewContext) -> Box:
         (Name(first.label, first.title[0].symbol),) if first.label else title,
         repeat=len(main) if len(stack.runs) == 1 else 1,
         path=_path(stack, context),
+        lines=() if first.family == "input" else (_size_text(stack.slabs[-1]),),
         results=(_size_text(stack.slabs[-1]),),
         tooltip=(*details, *[plural(parameters, "parameter")] * bool(parameters)),
         id=stack.slabs[0].path or (nodes[ops[0]].id if ops else "input"),
