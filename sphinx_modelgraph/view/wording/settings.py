@@ -12,14 +12,14 @@ from sphinx_modelgraph.view.wording.patterns import values_text, where_text
 from sphinx_modelgraph.view.wording.text import settings_text
 
 
-class Settings(NamedTuple):
+class BoxSettings(NamedTuple):
     """What stands beside a box's title, and the lines below it."""
 
     beside: str = ""
     lines: tuple[str, ...] = ()
 
 
-def settings_of(item: Item, operands: Operands) -> Settings:
+def settings_of(item: Item, operands: Operands) -> BoxSettings:
     """The settings of an item. Where it stands for several, each says which of them have it."""
     members = item.twins or (item.parts if item.is_fold and not item.mechanism else ())
     if not members:
@@ -35,26 +35,26 @@ def settings_of(item: Item, operands: Operands) -> Settings:
     return _merged(each) if item.twins else _common(list(found.values()))
 
 
-def _with_stand_in(item: Item, is_other: list[bool], operands: Operands) -> Settings:
+def _with_stand_in(item: Item, is_other: list[bool], operands: Operands) -> BoxSettings:
     """The settings of most twins, and a last line for the few that are something else."""
     usual = [twin for twin, other in zip(item.twins, is_other, strict=True) if not other]
     other = item.twins[is_other.index(True)].mechanism
     assert other
     beside, lines = settings_of(replace(item, twins=usual), operands)
     what = ", ".join([other.title, *other.lines[:1]])
-    return Settings(beside, (*lines, f"{where_text(is_other).removeprefix('only ')}: {what}"))
+    return BoxSettings(beside, (*lines, f"{where_text(is_other).removeprefix('only ')}: {what}"))
 
 
-def _common(each: Sequence[Settings]) -> Settings:
+def _common(each: Sequence[BoxSettings]) -> BoxSettings:
     """What all have. Of "3×3 dilation 12" and "3×3 dilation 24", that is "3×3"."""
     besides = {settings.beside for settings in each}
     kernels = {match[0] if (match := re.match(r"\d+(×\d+)+", text)) else "" for text in besides}
     beside = next((found.pop() for found in (besides, kernels) if len(found) == 1), "")
     lines = (line for line in each[0].lines if all(line in other.lines for other in each))
-    return Settings(beside, tuple(lines))
+    return BoxSettings(beside, tuple(lines))
 
 
-def _merged(each: Sequence[Settings]) -> Settings:
+def _merged(each: Sequence[BoxSettings]) -> BoxSettings:
     """What all have, and then what only some have."""
     besides = [settings.beside for settings in each]
     lines = [line for line in each[0].lines if all(line in other.lines for other in each)]
@@ -70,24 +70,24 @@ def _merged(each: Sequence[Settings]) -> Settings:
         p: [p in own for own in phrases] for some in phrases for p in some if p not in beside
     }
     lines += (p if all(has) else f"{p} {where_text(has)}" for p, has in presence.items() if p)
-    return Settings(", ".join(beside), tuple(lines))
+    return BoxSettings(", ".join(beside), tuple(lines))
 
 
-def _own_settings(item: Item, operands: Operands) -> Settings:
+def _own_settings(item: Item, operands: Operands) -> BoxSettings:
     if item.mechanism:
-        return Settings(item.mechanism.settings, item.mechanism.lines)
+        return BoxSettings(item.mechanism.settings, item.mechanism.lines)
     if item.is_row:
         parts = [_own_settings(part, operands) for part in item.parts]
         lines = (line for part in parts for line in part.lines)
-        return Settings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
+        return BoxSettings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
     if item.is_op:
-        return Settings(operands.operation(item.ops[0])[1])
+        return BoxSettings(operands.operation(item.ops[0])[1])
     inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]
     if item.is_block and len(inner) == 1 and inner[0].family == item.family:
         # A block of attention that does a little more than its mechanism has its settings too.
         return _own_settings(inner[0], operands)
     if item.scope is None or (item.is_block and item.family != "attention"):
-        return Settings()
+        return BoxSettings()
     module = item.scope.module
     facts = dict(module.facts)
     axes = re.search(r"([23])d$", module.type)
@@ -96,5 +96,5 @@ def _own_settings(item: Item, operands: Operands) -> Settings:
     if item.family != "dropout":
         facts.pop("p", None)
     if item.is_block:
-        return Settings(settings_text(facts, has_children=True))
-    return Settings(settings_text(facts), operands.computed_weights(item))
+        return BoxSettings(settings_text(facts, has_children=True))
+    return BoxSettings(settings_text(facts), operands.computed_weights(item))
