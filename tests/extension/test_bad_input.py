@@ -27,7 +27,7 @@ MISTAKES = {
     "arguments": ("nets.Block :input: 1,3,8,8", "request", "nets.Block(width=...)"),
     "not_a_model": ("os.sep :input: 1,3", "request", "not a torch.nn.Module"),
     "malformed": ("nets.Net :input: 1,,3", "request", "1,,3"),
-    "no_input": ("nets.Net", "request", ":input:"),
+    "no_input": ("torch.nn.Fold(4, 9)", "request", ":input:"),
     "unknown": ("nets.Net :input: 1,3,8,8 :deepth: 2", "request", "Did you mean 'depth'"),
     "twice": ("nets.Net :input: 1,3,8,8 :input: 1,3,9,9", "request", "given twice"),
     "bad_value": ("nets.Net :input: 1,3,8,8 :tracer: jit", "request", "eager, fx, autograd"),

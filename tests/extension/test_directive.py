@@ -146,10 +146,10 @@ def test_names_and_settings_stay_text(build):
 
 
 def test_only_pages_with_a_figure_load_the_style_and_the_script(build):
-    assets = re.findall(r'"(_static/modelgraph[^"?]*)', build.text("line.html"))
-    assert assets == ["_static/modelgraph.css", "_static/modelgraph.js"]
+    assets = re.findall(r'"(_static/sphinx_modelgraph/[^"?]*)', build.text("line.html"))
+    assert [asset.rpartition(".")[2] for asset in assets] == ["css", "js"]
     assert all((build.out / asset).is_file() for asset in assets)
-    assert "_static/modelgraph" not in build.text("prose.html")
+    assert "_static/sphinx_modelgraph" not in build.text("prose.html")
 
 
 def test_labels_stay_out_of_the_search_index(build):

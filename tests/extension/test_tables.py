@@ -94,13 +94,13 @@ def test_fx_lists_every_node(build):
 @pytest.mark.parametrize("name", SEVERAL)
 def test_several_targets_give_a_row_each(build, name):
     table = columns(build, name.rpartition(".")[0] + ".html")
-    assert table["Model"] == ["nets.Net(classes=3)", "nets.small"]
+    assert table["Model"] == ["Net(classes=3)", "small"]
     assert table["Output shape"] == ["1×3", "1×7"]
 
 
 def test_a_pattern_gives_its_models_in_natural_order_and_passes_over_the_rest(build):
     table = columns(build, "pattern.html")
-    assert (table["Model"], table["Parameters"]) == (["sizes.net2", "sizes.net10"], ["10", "50"])
+    assert (table["Model"], table["Parameters"]) == (["net2", "net10"], ["10", "50"])
 
 
 def test_a_pattern_takes_a_call(build):
