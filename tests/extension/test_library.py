@@ -4,6 +4,8 @@ import pytest
 
 from tests.sites import with_index
 
+pytestmark = pytest.mark.any_sphinx
+
 LIBRARY = '''
     from torch import nn
 

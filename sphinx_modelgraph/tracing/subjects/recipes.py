@@ -211,8 +211,10 @@ def _call(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise
 
 
-def call_mismatch(label: str, function: Any, args: Any, kwargs: dict[str, Any]) -> str:
-    """What is wrong with the arguments, if they do not fit the signature."""
+def call_mismatch(
+    label: str, function: Any, args: Any, kwargs: dict[str, Any], partial: bool = False
+) -> str:
+    """What is wrong with the arguments, if anything. With `partial`, some may be missing."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
@@ -230,7 +232,7 @@ def call_mismatch(label: str, function: Any, args: Any, kwargs: dict[str, Any]) 
         and p.name not in given
         and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
-    if not missing:
+    if partial or not missing:
         return ""
     example = ", ".join(f"{name}=..." for name in missing)
     return (

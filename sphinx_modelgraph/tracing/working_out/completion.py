@@ -1,7 +1,7 @@
 """Tracing a model whose call or input may be incomplete, and recording what was worked out."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -17,10 +17,11 @@ from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.devices import OnCpu
 from sphinx_modelgraph.tracing.subjects.dummies import OwnExample, own_example
-from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe
+from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe, call_mismatch
 from sphinx_modelgraph.tracing.subjects.state import isolated
 from sphinx_modelgraph.tracing.working_out.constructors import KeywordSearch
 from sphinx_modelgraph.tracing.working_out.guesses import as_typed
+from sphinx_modelgraph.tracing.working_out.offline import offline
 from sphinx_modelgraph.tracing.working_out.search import InputSearch
 from sphinx_modelgraph.tracing.working_out.signatures import by_name
 
@@ -52,17 +53,20 @@ def trace_completed(
     call = recipe.construction
     if call is None:
         return _Completion(recipe, request, max_memory).trace()
+    if problem := call_mismatch(call.label, call.function, call.args, call.kwargs, partial=True):
+        raise RequestError(problem)
     search = KeywordSearch(call, read_values(request.values), _given_shape(recipe, request))
     failures: list[_FailedCall] = []
     for keywords in islice(search, MOST_BUILDS):
         completed = call.with_keywords(keywords)
         completion = _Completion(replace(recipe, source=completed), request, max_memory)
         try:
-            graph = completion.trace(prefer_named_axes=bool(search.needed))
+            with offline() if search.needed else nullcontext():
+                graph = completion.trace(prefer_named_axes=bool(search.needed))
         except NotAModelError:
             raise
         except (RequestError, TraceError) as error:
-            if not may_complete or (completion.is_built and _is_users_own(error, search)):
+            if not (may_complete and _other_arguments_may_help(error, completion, search)):
                 raise
             failures.append(_FailedCall(completed, completion.is_built, error))
             if sum(failure.was_built for failure in failures) == _MOST_MODELS:
@@ -162,9 +166,14 @@ class _Completion:
             check_axes(dict(self._request.dims), named)
 
 
-def _is_users_own(error: Exception, search: KeywordSearch) -> bool:
-    """Whether a built model failed for a reason that other arguments would not mend."""
-    return not search.needed or not isinstance(error, TraceError | InputNotFound)
+def _other_arguments_may_help(
+    error: Exception, completion: _Completion, search: KeywordSearch
+) -> bool:
+    if isinstance(error.__cause__, ImportError):
+        return False
+    if not completion.is_built:
+        return True
+    return bool(search.needed) and isinstance(error, TraceError | InputNotFound)
 
 
 def _is_placeholder(example: OwnExample) -> bool:

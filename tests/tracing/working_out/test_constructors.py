@@ -1,5 +1,6 @@
 """Constructor arguments that nobody gave."""
 
+import socket
 from dataclasses import dataclass
 
 import pytest
@@ -138,6 +139,17 @@ def test_downloads_are_turned_off_unless_they_are_asked_for():
     assert worked_out(fetching)["arguments"] == "pretrained=False, encoder_weights=None"
     with pytest.raises(TraceError, match="It would download"):
         trace(fetching, arguments="pretrained=True")
+
+
+def test_arguments_that_were_worked_out_open_no_connection():
+    def from_hub(num_classes):
+        socket.create_connection(server.getsockname()).close()
+        return nn.Linear(2, num_classes)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with pytest.raises(RequestError, match="would use the network"):
+            trace(from_hub)
+        assert trace(from_hub, arguments="3").graph.parameters == 9
 
 
 def test_an_unknown_argument_is_named_with_what_to_write():
