@@ -106,7 +106,7 @@ ARGUMENTS = (
 )
 
 
-class Size(NamedTuple):
+class InputAxis(NamedTuple):
     """An axis of an input, which the forms below name by its role."""
 
     role: str
@@ -121,26 +121,26 @@ class Size(NamedTuple):
 
 _IMAGE, _VOLUME = (224, 256, 512, 64, 32), (96, 64, 128, 32)
 SIZES = (
-    Size("channels", _CHANNELS, (3, 1)),
-    Size("features", f"{_FEATURES}|d_model|hidden_size|embed_dim", (64,)),
-    Size("context", "cross_attention_dim|context_dim|encoder_hidden_size|hidden_size", (768,)),
-    Size(
+    InputAxis("channels", _CHANNELS, (3, 1)),
+    InputAxis("features", f"{_FEATURES}|d_model|hidden_size|embed_dim", (64,)),
+    InputAxis("context", "cross_attention_dim|context_dim|encoder_hidden_size|hidden_size", (768,)),
+    InputAxis(
         "bands",
         rf"{_COUNT}(mels|mel_bins|freq)|feature_size|input_feat\w*|feature_projection_input_dim",
         (80, 128),
     ),
-    Size("height", f"{_IMAGE_SIZE}|(image|img)_height", _IMAGE, (0, 2), "image"),
-    Size("width", f"{_IMAGE_SIZE}|(image|img)_width", _IMAGE, (1, 2), "image"),
-    Size("slices", _IMAGE_SIZE, _VOLUME, (0, 3), "volume"),
-    Size("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
-    Size("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
-    Size("frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"),
-    Size("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
-    Size("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
-    Size("patch", "", (1176,)),
+    InputAxis("height", f"{_IMAGE_SIZE}|(image|img)_height", _IMAGE, (0, 2), "image"),
+    InputAxis("width", f"{_IMAGE_SIZE}|(image|img)_width", _IMAGE, (1, 2), "image"),
+    InputAxis("slices", _IMAGE_SIZE, _VOLUME, (0, 3), "volume"),
+    InputAxis("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
+    InputAxis("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
+    InputAxis("frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"),
+    InputAxis("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
+    InputAxis("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
+    InputAxis("patch", "", (1176,)),
     # These two stay named in the input, as long as they keep their first size.
-    Size("T", "", (16, 64, 256, 1024), None, "tokens"),
-    Size("B", "", (2, 1)),
+    InputAxis("T", "", (16, 64, 256, 1024), None, "tokens"),
+    InputAxis("B", "", (2, 1)),
 )
 
 IMAGE = "float[B,channels,height,width]"

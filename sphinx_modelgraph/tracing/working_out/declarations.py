@@ -13,7 +13,7 @@ from sphinx_modelgraph.tracing.working_out.conventions import (
     CONFIG_NAMES,
     PART_CONFIG,
     SHAPE_NAMES,
-    Size,
+    InputAxis,
     matches,
 )
 
@@ -28,7 +28,7 @@ class Declarations:
     def __init__(self, model: nn.Module, constructor: Any, arguments: Mapping[str, Any]) -> None:
         self._model, self._constructor, self._arguments = model, constructor, arguments
 
-    def sizes(self, size: Size) -> list[int]:
+    def sizes(self, size: InputAxis) -> list[int]:
         """The sizes that are declared for an axis, the most trusted first."""
         found = []
         pattern = re.compile(size.declared_as)
