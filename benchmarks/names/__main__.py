@@ -28,7 +28,7 @@ import msgspec
 from benchmarks.names.libraries import LIBRARIES
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import to_json
-from sphinx_modelgraph.request import Name, make_request, parse_options
+from sphinx_modelgraph.request import DottedName, make_request, parse_options
 from sphinx_modelgraph.tracing import Resolver, trace_request
 
 #: The default of `modelgraph_timeout`, counted here in processor seconds.
@@ -84,7 +84,7 @@ def _default_config_builds(target: str) -> bool:
     import torch
 
     try:
-        model = Resolver().resolve(Name(target))
+        model = Resolver().resolve(DottedName(target))
         with torch.device("meta"):
             model(model.config_class())
     except Exception:
@@ -98,7 +98,7 @@ def _measure(name: str, arguments: argparse.Namespace) -> list[float]:
     targets = [t for t in library.targets() if any(fnmatchcase(t, g) for g in arguments.only)]
     for number, target in enumerate(targets[arguments.start :: arguments.every]):
         with suppress(ModelGraphError):
-            Resolver().resolve(Name(target.partition("(")[0]))  # Imports are not timed.
+            Resolver().resolve(DottedName(target.partition("(")[0]))  # Imports are not timed.
         verdict = _in_fork(target, {"values": library.values})
         if verdict.error and name == "transformers" and not _default_config_builds(target):
             print(f"left out {target}: its default config cannot be built", flush=True)

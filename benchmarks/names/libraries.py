@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from sphinx_modelgraph.request import Name
+from sphinx_modelgraph.request import DottedName
 from sphinx_modelgraph.tracing import Resolver, find_targets
 
 
@@ -49,7 +49,7 @@ def _matched(pattern: str, not_whole: str = "") -> Callable[[], Iterator[str]]:
     def targets() -> Iterator[str]:
         seen = set()
         for target in find_targets(pattern):
-            found = Resolver().resolve(Name(target))
+            found = Resolver().resolve(DottedName(target))
             name = getattr(found, "__name__", "")
             if found not in seen and not any(fnmatchcase(name, n) for n in not_whole.split()):
                 seen.add(found)

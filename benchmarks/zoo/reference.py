@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import (
     CallOf,
-    Name,
+    DottedName,
     TensorSpec,
     TraceRequest,
     parse_inputs,
@@ -26,7 +26,7 @@ class Reference(NamedTuple):
 
 
 def _evaluate(part: Any) -> Any:
-    if isinstance(part, Name):
+    if isinstance(part, DottedName):
         owner, _, name = part.dotted.rpartition(".")
         return getattr(pkgutil.resolve_name(owner), name)
     if isinstance(part, CallOf):

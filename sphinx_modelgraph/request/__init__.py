@@ -19,7 +19,7 @@ from sphinx_modelgraph.request.requests import (
 )
 from sphinx_modelgraph.request.rules import Rules, full_names, trace_layer
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
-from sphinx_modelgraph.request.target import CallOf, Name, parse_target
+from sphinx_modelgraph.request.target import CallOf, DottedName, parse_target
 from sphinx_modelgraph.request.target_lists import is_pattern, split_targets
 
 __all__ = [
@@ -28,8 +28,8 @@ __all__ = [
     "OPTIONS",
     "PLUMBING_KINDS",
     "CallOf",
+    "DottedName",
     "Inputs",
-    "Name",
     "Option",
     "Rules",
     "TensorSpec",

@@ -62,5 +62,5 @@ def _with_commas(text: str) -> str:
 
 
 def read_values(values: Values | None) -> dict[str, object]:
-    """Each value as a literal, a `Name` or a `CallOf`."""
+    """Each value as a literal, a `DottedName` or a `CallOf`."""
     return _call(", ".join(f"{name}={text}" for name, text in values or ()), "").kwargs

@@ -9,7 +9,7 @@ from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.request.constructor import Values
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.options import OPTIONS, Group
-from sphinx_modelgraph.request.target import Name, parse_target
+from sphinx_modelgraph.request.target import DottedName, parse_target
 
 
 class TraceRequest(Struct, frozen=True, omit_defaults=True):
@@ -66,7 +66,7 @@ def make_request(
     """
     options = _merged(layers, "trace")
     arguments = options.pop("arguments", "")
-    if target and arguments and isinstance(parse_target(target), Name):
+    if target and arguments and isinstance(parse_target(target), DottedName):
         target = f"{target.strip()}({arguments})"
     if "values" in options:
         merged = dict(pair for layer in layers for pair in layer.get("values", ()))

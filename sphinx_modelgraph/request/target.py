@@ -18,7 +18,7 @@ _FORM = "Write a dotted name with an optional call, such as mypkg.Net(width=64)"
 
 
 @dataclass(frozen=True)
-class Name:
+class DottedName:
     """A dotted name. `module` is its first part where "pkg.mod:Name" says what to import."""
 
     dotted: str
@@ -32,9 +32,9 @@ class Name:
 
 @dataclass(frozen=True)
 class CallOf:
-    """A call, whose arguments are literals, containers, `Name`s and further calls."""
+    """A call, whose arguments are literals, containers, `DottedName`s and further calls."""
 
-    function: Name
+    function: DottedName
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
@@ -43,7 +43,7 @@ class CallOf:
         return f"{self.function!r}({', '.join([*map(repr, self.args), *keywords])})"
 
 
-def parse_target(text: str) -> Name | CallOf:
+def parse_target(text: str) -> DottedName | CallOf:
     """Read a target. Its `repr` is its normal spelling."""
     check_length(text, "target")
     text = text.strip()
@@ -54,20 +54,20 @@ def parse_target(text: str) -> Name | CallOf:
     except SyntaxError as error:
         raise RequestError(f"Cannot read the target {text!r}: {error.msg}. {_FORM}.") from None
     match read_literal(tree, _name_or_call):
-        case Name(dotted):
-            return Name(dotted, module)
+        case DottedName(dotted):
+            return DottedName(dotted, module)
         case CallOf(function, args, kwargs):
-            return CallOf(Name(function.dotted, module), args, kwargs)
+            return CallOf(DottedName(function.dotted, module), args, kwargs)
     raise RequestError(f"The target {text!r} is not a name. {_FORM}.")
 
 
-def _name_or_call(node: ast.expr) -> Name | CallOf:
+def _name_or_call(node: ast.expr) -> DottedName | CallOf:
     if isinstance(node, ast.Call):
         return CallOf(_name(node.func), *read_arguments(node, _name_or_call))
     return _name(node)
 
 
-def _name(node: ast.expr) -> Name:
+def _name(node: ast.expr) -> DottedName:
     parts, base = [], node
     while isinstance(base, ast.Attribute):
         parts.append(base.attr)
@@ -78,4 +78,4 @@ def _name(node: ast.expr) -> Name:
             f"{ast.unparse(node)!r}. For anything else, give the directive a Python body "
             "that sets `model`, or write a factory function."
         )
-    return Name(".".join([base.id, *reversed(parts)]))
+    return DottedName(".".join([base.id, *reversed(parts)]))

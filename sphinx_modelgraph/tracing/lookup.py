@@ -23,7 +23,7 @@ from sphinx_modelgraph.errors import (
     TraceError,
     suggest,
 )
-from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.request import CallOf, DottedName, parse_target
 from sphinx_modelgraph.tracing.recording.failures import explain
 from sphinx_modelgraph.tracing.running.devices import OnCpu, gpu_calls_ignored
 from sphinx_modelgraph.tracing.subjects.state import isolated
@@ -37,7 +37,7 @@ class Resolver:
     def __init__(self, scope: str = "") -> None:
         self.scope = scope
 
-    def resolve(self, name: Name) -> Any:
+    def resolve(self, name: DottedName) -> Any:
         """The object that `name` stands for."""
         parts = name.dotted.split(".")
         with importing(name.dotted):
@@ -176,7 +176,7 @@ def find_targets(pattern: str, scope: str = "") -> list[str]:
             f"Cannot search for {pattern!r}. Name a module, then a pattern for its members, "
             "as in torchvision.models.resnet*."
         )
-    owner = Resolver(scope if owner_name else "").resolve(Name(owner_name or scope))
+    owner = Resolver(scope if owner_name else "").resolve(DottedName(owner_name or scope))
     package = getattr(owner, "__name__", "").partition(".")[0]
     names = [name for name in dir(owner) if glob.startswith("_") or not name.startswith("_")]
     found = []

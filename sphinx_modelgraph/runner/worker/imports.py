@@ -14,7 +14,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from sphinx_modelgraph.errors import ModelGraphError
-from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.request import CallOf, DottedName, parse_target
 from sphinx_modelgraph.runner.installed import is_library
 from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob
 from sphinx_modelgraph.tracing import Resolver
@@ -23,7 +23,7 @@ from sphinx_modelgraph.tracing import Resolver
 def preload(name: str) -> None:
     """Import what `name` needs, as the tracer would. A failure is left for the tracer to report."""
     with suppress(ModelGraphError):
-        Resolver().resolve(Name(name))
+        Resolver().resolve(DottedName(name))
 
 
 def names_used(job: ModelJob) -> Iterator[str]:
@@ -114,7 +114,7 @@ def _leading_imports(source: str | Path, package: str = "") -> list[str]:
 
 
 def _names_in(value: object) -> Iterator[str]:
-    if isinstance(value, Name):
+    if isinstance(value, DottedName):
         yield value.dotted
     elif isinstance(value, CallOf):
         yield from _names_in([value.function, value.args, value.kwargs])

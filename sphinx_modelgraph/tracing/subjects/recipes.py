@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError, suggest
-from sphinx_modelgraph.request import CallOf, Name, parse_target
+from sphinx_modelgraph.request import CallOf, DottedName, parse_target
 from sphinx_modelgraph.tracing.lookup import Resolver, importing
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import substituted
@@ -31,7 +31,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Construction:
-    """The call of a class or factory. Its arguments are literals, `Name`s and `CallOf`s."""
+    """The call of a class or factory. Its arguments are literals, `DottedName`s and `CallOf`s."""
 
     label: str
     function: Any
@@ -39,46 +39,46 @@ class Construction:
     kwargs: dict[str, Any]
     resolver: Resolver
     #: What each name in the arguments stands for.
-    found: dict[Name, Any] = field(default_factory=dict)
+    found: dict[DottedName, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Imports happen now, since what a module makes at import must have real weights.
-        substituted((self.args, self.kwargs), self._look_up, (Name, CallOf))
+        substituted((self.args, self.kwargs), self._look_up, (DottedName, CallOf))
 
     def with_keywords(self, keywords: Mapping[str, Any]) -> "Construction":
         """The same call with more keywords, among which there may be classes."""
         more = substituted(dict(keywords), self.name_of, type)
         return replace(self, kwargs=self.kwargs | more)
 
-    def name_of(self, kind: type) -> Name:
+    def name_of(self, kind: type) -> DottedName:
         """The shortest dotted name of a class, which may then stand in the arguments."""
         parts = kind.__module__.split(".")
         homes = (".".join(parts[:count]) for count in range(1, len(parts)))
         public = (h for h in homes if getattr(sys.modules.get(h), kind.__name__, None) is kind)
-        name = Name(f"{next(public, kind.__module__)}.{kind.__qualname__}")
+        name = DottedName(f"{next(public, kind.__module__)}.{kind.__qualname__}")
         self.found[name] = kind
         return name
 
     def typed_arguments(self) -> str:
         """What stands between the brackets, as the option `arguments` takes it."""
-        return repr(CallOf(Name(""), self.args, self.kwargs))[1:-1]
+        return repr(CallOf(DottedName(""), self.args, self.kwargs))[1:-1]
 
     def build(self) -> nn.Module:
         """Make the call."""
-        args, kwargs = substituted((self.args, self.kwargs), self._evaluate, (Name, CallOf))
+        args, kwargs = substituted((self.args, self.kwargs), self._evaluate, (DottedName, CallOf))
         return _checked(self.label, _call(self.label, self.function, args, kwargs), "returns")
 
-    def _look_up(self, part: Name | CallOf) -> None:
+    def _look_up(self, part: DottedName | CallOf) -> None:
         name = part.function if isinstance(part, CallOf) else part
         if name not in self.found:
             self.found[name] = self.resolver.resolve(name)
         if isinstance(part, CallOf):
-            substituted((part.args, part.kwargs), self._look_up, (Name, CallOf))
+            substituted((part.args, part.kwargs), self._look_up, (DottedName, CallOf))
 
-    def _evaluate(self, part: Name | CallOf) -> Any:
-        if isinstance(part, Name):
+    def _evaluate(self, part: DottedName | CallOf) -> Any:
+        if isinstance(part, DottedName):
             return self.found[part]
-        args, kwargs = substituted((part.args, part.kwargs), self._evaluate, (Name, CallOf))
+        args, kwargs = substituted((part.args, part.kwargs), self._evaluate, (DottedName, CallOf))
         return _call(repr(part.function), self.found[part.function], args, kwargs)
 
 
@@ -122,10 +122,14 @@ def target_recipe(target: str, scope: str) -> Recipe:
 
 
 def _recipe(
-    label: str, found: Any, call: Name | CallOf, resolver: Resolver, arguments: Arguments | None
+    label: str,
+    found: Any,
+    call: DottedName | CallOf,
+    resolver: Resolver,
+    arguments: Arguments | None,
 ) -> Recipe:
     _check_class(label, found)
-    if isinstance(call, Name) and (isinstance(found, nn.Module) or not callable(found)):
+    if isinstance(call, DottedName) and (isinstance(found, nn.Module) or not callable(found)):
         return Recipe(label, lambda: Subject(_model(label, found), arguments))
     _check_callable(label, found)
     args, kwargs = (call.args, call.kwargs) if isinstance(call, CallOf) else ((), {})
@@ -140,7 +144,7 @@ def body_recipe(body: str, scope: str) -> Recipe:
         code = compile(tree, _BODY_FILE, "exec")
     except (SyntaxError, ValueError) as error:
         raise RequestError(f"The Python body cannot be read: {error}.") from None
-    outer = vars(Resolver().resolve(Name(scope))) if scope else {}
+    outer = vars(Resolver().resolve(DottedName(scope))) if scope else {}
     for statement in tree.body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             # If this fails it will again, or it needs a line of the body that comes before it.

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from sphinx_modelgraph import stand_ins
-from sphinx_modelgraph.request import CallOf, Name
+from sphinx_modelgraph.request import CallOf, DottedName
 from sphinx_modelgraph.tracing.subjects.recipes import Construction
 from sphinx_modelgraph.tracing.working_out import examples, signatures
 from sphinx_modelgraph.tracing.working_out.conventions import (
@@ -266,5 +266,5 @@ def _turn(name: str) -> tuple[bool, str]:
 def _spread(value: Any, rank: int, channels: int) -> Any:
     """A value of the table, as it stands in a call."""
     if isinstance(value, StandIn):
-        return CallOf(Name(f"{stand_ins.__name__}.{value.function}"), (channels,), {})
+        return CallOf(DottedName(f"{stand_ins.__name__}.{value.function}"), (channels,), {})
     return (*value.before, *[value.size] * rank) if isinstance(value, Spatial) else value
