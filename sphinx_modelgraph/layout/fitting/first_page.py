@@ -101,9 +101,10 @@ class _PageSearch:
             return []
         shape = self.fitter.placed(overview).arrangement
         pairs = _U_PAIRS if shape == "levels" else _PAIRS[:6] if shown else _PAIRS
+        last_resorts: tuple[Wording, ...] = ("tight", "narrow", "brief")
         restyled = (
             [overview.styled(one), *(each.styled(other) for each in (*shown, block))]
-            for one, other in (*pairs, (overview.wording, "tight"), (overview.wording, "narrow"))
+            for one, other in (*pairs, *((overview.wording, other) for other in last_resorts))
         )
         return self._best(restyled, shape) or ([] if shown else self._compromise(overview, block))
 

@@ -210,7 +210,12 @@ class Chooser:
         """All the blocks of a panel that has very few boxes."""
         boxes, blocks = len(self.best.contents.level.inner), self._blocks()
         blocks = [block for block in blocks if not block.mechanism]
-        blocks = self._one_of_a_kind(blocks) if self._is_overview else blocks
+        if self._is_overview:
+            blocks = self._one_of_a_kind(blocks)
+        else:
+            # Branches are opened equally deep, also where some of them are folded.
+            folds = [i for i in self._untried() if i.is_fold and i.order == "parallel"]
+            blocks += (fold for fold in folds if typical(fold).is_block and typical(fold).can_open)
         return [blocks] if blocks and boxes <= _THIN and boxes + _growth(blocks) <= _AMPLE else []
 
     def _wrappers(self) -> list[Batch]:
@@ -280,7 +285,7 @@ def _folded_classes(item: Item) -> set[str]:
 
 
 def _growth(blocks: Sequence[Item]) -> int:
-    return sum(len(block.parts) - 1 for block in blocks)
+    return sum(len(typical(block).parts) - 1 for block in blocks)
 
 
 def _is_tangled(candidate: Contents, before: Contents) -> bool:

@@ -63,7 +63,7 @@ def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tup
     sizes = [costs.share(each, draft.subject) for each in found]
     if not is_overview:
         return [
-            (each, size / 2)
+            (each, size / 2 * (_CHAIN if is_chain(typical(each)) and not each.mechanism else 1))
             for each, size in zip(found, sizes, strict=True)
             if each.is_fold or each.mechanism or size >= _NEARLY_ALL
         ]

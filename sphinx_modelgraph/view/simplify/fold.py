@@ -14,6 +14,7 @@ from sphinx_modelgraph.view.simplify.paths import siblings_path, stem_of
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 
 _LONGEST_PERIOD = 200
+_MOST_SIDE_BY_SIDE = 3
 _LABEL_FACTS = ("kernel_size", "stride", "in_features")
 
 
@@ -135,6 +136,14 @@ class _Folder:
         while count > 1 and not self._ends_alike(start, period, count):
             count = min(count - 1, _LONGEST_PERIOD // 4)
         unit = self.items[start : start + period]
+        if (
+            period == 1
+            and unit[0].is_op
+            and count <= _MOST_SIDE_BY_SIDE
+            and not self._is_fed(start + 1, 1)
+        ):
+            # A few pieces of one tensor, such as Q, K and V, say more side by side.
+            return 1
         has_block = any(item.is_block or item.is_fold for item in unit)
         is_one_layer = period == 1 and unit[0].is_step
         return count if count > 2 or has_block or is_one_layer else 1

@@ -10,6 +10,7 @@ from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.operands import Operands
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
 from sphinx_modelgraph.view.wording.text import settings_text
+from sphinx_modelgraph.view.wording.titles import is_torch_layer, title_of
 
 
 class BoxSettings(NamedTuple):
@@ -75,11 +76,15 @@ def _merged(each: Sequence[BoxSettings]) -> BoxSettings:
 
 def _own_settings(item: Item, operands: Operands) -> BoxSettings:
     if item.mechanism:
-        return BoxSettings(item.mechanism.settings, item.mechanism.lines)
+        lines = item.mechanism.lines
+        if is_torch_layer(item) and title_of(item, operands.plumbing)[0].text != item.type:
+            # A convolution that is titled as a patch embedding still says what it is.
+            lines = (" ".join([item.type, *lines[:1]]), *lines[1:])
+        return BoxSettings(item.mechanism.settings, lines)
     if item.is_row:
         parts = [_own_settings(part, operands) for part in item.parts]
-        lines = (line for part in parts for line in part.lines)
-        return BoxSettings(next((part.beside for part in parts if part.beside), ""), tuple(lines))
+        lines = tuple(line for part in parts for line in part.lines)
+        return BoxSettings(next((part.beside for part in parts if part.beside), ""), lines)
     if item.is_op:
         return BoxSettings(operands.operation(item.ops[0])[1])
     inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]

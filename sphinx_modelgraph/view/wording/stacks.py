@@ -74,7 +74,7 @@ def _kind(part: Item, classes: set[str]) -> str:
     """A mechanism's title, or a class's name without the words that all the layers begin with."""
     if part.mechanism:
         title = part.mechanism.title
-        return title.lower() if title.lower().endswith(("attention", "experts")) else title
+        return title if title[:2].isupper() else title[:1].lower() + title[1:]
     words = class_words(part.type)
     shared = len(shared_start([words, *map(class_words, classes)]))
     return "".join(words[shared:]) or part.type or "other"

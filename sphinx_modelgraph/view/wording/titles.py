@@ -19,10 +19,10 @@ def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     """The names that head an item's box: the author's label, what it computes, or its class."""
     if item.scope:
         module = item.scope.module
-        # Every reader knows torch's own layers by their names.
-        is_known = item.scope.is_call and module.symbol.startswith("torch.nn.")
         computes = item.mechanism.title if item.mechanism else ""
-        computes = "" if is_known and item.is_layer else computes
+        if is_torch_layer(item) and item.family == plumbing.flow.family(module):
+            # Every reader knows torch's own layers by their names.
+            computes = ""
         return (Name(item.scope.label or computes or item.type, module.symbol),)
     if item.mechanism:
         return (Name(item.mechanism.title),)
@@ -34,6 +34,14 @@ def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     if item.is_row:
         return tuple(name for part in item.parts for name in title_of(part, plumbing))
     return _function(item, plumbing) or _summary(item, plumbing)
+
+
+def is_torch_layer(item: Item) -> bool:
+    """Whether an item is one of the layers of `torch.nn`."""
+    scope = item.scope
+    return bool(
+        item.is_layer and scope and scope.is_call and scope.module.symbol.startswith("torch.nn.")
+    )
 
 
 def counted_title(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
