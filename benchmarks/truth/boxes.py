@@ -82,10 +82,10 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if kind not in evidence.classes or re.split(r"[:.]", name.symbol)[-1] != kind:
             continue
         count, stated = len(reading.members(index, kind)), times * int(inner or 1)
-        if not count and kind == evidence.modules[""].type:
-            # The model itself is one layer.
-            holds = stated == 1 and sum(b.form != "pill" for b in reading.boxes) == 1
-        elif any(reading.panel.frames[f].is_parallel for f in reading.frames(box.frame)):
+        if not count and _lies_in(reading, index, kind):
+            # It is the whole model, or a mechanism that has the name of the class around it.
+            continue
+        if any(reading.panel.frames[f].is_parallel for f in reading.frames(box.frame)):
             # Experts side by side may run as one batch, or only those that were chosen.
             holds = 0 < count <= stated or (count > stated and len(box.title) > 1)
         elif " of every " in "".join(box.remarks[:1]):
@@ -99,6 +99,12 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if kind in evidence.classes and times == 1:
             count = len(evidence.of_class(reading.calls(index), kind, int(stated)))
             reading.expect(count == int(stated), "count", index, f"it holds {count} {kind}")
+
+
+def _lies_in(reading: PanelReading, index: int, kind: str) -> bool:
+    evidence = reading.evidence
+    around = ["", *evidence.chain.get(evidence.nodes[reading.ops(index)[0]].call_id, ())]
+    return any(evidence.module_of(call).type == kind for call in around if call in evidence.calls)
 
 
 def _check_pattern(
