@@ -37,7 +37,12 @@ def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
                 examples.setdefault(block.structure, block)
     least = _FURTHER_SHARE if shown else _FIRST_SHARE
 
+    has_experts = any(block.family == "experts" for block in (*shown, *examples.values()))
+
     def is_worthy(block: Item) -> bool:
+        if has_experts and block.mechanism and block.family == "linear":
+            # An expert's inside shows an MLP already.
+            return False
         is_telling = block.mechanism is not None and block.mechanism.is_telling
         return of_kind[_kind(block)] >= (_FIRST_SHARE / 2 if is_telling else least)
 
