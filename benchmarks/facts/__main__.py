@@ -50,7 +50,8 @@ def judge(fact: str, found: list[dict[str, Any]], expected: oracles.Expected) ->
         (each, expected[key]) for key, each in placed if key is not None and fact in expected[key]
     ]
     for said, wanted in pairs:
-        if said.get(fact, wanted[fact]) != wanted[fact]:
+        allowed = wanted[fact] if isinstance(wanted[fact], oracles.OneOf) else [wanted[fact]]
+        if fact in said and said[fact] not in allowed:
             return "wrong", f"{said['module']} has {said[fact]}, expected {wanted[fact]}"
     needed = {key for key, wanted in expected.items() if fact in wanted and wanted.get("attends")}
     missing = needed - {key for key, _ in placed} if KINDS[fact] == "attention" else set()

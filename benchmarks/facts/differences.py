@@ -4,4 +4,8 @@ Each was read in the library's source. Their facts are listed, and count as neit
 """
 
 #: For a model, the facts that differ and why.
-DIFFERENCES: dict[str, tuple[tuple[str, ...], str]] = {}
+DIFFERENCES: dict[str, tuple[tuple[str, ...], str]] = {
+    "causal.doge": (("experts", "active"), "the config names experts, but `is_moe` is off"),
+    "causal.mimo_v2_flash": (("kv_heads",), "the code doubles the KV heads of sliding layers"),
+    "timm.mobilenetv5": (("kv_heads",), "it is multi-query attention, and has no `num_kv_heads`"),
+}

@@ -19,6 +19,10 @@ _WINDOWS = (
 _ATTENDING = re.compile(r"^(?!linear).*(attention|hybrid)|^(local|global)$")
 
 
+class OneOf(tuple):
+    """Values that all say the same."""
+
+
 def language_model(name: str) -> Expected:
     """For each layer of a causal language model of transformers, what its default config says."""
     from transformers import AutoConfig
@@ -66,7 +70,7 @@ def _layer(config: Any, layer: int) -> dict[str, Any]:
 
 
 def vision_transformer(target: str, graph: Graph) -> Expected:
-    """timm has no configs, so this is what each innermost module with `num_heads` was built with."""
+    """timm has no configs, so this reads each innermost module that has `num_heads`."""
     import timm
     import torch
 
@@ -75,28 +79,34 @@ def vision_transformer(target: str, graph: Graph) -> Expected:
     modules = dict(model.named_modules())
     ran = {call.module for call in graph.calls}
     paths = [p for p, m in modules.items() if type(getattr(m, "num_heads", None)) is int]
+    batch = next(node.outputs[0].shape[0] for node in graph.nodes if node.kind == "input")
     softmaxes = {
-        node.module
+        node.module: node.outputs[0].shape
         for node in graph.nodes
         if node.op in ("softmax", "scaled_dot_product_attention")
     }
     expected: Expected = {}
     for path in paths:
         is_innermost = not any(other.startswith(f"{path}.") for other in paths)
-        has_softmax = any(f"{inner}.".startswith(f"{path}.") for inner in softmaxes)
-        if path and path in ran and is_innermost and has_softmax:
+        shapes = [s for inner, s in softmaxes.items() if f"{inner}.".startswith(f"{path}.")]
+        if path and path in ran and is_innermost and shapes:
             heads = modules[path].num_heads
             kv_heads = getattr(modules[path], "num_kv_heads", heads)
             expected[path] = {"heads": heads, "kv_heads": kv_heads, "attends": True}
-            if sides := _window_of(modules, path):
-                expected[path]["window"] = sides
+            window = _window_of(modules, path)
+            if len(shapes[0]) == 4 and shapes[0][0] == batch:
+                # A window that holds the whole image may be stated either way.
+                expected[path]["window"] = OneOf((None, window))
+            elif window:
+                expected[path]["window"] = window
     return expected
 
 
 def _window_of(modules: dict[str, Any], path: str) -> int | None:
     """The number of pixels in the window that a module or its block names."""
     for holder in (path, path.rpartition(".")[0]):
-        size = getattr(modules[holder], "window_size", None)
+        names = ("window_size", "ws")
+        size = next(filter(None, (getattr(modules[holder], name, None) for name in names)), None)
         if isinstance(size, tuple | list):
             return size[0] * size[1]
         if size:

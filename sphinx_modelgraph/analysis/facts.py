@@ -47,8 +47,10 @@ def facts_from(flow: Flow, mechanisms: list[Mechanism]) -> ModelFacts:
 
 
 def module_of(flow: Flow, mechanism: Mechanism) -> str:
-    """The path of the innermost module that holds all of a mechanism."""
-    paths = [path.split(".") for path in {flow.nodes[op].module for op in mechanism.ops}]
+    """The path of the innermost module that holds all that a mechanism computes."""
+    nodes = [flow.nodes[op] for op in mechanism.ops]
+    modules = {node.module for node in nodes if common_name(node.op) not in MOVES}
+    paths = [path.split(".") for path in modules or {nodes[0].module}]
     first, last = min(paths), max(paths)
     shared = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)
     return ".".join(first[:shared])

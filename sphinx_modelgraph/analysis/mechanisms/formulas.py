@@ -8,7 +8,7 @@ from statistics import fmean, pstdev, pvariance
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import COPIES, words
 
 #: They stand for one token's features. Their mean is not zero, so that centring shows.
@@ -98,7 +98,7 @@ def evaluate(
                 operands.append((numbers[outlet[0]], outlet[1]))
             elif (constant := _constant(survey, outlet)) is not None:
                 operands.append(constant)
-            elif may_scale and name == "mul" and survey.origins[outlet[0]] is Origin.LEARNED:
+            elif may_scale and name == "mul" and survey.origins[outlet[0]] is MadeFrom.LEARNED:
                 operands.append(1.0)
             else:
                 return None
@@ -147,7 +147,7 @@ def _is_euclidean(survey: Survey, op: int) -> bool:
 def _constant(survey: Survey, tensor: Outlet) -> float | None:
     """The value of a tensor such as `torch.sqrt(torch.tensor(2.0))`."""
     op = tensor[0]
-    if survey.origins[op] is not Origin.CONSTANT or survey.size(tensor) != 1:
+    if survey.origins[op] is not MadeFrom.CONSTANT or survey.size(tensor) != 1:
         return None
     if survey.names[op] == "tensor":
         return survey.call(op).number("data")

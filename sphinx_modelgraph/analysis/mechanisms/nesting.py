@@ -1,7 +1,7 @@
 """Admitting a recogniser's finding, so that all mechanisms can be drawn as nested boxes."""
 
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 
 
 def admit(survey: Survey, mechanism: Mechanism) -> None:
@@ -68,7 +68,7 @@ def _belongings(survey: Survey, ops: set[int]) -> set[int]:
         makers = [
             maker
             for maker, _ in flow.operands[op]
-            if survey.origins[maker] is not Origin.DATA and maker not in ops
+            if survey.origins[maker] is not MadeFrom.DATA and maker not in ops
         ]
         dead = [user for user, _ in flow.users[op] if not survey.is_live[user]]
         for other in (*makers, *dead):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import CONVOLUTIONS, PRODUCTS
 
 #: The names of the operations that may be projections.
@@ -63,7 +63,7 @@ def projection_at(survey: Survey, op: int) -> Projection | None:
 
 def is_weight(survey: Survey, tensor: Outlet) -> bool:
     """Whether a tensor is made of parameters alone, even if the data chose which."""
-    return survey.origins[weight_behind(survey, tensor)[0]] is Origin.LEARNED
+    return survey.origins[weight_behind(survey, tensor)[0]] is MadeFrom.LEARNED
 
 
 def weight_behind(survey: Survey, tensor: Outlet) -> Outlet:
@@ -156,7 +156,7 @@ def with_bias(survey: Survey, op: int) -> list[int]:
 
 def _is_bias(survey: Survey, tensor: Outlet) -> bool:
     is_row = sum(size > 1 for size in survey.shape(tensor)) <= 1
-    return is_row and survey.origins[tensor[0]] is Origin.LEARNED
+    return is_row and survey.origins[tensor[0]] is MadeFrom.LEARNED
 
 
 def whole_layer(survey: Survey, found: Projection) -> list[int]:

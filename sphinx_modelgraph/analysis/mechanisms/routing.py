@@ -11,7 +11,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     adapted_projection,
     whole_layer,
 )
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 #: The operations that pick the best of some scores.
@@ -207,4 +207,4 @@ def picks_weights(survey: Survey, op: int) -> bool:
     """Whether an operation takes the chosen experts' weights out of a stack."""
     operands = survey.operands(op)
     is_pick = survey.names[op] in ("getitem", "index_select", "embedding") and len(operands) > 1
-    return is_pick and any(survey.origins[maker] is Origin.LEARNED for maker, _ in operands)
+    return is_pick and any(survey.origins[maker] is MadeFrom.LEARNED for maker, _ in operands)

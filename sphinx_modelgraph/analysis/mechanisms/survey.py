@@ -19,7 +19,7 @@ _KEEPS_VALUES = vocabulary.RESHAPES | vocabulary.COPIES
 _LAYER_KINDS = ("norm", "activation", "softmax", "rotary", "adapter")
 
 
-class Origin(IntEnum):
+class MadeFrom(IntEnum):
     """What a tensor was made from. As a rule it takes the highest among its operands'."""
 
     CONSTANT = 0
@@ -75,11 +75,11 @@ class Survey:
     def data(self, op: int) -> list[Outlet]:
         """The operands that carry the model's data."""
         origins = self.origins
-        return [outlet for outlet in self.flow.operands[op] if origins[outlet[0]] is Origin.DATA]
+        return [outlet for outlet in self.flow.operands[op] if origins[outlet[0]] is MadeFrom.DATA]
 
     def is_data(self, op: int) -> bool:
         """Whether a node's result carries the model's data."""
-        return self.origins[op] is Origin.DATA
+        return self.origins[op] is MadeFrom.DATA
 
     def users(self, op: int) -> list[int]:
         """The operations that read a node's results, without those that lead nowhere."""
@@ -113,26 +113,26 @@ class Survey:
         return read_call(module.settings if module and is_layer else "")
 
     @cached_property
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[MadeFrom]:
         """What each node's result was made from."""
-        origins = [Origin.CONSTANT] * len(self.nodes)
+        origins = [MadeFrom.CONSTANT] * len(self.nodes)
         for op, node in enumerate(self.nodes):
             if node.kind == "input":
                 is_whole = self.dtype(op).startswith(("int", "bool"))
-                origins[op] = Origin.INDICES if is_whole else Origin.DATA
+                origins[op] = MadeFrom.INDICES if is_whole else MadeFrom.DATA
             elif node.kind == "parameter":
-                origins[op] = Origin.LEARNED
+                origins[op] = MadeFrom.LEARNED
             else:
                 made_from = {origins[maker] for _, (maker, _) in self.slots[op]}
                 if node.form == "module" and self.flow.weights_used(op):
-                    made_from.add(Origin.LEARNED)
+                    made_from.add(MadeFrom.LEARNED)
                 if (
-                    Origin.DATA in made_from
+                    MadeFrom.DATA in made_from
                     or _NOISE.match(self.names[op])
                     or self.flow.alarms(op)
-                    or (Origin.INDICES in made_from and Origin.LEARNED in made_from)
+                    or (MadeFrom.INDICES in made_from and MadeFrom.LEARNED in made_from)
                 ):
-                    origins[op] = Origin.DATA
+                    origins[op] = MadeFrom.DATA
                 elif made_from:
                     origins[op] = max(made_from)
         return origins

@@ -157,7 +157,9 @@ def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
             todo += [maker for maker, _ in survey.step_back(op)[1]]
     # Products with a table of positions only add a bias to the true scores.
     of_data = [op for op in found if all(survey.is_data(o[0]) for o in factors(survey, op))]
-    of_learned_query = [op for op in found if is_weight(survey, factors(survey, op)[0])]
+    of_learned_query = [
+        op for op in found if any(is_weight(survey, o) for o in factors(survey, op))
+    ]
     return next(iter(of_data or of_learned_query), None)
 
 

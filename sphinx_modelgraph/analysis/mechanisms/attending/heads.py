@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
-from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch
+from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, last_repeats
 from sphinx_modelgraph.analysis.mechanisms.projections import Projection
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
@@ -35,7 +35,13 @@ def count_heads(
     count = next((n for n, times in votes.items() if times > 1 or len(votes) == 1), None)
     if count is None:
         return Heads(size=core.key_size)
-    repeats = k.repeats or v.repeats or (None if k.projections else 1)
+    repeats = k.repeats or v.repeats
+    if not (repeats or k.projections):
+        repeats, start = last_repeats(survey, core.keys[0])
+        # Keys that were made in some unknown way may have been repeated earlier.
+        is_plain = not survey.names[start[0]] or start == survey.before_moves(core.queries[0])
+        is_fewer = core.key_vectors * core.query_count < core.query_vectors * core.key_count
+        repeats = repeats if repeats > 1 or is_plain or is_fewer else None
     kv_count = None
     if repeats:
         vectors = count * core.query_count * core.key_vectors

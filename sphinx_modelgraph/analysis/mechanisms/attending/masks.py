@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 _APPLYING = words("add sub masked_fill where baddbmm")
@@ -27,7 +27,7 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
     recorded = [survey.nodes[op].facts for op in (*ops, *behind) if _masks(survey, op)]
     patterns = {facts["mask"] for facts in recorded if "mask" in facts}
     limits = [limit for facts in recorded if isinstance(limit := facts.get("keys"), int)]
-    has_bias = any(survey.origins[op] is Origin.LEARNED for op in behind) or any(
+    has_bias = any(survey.origins[op] is MadeFrom.LEARNED for op in behind) or any(
         _differs_by_head(survey, term) for term in terms
     )
     is_flagged = survey.call(softmax).get("is_causal", None) == "True"
@@ -75,7 +75,7 @@ def _masks(survey: Survey, op: int) -> bool:
     return "float" in survey.dtype(op) and any(survey.size(o) == 1 for o in survey.operands(op))
 
 
-def terms_of(survey: Survey, ops: list[int]) -> list[int]:
+def terms_of(survey: Survey, ops: list[int], softmax: int) -> list[int]:
     """The makers of the masks and biases of a core."""
     inside, terms = set(ops), []
     for op in ops:
@@ -87,6 +87,7 @@ def terms_of(survey: Survey, ops: list[int]) -> list[int]:
             terms += [] if is_ignored else [survey.operands(op)[0][0]]
         elif name in _APPLYING or name == "mul":
             others = [maker for maker, _ in survey.operands(op) if maker not in inside]
+            others = [maker for maker in others if op < softmax or not survey.is_data(maker)]
             is_scale = name == "mul" and (
                 len(others) == len(survey.operands(op))
                 or all(survey.shape(other)[-1:] in ((), (1,)) for other in others)
@@ -123,15 +124,15 @@ def _hides_no_order(survey: Survey, term: int) -> bool:
     op = survey.before_moves((term, 0))[0]
     if survey.shape(term)[-2:-1] in ((), (1,)):
         return True
-    if survey.origins[term] is not Origin.LEARNED:
+    if survey.origins[term] is not MadeFrom.LEARNED:
         return False
     for _ in range(_MAX_STEPS):
         operands = survey.operands(op)
         if survey.names[op] in _APPLYING and any(
-            survey.origins[maker] is not Origin.LEARNED for maker, _ in operands
+            survey.origins[maker] is not MadeFrom.LEARNED for maker, _ in operands
         ):
             return False
-        learned = [maker for maker, _ in operands if survey.origins[maker] is Origin.LEARNED]
+        learned = [maker for maker, _ in operands if survey.origins[maker] is MadeFrom.LEARNED]
         if not learned or survey.names[op] in ("linear", "embedding"):
             break
         op = learned[0]

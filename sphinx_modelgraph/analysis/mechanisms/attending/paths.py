@@ -12,6 +12,7 @@ from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, REPEATS, words
 
 _LIGHT = JOINS | words("norm rotary activation mul div add sub clamp neg mean amax index_select")
+_ATTENDING = ("scaled_dot_product_attention", "matmul", "einsum", "baddbmm")
 _MAX_STEPS = 40
 _MAX_LEAD_IN = 16
 
@@ -59,6 +60,8 @@ def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
             return Branch(repeats=None)
         if role == "rotary":
             sources = [max(sources, key=survey.size)]
+        elif role == "cat":
+            sources = [source for source in sources if not _is_past(survey, source, op)]
         elif role in ("mul", "div") and len(sources) == 2:
             sources = [source for source in sources if survey.size(source) == survey.size(op)]
         branch.ops.update(step)
@@ -67,6 +70,12 @@ def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
         todo += [(source, times) for source in dict.fromkeys(sources)]
     branch.repeats = repeats.pop() if len(repeats) == 1 else None
     return branch if branch.projections else Branch(repeats=None)
+
+
+def _is_past(survey: Survey, tensor: Outlet, join: int) -> bool:
+    """Whether a tensor is a cache: keys or values that an earlier step has attended to."""
+    readers = (user for user in survey.after_moves(tensor[0]) if user < join)
+    return any(survey.names[user] in _ATTENDING for user in readers)
 
 
 def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
@@ -89,6 +98,15 @@ def _repeats(survey: Survey, op: int, sources: list[Outlet]) -> int:
     if not survey.is_data(op) or survey.shape(op)[-1:] != survey.shape(sources[0])[-1:]:
         return 1
     return max(survey.size(op) // max(survey.size(sources[0]), 1), 1)
+
+
+def last_repeats(survey: Survey, tensor: Outlet) -> tuple[int, Outlet]:
+    """How often the last moves before a tensor repeat each head, and the tensor before them."""
+    times = 1
+    while earlier := survey.moved(tensor[0]):
+        times *= _repeats(survey, tensor[0], [earlier])
+        tensor = earlier
+    return times, tensor
 
 
 def lead_in(survey: Survey, tensor: Outlet) -> dict[Outlet, list[int]]:

@@ -129,20 +129,18 @@ def image_window(
     An image is cut by a reshape to (rows, height, columns, width), and a permutation that
     brings the windows to the front.
     """
-    if len(feed.sources) != 1:
-        return (), False, []
     window: tuple[int, ...] = ()
     passed, shifts = [], []
-    op = feed.sources[0][0]
-    while (earlier := survey.moved(op)) or survey.role(op) == "norm":
+    op = feed.sources[-1][0]
+    while (earlier := survey.moved(op)) or (survey.role(op) == "norm" and survey.data(op)):
         if survey.names[op] in ("permute", "transpose") and not window:
             window = _window(survey, op, core.key_count)
         passed.append(op)
         if window and survey.names[op] == "roll":
             shifts = list(passed)
         op = (earlier or survey.step_back(op)[1][0])[0]
-    if not shifts:
-        return window, False, []
+    if not shifts or len(feed.sources) > 1:
+        return window, bool(shifts), []
     after, last = [], max(ops)
     while (user := survey.sole_user(last)) is not None and survey.is_move(user):
         after.append(last := user)

@@ -14,6 +14,7 @@ from sphinx_modelgraph.analysis.mechanisms.attending.masks import Sight, sight_o
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, branch_to, exit_from
 from sphinx_modelgraph.analysis.mechanisms.attending.sources import Feed, feed_of, image_window
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
+from sphinx_modelgraph.analysis.mechanisms.projections import is_weight
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS
 
@@ -59,11 +60,20 @@ def find(survey: Survey) -> Iterator[Mechanism]:
             == 1
         ):
             q = k = v = Branch(repeats=None)
+        if not (q.projections or k.projections) and _pools(survey, core):
+            yield _pooling(core)
+            continue
         found = _Attending(core, q, k, v, feed_of(survey, core, q, k, v))
         marks: list[object] = [core.ops[-1], *(("queries", each.op) for each in q.projections)]
-        users = survey.after_moves(core.ops[-1])
-        if len(users) == 1 and survey.names[users[0]] in JOINS:
-            marks.append((users[0], found.feed.sources))
+        # Heads that run one by one read the same tensor, or are rounds of one line of code.
+        line = survey.nodes[core.softmax].call_id, survey.nodes[core.softmax].source
+        for user in survey.after_moves(core.ops[-1]):
+            if (
+                survey.names[user] in JOINS
+                and q.projections
+                and _has_own_weights(survey, q, groups)
+            ):
+                marks += [(user, found.feed.sources), (user, line)]
         group = next((marked[mark] for mark in marks if mark in marked), [])
         if not group:
             groups.append(group)
@@ -76,11 +86,36 @@ def find(survey: Survey) -> Iterator[Mechanism]:
         for each in {*group[0].k.projections, *group[0].v.projections}
     )
     common = {op for (op, _), count in readers.items() if count > 1}
+    sights: dict[str, Sight] = {}
     for group in groups:
-        yield from _attention(survey, group, common)
+        yield from _attention(survey, group, common, sights)
 
 
-def _attention(survey: Survey, group: list[_Attending], common: set[int]) -> Iterator[Mechanism]:
+def _has_own_weights(survey: Survey, q: Branch, groups: list[list[_Attending]]) -> bool:
+    """False for the next step of a loop over time, which has the queries' weights of the last."""
+    earlier = groups[-1][-1].q.projections if groups else []
+    used = survey.flow.weights_used
+    return all(used(one.op) != used(other.op) for one in q.projections for other in earlier)
+
+
+def _pools(survey: Survey, core: Core) -> bool:
+    return core.query_count == 1 and is_weight(survey, core.queries[0])
+
+
+def _pooling(core: Core) -> Mechanism:
+    return Mechanism(
+        kind="attention_pooling",
+        ops=core.ops,
+        title="Attention pooling",
+        family="attention",
+        lines=("with one learned query",),
+        facts={},
+    )
+
+
+def _attention(
+    survey: Survey, group: list[_Attending], common: set[int], earlier: dict[str, Sight]
+) -> Iterator[Mechanism]:
     core, q, k, v, feed = group[0]
     ops: set[int] = set()
     for each in group:
@@ -100,7 +135,7 @@ def _attention(survey: Survey, group: list[_Attending], common: set[int]) -> Ite
         group, [count_heads(survey, *each[:4], out if len(group) == 1 else None) for each in group]
     )
     sights = {
-        sight_of(survey, c.ops, c.softmax, terms_of(survey, c.ops), c.key_count)
+        sight_of(survey, c.ops, c.softmax, terms_of(survey, c.ops, c.softmax), c.key_count)
         for c in (each.core for each in group)
     }
     window, is_shifted, cutting = image_window(survey, core, feed, ops)
@@ -121,6 +156,11 @@ def _attention(survey: Survey, group: list[_Attending], common: set[int]) -> Ite
         image_window=window,
         is_shifted=is_shifted,
     )
+    module = survey.nodes[core.softmax].module
+    if core.query_count == 1 and traits.cross is False and not traits.sight.causal:
+        # The newest token alone needs no mask, so only the layer's first call can tell.
+        traits.sight = earlier.get(module, traits.sight._replace(causal=None))
+    earlier.setdefault(module, traits.sight)
     if window:
         traits.sight = traits.sight._replace(window=core.key_count)
     elif not _sees_whole_examples(survey, group, heads):

@@ -20,7 +20,7 @@ from sphinx_modelgraph.analysis.mechanisms.routing import (
     picks_weights,
     routes_of,
 )
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import PRODUCTS
 
 STAGE = Stage.MIXER
@@ -48,7 +48,9 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     tried = set()
     for op in survey.named(*CHOOSING, "gather"):
         # The larger of two tensors is no choice. A gather is one if the token's id decides it.
-        is_by_id = any(survey.origins[maker] is Origin.INDICES for maker, _ in survey.operands(op))
+        is_by_id = any(
+            survey.origins[maker] is MadeFrom.INDICES for maker, _ in survey.operands(op)
+        )
         is_choice = len(survey.data(op)) == 1 and is_by_id == (survey.names[op] == "gather")
         if op in survey.holders or not is_choice:
             continue
@@ -122,7 +124,7 @@ def _linear_ops(survey: Survey, layer: Projection) -> list[int]:
     user = survey.sole_user(layer.op)
     if user is not None and survey.names[user] == "add":
         bases = [survey.before_moves(term)[0] for term in survey.operands(user)]
-        if any(survey.origins[base] is Origin.LEARNED for base in bases):
+        if any(survey.origins[base] is MadeFrom.LEARNED for base in bases):
             return [*ops, user]
     return [*ops, *with_bias(survey, layer.op)]
 

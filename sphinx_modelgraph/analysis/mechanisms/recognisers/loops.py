@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, SLICES
 
 STAGE = Stage.LOOP
@@ -26,10 +26,11 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     marks = {
         op: (names[op], nodes[op].module, nodes[op].source, *survey.flow.stored[op])
         for op in survey.flow.steps
-        if not survey.is_move(op)
+        # Joining to an empty cache is a move in the first round alone.
+        if not survey.is_move(op) and names[op] != "cat"
     }
     # What the first round does with an empty state is constant, but the next rounds' is not.
-    varying = (Origin.DATA, Origin.LEARNED)
+    varying = (MadeFrom.DATA, MadeFrom.LEARNED)
     kept = dict.fromkeys(mark for op, mark in marks.items() if survey.origins[op] in varying)
     numbers = {mark: number for number, mark in enumerate(kept)}
     ops = [op for op, mark in marks.items() if mark in numbers]
@@ -37,6 +38,47 @@ def find(survey: Survey) -> Iterator[Mechanism]:
 
 
 def _loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechanism]:
+    """The loops among `ops`, inner ones first. Operations that are alike have the same mark."""
+    done = 0
+    for bounds in _rounds_by_weights(survey, ops, marks):
+        yield from _weightless_loops(survey, ops[done : bounds[0]], marks[done : bounds[0]])
+        for start, end in pairwise(bounds):
+            yield from _loops(survey, ops[start:end], marks[start:end])
+        yield from _loop(survey, [ops[start:end] for start, end in pairwise(bounds)])
+        done = bounds[-1]
+    yield from _weightless_loops(survey, ops[done:], marks[done:])
+
+
+def _rounds_by_weights(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[list[int]]:
+    """Where rounds begin and end. Only their layers must be alike, as a first round is special."""
+    layers = [at for at, op in enumerate(ops) if survey.flow.weights_used(op)]
+    done = 0
+    for first, period, count in _repetitions([marks[at] for at in layers]):
+        starts = [layers[first + number * period] for number in range(count)]
+        lasts = [layers[first + (number + 1) * period - 1] for number in range(count)]
+        # What stands before the first layer of every round belongs to that round.
+        while starts[0] > done and len({marks[start - 1] for start in starts}) == 1:
+            if any(start - 1 <= last for start, last in zip(starts[1:], lasts, strict=False)):
+                break
+            starts = [start - 1 for start in starts]
+        tail = set(marks[lasts[-2] + 1 : starts[-1]])
+        done = lasts[-1] + 1
+        while done < len(marks) and marks[done] in tail:
+            done += 1
+        yield [*starts, done]
+
+
+def _weightless_loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechanism]:
+    for first, period, count in _repetitions(marks):
+        starts = range(first, first + period * count, period)
+        for start in starts:
+            inner = slice(start, start + period)
+            yield from _weightless_loops(survey, ops[inner], marks[inner])
+        yield from _loop(survey, [ops[start : start + period] for start in starts])
+
+
+def _repetitions(marks: list[int]) -> Iterator[tuple[int, int, int]]:
+    """The start, period and count of each stretch that repeats, from left to right."""
     following: list[int | None] = [None] * len(marks)
     latest: dict[int, int] = {}
     for at in reversed(range(len(marks))):
@@ -45,15 +87,8 @@ def _loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechani
     at = 0
     while at < len(marks):
         period, count = _repetition(marks, following, at)
-        if count < _MIN_ROUNDS or _within(survey, ops[at], ops[at + period * count - 1]):
-            at += 1
-            continue
-        starts = range(at, at + period * count, period)
-        for start in starts if period >= _MIN_ROUNDS else ():
-            yield from _loops(survey, ops[start : start + period], marks[start : start + period])
-        rounds = _with_moves(survey, [ops[start : start + period] for start in starts])
-        if found := _loop(survey, rounds):
-            yield found
+        if count > 1:
+            yield at, period, count
         at += period * count
 
 
@@ -86,7 +121,15 @@ def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:
     flow, first, last = survey.flow, rounds[0][0], rounds[-1][-1]
     lines = {survey.nodes[op].source for op in range(first, last) if survey.names[op]}
     end = last + 1
-    while end < len(survey.nodes) and survey.is_move(end) and survey.nodes[end].source in lines:
+    while (
+        end < len(survey.nodes)
+        and (
+            survey.is_move(end)
+            or survey.names[end] == "cat"
+            or survey.origins[end] is MadeFrom.CONSTANT
+        )
+        and survey.nodes[end].source in lines
+    ):
         end += 1
     for op in range(first, end):
         if op not in owner and survey.names[op]:
@@ -105,7 +148,13 @@ def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:
     return found
 
 
-def _loop(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
+def _loop(survey: Survey, rounds: list[list[int]]) -> Iterator[Mechanism]:
+    if not _within(survey, rounds[0][0], rounds[-1][-1]):
+        found = _described(survey, _with_moves(survey, rounds))
+        yield from [found] if found else []
+
+
+def _described(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
     carried = [_carried(survey, earlier, later) for earlier, later in pairwise(rounds)]
     if not all(carried):
         return None

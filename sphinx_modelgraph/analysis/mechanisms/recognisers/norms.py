@@ -13,7 +13,7 @@ from sphinx_modelgraph.analysis.mechanisms.formulas import (
     is_arithmetic,
 )
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import COPIES
 
 STAGE = Stage.FORMULA
@@ -80,7 +80,7 @@ def _scale_and_shift(survey: Survey, op: int) -> list[int]:
     while (user := survey.sole_user(op)) is not None and len(survey.data(user)) == 1:
         name = survey.names[user]
         if name in expected:
-            others = [o for o in survey.operands(user) if survey.origins[o[0]] is Origin.LEARNED]
+            others = [o for o in survey.operands(user) if survey.origins[o[0]] is MadeFrom.LEARNED]
             # A table of positions is learned too, but has more than one long axis.
             if not others or (name == "add" and sum(n > 1 for n in survey.shape(others[0])) > 1):
                 break

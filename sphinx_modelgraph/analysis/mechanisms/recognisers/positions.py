@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, words
 from sphinx_modelgraph.graph import Weight
 
@@ -70,7 +70,7 @@ def _table_weights(survey: Survey, behind: list[int]) -> list[Weight] | None:
     is_table = all(
         op in stored or survey.is_move(op) or survey.names[op] in _RESIZING
         for op in behind
-        if survey.origins[op] is Origin.LEARNED
+        if survey.origins[op] is MadeFrom.LEARNED
     )
     # A bias that was spread over the tokens has one long axis.
     if not (is_table and any(_long_axes(survey, op) > 1 for op in stored)):
@@ -125,12 +125,12 @@ def _embedded_number(survey: Survey, join: int) -> Mechanism | None:
     if sorted(survey.names[part] for part in parts) != ["cos", "sin"]:
         return None
     angles = {survey.before_moves(survey.operands(part)[0])[0] for part in parts}
-    if len(angles) != 1 or survey.origins[join] < Origin.INDICES:
+    if len(angles) != 1 or survey.origins[join] < MadeFrom.INDICES:
         return None
     op = first = angles.pop()
     while survey.names[op] in ("mul", "div", "outer", "matmul", "einsum"):
         given = [
-            maker for maker, _ in survey.operands(op) if survey.origins[maker] >= Origin.INDICES
+            maker for maker, _ in survey.operands(op) if survey.origins[maker] >= MadeFrom.INDICES
         ]
         if len(given) != 1:
             return None

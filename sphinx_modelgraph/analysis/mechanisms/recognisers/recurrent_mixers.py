@@ -12,7 +12,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     adapted_projection,
     whole_layer,
 )
-from sphinx_modelgraph.analysis.mechanisms.survey import Origin, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 STAGE = Stage.MIXER
@@ -142,7 +142,7 @@ def _is_looped(survey: Survey, decay: int) -> bool:
     for product in products:
         for state in survey.operands(product):
             maker = survey.before_moves(state)[0]
-            is_fresh = survey.origins[maker] is Origin.CONSTANT and survey.size(state) > 1
+            is_fresh = survey.origins[maker] is MadeFrom.CONSTANT and survey.size(state) > 1
             is_state = is_fresh or survey.names[maker] == "add"
             if is_state and any(
                 survey.names[user] == "add" for user in survey.after_moves(product)
@@ -181,7 +181,7 @@ def _sizes(
         for op in survey.between([step], [decay])
         if survey.names[op] in ("mul", "einsum")
         for operand in survey.operands(op)
-        if survey.origins[operand[0]] is Origin.LEARNED
+        if survey.origins[operand[0]] is MadeFrom.LEARNED
     }
     rate = rates.pop() if len(rates) == 1 else ()
     if _is_chunked(survey, core, decay):
