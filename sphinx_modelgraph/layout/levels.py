@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 from itertools import pairwise
-from math import prod
 
 from msgspec.structs import replace
 
@@ -18,9 +17,10 @@ from sphinx_modelgraph.layout.diagram import Diagram
 from sphinx_modelgraph.layout.network import Network
 from sphinx_modelgraph.layout.slope import sloped
 from sphinx_modelgraph.layout.spine import draw_columns
-from sphinx_modelgraph.layout.spine.chains import Chain, longest_chains
+from sphinx_modelgraph.layout.spine.chains import Chain
 from sphinx_modelgraph.layout.spine.rows import Rows, with_label_rows
 from sphinx_modelgraph.layout.streams import arrange_streams, stream_sizes
+from sphinx_modelgraph.layout.u_shape import UShape
 from sphinx_modelgraph.view.figure import Arrow, Panel
 
 # No page holds a U of more boxes, and the search for level skips is not linear.
@@ -32,7 +32,7 @@ def has_levels(panel: Panel) -> bool:
     if not _could_have_levels(panel):
         return False
     network = Network(panel)
-    return bool(stream_sizes(network)) or _U(network).is_bridged
+    return bool(stream_sizes(network)) or UShape(network).is_bridged
 
 
 def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram | None:
@@ -42,19 +42,29 @@ def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram
     network = Network(panel)
     if streams := arrange_streams(panel, network, cards, width):
         return streams
-    if not (shape := _U(network)).is_bridged:
+    if not (shape := UShape(network)).is_bridged:
         return None
-    columns = shape.columns()
-    rows = _Leveller(shape, columns).rows()
-    network = network.downwards(rows, _level_arrows(network, columns, rows))
-    spaced = with_label_rows(network, rows, set())
-    chains = _merged(network, columns, spaced, shape.bottom)
     # A U runs from left to right as it is, so it is never turned.
-    diagram = draw_columns(replace(panel, direction="TB"), network, chains, spaced, cards, width)
+    upright = replace(panel, direction="TB")
+    diagram = _draw_u(upright, shape, shape.columns(stacked=False), cards, width)
+    if any(chain[1:] for chain in shape.laterals) and (
+        not diagram or diagram.bounds().width > width
+    ):
+        diagram = _draw_u(upright, shape, shape.columns(stacked=True), cards, width)
     # The other styles are chosen to save room, and a slope takes some.
     if diagram and panel.style == "roomy":
         return sloped(diagram, shape.falling, shape.rising, width)
     return diagram
+
+
+def _draw_u(
+    panel: Panel, shape: UShape, columns: list[list[int]], cards: Sequence[Card], width: float
+) -> Diagram | None:
+    rows = _Leveller(shape, columns).rows()
+    network = shape.network.downwards(rows, _level_arrows(shape.network, columns, rows))
+    spaced = with_label_rows(network, rows, set())
+    chains = _merged(network, columns, spaced, shape.bottom)
+    return draw_columns(panel, network, chains, spaced, cards, width)
 
 
 def _could_have_levels(panel: Panel) -> bool:
@@ -64,90 +74,10 @@ def _could_have_levels(panel: Panel) -> bool:
     )
 
 
-class _U:
-    """The longest path cut at its lowest point, and the other chains."""
-
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        path, *self.others = (chain.boxes for chain in longest_chains(network).chains)
-        #: How many positions each box's result has. One without any takes its source's.
-        self.size = [prod(box.resolution) if box.resolution else 0 for box in network.boxes]
-        for box in network.order:
-            self.size[box] = self.size[box] or max(
-                (self.size[source] for source in network.sources(box)), default=0
-            )
-        self.falling, self.bottom, self.rising = path, list[int](), list[int]()
-        #: The resolutions at which skips reach the rising side.
-        self.skipped: set[int] = set()
-        self._cut(path)
-        self.is_bridged = len(self.skipped) > 1
-
-    def _cut(self, path: list[int]) -> None:
-        """Turn in the valley that the most skips bridge, halfway along its floor."""
-        size, bridges, most = self.size, self._bridges(path), (0, 0)
-        for turn in sorted(range(1, len(path) - 1), key=lambda number: size[path[number]]):
-            over = [(a, b) for a, b in bridges if a < turn < b]
-            skipped = {size[path[b]] for a, b in over}
-            if (len(skipped), len(over)) > most:
-                first, last = max(a for a, _ in over) + 1, min(b for _, b in over)
-                floor = size[path[turn]]
-                peak = min(max(size[box] for box in side) for side in (path[:turn], path[turn:]))
-                if 0 < 2 * floor <= peak:
-                    lowest = [n for n in range(first, last) if size[path[n]] <= floor]
-                    middle = min(lowest, key=lambda n: abs(2 * n - (first + last - 1)))
-                    self.falling, self.rising = path[:middle], path[middle + 1 :]
-                    self.bottom, self.skipped = [path[middle]], skipped
-                    most = len(skipped), len(over)
-        frames, before = self.network.around, self.falling[-1]
-        if self.bottom and not frames[before] == frames[self.bottom[0]] == frames[self.rising[0]]:
-            # Between the columns it would stretch its frame across the page.
-            is_falling = frames[before] == frames[self.bottom[0]]
-            self.falling += self.bottom * is_falling
-            self.rising[:0] = self.bottom * (not is_falling)
-            self.bottom = []
-
-    def _bridges(self, path: list[int]) -> list[tuple[int, int]]:
-        """The places on the path at which other ways leave it and come back to it."""
-        place = {box: number for number, box in enumerate(path)}
-        left_at: dict[int, set[int]] = {}
-        bridges = []
-        for box in self.network.order:
-            starts = set().union(*(left_at[source] for source in self.network.sources(box)))
-            left_at[box] = {place[box]} if box in place else starts
-            bridges += [(start, place[box]) for start in starts] if box in place else []
-        return bridges
-
-    def columns(self) -> list[list[int]]:
-        """The chains from left to right, each with its boxes from the top down."""
-        network, size = self.network, self.size
-        late = set(self.rising)
-        between: list[list[int]] = []
-        after: list[list[int]] = []
-        # The chains that hang on one box of the rising side each, as a pyramid's heads do.
-        heads: dict[int, list[int]] = {}
-        for chain in sorted(self.others, key=lambda chain: network.position[chain[-1]]):
-            sources = {source for box in chain for source in network.sources(box)} - set(chain)
-            first, last = size[chain[0]], size[chain[-1]]
-            is_fed_from_below = any(s in late or 0 < size[s] < first for s in sources)
-            is_rising = last > first > 0 or (last == first and is_fed_from_below)
-            boxes = chain[::-1] if is_rising else chain
-            if not sources or not sources <= late:
-                between.append(boxes)
-                continue
-            late.update(chain)
-            if len(sources) == 1 and sources <= {*self.rising} - heads.keys():
-                heads[sources.pop()] = boxes
-            else:
-                after.append(boxes)
-        stacked = [box for fork in self.rising[::-1] for box in heads.get(fork, ())]
-        columns = [self.falling, *between, self.bottom, self.rising[::-1], stacked, *after]
-        return [column for column in columns if column]
-
-
 class _Leveller:
     """Ties boxes of different columns into rows, as far as the order in the columns allows."""
 
-    def __init__(self, shape: _U, columns: list[list[int]]) -> None:
+    def __init__(self, shape: UShape, columns: list[list[int]]) -> None:
         self.shape, network = shape, shape.network
         self.column = {box: number for number, boxes in enumerate(columns) for box in boxes}
         #: The boxes that are level with each box, and those that must be lower than it.

@@ -13,7 +13,7 @@ from sphinx_modelgraph.layout.scene import PlacedFrame, Point, Rect, Route, Text
 from sphinx_modelgraph.layout.spine.across import Across, Interval
 from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
 from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, SIDE_SHIFT, Sizes
-from sphinx_modelgraph.layout.spine.stacking import Piece, Stack, Stacked
+from sphinx_modelgraph.layout.spine.stacking import Footprint, Skyline, Stacked
 from sphinx_modelgraph.layout.spine.titles import FrameHeading
 from sphinx_modelgraph.layout.spine.wires import Bar, BarStage, Wire, closing, opening, top_down
 from sphinx_modelgraph.layout.text import LINE_HEIGHT, set_lines, widest
@@ -75,7 +75,7 @@ class _Heights:
 
     def __init__(self, sketch: Sketch) -> None:
         self.sketch, plan = sketch, sketch.plan
-        self._stack = Stack(sketch.sizes.step, bool(plan.network.flipped))
+        self._skyline = Skyline(sketch.sizes.step, bool(plan.network.flipped))
         self.boxes: dict[int, Stacked] = {}
         self.labels: dict[int, Stacked] = {}
         self.bars: dict[Bar, Stacked] = {}
@@ -111,7 +111,7 @@ class _Heights:
             for arrow in labels_in[row]:
                 self._add_label(arrow)
             self._add_below(row)
-        self._stack.let_sink()
+        self._skyline.let_sink()
 
     def top_of(self, box: int) -> float:
         """The y of a box's top. It is stacked by its middle, where level arrows meet it."""
@@ -127,35 +127,37 @@ class _Heights:
     def _add_boxes(self, first: int) -> None:
         """Stack a box together with those that skips tie to it."""
         sketch, boxes = self.sketch, [first]
-        pieces = self._pieces(first)
+        footprints = self._footprints(first)
         while (skip := self._skips.get(boxes[-1])) is not None:
             left, right = sketch.skip_ends(skip)
             start, end = sketch.across.boxes[left].right, sketch.across.boxes[right].left
-            pieces += [Piece("entry", start + 9, end - 9, 0, 0), *self._pieces(right)]
+            footprints += [Footprint("entry", start + 9, end - 9, 0, 0), *self._footprints(right)]
             if label := sketch.skip_label(skip, 0):
-                pieces.append(Piece("text", label.rect.x, label.rect.right, label.rect.y, 0))
+                footprints.append(
+                    Footprint("text", label.rect.x, label.rect.right, label.rect.y, 0)
+                )
             boxes.append(right)
-        thing = self._stack.add(pieces, sinks=first in sketch.plan.rows.sinking)
+        thing = self._skyline.add(footprints, sinks=first in sketch.plan.rows.sinking)
         self.boxes.update(dict.fromkeys(boxes, thing))
 
-    def _pieces(self, box: int) -> list[Piece]:
+    def _footprints(self, box: int) -> list[Footprint]:
         sizes, (left, right) = self.sketch.sizes, self.sketch.across.boxes[box]
         along, note = sizes.boxes[box].along, sizes.notes[box]
-        pieces = [Piece("box", left, right, 0, along)]
+        footprints = [Footprint("box", left, right, 0, along)]
         if note.across:
             top, start = self.note_top(box), right + NOTE_GAP
-            pieces.append(Piece("text", start, start + note.across, top, top + note.along))
+            footprints.append(Footprint("text", start, start + note.across, top, top + note.along))
         for x, y in self._level_entries[box]:
             stretch = (x, left - 9) if x < left else (right + 9, x)
-            pieces.append(Piece("entry", *stretch, along // 2 + y, along // 2 + y))
+            footprints.append(Footprint("entry", *stretch, along // 2 + y, along // 2 + y))
         half = along // 2
-        return [p._replace(top=p.top - half, bottom=p.bottom - half) for p in pieces]
+        return [p._replace(top=p.top - half, bottom=p.bottom - half) for p in footprints]
 
     def _add_label(self, arrow: int) -> None:
         x, size = self.sketch.wires[arrow].middle, self.sketch.sizes.labels[arrow]
-        piece = Piece("text", x, x + LABEL_GAP + size.across, 0, size.along)
+        footprint = Footprint("text", x, x + LABEL_GAP + size.across, 0, size.along)
         start, end = self.sketch.plan.ends(arrow)
-        self.labels[arrow] = self._stack.add([piece], sinks=start < end)
+        self.labels[arrow] = self._skyline.add([footprint], sinks=start < end)
 
     def _add_below(self, row: int) -> None:
         """The bars and the borders of frames between a row and the next."""
@@ -166,7 +168,7 @@ class _Heights:
                 self._add_top(frame)
             for bar in top_down(list(bars[stage])):
                 sinks = bool(bar.downs) and bar.sources <= self.sketch.plan.rows.sinking
-                self.bars[bar] = self._stack.add([Piece("bar", *bar.stretch, 0, 0)], sinks)
+                self.bars[bar] = self._skyline.add([Footprint("bar", *bar.stretch, 0, 0)], sinks)
             for frame in () if is_opening else borders[stage]:
                 self._add_bottom(frame)
 
@@ -174,20 +176,20 @@ class _Heights:
         sketch, heading = self.sketch, self.sketch.headings[frame]
         (left, right), pile = sketch.walls(frame), sketch.sizes.piles[frame]
         if sketch.sizes.is_turned:
-            pieces = [Piece("top", left - pile, right, 0, 2)]
-            pieces.append(Piece("text", left, left + heading.height - 4, 0, heading.width))
+            footprints = [Footprint("top", left - pile, right, 0, 2)]
+            footprints.append(Footprint("text", left, left + heading.height - 4, 0, heading.width))
         else:
-            pieces = [Piece("top", left, right + pile, -pile, heading.height)]
-        self.tops[frame] = self._stack.add(pieces, sinks=True)
+            footprints = [Footprint("top", left, right + pile, -pile, heading.height)]
+        self.tops[frame] = self._skyline.add(footprints, sinks=True)
 
     def _add_bottom(self, frame: int) -> None:
         plan, sizes = self.sketch.plan, self.sketch.sizes
         (left, right), pile = self.sketch.walls(frame), sizes.piles[frame]
-        piece = Piece("bottom", left, right + pile, 0, 0)
+        footprint = Footprint("bottom", left, right + pile, 0, 0)
         if sizes.is_turned:
-            piece = Piece("bottom", left - pile, right, 0, pile)
+            footprint = Footprint("bottom", left - pile, right, 0, pile)
         sinks = plan.rows.sinking.issuperset(plan.network.boxes_in(frame))
-        self.bottoms[frame] = self._stack.add([piece], sinks)
+        self.bottoms[frame] = self._skyline.add([footprint], sinks)
 
 
 def _route(sketch: Sketch, heights: _Heights, number: int) -> Route:

@@ -20,7 +20,7 @@ SIDE_SHIFT = 11
 PILE_STEP, PILE_DEPTH = 4, 2
 
 
-class Size(NamedTuple):
+class FlowSize(NamedTuple):
     across: int
     along: int
 
@@ -49,8 +49,8 @@ class Sizes:
         """A rectangle in the panel."""
         return Rect(*self.point(across, along), *self.point(*size))
 
-    def _size(self, width: int, height: int) -> Size:
-        return Size(height, width) if self.is_turned else Size(width, height)
+    def _size(self, width: int, height: int) -> FlowSize:
+        return FlowSize(height, width) if self.is_turned else FlowSize(width, height)
 
-    def _text_size(self, lines: Sequence[Spans]) -> Size:
+    def _text_size(self, lines: Sequence[Spans]) -> FlowSize:
         return self._size(widest(lines), LINE_HEIGHT * len(lines))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 #: An "entry" is a level line into the side of a box. "top" and "bottom" are a frame's.
-PieceKind = Literal["box", "bar", "entry", "text", "top", "bottom"]
+FootprintKind = Literal["box", "bar", "entry", "text", "top", "bottom"]
 # Things this near to one another sideways count as one above the other.
 _SIDE_AIR = 4
 # From a thing to the one below it. A line needs more above a box, for its corner and arrowhead.
-_GAPS: dict[PieceKind, dict[PieceKind, int]] = {
+_GAPS: dict[FootprintKind, dict[FootprintKind, int]] = {
     "box": {"bar": 8, "entry": 12, "text": 2, "top": 11, "bottom": 9},
     "bar": {"box": 14, "bar": 8, "entry": 10, "text": 3, "top": 9, "bottom": 9},
     "entry": {"box": 12, "bar": 9, "entry": 9, "text": 3, "top": 9, "bottom": 9},
@@ -19,10 +19,10 @@ _GAPS: dict[PieceKind, dict[PieceKind, int]] = {
 }
 
 
-class Piece(NamedTuple):
+class Footprint(NamedTuple):
     """A part of a thing, with its top and bottom measured from the thing's own y."""
 
-    kind: PieceKind
+    kind: FootprintKind
     left: float
     right: float
     top: float
@@ -38,7 +38,7 @@ class Stacked:
     below: list[tuple["Stacked", float]] = field(default_factory=list)
 
 
-class Stack:
+class Skyline:
     """`step` is the distance from a box to the next."""
 
     def __init__(self, step: int, has_rising_arrows: bool) -> None:
@@ -46,25 +46,28 @@ class Stack:
         if has_rising_arrows:
             self._gaps["box"].update(bar=14, entry=18, bottom=13)
         self._things: list[Stacked] = []
-        # The pieces that can still be seen from below.
-        self._exposed: list[tuple[Piece, Stacked]] = []
+        # The footprints that can still be seen from below.
+        self._exposed: list[tuple[Footprint, Stacked]] = []
 
-    def add(self, pieces: Sequence[Piece], sinks: bool) -> Stacked:
+    def add(self, footprints: Sequence[Footprint], sinks: bool) -> Stacked:
         """Put a thing below all that it overlaps sideways."""
-        thing = Stacked(max(-piece.top for piece in pieces), sinks)
-        for piece in pieces:
+        thing = Stacked(max(-footprint.top for footprint in footprints), sinks)
+        for footprint in footprints:
             for above, holder in self._exposed:
-                if above.left - _SIDE_AIR < piece.right and piece.left < above.right + _SIDE_AIR:
-                    gap = self._gaps[above.kind][piece.kind]
-                    holder.below.append((thing, distance := above.bottom + gap - piece.top))
+                if (
+                    above.left - _SIDE_AIR < footprint.right
+                    and footprint.left < above.right + _SIDE_AIR
+                ):
+                    gap = self._gaps[above.kind][footprint.kind]
+                    holder.below.append((thing, distance := above.bottom + gap - footprint.top))
                     thing.y = max(thing.y, holder.y + distance)
-        for piece in pieces:
+        for footprint in footprints:
             self._exposed = [
                 (part, holder)
                 for above, holder in self._exposed
-                for part in _uncovered(above, piece)
+                for part in _uncovered(above, footprint)
             ]
-        self._exposed += ((piece, thing) for piece in pieces)
+        self._exposed += ((footprint, thing) for footprint in footprints)
         self._things.append(thing)
         return thing
 
@@ -75,9 +78,11 @@ class Stack:
                 thing.y = min(other.y - distance for other, distance in thing.below)
 
 
-def _uncovered(above: Piece, piece: Piece) -> list[Piece]:
-    """What is left in sight of `above` once `piece` is below it."""
-    if above.right < piece.left or piece.right < above.left:
+def _uncovered(above: Footprint, footprint: Footprint) -> list[Footprint]:
+    """What is left in sight of `above` once `footprint` is below it."""
+    if above.right < footprint.left or footprint.right < above.left:
         return [above]
-    parts = [above._replace(right=piece.left)] if above.left < piece.left else []
-    return [*parts, above._replace(left=piece.right)] if piece.right < above.right else parts
+    parts = [above._replace(right=footprint.left)] if above.left < footprint.left else []
+    return (
+        [*parts, above._replace(left=footprint.right)] if footprint.right < above.right else parts
+    )

@@ -6,7 +6,7 @@ series and parallel parts there is always a place where it crosses nothing.
 """
 
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -114,6 +114,7 @@ class _Board:
         self.of_box: dict[int, Track] = {}
         self.of_arrow: dict[int, Track] = {}
         self.walls: dict[int, tuple[Track, Track]] = {}
+        self.chains_in: Counter[int] = Counter()
         self.placed: dict[Track, None] = {}
         self.tracks_in: dict[int, list[Track]] = defaultdict(list)
         self.frames_in: dict[int, list[int]] = defaultdict(list)
@@ -134,8 +135,11 @@ class _Board:
         for number, arrow in enumerate(network.arrows):
             for track in {self.of_box[arrow.source], self.of_box[arrow.target]}:
                 touching[track].append(number)
-        for chain, track in zip(chains, tracks, strict=True):
-            frames = {*chain.gap_frames, *(f for box in chain.boxes for f in network.around[box])}
+        passing = [
+            {*c.gap_frames, *(f for b in c.boxes for f in network.around[b])} for c in chains
+        ]
+        self.chains_in.update(frame for frames in passing for frame in frames)
+        for chain, track, frames in zip(chains, tracks, passing, strict=True):
             if track is not spine:
                 beside = spine if chain.beside is None else self.of_box[chain.beside]
                 track.anchor = beside if beside in self.placed else spine
@@ -224,7 +228,10 @@ class _Board:
 
     def _add_walls(self, track: Track, frames: set[int]) -> None:
         """Give walls to the frames of which `track` holds the first box."""
-        for frame in sorted(frames - self.walls.keys(), key=self.network.nesting.__getitem__):
+        nesting = self.network.nesting
+        # Later walls stand further in, so frames that will take more chains get theirs first.
+        new = frames - self.walls.keys()
+        for frame in sorted(new, key=lambda f: [(-self.chains_in[n], n) for n in nesting[f]]):
             rows = self.rows.of_frame[frame]
             left, right = self.walls[frame] = Track(rows[0], rows[-1]), Track(rows[0], rows[-1])
             for wall, side in (left, LEFT), (right, RIGHT):

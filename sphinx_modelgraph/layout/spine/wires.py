@@ -1,6 +1,6 @@
 """The x of each vertical stretch of every arrow, and the level bars that link them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -67,7 +67,12 @@ def make_wires(
     wires = _verticals(plan, arrivals, across, circles)
     stages = _Stages(plan, across, bands)
     bars: dict[object, Bar] = {}
-    leaving = Counter(arrow.source for arrow in plan.network.arrows)
+    # The boxes for which arrows turn off each vertical line below each row.
+    goals: dict[tuple[int, float], set[int]] = defaultdict(set)
+    for number, wire in enumerate(wires):
+        (start, end), target = plan.ends(number), plan.network.arrows[number].target
+        goals[start, wire.start].update([target] * (wire.start != wire.middle))
+        goals[end - 1, wire.middle].update([target] * (wire.middle != wire.end))
 
     def bar(arrow: int, row: int, owner: object, ups: set[float], downs: set[float]) -> Bar:
         stage = stages.of(arrow, row, ups | downs, turns_back=not downs)
@@ -77,10 +82,8 @@ def make_wires(
         found.sources.add(plan.network.arrows[arrow].source)
         return found
 
-    for number, (wire, (source, target, *_)) in enumerate(
-        zip(wires, plan.network.arrows, strict=True)
-    ):
-        start, end = plan.ends(number)
+    for number, wire in enumerate(wires):
+        (start, end), target = plan.ends(number), plan.network.arrows[number].target
         if wire.start != wire.middle:
             ups, downs = {wire.start, wire.middle}, set[float]()
             if start < end:
@@ -89,7 +92,7 @@ def make_wires(
         if wire.middle != wire.end and start >= end:
             wire.last = bar(number, end - 1, ("up", wire.middle), set(), {wire.middle, wire.end})
         elif wire.middle != wire.end:
-            is_lone = arrivals[number].way == "centre" and leaving[source] == 1
+            is_lone = arrivals[number].way == "centre" and len(goals[end - 1, wire.middle]) == 1
             merges = is_lone or number in plan.exchanges
             owner = ("into", plan.exchanges.get(number, target)) if merges else wire.middle
             wire.last = bar(number, end - 1, owner, {wire.middle}, {wire.end})
