@@ -149,7 +149,7 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
 def _words(text: str) -> list[list[Span]]:
     """The parts of a line between which it may break: after commas, else at spaces."""
     return [
-        [span(part, "muted")] for part in re.findall(r".{1,30}?(?:(?=, )|$)| ?[^ ]{1,30}", text)
+        [span(part, "muted")] for part in re.findall(r" ?.{1,30}?(?:,(?= )|$)| ?[^ ]{1,30}", text)
     ]
 
 

@@ -34,27 +34,22 @@ def flaws_of(panel: PlacedPanel) -> Counter[str]:
     ends = {(route.source, route.target) for route in panel.routes}
     reaches = [(route, _reach(route)) for route in panel.routes]
     for (one, here), (other, there) in combinations(reaches, 2):
-        if not _overlap(here, there):
+        if not here.overlaps(there):
             continue
         pairs = [(a, b) for a in _segments(one) for b in _segments(other)]
         found["crossing"] += any(_cross(a, b) for a, b in pairs)
         if not ends.issuperset([(one.source, other.target), (other.source, one.target)]):
             found["merged"] += any(_shared(a, b) > 0 for a, b in pairs)
-    found["overlap"] += sum(_overlap(a, b) for a, b in combinations([*boxes, *texts], 2))
+    found["overlap"] += sum(a.overlaps(b) for a, b in combinations([*boxes, *texts], 2))
     found["overlap"] += sum(
-        _overlap(frame, rect) and not _holds(frame, rect) and not _holds(rect, frame)
+        frame.overlaps(rect) and not frame.holds(rect) and not rect.holds(frame)
         for frame in frames
         for rect in (*boxes, *texts, *frames)
     )
     whole = Rect(0, 0, panel.width, panel.height)
     corners = [Rect(*point, 0, 0) for route in panel.routes for point in route.points]
-    found["outside"] += sum(not _holds(whole, r) for r in (*boxes, *texts, *frames, *corners))
+    found["outside"] += sum(not whole.holds(r) for r in (*boxes, *texts, *frames, *corners))
     return +found
-
-
-def is_clean(panel: PlacedPanel) -> bool:
-    """Whether a panel has none of the flaws that can always be avoided."""
-    return flaws_of(panel).keys().isdisjoint(AVOIDABLE)
 
 
 def is_series_parallel(panel: PlacedPanel) -> bool:
@@ -128,12 +123,3 @@ def _cross(one: Segment, other: Segment) -> bool:
         return first * second < 0
 
     return parts(one, other) and parts(other, one)
-
-
-def _overlap(a: Rect, b: Rect) -> bool:
-    return min(a.right, b.right) > max(a.x, b.x) and min(a.bottom, b.bottom) > max(a.y, b.y)
-
-
-def _holds(outer: Rect, inner: Rect) -> bool:
-    is_across = outer.x <= inner.x and inner.right <= outer.right
-    return is_across and outer.y <= inner.y and inner.bottom <= outer.bottom

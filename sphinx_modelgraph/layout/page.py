@@ -18,6 +18,7 @@ from sphinx_modelgraph.layout.scene import (
     Scene,
 )
 from sphinx_modelgraph.layout.text import LINE_HEIGHT, set_lines, widest, wrap_notes
+from sphinx_modelgraph.layout.ties import RIBBON_ROOM, fan, ribbon
 from sphinx_modelgraph.view.figure import Figure, Panel
 
 #: The least room between the overview and a panel beside it, which the band crosses.
@@ -25,8 +26,6 @@ SIDE_GAP = 22
 PANEL_GAP = 14
 _WIDE_GAP = 44
 _LEAST_NOTE_WIDTH = 320
-# A band ends short of a panel's rounded corners, and is at least so wide there.
-_CORNER, _LEAST_BAND = 5, 100
 
 
 class _Opener(NamedTuple):
@@ -56,27 +55,46 @@ def arrange_page(figure: Figure, panels: Sequence[PlacedPanel]) -> Scene:
     options = [rects for rects in options if _size(rects).x <= max(WIDEST, _size(options[-1]).x)]
     lowest = min(options, key=lambda rects: _size(rects).y)
     rects = next((rects for rects in options if _size(rects).y <= TALLEST), lowest)
-    width, height = _size(rects)
-    notes = wrap_notes(figure.notes, max(width, _LEAST_NOTE_WIDTH) - 6)
-    placed, ties = [*map(widened, shown, (r.width for r in rects)), *panels[len(shown) :]], []
+    placed = [*map(widened, shown, (rect.width for rect in rects)), *panels[len(shown) :]]
+    ties = []
     for number, (holder, index) in openers.items():
-        if rects[number].y >= rects[holder].bottom:
-            index = _lowest_opener(figure.panels[holder], placed[holder], number)
-        box = placed[holder].boxes[index]
-        is_plain = box.role in ("block", "op")
-        placed[number] = replace(placed[number], border="frame" if is_plain else box.role)
-        start = box.rect.moved(rects[holder].x, rects[holder].y)
-        others = [rect for n, rect in enumerate(rects) if n not in (holder, number)]
-        if corners := _band(start, rects[holder], rects[number], others):
-            ties.append(Polygon(corners, "block" if is_plain else box.role, "wash"))
+        role = placed[holder].boxes[index].role
+        is_plain = role in ("block", "op")
+        placed[number] = replace(placed[number], border="frame" if is_plain else role)
+        if corners := _tie(figure.panels[holder], placed[holder], rects, holder, number):
+            ties.append(Polygon(corners, "block" if is_plain else role, "wash"))
+    ribbons = [point for tie in ties for point in tie.points]
+    left, _, width, height = Rect.around([Point(0, 0), _size(rects), *ribbons])
+    notes = wrap_notes(figure.notes, max(width, _LEAST_NOTE_WIDTH) - 6)
     return Scene(
         max(width, widest(notes) + 6),
         height + (len(notes) * LINE_HEIGHT + 8 if notes else 0),
         tuple(placed),
-        tuple(Point(rect.x, rect.y) for rect in rects),
-        tuple(ties),
+        tuple(Point(rect.x - left, rect.y) for rect in rects),
+        tuple(replace(t, points=tuple(Point(x - left, y) for x, y in t.points)) for t in ties),
         set_lines(notes, 3, height + 6),
     )
+
+
+def _tie(
+    panel: Panel, placed: PlacedPanel, rects: Sequence[Rect], holder: int, opens: int
+) -> tuple[Point, ...]:
+    """The corners of the best band from a box of the panel `holder` to the panel `opens`.
+
+    There are none if every way is blocked. The tag and the colour then tie the two.
+    """
+    start, end = rects[holder], rects[opens]
+    boxes = [box.rect.moved(start.x, start.y) for box in placed.boxes]
+    others = [rect for number, rect in enumerate(rects) if number not in (holder, opens)]
+    openers = [rect for rect, box in zip(boxes, panel.boxes, strict=True) if box.opens == opens]
+    is_below = end.y >= start.bottom
+    openers.sort(key=lambda box: -box.bottom if is_below else -box.centre.x)
+    ways = [(box, [*others, *(other for other in boxes if other is not box)]) for box in openers]
+    bands = [fan(box, start, end, obstacles) for box, obstacles in ways]
+    if _size(rects).x + 2 * RIBBON_ROOM <= WIDEST:
+        sides = (1, -1) if end.centre.x >= start.centre.x - 1 else (-1, 1)
+        bands += (ribbon(box, start, end, rest, side) for side in sides for box, rest in ways)
+    return next(filter(None, bands), ())
 
 
 def _openers(figure: Figure, shown: Sequence[PlacedPanel]) -> dict[int, _Opener]:
@@ -87,11 +105,6 @@ def _openers(figure: Figure, shown: Sequence[PlacedPanel]) -> dict[int, _Opener]
             if (opens := panel.boxes[index].opens) is not None and holder < opens < len(shown):
                 openers.setdefault(opens, _Opener(holder, index))
     return openers
-
-
-def _lowest_opener(panel: Panel, placed: PlacedPanel, opens: int) -> int:
-    openers = (index for index, box in enumerate(panel.boxes) if box.opens == opens)
-    return max(openers, key=lambda index: placed.boxes[index].rect.bottom)
 
 
 def _places(panels: Sequence[PlacedPanel], openers: dict[int, _Opener], beside: int) -> list[Rect]:
@@ -142,26 +155,3 @@ def _rows(panels: Sequence[PlacedPanel], numbers: range) -> list[list[int]]:
 
 def _size(rects: Sequence[Rect]) -> Point:
     return Point(max(rect.right for rect in rects), max(rect.bottom for rect in rects))
-
-
-def _band(box: Rect, holder: Rect, panel: Rect, others: Sequence[Rect]) -> tuple[Point, ...]:
-    """The corners of a band from a box in the panel `holder` to the panel of its inside.
-
-    There are none if it would cross another panel. The tag and the colour then tie the two.
-    """
-    upper, lower = Point(box.right, box.y), Point(box.right, box.bottom)
-    if panel.x >= holder.right:
-        ends = Point(panel.x, panel.y + _CORNER), Point(panel.x, panel.bottom - _CORNER)
-        return upper, *ends, lower
-    if panel.y < holder.bottom:
-        return ()
-    if panel.right >= holder.right + _LEAST_BAND and panel.x <= holder.right:
-        corners = upper, Point(panel.right - _CORNER, panel.y), Point(holder.right, panel.y), lower
-    else:
-        ends = Point(panel.right - _CORNER, panel.y), Point(panel.x + _CORNER, panel.y)
-        corners = lower, *ends, Point(box.x, box.bottom)
-    left, right = min(p.x for p in corners), max(p.x for p in corners)
-    is_crossed = (
-        r.x < right and left < r.right and r.y < panel.y and box.y < r.bottom for r in others
-    )
-    return () if any(is_crossed) else corners

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.layout.cards import Card, card_of, width_of
 from sphinx_modelgraph.layout.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.levels import arrange_levels
+from sphinx_modelgraph.layout.operands import parted, width_for
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
 from sphinx_modelgraph.layout.spine import arrange_spine
 from sphinx_modelgraph.layout.strips import wrap_strip
@@ -43,10 +44,11 @@ def place_panel(
     margin = _BARE_MARGIN if is_overview else _MARGIN
     room = width - 2 * margin
     cards = [card_of(box, panel.style) for box in panel.boxes]
-    for index, least in enumerate(least_widths):
-        if least > (card := cards[index]).width:
+    wanted_widths = [(box, width_for(a.label)) for a in panel.arrows if a.label for box in a[:2]]
+    for index, least in [*enumerate(least_widths), *wanted_widths]:
+        if least > (card := cards[index]).width != card.height:
             cards[index] = Card(card.lines, least, card.height)
-    diagram = _arranged(panel, cards, room)
+    diagram = parted(_arranged(panel, cards, room))
     bounds = diagram.bounds()
 
     title = heading_of(panel)

@@ -4,6 +4,8 @@ Lengths are CSS pixels. The origin is the top left corner of a panel, or of the 
 downwards. A `role` names a colour of the palette, such as "conv" or "border".
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -45,6 +47,22 @@ class Rect(NamedTuple):
     @property
     def centre(self) -> Point:
         return Point(self.x + self.width / 2, self.y + self.height / 2)
+
+    @classmethod
+    def around(cls, points: Sequence[Point]) -> "Rect":
+        """The smallest rectangle that holds `points`."""
+        xs, ys = zip(*points, strict=True)
+        return cls(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+
+    def overlaps(self, other: "Rect") -> bool:
+        """Whether the two share more than a border. Either may be a line."""
+        is_across = self.x < other.right and other.x < self.right
+        return is_across and self.y < other.bottom and other.y < self.bottom
+
+    def holds(self, other: "Rect") -> bool:
+        """Whether all of `other` is inside."""
+        is_across = self.x <= other.x and other.right <= self.right
+        return is_across and self.y <= other.y and other.bottom <= self.bottom
 
     def moved(self, dx: float, dy: float) -> "Rect":
         """The same rectangle somewhere else."""
@@ -107,6 +125,10 @@ class Route(Struct, frozen=True):
     is_curve: bool = False
     label: Text | None = None
     emphasis: Emphasis = ""
+
+    def stretches(self) -> list[Rect]:
+        """The room of each straight stretch."""
+        return [Rect.around(ends) for ends in pairwise(self.points)]
 
 
 class PlacedPanel(Struct, frozen=True):

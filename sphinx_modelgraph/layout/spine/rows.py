@@ -29,11 +29,12 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
     sinking = _sinking(network, chains)
     delays = _delays(chains) if stagger else {}
     spine = set(chains.chains[0].boxes)
+    consulted = chains.encoder_ends - spine
     steps: dict[FrameMember, list[tuple[FrameMember, int]]] = defaultdict(list)
     for box in network.order:
         for arrow in network.incoming[box]:
             _, source, target = network.lifted[arrow]
-            if not (box in spine and network.arrows[arrow].source in chains.encoder_ends):
+            if not (box in spine and network.arrows[arrow].source in consulted):
                 steps[source].append((target, delays.get(box, 0)))
     for upper, lower in (pair for outputs in chains.lists for pair in pairwise(outputs)):
         steps[upper].append((lower, 0))
@@ -56,7 +57,19 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
         return max(top[member] + height[member] for member in members)
 
     settle(None)
-    return with_label_rows(network, rows, sinking)
+    return with_label_rows(network, _with_pill_rows(network, chains, rows), sinking)
+
+
+def _with_pill_rows(network: Network, chains: Chains, rows: list[int]) -> list[int]:
+    """Move side inputs and outputs out of the rows of cards, so that they can tuck in between."""
+    boxes = network.boxes
+    with_cards = {row for row, box in zip(rows, boxes, strict=True) if box.form == "card"}
+    places = [3 * row for row in rows]
+    for box, *rest in (chain.boxes for chain in chains.chains[1:]):
+        if not rest and boxes[box].form == "pill" and rows[box] in with_cards:
+            places[box] += bool(network.outgoing[box]) - bool(network.incoming[box])
+    renumbered = {place: row for row, place in enumerate(sorted(set(places)))}
+    return [renumbered[place] for place in places]
 
 
 def with_label_rows(network: Network, rows: list[int], sinking: set[int]) -> Rows:
