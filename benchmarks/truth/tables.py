@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from itertools import product
+from math import prod
 from typing import Any
 
 from benchmarks.truth.evidence import SHAPE, Evidence, Report, has_shape, is_under
@@ -96,7 +97,13 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
             report.expect(int(repeat[1]) <= len(own), "count", where, f"{len(own)} are named")
     for row in rows:
         if shape := SHAPE.match(re.sub(r"^\d+ of ", "", row.get("Output shape", ""))):
-            holds = any(has_shape(result, shape[0]) for result in evidence.results(ops))
+            results = evidence.results(ops)
+            holds = any(has_shape(result, shape[0]) for result in results)
+            if not holds and " · " in row["Type"]:
+                # A fused activation may see the same tensor in another shape.
+                sizes = {prod(result.shape or ()) for result in results}
+                others = (r for r in evidence.results(evidence.nodes) if has_shape(r, shape[0]))
+                holds = any(prod(result.shape or ()) in sizes for result in others)
             is_shape = "×" in shape[0]
             report.expect(holds or not is_shape, "shape", where, f"none of it gives {shape[0]}")
         kind, settings = re.fullmatch(r"(\w*)(?: · \w+)* ?(.*)", row["Type"]).groups()

@@ -27,7 +27,7 @@ def _paths(item: Item, costs: Costs) -> list[str]:
     if item.kind == "row":
         beside = (part.path for part in item.parts if costs.weights(part))
         paths = [item.path, *(p for p in beside if not f"{p}.".startswith(f"{item.path}."))]
-    elif item.path and not (item.scope and item.scope.is_group):
+    elif item.path and " … " not in item.path and not (item.scope and item.scope.is_group):
         paths = [item.path]
     else:
         members = (part for part in item.parts if part.path or part.parts)
