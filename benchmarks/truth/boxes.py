@@ -88,7 +88,7 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         if any(reading.panel.frames[f].is_parallel for f in reading.frames(box.frame)):
             # Experts side by side may run as one batch, or only those that were chosen.
             holds = 0 < count <= stated or (count > stated and len(box.title) > 1)
-        elif " of every " in "".join(box.remarks[:1]):
+        elif reading.is_occasional(index) and " of every " in box.remarks[0]:
             # The pattern may stop part of the way through.
             holds = abs(count - stated) < int(re.search(r"\d+", box.remarks[0])[0]) * box.repeat
         else:
