@@ -56,7 +56,10 @@ class Address {
 
   /* Opening and leaving a block are steps for the Back button. Selecting is not. */
   note(level, selected, isStep) {
-    this.write([...level.trail.slice(1).map(({ opener }) => opener.key), selected?.key ?? ""].join("/"), isStep);
+    this.write(
+      [...level.trail.slice(1).map(({ opener }) => opener.key), selected?.key ?? ""].join("/"),
+      isStep,
+    );
   }
 
   write(route, isStep) {

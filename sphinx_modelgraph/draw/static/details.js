@@ -26,17 +26,36 @@ function numbersOf(part) {
   const rows = [
     [inputs?.length > 1 ? "Inputs" : "Input", inputs?.join(", ")],
     [!inputs ? "Shape" : outputs?.length > 1 ? "Outputs" : "Output", outputs?.join(", ")],
-    ["Size", parameters && `${counted(parameters)} parameter${parameters > 1 ? "s" : ""}${frozen ? `, ${counted(frozen)} frozen` : ""}`],
+    [
+      "Size",
+      parameters &&
+        `${counted(parameters)} parameter${parameters > 1 ? "s" : ""}${frozen ? `, ${counted(frozen)} frozen` : ""}`,
+    ],
     [part.level.data.isPerSample ? "FLOPs per sample" : "FLOPs", flops],
   ];
   const pairs = rows.filter(([, value]) => value);
-  return pairs.length > 0 && html("dl", {}, pairs.map(([name, value]) => html("div", {}, html("dt", {}, name), " ", html("dd", {}, value))));
+  return (
+    pairs.length > 0 &&
+    html(
+      "dl",
+      {},
+      pairs.map(([name, value]) =>
+        html("div", {}, html("dt", {}, name), " ", html("dd", {}, value)),
+      ),
+    )
+  );
 }
 
 class Details {
   constructor(viewer) {
     this.viewer = viewer;
-    this.element = html("div", { class: "mg-details", role: "group", "aria-label": "Details", tabindex: -1, hidden: "" });
+    this.element = html("div", {
+      class: "mg-details",
+      role: "group",
+      "aria-label": "Details",
+      tabindex: -1,
+      hidden: "",
+    });
     makeOneTabStop(this.element);
   }
 
@@ -53,21 +72,32 @@ class Details {
     const { summary, ...urls } = viewer.data.symbols.get(about) ?? {};
     const link = (text, href) => href && html("a", { href }, text);
     const isUndrawn = part.spot.isUnboxed && !part.spot.indices.length;
-    const members = part.top.members.length > 0 &&
+    const members =
+      part.top.members.length > 0 &&
       stepper(part.top, part.member ?? part.top, (member) => viewer.select(member), true);
     return [
-      html("div", { class: "mg-row" },
+      html(
+        "div",
+        { class: "mg-row" },
         html("div", { class: "mg-name" }, headingOf(part)),
-        part.opens && button("Open", "Open", () => viewer.open(part)),
-        button(icon("m4 4 8 8m0-8-8 8"), "Close details", () => viewer.select(null))),
+        part.openable && button("Open", "Open", () => viewer.open(part.openable)),
+        button(icon("m4 4 8 8m0-8-8 8"), "Close details", () => viewer.select(null)),
+      ),
       summary && html("div", { class: "mg-summary" }, summary),
       members,
       numbersOf(part),
       call?.includes("(") && html("div", { class: "mg-call" }, call),
-      [...lines, isUndrawn && "It ran here, and has no box."].map((line) => line && html("div", {}, line)),
+      [...lines, isUndrawn && "It ran here, and has no box."].map(
+        (line) => line && html("div", {}, line),
+      ),
       this.layers(part),
-      html("div", { class: "mg-links" },
-        link("API reference", urls.api), link("Source", urls.source), source && html("span", {}, `Runs at ${source}`)),
+      html(
+        "div",
+        { class: "mg-links" },
+        link("API reference", urls.api),
+        link("Source", urls.source),
+        source && html("span", {}, `Runs at ${source}`),
+      ),
     ];
   }
 
@@ -77,14 +107,25 @@ class Details {
     if (!holder.layers.length) return null;
     const rows = holder.layers.slice(0, MOST_LAYERS).map((layer) => {
       const { title, settings, outputs, parameters } = layer.details;
-      const name = (layer.isModule && (relativePath(layer.path, holder.path) || layer.path)) || title;
+      const name =
+        (layer.isModule && (relativePath(layer.path, holder.path) || layer.path)) || title;
       const choose = button(name, `Select ${name}`, () => this.viewer.select(layer));
-      const cells = [[title, settings].filter(Boolean).join(" "), outputs?.[0].split(" ")[0], parameters && counted(parameters)];
-      return html("div", layer === part ? { "aria-current": "true" } : {}, choose, cells.map((text) => html("span", {}, text)));
+      const cells = [
+        [title, settings].filter(Boolean).join(" "),
+        outputs?.[0].split(" ")[0],
+        parameters && counted(parameters),
+      ];
+      return html(
+        "div",
+        layer === part ? { "aria-current": "true" } : {},
+        choose,
+        cells.map((text) => html("span", {}, text)),
+      );
     });
     const more = holder.layers.length - rows.length;
     return [
-      holder !== part && html("div", { class: "mg-summary" }, `In the box ${holder.details.title}:`),
+      holder !== part &&
+        html("div", { class: "mg-summary" }, `In the box ${holder.details.title}:`),
       html("div", { class: "mg-layers" }, rows),
       more > 0 && html("div", {}, `The search finds the other ${more}.`),
     ];

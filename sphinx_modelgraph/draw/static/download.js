@@ -14,15 +14,24 @@ function download(stage) {
   for (const control of all(file, ".mg-controls, .mg-heading")) control.remove();
   for (const link of all(file, "a")) link.replaceWith(...link.childNodes);
   const text = getComputedStyle(stage.picture.querySelector("text"));
-  filled(file, { width: stage.width, height: stage.height, "font-family": text.fontFamily, "font-size": 12 }, []);
+  filled(
+    file,
+    { width: stage.width, height: stage.height, "font-family": text.fontFamily, "font-size": 12 },
+    [],
+  );
   // Other programs than browsers drop the space at the start of a tspan.
   file.setAttributeNS("http://www.w3.org/XML/1998/namespace", "xml:space", "preserve");
   file.prepend(svg("rect", { width: "100%", height: "100%", fill: backgroundOf(stage.view) }));
 
   const { opener, data } = stage.level;
-  const name = opener ? [opener.className || opener.details.title, opener.path].filter(Boolean).join("-") : data.title;
+  const name = opener
+    ? [opener.className || opener.details.title, opener.path].filter(Boolean).join("-")
+    : data.title;
   const blob = new Blob([new XMLSerializer().serializeToString(file)], { type: "image/svg+xml" });
-  const link = html("a", { href: URL.createObjectURL(blob), download: `${name.replace(/[\s·/\\:]+/g, "-")}.svg` });
+  const link = html("a", {
+    href: URL.createObjectURL(blob),
+    download: `${name.replace(/[\s·/\\:]+/g, "-")}.svg`,
+  });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 10000);
 }

@@ -22,7 +22,11 @@ function button(content, label, action) {
 }
 
 const icon = (path) =>
-  svg("svg", { class: "mg-icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: path }));
+  svg(
+    "svg",
+    { class: "mg-icon", viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: path }),
+  );
 
 const CONTROLS = "button, input, select, a[href]";
 
@@ -52,5 +56,8 @@ function setTabStop(group, stop = group.querySelector(CONTROLS)) {
 function refill(parent, children) {
   const label = parent.contains(document.activeElement) && document.activeElement.ariaLabel;
   parent.replaceChildren(...children.flat().filter(Boolean));
-  if (label) all(parent, CONTROLS).find((c) => c.ariaLabel === label)?.focus({ preventScroll: true });
+  if (label)
+    all(parent, CONTROLS)
+      .find((c) => c.ariaLabel === label)
+      ?.focus({ preventScroll: true });
 }

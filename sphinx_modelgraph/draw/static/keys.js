@@ -7,8 +7,14 @@ function addKeys(viewer) {
   function inOrder() {
     return viewer.level.panels.flatMap(({ heading, boxes, frames, picture }) => {
       const firsts = picture.frames.map(([x, y, width, height]) =>
-        picture.boxes.findIndex(([left, top]) => left >= x && left < x + width && top >= y && top < y + height));
-      return [heading, ...boxes.flatMap((box, at) => [...frames.filter((_, frame) => firsts[frame] === at), box])];
+        picture.boxes.findIndex(
+          ([left, top]) => left >= x && left < x + width && top >= y && top < y + height,
+        ),
+      );
+      return [
+        heading,
+        ...boxes.flatMap((box, at) => [...frames.filter((_, frame) => firsts[frame] === at), box]),
+      ];
     });
   }
 
@@ -22,21 +28,33 @@ function addKeys(viewer) {
   function across(step) {
     if (!viewer.selected) return along(1);
     const from = stage.windowRect(viewer.selected);
-    const distances = viewer.level.panels.flatMap((panel) => panel.boxes).map((part) => {
-      const to = stage.windowRect(part);
-      const gap = step > 0 ? to.left - from.right : from.left - to.right;
-      return [gap < 0 ? Infinity : gap + 3 * Math.abs(to.top + to.height / 2 - from.top - from.height / 2), part];
-    });
+    const distances = viewer.level.panels
+      .flatMap((panel) => panel.boxes)
+      .map((part) => {
+        const to = stage.windowRect(part);
+        const gap = step > 0 ? to.left - from.right : from.left - to.right;
+        return [
+          gap < 0
+            ? Infinity
+            : gap + 3 * Math.abs(to.top + to.height / 2 - from.top - from.height / 2),
+          part,
+        ];
+      });
     const [distance, part] = distances.reduce((best, each) => (each[0] < best[0] ? each : best));
     return distance < Infinity ? part : along(step);
   }
 
   /* Steps through the selected counted box, or else through the one that is open. */
   function member(step) {
-    const { selected, level: { opener } } = viewer;
+    const {
+      selected,
+      level: { opener },
+    } = viewer;
     const next = (part) => {
       const members = part.top.eachMember;
-      return members.at((Math.max(members.indexOf(part.member), step > 0 ? -1 : 0) + step) % members.length);
+      return members.at(
+        (Math.max(members.indexOf(part.member), step > 0 ? -1 : 0) + step) % members.length,
+      );
     };
     if (selected?.top.members.length) viewer.select(next(selected));
     else if (opener?.member) viewer.stepTo(next(opener));
@@ -50,7 +68,7 @@ function addKeys(viewer) {
     ArrowLeft: move(() => across(-1)),
     Home: move(() => inOrder()[1]),
     End: move(() => inOrder().at(-1)),
-    Enter: () => viewer.selected?.opens && viewer.open(viewer.selected),
+    Enter: () => viewer.selected?.openable && viewer.open(viewer.selected.openable),
   };
   const anywhere = {
     "+": () => zoom.by(ZOOM_STEP),
@@ -64,11 +82,16 @@ function addKeys(viewer) {
   };
   figure.addEventListener("keydown", (event) => {
     // Many keyboards type brackets with AltGr, which Windows reports as Ctrl and Alt.
-    const isShortcut = event.metaKey || (event.ctrlKey !== event.altKey && !"[]".includes(event.key));
+    const isShortcut =
+      event.metaKey || (event.ctrlKey !== event.altKey && !"[]".includes(event.key));
     const isTyping = event.target.matches("input, select");
-    const action = event.key === "Escape" ? () => viewer.back()
-      : isTyping ? null
-      : anywhere[event.key] ?? ((event.target === stage.view || event.target === figure) && inPicture[event.key]);
+    const action =
+      event.key === "Escape"
+        ? () => viewer.back()
+        : isTyping
+          ? null
+          : (anywhere[event.key] ??
+            ((event.target === stage.view || event.target === figure) && inPicture[event.key]));
     if (isShortcut || !action) return;
     // Sphinx and its themes have their own uses for these keys.
     event.preventDefault();

@@ -9,13 +9,17 @@ function readData(text) {
     Array.isArray(value) ? value.map(unpack) : typeof value === "string" ? texts[value] : value;
   const data = Object.fromEntries(Object.entries(figure).map(([k, v]) => [k, unpack(v)]));
   const named = (names) => (row) =>
-    Object.fromEntries(names.map((name, at) => [name, row[at]]).filter(([, value]) => value !== undefined));
+    Object.fromEntries(
+      names.map((name, at) => [name, row[at]]).filter(([, value]) => value !== undefined),
+    );
   return {
     ...data,
     parts: data.parts.map((row) => named(data.fields)(row.map((value) => value || undefined))),
     pictures: data.pictures.map(named(["width", "height", "boxes", "frames", "elements"])),
     panels: data.panels.map(named(["picture", "words", "heading", "boxes", "frames", "unboxed"])),
-    symbols: new Map(data.symbols.map((row) => [row[0], named(["key", "summary", "api", "source"])(row)])),
+    symbols: new Map(
+      data.symbols.map((row) => [row[0], named(["key", "summary", "api", "source"])(row)]),
+    ),
   };
 }
 
@@ -23,7 +27,9 @@ function readData(text) {
 function wholePath(path, outer) {
   const rest = path.replace(/^\.+/, "");
   const steps = outer.split(".");
-  return [...steps.slice(0, steps.length - (path.length - rest.length)), rest].filter(Boolean).join(".");
+  return [...steps.slice(0, steps.length - (path.length - rest.length)), rest]
+    .filter(Boolean)
+    .join(".");
 }
 
 const relativePath = (path, outer) =>
@@ -39,7 +45,9 @@ class Part {
     this.members = inner(details.members);
     this.layers = inner(details.layers);
     // The members, with those of a counted member in its place.
-    this.eachMember = this.members.flatMap((member) => (member.members.length ? member.eachMember : [member]));
+    this.eachMember = this.members.flatMap((member) =>
+      member.members.length ? member.eachMember : [member],
+    );
   }
 
   get isModule() {
@@ -53,7 +61,8 @@ class Part {
   /* What tells it from the other members: its path, or else that of the first module in it. */
   get name() {
     if (this.isModule) return this.path;
-    const inner = this.details.inside && this.path === this.parent?.path ? this.inside.parts : this.layers;
+    const inner =
+      this.details.inside && this.path === this.parent?.path ? this.inside.parts : this.layers;
     return inner.find((part) => part.isModule)?.path || this.path || this.details.title;
   }
 
@@ -72,6 +81,15 @@ class Part {
     return Boolean(this.details.inside) || this.members.some((member) => member.opens);
   }
 
+  /* What opens when the reader opens it: itself, or the box that it is a wrapper around. */
+  get openable() {
+    return this.opens
+      ? this
+      : this.parent?.layers.includes(this) && this.parent.opens
+        ? this.parent
+        : null;
+  }
+
   *walk() {
     yield this;
     for (const part of [...this.members, ...this.layers]) yield* part.walk();
@@ -82,20 +100,27 @@ class Part {
 class Level {
   constructor(data, opener = null) {
     Object.assign(this, { data, opener, path: opener?.path ?? "" });
-    const panels = opener ? [data.panels[opener.details.inside]] : data.panels.slice(0, data.places.length);
+    const panels = opener
+      ? [data.panels[opener.details.inside]]
+      : data.panels.slice(0, data.places.length);
     this.panels = panels.map((source, panel) => {
-      const parts = (kind) => source[kind].map((ref, at) => new Part(this, ref, { panel, kind, indices: [at] }));
+      const parts = (kind) =>
+        source[kind].map((ref, at) => new Part(this, ref, { panel, kind, indices: [at] }));
       return {
         source,
         picture: data.pictures[source.picture],
         boxes: parts("boxes"),
         frames: parts("frames"),
-        unboxed: source.unboxed.map(([ref, indices]) =>
-          new Part(this, ref, { panel, kind: "boxes", indices, isUnboxed: true })),
+        unboxed: source.unboxed.map(
+          ([ref, indices]) =>
+            new Part(this, ref, { panel, kind: "boxes", indices, isUnboxed: true }),
+        ),
         heading: new Part(this, source.heading, { panel, kind: "heading", indices: [0] }),
       };
     });
-    const tops = ["frames", "boxes", "unboxed", "heading"].flatMap((kind) => this.panels.flatMap((p) => p[kind]));
+    const tops = ["frames", "boxes", "unboxed", "heading"].flatMap((kind) =>
+      this.panels.flatMap((p) => p[kind]),
+    );
     this.parts = tops.flatMap((part) => [...part.walk()]);
     this.byKey = new Map();
     // Modules have the first claim on their paths.

@@ -16,18 +16,29 @@ function addPointer(viewer) {
     clicked = { part: isMarker ? null : part, x: event.clientX, y: event.clientY };
     if (isMarker) return viewer.open(part);
     viewer.select(part);
-    if (part) timer = setTimeout(() => part === viewer.selected && viewer.reveal({ ifCovered: true }), DOUBLE_CLICK_TIME);
+    if (part)
+      timer = setTimeout(
+        () => part === viewer.selected && viewer.reveal({ ifCovered: true }),
+        DOUBLE_CLICK_TIME,
+      );
   });
   // The second click may land on the details or on another panel, which the first one brought.
-  figure.addEventListener("click", (event) => {
-    clearTimeout(timer);
-    const isSecond = clicked && event.detail > 1 && Math.hypot(event.clientX - clicked.x, event.clientY - clicked.y) < 24;
-    if (!isSecond) return void (clicked = null);
-    event.preventDefault();
-    event.stopPropagation();
-    if (clicked.part?.opens) viewer.open(clicked.part);
-    clicked.part = null;
-  }, { capture: true });
+  figure.addEventListener(
+    "click",
+    (event) => {
+      clearTimeout(timer);
+      const isSecond =
+        clicked &&
+        event.detail > 1 &&
+        Math.hypot(event.clientX - clicked.x, event.clientY - clicked.y) < 24;
+      if (!isSecond) return void (clicked = null);
+      event.preventDefault();
+      event.stopPropagation();
+      if (clicked.part?.opens) viewer.open(clicked.part);
+      clicked.part = null;
+    },
+    { capture: true },
+  );
 
   // Behind the full screen, the reader would not see the page move to the link's target.
   figure.addEventListener("click", (event) => {
@@ -39,7 +50,10 @@ function addPointer(viewer) {
   });
 
   view.addEventListener("pointerdown", (event) => {
-    drag = event.pointerType !== "touch" && event.button === 0 ? { x: event.clientX, y: event.clientY } : null;
+    drag =
+      event.pointerType !== "touch" && event.button === 0
+        ? { x: event.clientX, y: event.clientY }
+        : null;
   });
   view.addEventListener("pointermove", (event) => {
     if (!drag || !event.buttons) return;
@@ -51,15 +65,20 @@ function addPointer(viewer) {
     drag = { x: event.clientX, y: event.clientY, hasMoved: true };
   });
   view.addEventListener("dragstart", (event) => event.preventDefault());
-  view.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey && !event.metaKey) return;
-    event.preventDefault();
-    zoom.by(Math.exp(-clamp(event.deltaY, -40, 40) / 160), event.clientX, event.clientY);
-  }, { passive: false });
+  view.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      zoom.by(Math.exp(-clamp(event.deltaY, -40, 40) / 160), event.clientX, event.clientY);
+    },
+    { passive: false },
+  );
 
   function hover(part) {
     stage.light(part ?? viewer.selected);
-    if (part?.spot.kind === "boxes" && part !== viewer.selected?.top) tooltip.show(part, stage.windowRect(part));
+    if (part?.spot.kind === "boxes" && part !== viewer.selected?.top)
+      tooltip.show(part, stage.windowRect(part));
     else tooltip.hide();
   }
   view.addEventListener("pointerover", (event) => {

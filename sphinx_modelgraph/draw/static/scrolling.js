@@ -15,9 +15,17 @@ class Scrolling {
 
   /* The page, or what scrolls in its place: the full screen, or a notebook's pane. */
   scroller() {
-    for (let element = this.figure; element && element !== document.body; element = element.parentElement) {
+    for (
+      let element = this.figure;
+      element && element !== document.body;
+      element = element.parentElement
+    ) {
       const scrolls = /auto|scroll/.test(getComputedStyle(element).overflowY);
-      if (scrolls && (element.scrollHeight > element.clientHeight + 1 || element.matches(":fullscreen"))) return element;
+      if (
+        scrolls &&
+        (element.scrollHeight > element.clientHeight + 1 || element.matches(":fullscreen"))
+      )
+        return element;
     }
     return document.scrollingElement;
   }
@@ -34,9 +42,13 @@ class Scrolling {
     const { left, width, top, bottom } = this.figure.getBoundingClientRect();
     if (bottom < 0 || top > innerHeight) return 0;
     const isHeader = (element) =>
-      !this.figure.contains(element) && !element.contains(this.figure) &&
-      /fixed|sticky/.test(getComputedStyle(element).position) && element.offsetHeight < innerHeight / 3;
-    const header = document.fullscreenElement ? null : document.elementsFromPoint(left + width / 2, 1).find(isHeader);
+      !this.figure.contains(element) &&
+      !element.contains(this.figure) &&
+      /fixed|sticky/.test(getComputedStyle(element).position) &&
+      element.offsetHeight < innerHeight / 3;
+    const header = document.fullscreenElement
+      ? null
+      : document.elementsFromPoint(left + width / 2, 1).find(isHeader);
     const height = header?.getBoundingClientRect().bottom ?? 0;
     this.figure.style.setProperty("--mg-header", `${height}px`);
     this.figure.classList.toggle("mg-stuck", top < height);
@@ -46,12 +58,16 @@ class Scrolling {
   /* The part of the window that neither a header, the toolbar nor the details cover. */
   free() {
     const heightOf = (selector) => this.figure.querySelector(selector).offsetHeight;
-    return { top: this.clearHeader() + heightOf(".mg-bar"), bottom: innerHeight - heightOf(".mg-details") };
+    return {
+      top: this.clearHeader() + heightOf(".mg-bar"),
+      bottom: innerHeight - heightOf(".mg-details"),
+    };
   }
 
   /* Scrolls just far enough to show `rect`, or its top left corner if it is too large. */
   reveal(rect) {
-    const shift = (start, end, least, most) => Math.min(start - least - 12, Math.max(0, end - most + 12));
+    const shift = (start, end, least, most) =>
+      Math.min(start - least - 12, Math.max(0, end - most + 12));
     const { left, right } = this.view.getBoundingClientRect();
     const { top, bottom } = this.free();
     this.by(shift(rect.left, rect.right, left, right), shift(rect.top, rect.bottom, top, bottom));
@@ -68,6 +84,9 @@ class Scrolling {
 
   centre(rect) {
     const { left, width } = this.view.getBoundingClientRect();
-    this.view.scrollBy({ left: rect.left + rect.width / 2 - left - width / 2, behavior: "instant" });
+    this.view.scrollBy({
+      left: rect.left + rect.width / 2 - left - width / 2,
+      behavior: "instant",
+    });
   }
 }

@@ -28,7 +28,10 @@ function rankOf(part, query) {
 
 /* The parts that answer `text`, the best first. A path may be typed as in Python: `layer3[2]`. */
 function findParts(top, text) {
-  const query = text.trim().replace(/\[(\d+)\]/g, ".$1").replace(/^self\./, "");
+  const query = text
+    .trim()
+    .replace(/\[(\d+)\]/g, ".$1")
+    .replace(/^self\./, "");
   const words = query.toLowerCase().split(/\s+/);
   const ranks = [];
   for (const part of query ? top.everyPart : []) {
@@ -50,13 +53,34 @@ class Search {
   constructor(viewer) {
     this.viewer = viewer;
     // Each output of a notebook brings its own copy of the script, so a counter would repeat.
-    this.list = html("div", { id: `mg-results-${Math.random().toString(36).slice(2)}`, class: "mg-results", role: "listbox", "aria-label": "Matches", tabindex: -1, hidden: "" });
-    this.field = html("input", {
-      type: "text", role: "combobox", placeholder: "Find a layer", "aria-label": "Find a layer by path, class or mechanism",
-      "aria-controls": this.list.id, "aria-expanded": "false", "aria-autocomplete": "list",
-      autocomplete: "off", autocapitalize: "off", spellcheck: "false", enterkeyhint: "search",
+    this.list = html("div", {
+      id: `mg-results-${Math.random().toString(36).slice(2)}`,
+      class: "mg-results",
+      role: "listbox",
+      "aria-label": "Matches",
+      tabindex: -1,
+      hidden: "",
     });
-    this.element = html("div", { class: "mg-search" }, icon("M7 2.5a4.5 4.5 0 1 0 .01 0m3.3 7.8L14 14"), this.field, this.list);
+    this.field = html("input", {
+      type: "text",
+      role: "combobox",
+      placeholder: "Find a layer",
+      "aria-label": "Find a layer by path, class or mechanism",
+      "aria-controls": this.list.id,
+      "aria-expanded": "false",
+      "aria-autocomplete": "list",
+      autocomplete: "off",
+      autocapitalize: "off",
+      spellcheck: "false",
+      enterkeyhint: "search",
+    });
+    this.element = html(
+      "div",
+      { class: "mg-search" },
+      icon("M7 2.5a4.5 4.5 0 1 0 .01 0m3.3 7.8L14 14"),
+      this.field,
+      this.list,
+    );
     this.field.addEventListener("input", () => this.find());
     this.field.addEventListener("blur", () => this.close());
     this.field.addEventListener("keydown", (event) => this.press(event));
@@ -68,14 +92,24 @@ class Search {
     const found = findParts(this.viewer.top, this.field.value);
     this.found = found.slice(0, MOST_RESULTS);
     const options = this.found.map((part, at) => {
-      const option = html("div", { id: `${this.list.id}-${at}`, role: "option", class: "mg-name" },
-        headingOf(part), html("span", {}, part.details.outputs?.[0]));
+      const option = html(
+        "div",
+        { id: `${this.list.id}-${at}`, role: "option", class: "mg-name" },
+        headingOf(part),
+        html("span", {}, part.details.outputs?.[0]),
+      );
       option.addEventListener("click", () => this.choose(part));
       return option;
     });
     const more = found.length - options.length;
-    const remark = more > 0 ? `${counted(more)} more; type more of the path` : !found.length && "Nothing matches";
-    refill(this.list, [options, remark && html("div", { role: "option", "aria-disabled": "true" }, remark)]);
+    const remark =
+      more > 0
+        ? `${counted(more)} more; type more of the path`
+        : !found.length && "Nothing matches";
+    refill(this.list, [
+      options,
+      remark && html("div", { role: "option", "aria-disabled": "true" }, remark),
+    ]);
     this.setOpen(this.field.value.trim() !== "");
     this.point(0);
   }
@@ -92,11 +126,17 @@ class Search {
 
   point(index) {
     this.index = clamp(index, 0, this.found.length - 1);
-    this.found.forEach((_, at) => this.list.children[at].setAttribute("aria-selected", at === this.index));
+    this.found.forEach((_, at) =>
+      this.list.children[at].setAttribute("aria-selected", at === this.index),
+    );
     const option = this.found.length ? this.list.children[this.index] : null;
     if (!option) return this.field.removeAttribute("aria-activedescendant");
     this.field.setAttribute("aria-activedescendant", option.id);
-    this.list.scrollTop = clamp(this.list.scrollTop, option.offsetTop + option.offsetHeight - this.list.clientHeight, option.offsetTop);
+    this.list.scrollTop = clamp(
+      this.list.scrollTop,
+      option.offsetTop + option.offsetHeight - this.list.clientHeight,
+      option.offsetTop,
+    );
   }
 
   choose(part) {
@@ -107,7 +147,11 @@ class Search {
   press(event) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     const wasClosed = this.list.hidden;
-    if (event.isComposing || !(step || event.key === "Enter" || (event.key === "Escape" && !wasClosed))) return;
+    if (
+      event.isComposing ||
+      !(step || event.key === "Enter" || (event.key === "Escape" && !wasClosed))
+    )
+      return;
     event.preventDefault();
     event.stopPropagation();
     if (event.key === "Escape") return this.close();

@@ -56,11 +56,24 @@ class Stage {
         const [x, y, width] = panel.picture[kind][at];
         const place = { transform: `translate(${x + width - 1} ${y + 1})` };
         const data = { [kind === "boxes" ? "data-box" : "data-frame"]: at };
-        const name = { role: "img", "aria-label": `Open ${part.details.title} ${part.path}`.trim() };
-        return svg("g", { class: "mg-open", ...place, ...data, ...name },
-          svg("circle", { class: "mg-reach", r: 12 }), svg("circle", { r: 7 }), svg("path", { d: "M-1.5-3.5 2 0-1.5 3.5" }));
-      }));
-    const heading = svg("rect", { class: "mg-heading", width: panel.picture.width, height: HEADING });
+        const name = {
+          role: "img",
+          "aria-label": `Open ${part.details.title} ${part.path}`.trim(),
+        };
+        return svg(
+          "g",
+          { class: "mg-open", ...place, ...data, ...name },
+          svg("circle", { class: "mg-reach", r: 12 }),
+          svg("circle", { r: 7 }),
+          svg("path", { d: "M-1.5-3.5 2 0-1.5 3.5" }),
+        );
+      }),
+    );
+    const heading = svg("rect", {
+      class: "mg-heading",
+      width: panel.picture.width,
+      height: HEADING,
+    });
     group.prepend(heading);
     group.append(svg("g", { class: "mg-controls" }, svg("g", { class: "mg-rings" }), markers));
   }
@@ -86,12 +99,15 @@ class Stage {
         return place;
       });
       const notes = opener ? [] : wrapped(this.data.notes, Math.min(this.width, room) / LETTER);
-      const write = (text, x, at) => svg("text", { x, y: at, "font-size": 12 }, svg("tspan", { class: "mg-muted" }, text));
+      const write = (text, x, at) =>
+        svg("text", { x, y: at, "font-size": 12 }, svg("tspan", { class: "mg-muted" }, text));
       extras = notes.map((text, at) => write(text, 3, y + 6 + at * LINE));
       if (caption) extras.push(write(caption, 3, 14));
       this.height = y + (notes.length ? notes.length * LINE : -GAP);
     }
-    this.groups.forEach((group, at) => group.setAttribute("transform", `translate(${this.places[at]})`));
+    this.groups.forEach((group, at) =>
+      group.setAttribute("transform", `translate(${this.places[at]})`),
+    );
     this.picture.replaceChildren(...extras, ...this.groups);
     this.picture.setAttribute("viewBox", `0 0 ${this.width} ${this.height}`);
     this.isStacked = isStacked;
@@ -121,7 +137,12 @@ class Stage {
     const [left, top] = this.places[part.spot.panel];
     const whole = this.picture.getBoundingClientRect();
     const scale = whole.width / this.width;
-    return new DOMRect(whole.x + (left + x) * scale, whole.y + (top + y) * scale, width * scale, height * scale);
+    return new DOMRect(
+      whole.x + (left + x) * scale,
+      whole.y + (top + y) * scale,
+      width * scale,
+      height * scale,
+    );
   }
 
   ring(part) {

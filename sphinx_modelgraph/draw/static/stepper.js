@@ -11,10 +11,20 @@ function stepper(box, current, choose, withAll = false) {
     return html("option", {}, `${at + 1} of ${members.length}: ${member.name}${differs}`);
   });
   const choices = withAll ? [box, ...members] : members;
-  const list = html("select", { "aria-label": "Member" }, withAll && html("option", {}, `All ${members.length}`), options);
+  const list = html(
+    "select",
+    { "aria-label": "Member" },
+    withAll && html("option", {}, `All ${members.length}`),
+    options,
+  );
   list.selectedIndex = Math.max(0, choices.indexOf(current));
   list.addEventListener("change", () => choose(choices[list.selectedIndex]));
   const step = (by) => () => choose(choices.at((list.selectedIndex + by) % choices.length));
-  return html("span", { class: "mg-stepper" },
-    button(icon("M10 3 5 8l5 5"), "Previous member", step(-1)), list, button(icon("m6 3 5 5-5 5"), "Next member", step(1)));
+  return html(
+    "span",
+    { class: "mg-stepper" },
+    button(icon("M10 3 5 8l5 5"), "Previous member", step(-1)),
+    list,
+    button(icon("m6 3 5 5-5 5"), "Next member", step(1)),
+  );
 }

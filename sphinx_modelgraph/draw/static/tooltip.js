@@ -13,7 +13,9 @@ class Tooltip {
   show(part, rect) {
     const { element } = this;
     const named = part.members.length ? part.eachMember[0] : part;
-    const calls = (named.isModule || !named.layers.length ? [named] : named.layers.slice(0, 4)).map((each) => each.details.call);
+    const calls = (named.isModule || !named.layers.length ? [named] : named.layers.slice(0, 4)).map(
+      (each) => each.details.call,
+    );
     const isNews = (call) => call && call !== part.details.title && call !== part.className;
     refill(element, [
       html("div", { class: "mg-name" }, headingOf(part)),
@@ -23,7 +25,9 @@ class Tooltip {
     element.hidden = false;
     const { offsetWidth: width, offsetHeight: height } = element;
     const { clientWidth } = document.documentElement;
-    const beside = [rect.right + 12, rect.left - 12 - width].find((x) => x >= 0 && x + width <= clientWidth);
+    const beside = [rect.right + 12, rect.left - 12 - width].find(
+      (x) => x >= 0 && x + width <= clientWidth,
+    );
     const below = rect.bottom + 6 + height <= innerHeight ? rect.bottom + 6 : rect.top - 6 - height;
     element.style.left = `${clamp(beside ?? rect.left, 0, clientWidth - width)}px`;
     element.style.top = `${clamp(beside === undefined ? below : rect.top, 0, innerHeight - height)}px`;

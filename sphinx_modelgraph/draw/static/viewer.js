@@ -16,7 +16,15 @@ class Viewer {
     figure.append(this.details.element, this.tooltip.element, this.status);
     // So that a click anywhere in the figure gives it the keys.
     filled(figure, { tabindex: -1 }, []).classList.add("mg-live");
-    filled(this.stage.view, { tabindex: 0, role: "application", "aria-label": "Diagram. Arrows move, Enter opens, Escape goes back." }, []);
+    filled(
+      this.stage.view,
+      {
+        tabindex: 0,
+        role: "application",
+        "aria-label": "Diagram. Arrows move, Enter opens, Escape goes back.",
+      },
+      [],
+    );
     addPointer(this);
     addKeys(this);
     this.show(this.top, null);
@@ -58,7 +66,11 @@ class Viewer {
     this.tooltip.hide();
     this.status.textContent = selected ? `${selected.details.title} ${placeOf(selected)}` : "";
     // The control that was used may be gone now.
-    if (hadFocus && !(this.figure.contains(document.activeElement) && document.activeElement.offsetParent)) this.focus();
+    if (
+      hadFocus &&
+      !(this.figure.contains(document.activeElement) && document.activeElement.offsetParent)
+    )
+      this.focus();
   }
 
   /* The same as `show`, as something that the reader did. */
@@ -98,12 +110,18 @@ class Viewer {
   reveal({ ifCovered = false } = {}) {
     if (!this.selected) return;
     const rect = this.stage.windowRect(this.selected);
-    if (!ifCovered || (rect.bottom > this.scrolling.free().bottom && this.selected.spot.kind === "boxes")) {
+    if (
+      !ifCovered ||
+      (rect.bottom > this.scrolling.free().bottom && this.selected.spot.kind === "boxes")
+    ) {
       this.scrolling.reveal(rect);
     }
   }
 }
 
-const start = () => all(document, ".modelgraph:not(.mg-live):has(> template)").forEach((figure) => new Viewer(figure));
+const start = () =>
+  all(document, ".modelgraph:not(.mg-live):has(> template)").forEach(
+    (figure) => new Viewer(figure),
+  );
 if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", start);
 else start();

@@ -35,7 +35,11 @@ class Zoom {
 
   fitting() {
     const { top, bottom } = this.scrolling.free();
-    return Math.min(this.room / this.stage.width, (bottom - top - 8) / this.stage.height, FULL_SCREEN_ZOOM);
+    return Math.min(
+      this.room / this.stage.width,
+      (bottom - top - 8) / this.stage.height,
+      FULL_SCREEN_ZOOM,
+    );
   }
 
   /* Zooms about a point of the window; by default, the middle of what can be seen. */
@@ -44,12 +48,18 @@ class Zoom {
     const view = this.stage.view.getBoundingClientRect();
     x ??= view.left + view.width / 2;
     // While the picture's top is in sight it stays put, and with it the button that was pressed.
-    y ??= before.top >= this.scrolling.free().top - 1 ? before.top : Math.min(innerHeight / 2, before.bottom);
+    y ??=
+      before.top >= this.scrolling.free().top - 1
+        ? before.top
+        : Math.min(innerHeight / 2, before.bottom);
     this.chosen = clamp(this.scale * factor, Math.min(0.25, this.fitting()), MOST_ZOOM);
     this.apply();
     const after = this.stage.picture.getBoundingClientRect();
     const grown = after.width / before.width;
-    this.scrolling.by(after.left + (x - before.left) * grown - x, after.top + (y - before.top) * grown - y);
+    this.scrolling.by(
+      after.left + (x - before.left) * grown - x,
+      after.top + (y - before.top) * grown - y,
+    );
   }
 
   fit() {

@@ -43,12 +43,17 @@ def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDe
 
 def item_details(item: Item, costs: Costs, box: Box) -> PartDetails:
     """An item that is no module call. Its parameters are those that it reads."""
+    taken, given = item.entering, item.results
+    if item.twins:
+        # The members of a frame mostly take and give the same, which needs saying only once.
+        given = [outlet for twin in item.twins for outlet in twin.results]
+        taken, given = (list({costs.flow.result(o): o for o in each}.values()) for each in (taken, given))
     part = PartDetails(
         "repeat" if item.is_fold else "other",
         box.heading,
         box.title[0].symbol if len(box.title) == 1 else "",
-        inputs=() if item.is_pill else _tensors(item.entering, costs),
-        outputs=_tensors(item.results, costs),
+        inputs=() if item.is_pill else _tensors(taken, costs),
+        outputs=_tensors(given, costs),
     )
     if len(item.ops) == 1 and (node := costs.flow.nodes[item.ops[0]]).kind == "op":
         call = f"{node.op}({shortened(node.arguments, 200)})"

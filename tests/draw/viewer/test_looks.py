@@ -19,7 +19,8 @@ TEXT_PLACES = """(svg) => [...svg.querySelectorAll("text")].map((text) => {
   const { x, y } = text.getBoundingClientRect(), whole = svg.getBoundingClientRect();
   const scale = svg.viewBox.baseVal.width / whole.width;
   return [text.textContent, (x - whole.x) * scale, (y - whole.y) * scale];
-}).sort((one, other) => one[0].localeCompare(other[0]) || Math.round(one[2] - other[2]) || one[1] - other[1])"""
+}).sort((one, other) =>
+  one[0].localeCompare(other[0]) || Math.round(one[2] - other[2]) || one[1] - other[1])"""
 
 
 def test_the_page_shows_the_picture_that_a_file_has(visit, tmp_path):
