@@ -7,7 +7,7 @@ import pytest
 
 from sphinx_modelgraph.draw.assets import viewer_style
 from tests.extension.models import NETS
-from tests.reader import details, is_in_window, press_button, search, trail
+from tests.reader import details, is_in_window, search, trail
 
 #: For each theme, the clicks that take its own switch from light to dark.
 THEMES = {
@@ -45,8 +45,8 @@ FILES = {
     "_static/modelgraph.css": ":root { --modelgraph-linear: rgb(1, 2, 3); }",
 }
 IS_TOOLBAR_ON_TOP = """() => {
-    const bar = document.querySelector(".mg-bar"), { x, y, width } = bar.getBoundingClientRect();
-    return scrollY > 800 && bar.contains(document.elementFromPoint(x + width / 2, y + 4));
+    const bar = document.querySelector(".mg-bar"), { x, y } = bar.getBoundingClientRect();
+    return scrollY > 500 && bar.contains(document.elementFromPoint(x + 10, y + 4));
 }"""
 BRIGHTNESS = """element => {
     const [red, green, blue] = getComputedStyle(element).fill.match(/[\\d.]+/g).map(Number);
@@ -110,14 +110,16 @@ def test_a_block_opens_in_its_own_figure_and_reload_returns_to_it(visit):
     assert len(ids) == len(set(ids)) > 4
 
 
-@pytest.mark.parametrize("width", [375, 1280])
-def test_the_toolbar_of_a_tall_figure_stays_clear_of_the_themes_header(visit, width):
-    page = visit(width)
-    for _ in range(8):
-        press_button(page, "Zoom in")
-    page.evaluate("scrollTo({ top: 900, behavior: 'instant' })")
-    page.wait_for_function(IS_TOOLBAR_ON_TOP)
-    assert is_in_window(page, ".mg-bar")
+def test_toolbar_and_details_stay_in_the_window_and_clear_of_the_themes_header(visit):
+    page = visit()
+    search(page.locator(".modelgraph").first, "stem")
+    page.locator(".mg-view").first.focus()
+    page.keyboard.type("+" * 9)
+    for width in (1280, 375):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.evaluate("scrollTo({ top: 600, behavior: 'instant' })")
+        page.wait_for_function(IS_TOOLBAR_ON_TOP)
+        assert is_in_window(page, ".mg-bar") and is_in_window(page, ".mg-details")
 
 
 def test_the_sites_search_shows_no_details_in_its_snippets(visit, build):

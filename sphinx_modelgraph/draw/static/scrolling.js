@@ -5,7 +5,8 @@ class Scrolling {
   constructor(figure, view) {
     Object.assign(this, { figure, view });
     view.addEventListener("scroll", () => this.showEdges(), { passive: true });
-    addEventListener("scroll", () => this.clearHeader(), { passive: true });
+    addEventListener("scroll", () => this.dock(), { passive: true });
+    addEventListener("resize", () => this.dock());
   }
 
   by(left, top) {
@@ -37,29 +38,44 @@ class Scrolling {
     parentElement.classList.toggle("mg-more-right", scrollLeft + clientWidth < scrollWidth - 1);
   }
 
-  /* Keeps the toolbar below a header that the theme holds at the top. Gives that header's height. */
-  clearHeader() {
-    const { left, width, top, bottom } = this.figure.getBoundingClientRect();
-    if (bottom < 0 || top > innerHeight) return 0;
+  /* The height of a header that the theme holds at the top of the window. */
+  header() {
+    const { left, width } = this.figure.getBoundingClientRect();
     const isHeader = (element) =>
       !this.figure.contains(element) &&
       !element.contains(this.figure) &&
       /fixed|sticky/.test(getComputedStyle(element).position) &&
       element.offsetHeight < innerHeight / 3;
-    const header = document.fullscreenElement
-      ? null
-      : document.elementsFromPoint(left + width / 2, 1).find(isHeader);
-    const height = header?.getBoundingClientRect().bottom ?? 0;
-    this.figure.style.setProperty("--mg-header", `${height}px`);
-    this.figure.classList.toggle("mg-stuck", top < height);
-    return height;
+    const atTop = document.fullscreenElement ? [] : document.elementsFromPoint(left + width / 2, 1);
+    return atTop.find(isHeader)?.getBoundingClientRect().bottom ?? 0;
+  }
+
+  /* Keeps the toolbar and the details in the window for as long as the figure is. Their docks are
+     sticky, which serves in a pane. In a page, most themes have an `overflow` that undoes that. */
+  dock() {
+    const { left, width, top, bottom } = this.figure.getBoundingClientRect();
+    const isInSight = top < innerHeight && bottom > 0;
+    const header = isInSight ? this.header() : 0;
+    const mayFix = isInSight && this.scroller() === document.scrollingElement;
+    const [bar, details] = all(this.figure, ".mg-dock > *");
+    const fix = (element, isFixed) => {
+      element.classList.toggle("mg-fixed", isFixed);
+      Object.assign(element.style, { left: `${left}px`, width: isFixed ? `${width}px` : "" });
+      element.parentElement.style.height = isFixed ? `${element.offsetHeight}px` : "";
+    };
+    this.figure.style.setProperty("--mg-header", `${header}px`);
+    fix(bar, mayFix && top < header && bottom > header + bar.offsetHeight);
+    fix(
+      details,
+      mayFix && bottom > innerHeight && top + bar.offsetHeight < innerHeight - details.offsetHeight,
+    );
   }
 
   /* The part of the window that neither a header, the toolbar nor the details cover. */
   free() {
     const heightOf = (selector) => this.figure.querySelector(selector).offsetHeight;
     return {
-      top: this.clearHeader() + heightOf(".mg-bar"),
+      top: this.header() + heightOf(".mg-bar"),
       bottom: innerHeight - heightOf(".mg-details"),
     };
   }

@@ -29,7 +29,11 @@ class Tooltip {
       (x) => x >= 0 && x + width <= clientWidth,
     );
     const below = rect.bottom + 6 + height <= innerHeight ? rect.bottom + 6 : rect.top - 6 - height;
-    element.style.left = `${clamp(beside ?? rect.left, 0, clientWidth - width)}px`;
-    element.style.top = `${clamp(beside === undefined ? below : rect.top, 0, innerHeight - height)}px`;
+    const x = clamp(beside ?? rect.left, 0, clientWidth - width);
+    const y = clamp(beside === undefined ? below : rect.top, 0, innerHeight - height);
+    // In a notebook, a fixed element starts at the corner of its pane and not of the window.
+    element.style.translate = "";
+    const origin = element.getBoundingClientRect();
+    element.style.translate = `${x - origin.x}px ${y - origin.y}px`;
   }
 }

@@ -12,8 +12,9 @@ class Viewer {
     this.details = new Details(this);
     this.tooltip = new Tooltip();
     this.status = html("div", { class: "mg-status", role: "status" });
-    figure.prepend(this.toolbar.element);
-    figure.append(this.details.element, this.tooltip.element, this.status);
+    const docked = ({ element }) => html("div", { class: "mg-dock" }, element);
+    figure.prepend(docked(this.toolbar));
+    figure.append(docked(this.details), this.tooltip.element, this.status);
     // So that a click anywhere in the figure gives it the keys.
     filled(figure, { tabindex: -1 }, []).classList.add("mg-live");
     filled(
@@ -34,7 +35,6 @@ class Viewer {
     figure.addEventListener("fullscreenchange", () => {
       this.zoom.chosen = null;
       this.zoom.update();
-      this.scrolling.clearHeader();
     });
   }
 
@@ -63,6 +63,7 @@ class Viewer {
     this.stage.ring(selected);
     this.stage.light(selected);
     this.details.show(selected);
+    this.scrolling.dock();
     this.tooltip.hide();
     this.status.textContent = selected ? `${selected.details.title} ${placeOf(selected)}` : "";
     // The control that was used may be gone now.

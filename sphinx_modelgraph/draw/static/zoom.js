@@ -24,6 +24,7 @@ class Zoom {
     stage.picture.setAttribute("width", Math.floor(stage.width * this.scale));
     stage.picture.setAttribute("height", Math.ceil(stage.height * this.scale));
     this.scrolling.showEdges();
+    this.scrolling.dock();
   }
 
   /* As wide as the room allows, but readable, unless the author has set the width. */
