@@ -38,16 +38,19 @@ class Scrolling {
     parentElement.classList.toggle("mg-more-right", scrollLeft + clientWidth < scrollWidth - 1);
   }
 
-  /* The height of a header that the theme holds at the top of the window. */
-  header() {
+  /* Where the bars end that the theme holds at the top of the window, from `top` on. */
+  header(top = 0) {
     const { left, width } = this.figure.getBoundingClientRect();
     const isHeader = (element) =>
       !this.figure.contains(element) &&
       !element.contains(this.figure) &&
       /fixed|sticky/.test(getComputedStyle(element).position) &&
-      element.offsetHeight < innerHeight / 3;
-    const atTop = document.fullscreenElement ? [] : document.elementsFromPoint(left + width / 2, 1);
-    return atTop.find(isHeader)?.getBoundingClientRect().bottom ?? 0;
+      element.getBoundingClientRect().top <= top + 1 &&
+      element.getBoundingClientRect().bottom < innerHeight / 3;
+    if (document.fullscreenElement) return 0;
+    const bar = document.elementsFromPoint(left + width / 2, top + 2).find(isHeader);
+    const bottom = bar?.getBoundingClientRect().bottom ?? top;
+    return bottom > top ? this.header(bottom) : top;
   }
 
   /* Keeps the toolbar and the details in the window for as long as the figure is. Their docks are
