@@ -1,7 +1,7 @@
 """The lines of text in a box, and its size. Lengths are CSS pixels, and points in Graphviz."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
@@ -28,6 +28,8 @@ PADDING = 8
 _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
 _WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
+# A line with text at both ends may be this much wider.
+_OVERHANG = 20
 # What the styles other than "roomy" take off the height of a line.
 _TRIM = 3
 
@@ -90,32 +92,26 @@ def card_of(box: Box, style: Style) -> Card:
 
 
 def _card_lines(box: Box, style: Style) -> list[Line]:
-    widest = _WIDEST[style]
-    words = []
-    for number, name in enumerate(box.title):
-        word = [span(shortened(name.text, 44), "title", name.symbol)]
-        words.append([span(" · ", "muted"), *word] if number else word)
-    if box.repeat > 1:
-        if len(words) > 1:
-            words[0].insert(0, span("(", "muted"))
-            words[-1].append(span(")", "muted"))
-        words[-1].append(span(f" ×{box.repeat}", "repeat"))
+    """A coloured head with the title, what the box computes, its path and result, and remarks."""
+    words = _title_words(box)
+    # A long name makes the card wide in any case, and the other lines may use that.
+    widest = max(_WIDEST[style], *map(width_of, words))
     rows = _wrapped(words, widest)
     settings, tag = _spans(box.settings, "muted"), _spans(box.tag, "tag")
     path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")
     result = _spans("".join(box.results), "plain")
-    remarks = _words(", ".join(box.remarks))
 
     def fits(left: Sequence[Span], right: Sequence[Span]) -> bool:
-        return width_of([*left, *right]) + _GAP <= widest + 20
+        return width_of([*left, *right]) + _GAP <= widest + _OVERHANG
 
-    said = [row for text in box.lines for row in _wrapped(_words(text), widest + 20)]
+    said = [row for text in box.lines for row in _phrases(text, widest + _OVERHANG)]
+    body = [Line(row, (), _ROW - 2) for row in said]
     left, right = _spaced(rows[0], settings), _spaced(path, result, tag)
     is_brief = not (path and (result or settings)) and not said
     if len(rows) == 1 and (style == "flat" or is_brief) and fits(left, right):
         if not (path or result):
             left, right = rows[0], _spaced(settings, tag)
-        lines = [Line(left, right, _HEAD, box.family), *(Line(row, (), _ROW - 2) for row in said)]
+        lines = [Line(left, right, _HEAD, box.family), *body]
     else:
         lines = [Line(row, (), _HEAD if row is rows[0] else _ROW - 2, box.family) for row in rows]
         corner = _spaced(settings, tag)
@@ -126,31 +122,57 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
             lines[0], path = lines[0]._replace(right=tag), settings
         else:
             lines.append(Line((), corner, _ROW - 2, box.family))
-        lines += (Line(row, (), _ROW - 2) for row in said)
-        if said and not (path and result) and fits(said[-1], path or result):
-            lines[-1] = Line(said[-1], path or result, _ROW)
-        elif path and result and not fits(path, result):
-            lines += [Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
-        elif path or result:
-            lines.append(Line(path, result, _ROW))
+        lines += _with_foot(body, path, result, fits)
+    remarks = ", ".join(box.remarks)
     for number in (0, len(lines) - 1) if len(rows) == 1 and remarks else ():
         after_path = "· " * (lines[number].left == path != ())
-        inline = _spaced(lines[number].left, _spans(after_path + ", ".join(box.remarks), "muted"))
+        inline = _spaced(lines[number].left, _spans(after_path + remarks, "muted"))
         if fits(inline, lines[number].right or ()):
-            lines[number], remarks = lines[number]._replace(left=inline), []
+            lines[number], remarks = lines[number]._replace(left=inline), ""
             break
-    lines += (Line(row, (), _ROW - 2) for row in _wrapped(remarks, widest))
+    lines += (Line(row, (), _ROW - 2) for row in _phrases(remarks, widest))
     details = [Line(_spans(text, "plain"), (), _ROW, fill) for text, fill in box.details]
     if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
         details = [details[0]._replace(right=details[1].left)]
     return lines + details
 
 
-def _words(text: str) -> list[list[Span]]:
-    """The parts of a line between which it may break: after commas, else at spaces."""
-    return [
-        [span(part, "muted")] for part in re.findall(r" ?.{1,30}?(?:,(?= )|$)| ?[^ ]{1,30}", text)
-    ]
+def _title_words(box: Box) -> list[list[Span]]:
+    """The parts of a title between which a line may break, as in "(Conv2d · ReLU) ×2"."""
+    words = []
+    for number, name in enumerate(box.title):
+        word = [span(shortened(name.text, 44), "title", name.symbol)]
+        words.append([span(" · ", "muted"), *word] if number else word)
+    if box.repeat > 1:
+        if len(words) > 1:
+            words[0].insert(0, span("(", "muted"))
+            words[-1].append(span(")", "muted"))
+        words[-1].append(span(f" ×{box.repeat}", "repeat"))
+    return words
+
+
+def _with_foot(
+    body: list[Line],
+    path: tuple[Span, ...],
+    result: tuple[Span, ...],
+    fits: Callable[[Sequence[Span], Sequence[Span]], bool],
+) -> list[Line]:
+    """The lines below a card's head, with the path and the result in as few more as can be."""
+    if body and not (path and result) and fits(body[-1].left, path or result):
+        return [*body[:-1], Line(body[-1].left, path or result, _ROW)]
+    if path and result and not fits(path, result):
+        return [*body, Line(path, (), _ROW - 2), Line((), result, _ROW - 2)]
+    return [*body, Line(path, result, _ROW)] if path or result else body
+
+
+def _phrases(text: str, widest: float) -> list[tuple[Span, ...]]:
+    """Text in lines that break after commas, and at spaces only where a phrase is too long."""
+    words: list[str] = []
+    for phrase in filter(None, re.split(r"(?<=,)(?= )", text)):
+        is_short = width_of([span(phrase, "muted")]) <= widest
+        words += [phrase] if is_short else re.findall(r" ?[^ ]{1,44}", phrase)
+    rows = _wrapped([[span(word, "muted")] for word in words], widest, strip=" ")
+    return [(span("".join(part.text for part in row), "muted"),) for row in rows]
 
 
 def _spans(text: str, role: str) -> tuple[Span, ...]:
@@ -176,7 +198,7 @@ def _pill_lines(box: Box, style: Style) -> list[Line]:
         head = [*_spaced(head, _spans(box.settings, "muted"))]
     result = "".join(box.results)
     whole = _spaced(head, _spans(result, "plain"))
-    if result and width_of(whole) > _WIDEST[style] + 20:
+    if result and width_of(whole) > _WIDEST[style] + _OVERHANG:
         return [*above, Line(tuple(head), None, _ROW), Line((span(result, "plain"),), None, _ROW)]
     return [*above, Line(whole, None, _PILL if box.form == "pill" and not above else _JUNCTION)]
 

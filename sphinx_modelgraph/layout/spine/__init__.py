@@ -6,7 +6,7 @@ It takes any graph, in these steps:
     rows      which box comes below which
     tracks    the order of the vertical lines
     arrivals  whether an arrow meets its box from above or from the side
-    across    the x of lines and boxes; then `wires` for arrows, and `titles` for frames
+    across    the x of lines and boxes; also `widths` for cards, `wires` for arrows, `titles` for frames
     along     the y of everything
 """
 
@@ -26,11 +26,10 @@ from sphinx_modelgraph.layout.spine.rows import Rows, assign_rows
 from sphinx_modelgraph.layout.spine.sizes import Sizes
 from sphinx_modelgraph.layout.spine.titles import free_heading, set_headings
 from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, order_columns, order_tracks
+from sphinx_modelgraph.layout.spine.widths import tidy_widths
 from sphinx_modelgraph.layout.spine.wires import make_wires
 from sphinx_modelgraph.view.figure import Panel
 
-# The width that it is worth to give all the cards of a chain the same.
-_TIDINESS = 16
 # A diagram that is this many times too wide may give up straight branches.
 _SPRAWL = 4
 
@@ -85,7 +84,7 @@ def _sketch(plan: Plan, sizes: Sizes, width: float) -> Sketch:
         across = place_across(plan, arrivals, sizes, [size.across for size in sizes.boxes], room)
         wires = make_wires(plan, arrivals, across, sizes.circles, room)
         return Sketch(plan, sizes, arrivals, across, wires, headings)
-    widths, across = _tidy_widths(plan, arrivals, sizes, width)
+    widths, across = tidy_widths(plan, arrivals, sizes, width)
     title_room: dict[int, float] = defaultdict(float)
     while True:
         wires = make_wires(plan, arrivals, across, sizes.circles, title_room)
@@ -98,49 +97,3 @@ def _sketch(plan: Plan, sizes: Sizes, width: float) -> Sketch:
         for frame in set(lacking) - outer:
             title_room[frame] += ceil(headings[frame].lack)
         across = place_across(plan, arrivals, sizes, widths, title_room)
-
-
-def _tidy_widths(
-    plan: Plan, arrivals: Sequence[Arrival], sizes: Sizes, width: float
-) -> tuple[list[int], Across]:
-    """Widths that line the cards up as well as they can without making the diagram much wider."""
-    boxes = plan.network.boxes
-    chains = [
-        [box for box in track.boxes if boxes[box].form == "card"] for track in plan.tracks.ordered
-    ]
-    branches = [branch for parallel in plan.chains.parallels for branch in parallel]
-    branch_of = {box: number for number, branch in enumerate(branches) for box in branch}
-
-    def split(kind: Callable[[int], object]) -> list[list[int]]:
-        groups: dict[object, list[int]] = defaultdict(list)
-        for number, chain in enumerate(chains):
-            for box in chain:
-                groups[number, kind(box)].append(box)
-        return list(groups.values())
-
-    def company(box: int) -> frozenset[object]:
-        return frozenset(plan.tracks.of_box[b] for b in plan.boxes_in[plan.rows.of_box[box]])
-
-    lined_up = split(branch_of.get)
-    parallels = [
-        [box for branch in parallel for box in branch if boxes[box].form == "card"]
-        for parallel in plan.chains.parallels
-    ]
-    options = [
-        [*parallels[::-1], *lined_up],
-        lined_up,
-        split(lambda b: (branch_of.get(b), company(b))),
-        [],
-    ]
-    results: dict[tuple[int, ...], Across] = {}
-    for groups in options:
-        widths = [size.across for size in sizes.boxes]
-        for group in groups:
-            most = max((widths[box] for box in group), default=0)
-            for box in group:
-                widths[box] = most
-        if tuple(widths) not in results:
-            results[tuple(widths)] = place_across(plan, arrivals, sizes, widths, {})
-    least = min(across.width for across in results.values())
-    limit = max(least, min(width, least * 1.06 + _TIDINESS))
-    return next((list(w), across) for w, across in results.items() if across.width <= limit)

@@ -234,7 +234,7 @@ def _has_card(network: Network, chain: Chain) -> bool:
 def _are_alike(own: Chain, others: list[Chain]) -> bool:
     """Whether no branch is so much the longest that it is the main path."""
     longest = max((len(chain.boxes) for chain in others), default=0)
-    return 0 < len(own.boxes) <= 2 * longest + 3 * (len(others) > 1)
+    return 0 < len(own.boxes) <= longest + min(longest, 3) + 3 * (len(others) > 1)
 
 
 def _is_branch(network: Network, own: Chain) -> bool:
