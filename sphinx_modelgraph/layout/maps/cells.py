@@ -38,8 +38,8 @@ def strip_cells(sources: Sources) -> list[GridCell]:
     return [GridCell(rows[stack], columns[stack]) for stack in range(len(sources))]
 
 
-def is_u_shaped(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> bool:
-    """Whether resolution falls and rises again, with skips between equal ones on two levels."""
+def skip_levels(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> int:
+    """At how many resolutions a map that has been smaller is joined with another."""
     areas = _areas(spaces)
     lowest, skips = [], set()
     for stack, feeding in enumerate(sources):
@@ -48,7 +48,7 @@ def is_u_shaped(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> bool:
         is_risen = any(lowest[source] < areas[stack] for source in feeding)
         if is_risen and len(feeding) > 1:
             skips.add(areas[stack])
-    return len(skips) > 1
+    return len(skips)
 
 
 def u_cells(sources: Sources, spaces: Sequence[tuple[int, ...]], is_steep: bool) -> list[GridCell]:

@@ -8,7 +8,7 @@ from sphinx_modelgraph.layout.cards import span, width_of
 from sphinx_modelgraph.layout.maps.scales import Scales, SlabSize
 from sphinx_modelgraph.layout.scene import Point, Polygon, Rect, Text
 from sphinx_modelgraph.layout.text import Spans, widest, wrap
-from sphinx_modelgraph.view.maps.stacks import Stack
+from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.maps.wording import MOST_SLABS, Caption
 
 CAPTION_LINE = 15
@@ -50,7 +50,7 @@ class DrawnStack(NamedTuple):
 
 
 def draw_stack(
-    stack: Stack, caption: Caption, scales: Scales, most: int = MOST_SLABS
+    stack: SlabStack, caption: Caption, scales: Scales, most: int = MOST_SLABS
 ) -> DrawnStack:
     """Of a run of more than `most` like slabs, fewer are drawn, and the caption counts them."""
     slabs = [slab for run in stack.runs for slab in run[: most if caption.count else MOST_SLABS]]

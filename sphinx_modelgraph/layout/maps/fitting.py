@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
-from sphinx_modelgraph.layout.maps.cells import is_u_shaped
+from sphinx_modelgraph.layout.maps.cells import skip_levels
 from sphinx_modelgraph.layout.maps.panel import MapLook, MapPanel, sources_of
 from sphinx_modelgraph.layout.page import arrange_page
 from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
@@ -14,9 +13,9 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure
-from sphinx_modelgraph.view.maps.slabs import Slab, slabs_of
-from sphinx_modelgraph.view.maps.stacks import Stack, condensed, stacks_of
-from sphinx_modelgraph.view.maps.steps import StepFinder
+from sphinx_modelgraph.view.maps.slabs import slabs_of
+from sphinx_modelgraph.view.maps.stacks import SlabStack, condensed, stacks_of
+from sphinx_modelgraph.view.maps.steps import Opening, StepFinder
 
 #: The height of a slide's figure, which a plain classifier keeps to.
 STRIP_HEIGHT = 450
@@ -25,7 +24,18 @@ _PAGE_HEIGHT = TALLEST - 130
 _MOST_STACKS = 26
 # More arrows than this for each stack make a tangle.
 _MOST_ARROWS = 1.7
-_Candidate = tuple[list[Stack], MapLook]
+# The height of the largest slab in a strip of two lines.
+_WRAPPED_SIDE = 76
+# How far blocks are opened, and how many widths a stack may have, from the most telling down.
+_STRIPS = (
+    (Opening.CHAINS, 1),
+    (Opening.CHAINS, 2),
+    (Opening.STAGES, 1),
+    (Opening.STAGES, 2),
+    (Opening.STAGES, 99),
+)
+_US = ((Opening.CHAINS, 2), (Opening.CHAINS, 3), (Opening.BRANCHES, 3), (Opening.STAGES, 3))
+_Candidate = tuple[list[SlabStack], MapLook]
 
 
 def maps_scene(graph: Graph, view: ViewOptions) -> tuple[Figure, Scene]:
@@ -42,82 +52,74 @@ def maps_scene(graph: Graph, view: ViewOptions) -> tuple[Figure, Scene]:
 
 def _fitted(context: ViewContext) -> MapPanel:
     finder = StepFinder(context)
-
-    @cache
-    def slabs(opens_chains: bool) -> list[Slab]:
-        return slabs_of(finder, finder.steps(opens_chains))
-
-    if not slabs(True):
+    slabs = {opening: slabs_of(finder, finder.steps(opening)) for opening in Opening}
+    if not slabs[Opening.STAGES]:
         raise ViewError("The model makes no tensor to draw as a map. Use the style boxes.")
-    plain = stacks_of(slabs(True), 1, in_rows=True)
-    is_u = is_u_shaped(sources_of(plain), [stack.size.space for stack in plain])
-    details = (
-        ((True, 2), (True, 3), (False, 3))
-        if is_u
-        else ((True, 1), (True, 2), (False, 2), (False, 99))
-    )
-    choices = [stacks_of(slabs(chains), widths, is_u) for chains, widths in details]
+    plain = stacks_of(slabs[Opening.STAGES], 1, in_rows=True)
+    levels = skip_levels(sources_of(plain), [stack.size.space for stack in plain])
     is_asked = context.view.depth not in (None, "auto") or bool(context.view.expand)
     most = 4 * _MOST_STACKS if is_asked else _MOST_STACKS
-    tidy = [stacks for stacks in choices if _is_tidy(stacks, most)]
-    if not is_u:
-        for stacks, look in _strips(tidy):
-            panel = MapPanel(stacks, context, look)
-            if _fits(panel, STRIP_HEIGHT) and (panel.lines == 1 or look.tallest < 80):
-                return panel
-    panels = (MapPanel(s, context, look) for s, look in _pages(tidy, choices[-1], is_u, most))
-    for panel in panels:
-        if _fits(panel, _PAGE_HEIGHT):
+    strips = [stacks_of(slabs[opening], widths, in_rows=False) for opening, widths in _STRIPS]
+    for stacks, look in _low_strips(strips, most) if levels < 2 else ():
+        panel = MapPanel(stacks, context, look)
+        if _fits(panel, STRIP_HEIGHT) and (panel.lines == 1 or look.tallest <= _WRAPPED_SIDE):
+            return panel
+    rows = [stacks_of(slabs[opening], widths, in_rows=True) for opening, widths in _US if levels]
+    for stacks, look in _pages(rows, strips, most):
+        if _fits(panel := MapPanel(stacks, context, look), _PAGE_HEIGHT):
             break
     return panel
 
 
-def _strips(choices: list[list[Stack]]) -> Iterator[_Candidate]:
+def _low_strips(choices: list[list[SlabStack]], most: int) -> Iterator[_Candidate]:
     """The ways to make a low strip: in one line if it can be, and else in two."""
-    for stacks in choices[:2]:
+    tidy = [stacks for stacks in choices if _is_tidy(stacks, most)]
+    for stacks in (each for each in choices[:-1] if each in tidy):
         yield stacks, MapLook("strip", 140, 28, True)
         yield stacks, MapLook("strip", 140, 16, True)
         yield stacks, MapLook("strip", 120, 11, True)
         yield stacks, MapLook("strip", 110, 10, False)
-    for stacks in choices:
-        yield stacks, MapLook("strip", 76, 13, True)
+    for stacks in tidy:
+        yield stacks, MapLook("strip", _WRAPPED_SIDE, 13, True)
         yield stacks, MapLook("strip", 60, 9, False)
-    for most in (20, 17) if choices and _is_chain(choices[-1]) else ():
-        yield condensed(choices[-1], most), MapLook("strip", 60, 9, False)
+    # Towers are not squeezed for the sake of height, and neither is what an option has opened.
+    is_plain = sum(not stack.sources for stack in choices[-1]) == 1 and most == _MOST_STACKS
+    for count in (22, 18) if is_plain else ():
+        stacks = condensed(choices[-1], count, is_thorough=True)
+        yield stacks, MapLook("strip", 120, 16, True)
+        yield stacks, MapLook("strip", 60, 9, False)
 
 
 def _pages(
-    tidy: list[list[Stack]], least: list[Stack], is_u: bool, most: int
+    rows: list[list[SlabStack]], strips: list[list[SlabStack]], most: int
 ) -> Iterator[_Candidate]:
     """The ways to fill a page, down to a few stacks in a strip, which always fit."""
-
-    def shorter() -> Iterator[list[Stack]]:
-        yield from tidy
-        stacks = least
-        for count in (most, 22, 19, 16, 13, 10, 7):
-            if _is_tidy(stacks := condensed(stacks, count), most):
-                yield stacks
-
-    for stacks in shorter() if is_u else ():
+    for stacks in _ever_fewer(rows, most, is_thorough=False) if rows else ():
         yield stacks, MapLook("u", 90, 12, False)
         yield stacks, MapLook("steep u", 90, 14, True)
         yield stacks, MapLook("steep u", 64, 9, False)
-    for stacks in shorter():
+    for stacks in _ever_fewer(strips, most, is_thorough=True):
         yield stacks, MapLook("strip", 80, 12, True)
         yield stacks, MapLook("strip", 56, 9, False)
-    yield condensed(least, 7), MapLook("strip", 56, 9, False)
+    yield condensed(strips[-1], 7), MapLook("strip", 56, 9, False)
+
+
+def _ever_fewer(
+    choices: list[list[SlabStack]], most: int, is_thorough: bool
+) -> Iterator[list[SlabStack]]:
+    yield from (stacks for stacks in choices if _is_tidy(stacks, most))
+    stacks = choices[-1]
+    for count in (most, 22, 19, 16, 13, 10, 7):
+        if _is_tidy(stacks := condensed(stacks, count, is_thorough), most):
+            yield stacks
 
 
 def _fits(panel: MapPanel, height: float) -> bool:
     return panel.width <= WIDEST and panel.height <= height
 
 
-def _is_tidy(stacks: list[Stack], most: int) -> bool:
+def _is_tidy(stacks: list[SlabStack], most: int) -> bool:
     # Arrows from one source share a track, so a wide fan tangles no more than a narrow one.
     fans = Counter(source for stack in stacks for source in stack.sources)
     arrows = sum(min(fan, 2) for fan in fans.values())
     return len(stacks) <= most and arrows <= _MOST_ARROWS * len(stacks)
-
-
-def _is_chain(stacks: list[Stack]) -> bool:
-    return all(len(stack.sources) <= 1 for stack in stacks)

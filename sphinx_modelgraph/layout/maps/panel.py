@@ -27,7 +27,7 @@ from sphinx_modelgraph.layout.scene import (
 from sphinx_modelgraph.layout.text import LINE_HEIGHT, Spans, heading_of, set_lines, widest, wrap
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Frame, Panel
-from sphinx_modelgraph.view.maps.stacks import Stack
+from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.maps.wording import LegendEntry, box_of, caption_of, legend_of
 from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.text import shortened
@@ -50,7 +50,7 @@ class MapLook(NamedTuple):
 class MapPanel:
     """The stacks on their grid. `size` is cheap, and `finished` gives the panel itself."""
 
-    def __init__(self, stacks: Sequence[Stack], context: ViewContext, look: MapLook) -> None:
+    def __init__(self, stacks: Sequence[SlabStack], context: ViewContext, look: MapLook) -> None:
         self._stacks, self._context, self._look = stacks, context, look
         scales = Scales(
             (slab.size for s in stacks for slab in s.slabs), look.tallest, look.thickest
@@ -182,7 +182,7 @@ class MapPanel:
         )
 
 
-def sources_of(stacks: Sequence[Stack]) -> list[list[int]]:
+def sources_of(stacks: Sequence[SlabStack]) -> list[list[int]]:
     """The positions of the stacks that feed each one."""
     numbers = {stack: number for number, stack in enumerate(stacks)}
     return [[numbers[source] for source in stack.sources] for stack in stacks]

@@ -12,7 +12,7 @@ from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.view.diff.arrows import merged_arrows
 from sphinx_modelgraph.view.diff.ends import End, border_ends, model_ends
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of
-from sphinx_modelgraph.view.diff.plan import DiffPlan, Enclosure, Piece
+from sphinx_modelgraph.view.diff.plan import DiffPiece, DiffPlan, Enclosure
 from sphinx_modelgraph.view.diff.wording import DiffWording, from_to, signed
 from sphinx_modelgraph.view.figure import Arrow, Figure, Name, Panel, Style
 from sphinx_modelgraph.view.wording.text import count_text, listed, plural, short_path, shortened
@@ -105,7 +105,7 @@ def _arrows(plan: DiffPlan, inputs: Sequence[End], outputs: Sequence[End]) -> li
     return merged_arrows(plan, owners, added)
 
 
-def _joints(plan: DiffPlan, arrows: Sequence[Arrow], start: int) -> set[Piece]:
+def _joints(plan: DiffPlan, arrows: Sequence[Arrow], start: int) -> set[DiffPiece]:
     """The pieces after which a changed arrow leaves, or before which one arrives from afar."""
     pieces = dict(enumerate(plan.pieces, start))
     marked = {number for number, piece in pieces.items() if piece.is_marked}
@@ -115,7 +115,7 @@ def _joints(plan: DiffPlan, arrows: Sequence[Arrow], start: int) -> set[Piece]:
     return {pieces[number] for number in ends & pieces.keys()}
 
 
-def _enclosures(pieces: Sequence[Piece]) -> list[Enclosure]:
+def _enclosures(pieces: Sequence[DiffPiece]) -> list[Enclosure]:
     """Those that hold any of `pieces`, outer ones first."""
 
     def lineage(enclosure: Enclosure | None) -> list[Enclosure]:

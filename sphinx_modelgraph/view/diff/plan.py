@@ -30,7 +30,7 @@ class Enclosure:
 
 
 @dataclass(eq=False)
-class Piece:
+class DiffPiece:
     """A box. Its `members` are alike if `is_repeat`, and else just follow each other."""
 
     members: list[Twins]
@@ -59,7 +59,7 @@ class DiffPlan:
     short_run: int = 2
     by_list: bool = False
     chunk: int = 1
-    pieces: list[Piece] = field(init=False, default_factory=list)
+    pieces: list[DiffPiece] = field(init=False, default_factory=list)
     #: The closed modules that could be opened, and the open ones that could be closed.
     openable: list[Pairing] = field(init=False, default_factory=list)
     opened: list[Pairing] = field(init=False, default_factory=list)
@@ -71,9 +71,9 @@ class DiffPlan:
         is_whole = self.subject.part.is_layer or not self.subject.children
         self._place([[self.subject]] if is_whole else self._inside([self.subject]), None, 1)
 
-    def shrink(self, joints: Collection[Piece] = ()) -> None:
+    def shrink(self, joints: Collection[DiffPiece] = ()) -> None:
         """Merge unchanged neighbours. A run ends after each of `joints`."""
-        runs: list[list[Piece]] = []
+        runs: list[list[DiffPiece]] = []
         for piece in self.pieces:
             last = runs[-1][-1] if runs else None
             is_next = last and last.enclosure is piece.enclosure and last not in joints
@@ -86,12 +86,12 @@ class DiffPlan:
         steps = ((level, i) for level in levels for i in range(0, len(level), self.chunk))
         self.pieces = [_joined(level[i : i + self.chunk]) for level, i in steps]
 
-    def _stays_apart(self, run: list[Piece]) -> bool:
+    def _stays_apart(self, run: list[DiffPiece]) -> bool:
         """A sum that stands alone shows where a residual ends."""
         names = (plain_name(piece.members[0][0].part.type) for piece in run)
         return len(run) <= self.short_run and any(name in JUNCTIONS for name in names)
 
-    def _is_quiet(self, piece: Piece) -> bool:
+    def _is_quiet(self, piece: DiffPiece) -> bool:
         return not (piece.is_marked or any(self._is_edited(twins[0]) for twins in piece.members))
 
     def _is_edited(self, pairing: Pairing) -> bool:
@@ -156,7 +156,7 @@ class DiffPlan:
             (self.opened if is_open else self.openable).append(first)
         if not is_open:
             is_marked = any(findings.is_marked(twins[0]) for twins in members)
-            self.pieces.append(Piece(members, enclosure, is_marked, is_repeat=True))
+            self.pieces.append(DiffPiece(members, enclosure, is_marked, is_repeat=True))
             return
         frame = Enclosure(enclosure, members, sum(bool(t[0].new) for t in members) or len(members))
         (everyone,) = self._overlaid([[twins] for twins in members], frame)
@@ -250,8 +250,8 @@ def _keyed(pairing: Pairing) -> Iterator[tuple[Hashable, Pairing]]:
         yield (kind, seen[kind]), child
 
 
-def _joined(pieces: list[Piece]) -> Piece:
+def _joined(pieces: list[DiffPiece]) -> DiffPiece:
     if len(pieces) == 1:
         return pieces[0]
     members = [twins for piece in pieces for twins in piece.members]
-    return Piece(members, pieces[0].enclosure, any(piece.is_marked for piece in pieces))
+    return DiffPiece(members, pieces[0].enclosure, any(piece.is_marked for piece in pieces))

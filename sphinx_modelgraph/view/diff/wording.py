@@ -16,7 +16,7 @@ from sphinx_modelgraph.graph.changes import (
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.graph.parts import Part
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
-from sphinx_modelgraph.view.diff.plan import CONTAINERS, Enclosure, Piece, Twins, typical_member
+from sphinx_modelgraph.view.diff.plan import CONTAINERS, DiffPiece, Enclosure, Twins, typical_member
 from sphinx_modelgraph.view.figure import Box, Emphasis, Frame, Name
 from sphinx_modelgraph.view.simplify.paths import relative_path, siblings_path
 from sphinx_modelgraph.view.wording.text import (
@@ -64,7 +64,7 @@ class DiffWording:
         self._findings, self._subject = findings, subject
         self._flows = [context.flow for context in findings.contexts]
 
-    def box(self, piece: Piece) -> Box:
+    def box(self, piece: DiffPiece) -> Box:
         """The box for `piece`, without its frame."""
         firsts = [twins[0] for twins in piece.members]
         typical = typical_member(piece.members)[0]
@@ -135,11 +135,11 @@ class DiffWording:
         change = self.parameters(pairings, NEW) - self.parameters(pairings, OLD)
         return signed(change) if change else ""
 
-    def _emphasis(self, piece: Piece) -> Emphasis:
+    def _emphasis(self, piece: DiffPiece) -> Emphasis:
         firsts = [twins[0] for twins in piece.members]
         return _one_sided(firsts) or "changed" if piece.is_marked else "quiet"
 
-    def _title(self, piece: Piece) -> tuple[list[Name], int]:
+    def _title(self, piece: DiffPiece) -> tuple[list[Name], int]:
         """The names at the head of a box, and how many times they are there."""
         if piece.is_repeat and piece.is_marked:
             typical = typical_member(piece.members)[0]
@@ -182,7 +182,7 @@ class DiffWording:
     def _module(self, part: Part, side: int) -> Module:
         return self._flows[side].modules.get(part.path) or Module(part.path, part.type)
 
-    def _settings(self, piece: Piece, typical: Pairing) -> str:
+    def _settings(self, piece: DiffPiece, typical: Pairing) -> str:
         if not piece.is_marked:
             return "unchanged"
         if not piece.is_repeat or (typical.old and typical.new):
@@ -203,7 +203,7 @@ class DiffWording:
         path = siblings_path(paths, self._flows[side].modules)
         return relative_path(path, (side_of(outer, side) or outer.part).path)
 
-    def _result(self, piece: Piece) -> str:
+    def _result(self, piece: DiffPiece) -> str:
         details = {"shapes", *self._findings.view.show} - set(self._findings.view.hide)
         texts = []
         for side, flow in enumerate(self._flows):
@@ -213,7 +213,7 @@ class DiffWording:
             texts.append(result_text(last, details) if last else "")
         return shortened(from_to(*texts), 60)
 
-    def _lines(self, piece: Piece) -> list[str]:
+    def _lines(self, piece: DiffPiece) -> list[str]:
         """What changed in a box: its mechanisms, what was added or removed, and then settings."""
         findings = self._findings
         lines: list[str] = []
@@ -296,7 +296,7 @@ class DiffWording:
             for key, value in settings.items()
         }
 
-    def _details(self, piece: Piece, names: Sequence[Name]) -> tuple[str, ...]:
+    def _details(self, piece: DiffPiece, names: Sequence[Name]) -> tuple[str, ...]:
         pairings = piece.pairings
         changes = dict.fromkeys(c for p in pairings for c in self._findings.within.get(p, ()))
         paths = [twins[0].part.path for twins in piece.members if twins[0].part.is_module]

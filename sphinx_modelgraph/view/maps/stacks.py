@@ -13,11 +13,11 @@ _MOST_RUNS = 4
 
 
 @dataclass(eq=False)
-class Stack:
+class SlabStack:
     """Slabs that stand together. Only its `slabs` are drawn, and it stands for the `rest` too."""
 
     slabs: list[Slab]
-    sources: list["Stack"] = field(default_factory=list)
+    sources: list["SlabStack"] = field(default_factory=list)
     rest: list[Slab] = field(default_factory=list)
 
     @property
@@ -41,22 +41,22 @@ class Stack:
         return [list(run) for _, run in groupby(self.slabs, _kind)]
 
 
-def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[Stack]:
-    """Stack each slab on the one before it, if no arrow parts them and their faces are equal.
+def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[SlabStack]:
+    """SlabStack each slab on the one before it, if no arrow parts them and their faces are equal.
 
     A stack has at most `widths` different numbers of channels. In a strip it may end in the slab
     of a pooling layer. `in_rows`, one for each resolution, it may take in a skip instead.
     """
     mains = _main_sources(slabs)
     uses = Counter(source for sources in mains.values() for source in sources)
-    stack_of: dict[Slab, Stack] = {}
+    stack_of: dict[Slab, SlabStack] = {}
     for slab in slabs:
         free = [stack_of[s] for s in mains[slab] if uses[s] == 1 and not s.is_result]
         if len(mains[slab]) > 1:
             free = [stack for stack in free if in_rows and _has_just_risen(stack)]
-        stack = next((s for s in free if _may_take(s, slab, widths, not in_rows)), None) or Stack(
-            []
-        )
+        stack = next(
+            (s for s in free if _may_take(s, slab, widths, not in_rows)), None
+        ) or SlabStack([])
         stack.slabs.append(slab)
         feeding = dict.fromkeys([*stack.sources, *(stack_of[source] for source in slab.sources)])
         stack.sources = [source for source in feeding if source is not stack]
@@ -72,7 +72,7 @@ def _main_sources(slabs: Sequence[Slab]) -> dict[Slab, list[Slab]]:
     mains: dict[Slab, list[Slab]] = {}
     shared: dict[Slab, set[Slab]] = {}
     for slab in slabs:
-        like = [source for source in slab.sources if slab.is_block and _kind(source) == _kind(slab)]
+        like = [source for source in slab.sources if _repeats(source, slab)]
         before = max(like, key=lambda source: source.ops[0], default=None)
         known = shared[before] if before else set()
         mains[slab] = [source for source in slab.sources if source is before or source not in known]
@@ -80,22 +80,31 @@ def _main_sources(slabs: Sequence[Slab]) -> dict[Slab, list[Slab]]:
     return mains
 
 
-def _has_just_risen(stack: Stack) -> bool:
+def _repeats(first: Slab, second: Slab) -> bool:
+    """Whether two slabs come from like blocks, or from two calls of one layer."""
+    is_again = second.is_block or (bool(first.path) and first.path == second.path)
+    return is_again and _kind(first) == _kind(second)
+
+
+def _has_just_risen(stack: SlabStack) -> bool:
     area = prod(stack.size.space)
     return bool(stack.sources) and all(prod(s.size.space) < area for s in stack.sources)
 
 
-def condensed(stacks: Sequence[Stack], most: int) -> list[Stack]:
+def condensed(stacks: Sequence[SlabStack], most: int, is_thorough: bool = False) -> list[SlabStack]:
     """At most `most` stacks, if the author's edits allow. Each shows the last tensor of several.
 
-    Neighbours with the same face go together first, and then those that say the least.
+    Neighbours with the same face go together first, and then those that say the least. If it
+    `is_thorough`, no two neighbours of one size stay apart, even where there is room for both.
     """
-    copies = {stack: Stack(list(stack.slabs), rest=list(stack.rest)) for stack in stacks}
+    copies = {stack: SlabStack(list(stack.slabs), rest=list(stack.rest)) for stack in stacks}
     for stack, copy in copies.items():
         copy.sources = [copies[source] for source in stack.sources]
     left = list(copies.values())
-    while len(left) > most and (pair := _cheapest_pair(left)):
+    while pair := _cheapest_pair(left):
         first, second = pair
+        if len(left) <= most and not (is_thorough and first.slabs[-1].size == second.size):
+            break
         if first.size.space == second.size.space and not first.pool:
             second.slabs = first.slabs + second.slabs
         else:
@@ -115,13 +124,13 @@ def condensed(stacks: Sequence[Stack], most: int) -> list[Stack]:
     return left
 
 
-def _cheapest_pair(stacks: Sequence[Stack]) -> tuple[Stack, Stack] | None:
+def _cheapest_pair(stacks: Sequence[SlabStack]) -> tuple[SlabStack, SlabStack] | None:
     """A stack, and one that it feeds by no other way than their arrow, so that no cycle forms."""
     users = Counter(source for stack in stacks for source in stack.sources)
-    ancestors: dict[Stack, set[Stack]] = {}
+    ancestors: dict[SlabStack, set[SlabStack]] = {}
     pairs = []
     for stack in stacks:
-        further = set[Stack]().union(*(ancestors[source] for source in stack.sources))
+        further = set[SlabStack]().union(*(ancestors[source] for source in stack.sources))
         ancestors[stack] = further | set(stack.sources)
         for source in stack.sources:
             is_free = _is_free(source.slabs[-1], stack.slabs[0]) and source not in further
@@ -130,18 +139,20 @@ def _cheapest_pair(stacks: Sequence[Stack]) -> tuple[Stack, Stack] | None:
             if is_free and (is_same or users[source] == 1):
                 weight = _weight(source.slabs) + _weight(stack.slabs) * is_same
                 is_skip = users[source] > 1 and not _only_forks(source, stacks)
-                pairs.append(((not is_same, is_skip, weight), source, stack))
+                pairs.append(
+                    ((not is_same, is_skip, source.size != stack.size, weight), source, stack)
+                )
     return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
 
 
-def _only_forks(source: Stack, stacks: Sequence[Stack]) -> bool:
+def _only_forks(source: SlabStack, stacks: Sequence[SlabStack]) -> bool:
     """Whether all that it feeds keeps its resolution, as the branches of one block do."""
     return all(s.size.space == source.size.space for s in stacks if source in s.sources)
 
 
-def _in_order(stacks: Sequence[Stack]) -> list[Stack]:
+def _in_order(stacks: Sequence[SlabStack]) -> list[SlabStack]:
     """Each after its sources, and otherwise as given."""
-    done: dict[Stack, None] = {}
+    done: dict[SlabStack, None] = {}
     todo = list(reversed(stacks))
     while todo:
         if waiting := [source for source in todo[-1].sources if source not in done]:
@@ -156,12 +167,12 @@ def _weight(slabs: Sequence[Slab]) -> int:
     return sum(3 if s.is_block else s.family not in ("junction", "resample") for s in slabs)
 
 
-def _may_take(stack: Stack, slab: Slab, widths: int, takes_pools: bool) -> bool:
+def _may_take(stack: SlabStack, slab: Slab, widths: int, takes_pools: bool) -> bool:
     last = stack.slabs[-1]
     if stack.pool or not _is_free(last, slab):
         return False
     if slab.size.is_vector or last.size.is_vector:
-        return _kind(slab) == _kind(last) and (widths > 1 or len(stack.slabs) > 1 or slab.is_block)
+        return _repeats(last, slab) or (widths > 1 and _kind(slab) == _kind(last))
     if slab.size.space != last.size.space:
         is_smaller = prod(slab.size.space) < prod(last.size.space)
         is_pool = slab.family == "resample" and slab.size.channels == last.size.channels

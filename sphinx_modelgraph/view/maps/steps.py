@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from enum import IntEnum
 from functools import cache
 from itertools import pairwise
 from string import digits
@@ -21,6 +22,16 @@ _BULK = 0.6
 _MOST_LOOSE = 40
 
 
+class Opening(IntEnum):
+    """How far blocks are opened. Each level opens what the one before it does, and more."""
+
+    #: Only what holds several stages, and of that no branching block that the model has twice.
+    STAGES = 0
+    BRANCHES = 1
+    #: Also a block that is a plain chain of layers.
+    CHAINS = 2
+
+
 class MapStep(NamedTuple):
     """An operation or a closed module, with the opened modules around it, outer ones first."""
 
@@ -36,18 +47,19 @@ class StepFinder:
         self._hidden = context.plumbing.reasons
         self.results = cache(self._results)
         self.layers = cache(self._layers)
+        self._sources = cache(self._find_sources)
         self._has_stages = cache(self._find_stages)
         self._repeated = {
             s.module.type for scope in context.scope.walk() for s in self._alike(scope)
         }
         self._uses = Counter(scope.module.type for scope in context.scope.walk())
 
-    def steps(self, opens_chains: bool) -> list[MapStep]:
-        """With `opens_chains`, a block that is a plain chain of layers shows each of them."""
+    def steps(self, opening: Opening) -> list[MapStep]:
+        """The steps in running order."""
         root = self.context.scope
         if not self._children(root) and self.layers(root) <= 1 and root.ops:
             return [MapStep(root, ())]
-        return list(self._steps(root, (), opens_chains))
+        return list(self._steps(root, (), opening))
 
     def size(self, member: Member) -> MapSize:
         """The size of the main result."""
@@ -57,10 +69,10 @@ class StepFinder:
         """Whether it has several layers with weights."""
         return isinstance(member, Scope) and self.layers(member) > 1
 
-    def _steps(self, scope: Scope, outer: tuple[Scope, ...], chains: bool) -> Iterator[MapStep]:
+    def _steps(self, scope: Scope, outer: tuple[Scope, ...], opening: Opening) -> Iterator[MapStep]:
         for member in self._shown(scope):
-            if isinstance(member, Scope) and self._opens(member, outer, chains):
-                yield from self._steps(member, (*outer, member), chains)
+            if isinstance(member, Scope) and self._opens(member, outer, opening):
+                yield from self._steps(member, (*outer, member), opening)
             else:
                 yield MapStep(member, outer)
 
@@ -114,7 +126,7 @@ class StepFinder:
         numbered = Counter(b.module.type for b in blocks if b.module.path[-1:].isdigit())
         return any(count > 1 and type not in _LISTS for type, count in numbered.items())
 
-    def _opens(self, scope: Scope, outer: tuple[Scope, ...], chains: bool) -> bool:
+    def _opens(self, scope: Scope, outer: tuple[Scope, ...], opening: Opening) -> bool:
         if scope.collapsed:
             return False
         if scope.expanded or scope.is_group or any(s.is_pointed_at for s in list(scope.walk())[1:]):
@@ -125,13 +137,29 @@ class StepFinder:
             return self.layers(scope) > 1 and self._resolutions(scope) > 1
         if scope.module.type in self._repeated:
             return False
+        if opening == Opening.STAGES and self._is_unit(scope):
+            return False
         if self._has_stages(scope) or self.layers(scope) > _BULK * self.layers(self.context.scope):
             return not self._is_dense(scope)
         # What a detector's head returns after filtering says nothing of the maps inside it.
         if sum(isinstance(member, int) for member in self._shown(scope)) > _MOST_LOOSE:
             return any(map(self.is_block, self._children(scope)))
         is_plain = scope.module.type in _LISTS or self.layers(scope) <= 1
-        return self._is_chain(scope) and (is_plain or chains or self._uses[scope.module.type] == 1)
+        return self._is_chain(scope) and (
+            is_plain or opening == Opening.CHAINS or self._uses[scope.module.type] == 1
+        )
+
+    def _is_unit(self, scope: Scope) -> bool:
+        """Whether it is one of several blocks of its class, whose branches end in one result."""
+        kind = scope.module.type
+        return (
+            self._uses[kind] > 1
+            and kind not in _LISTS
+            and len(self.results(scope)) == 1
+            and self.layers(scope) < _BULK * self.layers(self.context.scope)
+            and not self._is_chain(scope)
+            and sum(inner.module.type == kind for inner in scope.walk()) == 1
+        )
 
     def _find_stages(self, scope: Scope) -> bool:
         """Whether it passes several resolutions, hands on several, or holds repeated blocks."""
@@ -156,7 +184,7 @@ class StepFinder:
             sizes -= start
         return sum(own.is_vector or len(space) == len(own.space) for space in sizes)
 
-    def _sources(self, scope: Scope) -> list[set[int]]:
+    def _find_sources(self, scope: Scope) -> list[set[int]]:
         """For each member, the members that feed it. Whatever comes from outside is -1."""
         members = self._shown(scope)
         owner = {op: number for number, member in enumerate(members) for op in ops_of(member)}

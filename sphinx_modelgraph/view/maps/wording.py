@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.maps.slabs import Slab
-from sphinx_modelgraph.view.maps.stacks import Stack
+from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.simplify.paths import siblings_path
 from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.text import (
@@ -41,7 +41,7 @@ class LegendEntry(NamedTuple):
     names: tuple[Name, ...]
 
 
-def caption_of(stack: Stack, context: ViewContext, names_blocks: bool) -> Caption:
+def caption_of(stack: SlabStack, context: ViewContext, names_blocks: bool) -> Caption:
     """With `names_blocks`, a stack of blocks says their class, which else only the legend does."""
     body, view = stack.body, context.view
     first, blocks = body[0], {slab.title[0] for slab in body if slab.is_block}
@@ -70,7 +70,7 @@ def caption_of(stack: Stack, context: ViewContext, names_blocks: bool) -> Captio
     return Caption(name, _count(stack), channels_text, tuple(filter(None, lines)), note)
 
 
-def box_of(stack: Stack, context: ViewContext) -> Box:
+def box_of(stack: SlabStack, context: ViewContext) -> Box:
     """What the viewer and the description know of a stack."""
     main = max(stack.runs, key=lambda run: (run[0].is_block, run[0].family != "junction", len(run)))
     first, nodes = main[0], context.flow.nodes
@@ -101,7 +101,7 @@ def box_of(stack: Stack, context: ViewContext) -> Box:
     return context.labeller.alerted(box, ops)
 
 
-def legend_of(stacks: Sequence[Stack]) -> list[LegendEntry]:
+def legend_of(stacks: Sequence[SlabStack]) -> list[LegendEntry]:
     """The colours in use. A layer's settings and sequel are told where all of its like agree."""
     families: dict[str, dict[Name, list[Slab]]] = {}
     for slab in (slab for stack in stacks for slab in stack.slabs if slab.family != "input"):
@@ -124,7 +124,7 @@ def _shared_text(slabs: Sequence[Slab]) -> str:
     )
 
 
-def _count(stack: Stack) -> str:
+def _count(stack: SlabStack) -> str:
     """How many blocks it stands for, or how many layers if not all are drawn."""
     blocks = [slab for slab in (*stack.slabs, *stack.rest) if slab.is_block]
     drawn = {slab.title[0] for slab in stack.slabs if slab.is_block}
@@ -151,15 +151,15 @@ def _size_text(slab: Slab) -> str:
     return channels or space
 
 
-def _path(stack: Stack, context: ViewContext) -> str:
+def _path(stack: SlabStack, context: ViewContext) -> str:
     slabs = sorted((*stack.slabs, *stack.rest), key=lambda slab: slab.ops[:1])
     return siblings_path((slab.path for slab in slabs), context.flow.modules)
 
 
-def _ops(stack: Stack) -> list[int]:
+def _ops(stack: SlabStack) -> list[int]:
     return sorted(op for slab in (*stack.slabs, *stack.rest) for op in slab.ops)
 
 
-def _parameters(stack: Stack, context: ViewContext) -> int:
+def _parameters(stack: SlabStack, context: ViewContext) -> int:
     weights = (weight for op in _ops(stack) for weight in context.flow.weights_used(op))
     return sum({weight.name: weight.size for weight in weights}.values())
