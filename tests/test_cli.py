@@ -85,7 +85,7 @@ def test_without_torch_a_stored_trace_is_drawn_and_a_model_says_how_to_get_it(tm
             ["fc", "float32[2,4]", "broken_models.py", "self.fc(x)"],
         ),
         (["broken_models.Quits", "--input", "2,4"], ["exit"]),
-        (["torch.nn.Linear", "--input", "2,4"], ["in_features"]),
+        (["torch.nn.Linear(size=3)", "--input", "2,4"], ["size"]),
         (["torch.nn.ReLU", "--input", "2,,4"], ["a size is missing"]),
         (["torch.nn.ReLU", "--inptu", "2"], ["Did you mean '--input'"]),
         (["torch.nn.ReLU", "--input", "2", "--input", "3"], ["given twice"]),

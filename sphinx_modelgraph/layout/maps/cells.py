@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+# A map rises by at least this factor. One more token, as for a class, is no rise.
+_RISE = 1.5
 Sources = Sequence[Sequence[int]]
 
 
@@ -45,7 +47,7 @@ def skip_levels(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> int:
     for stack, feeding in enumerate(sources):
         # The smallest map that anything on the way to it has been.
         lowest.append(min([areas[stack] or 1e18, *(lowest[source] for source in feeding)]))
-        is_risen = any(lowest[source] < areas[stack] for source in feeding)
+        is_risen = any(_RISE * lowest[source] < areas[stack] for source in feeding)
         if is_risen and len(feeding) > 1:
             skips.add(areas[stack])
     return len(skips)

@@ -62,7 +62,7 @@ def _fitted(context: ViewContext) -> MapPanel:
     strips = [stacks_of(slabs[opening], widths, in_rows=False) for opening, widths in _STRIPS]
     for stacks, look in _low_strips(strips, most) if levels < 2 else ():
         panel = MapPanel(stacks, context, look)
-        if _fits(panel, STRIP_HEIGHT) and (panel.lines == 1 or look.tallest <= _WRAPPED_SIDE):
+        if _fits(panel, STRIP_HEIGHT) and panel.lines <= 1 + (look.tallest <= _WRAPPED_SIDE):
             return panel
     rows = [stacks_of(slabs[opening], widths, in_rows=True) for opening, widths in _US if levels]
     for stacks, look in _pages(rows, strips, most):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings
-from sphinx_modelgraph.view.diff.wording import SIGNS, from_to
+from sphinx_modelgraph.view.diff.lines import SIGNS
+from sphinx_modelgraph.view.diff.wording import from_to
 from sphinx_modelgraph.view.figure import Box, Emphasis, Name
 from sphinx_modelgraph.view.wording.text import plural, result_text
 

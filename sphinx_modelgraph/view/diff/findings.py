@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.analysis.scopes import Scope
+from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.graph.changes import Change
 from sphinx_modelgraph.graph.diff import Comparison
 from sphinx_modelgraph.graph.pairing import Pairing
@@ -100,6 +101,10 @@ class Findings:
         )
         words = tuple(self.mechanisms[p] for p in pairing.walk() if p in self.mechanisms)
         return pairing.part.type, changes, words
+
+    def module(self, part: Part, side: int) -> Module:
+        """The module that a part of one graph is a call of."""
+        return self.contexts[side].flow.modules.get(part.path) or Module(part.path, part.type)
 
     def scope(self, pairing: Pairing) -> Scope | None:
         """The call of a module, which has what the options say about it."""

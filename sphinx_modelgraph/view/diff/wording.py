@@ -1,21 +1,14 @@
 """What the boxes and frames of a merged figure say."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.graph.changes import (
-    Change,
     change_lines,
-    path_pattern,
-    settings_of_label,
-    weights_change,
 )
 from sphinx_modelgraph.graph.pairing import Pairing
-from sphinx_modelgraph.graph.parts import Part
 from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of, side_of
+from sphinx_modelgraph.view.diff.lines import MOST_LINES, SIGNS, ChangeLines
 from sphinx_modelgraph.view.diff.plan import CONTAINERS, DiffPiece, Enclosure, Twins, typical_member
 from sphinx_modelgraph.view.figure import Box, Emphasis, Frame, Name
 from sphinx_modelgraph.view.simplify.paths import relative_path, siblings_path
@@ -29,22 +22,9 @@ from sphinx_modelgraph.view.wording.text import (
     shortened,
 )
 
-SIGNS = {"added": "+ ", "removed": "− ", "changed": "~ "}
-_MOST_LINES = 5
 _MOST_DETAILS = 12
 _MOST_NAMES = 3
 _LONGEST_LINE = 56
-# The settings that torch.nn's layers print without a name, in their order.
-_POSITIONAL = (
-    "in_channels",
-    "out_channels",
-    "num_embeddings",
-    "embedding_dim",
-    "input_size",
-    "hidden_size",
-    "num_features",
-    "normalized_shape",
-)
 
 
 def from_to(before: object, after: object) -> str:
@@ -62,6 +42,7 @@ class DiffWording:
 
     def __init__(self, findings: Findings, subject: Pairing) -> None:
         self._findings, self._subject = findings, subject
+        self._lines = ChangeLines(findings)
         self._flows = [context.flow for context in findings.contexts]
 
     def box(self, piece: DiffPiece) -> Box:
@@ -87,7 +68,7 @@ class DiffWording:
             tuple(names),
             settings="" if is_junction else self._settings(piece, typical),
             repeat=repeat,
-            lines=_capped(self._lines(piece), _MOST_LINES) if emphasis == "changed" else (),
+            lines=_capped(self._lines.of_box(piece), MOST_LINES) if emphasis == "changed" else (),
             path=self._path(firsts, piece.enclosure) if piece.is_marked and details else "",
             results=(self._result(piece),) if piece.is_marked and not is_junction else (),
             tooltip=self._details(piece, names),
@@ -106,7 +87,7 @@ class DiffWording:
         firsts = [twins[0] for twins in enclosure.members]
         typical = typical_member(enclosure.members)[0]
         scope, name = self._findings.scope(typical), self._name(typical)
-        lines = list(self._own_lines(typical))
+        lines = list(self._lines.of_part(typical))
         before, after = _counts(enclosure.members)
         if before != after and before and after:
             lines.insert(0, f"{before} → {after} repeats")
@@ -118,7 +99,7 @@ class DiffWording:
             short_path(self._path(firsts, enclosure.parent), 30),
             symbol=name.symbol,
             repeat=enclosure.repeat,
-            lines=_capped(lines, _MOST_LINES),
+            lines=_capped(lines, MOST_LINES),
             id=typical.part.call,
             note=scope.note if scope else "",
             emphasis=emphasis or ("highlight" if scope and scope.is_highlighted else ""),
@@ -177,10 +158,7 @@ class DiffWording:
             symbol = flow.nodes[flow.position[part.nodes[0]]].symbol
             return Name(part.type.strip("_"), symbol)
         was = pairing.old.type if pairing.old and self._findings.own.get(pairing) else ""
-        return Name(from_to(was, part.type), self._module(part, side).symbol)
-
-    def _module(self, part: Part, side: int) -> Module:
-        return self._flows[side].modules.get(part.path) or Module(part.path, part.type)
+        return Name(from_to(was, part.type), self._findings.module(part, side).symbol)
 
     def _settings(self, piece: DiffPiece, typical: Pairing) -> str:
         if not piece.is_marked:
@@ -189,7 +167,7 @@ class DiffWording:
             return ""
         if not typical.part.is_module:
             return shortened(typical.part.label.partition("(")[2][:-1], 24)
-        facts = self._module(typical.part, NEW if typical.new else OLD).facts
+        facts = self._findings.module(typical.part, NEW if typical.new else OLD).facts
         return settings_text(facts, has_children=not typical.part.is_layer)
 
     def _path(self, pairings: Sequence[Pairing], enclosure: Enclosure | None) -> str:
@@ -213,89 +191,6 @@ class DiffWording:
             texts.append(result_text(last, details) if last else "")
         return shortened(from_to(*texts), 60)
 
-    def _lines(self, piece: DiffPiece) -> list[str]:
-        """What changed in a box: its mechanisms, what was added or removed, and then settings."""
-        findings = self._findings
-        lines: list[str] = []
-        places: dict[tuple[str, str], list[str]] = {}
-        for first, *_ in piece.members:
-            outer = first.part.path if piece.is_repeat else ""
-            lines += self._own_lines(first) if piece.is_repeat else ()
-            is_told = piece.is_repeat and not findings.has_marks_inside(first)
-            is_told = is_told and bool(findings.own.get(first))
-            for pairing in list(first.walk())[piece.is_repeat :] if not is_told else ():
-                lines += findings.mechanisms.get(pairing, ())
-                for change in findings.own.get(pairing, ()):
-                    place = change.path if change.kind == "recounted" else pairing.part.path
-                    for key in self._inner_words(change, pairing):
-                        places.setdefault(key, []).append(relative_path(place, outer))
-        is_crowded = len(set(lines)) + len(places) > _MOST_LINES
-        for (sign, text), paths in sorted(places.items(), key=lambda place: not place[0][0]):
-            if sign:
-                lines.append(f"{sign}{text} ({_places(paths)})" if any(paths) else sign + text)
-            elif is_crowded and len(set(paths)) > 1 and "×" not in text:
-                lines.append(f"{text} in {len(set(paths))} layers")
-            else:
-                lines.append(f"{_places(paths)}: {text}" if any(paths) else text)
-        return lines
-
-    def _inner_words(self, change: Change, pairing: Pairing) -> list[tuple[str, str]]:
-        """A change deep in a box, each line with its sign if a part came or went."""
-        if change.kind in ("added", "removed"):
-            return [(SIGNS[change.kind], pairing.part.type)]
-        texts = [change.text] if change.kind == "recounted" else self._told(change, is_inner=True)
-        return [("", text) for text in texts]
-
-    def _own_lines(self, pairing: Pairing) -> Iterator[str]:
-        yield from self._findings.mechanisms.get(pairing, ())
-        for change in self._findings.own.get(pairing, ()):
-            if change.kind in ("changed", "renamed", "rewired"):
-                yield from self._told(change)
-
-    def _told(self, change: Change, is_inner: bool = False) -> list[str]:
-        """A change to one part, in short lines. Its own box has the class in the title."""
-        pairing = change.pairings[0]
-        old, new = pairing.old, pairing.part
-        assert old
-        if change.kind == "rewired":
-            return ["rewired"]
-        if change.kind == "renamed":
-            outer = pairing.parent.old.path if pairing.parent and pairing.parent.old else ""
-            return [f"renamed from {old.path.removeprefix(outer).removeprefix('.')}"]
-        if old.type != new.type and (new.is_layer or not pairing.children):
-            if is_inner:
-                return [f"{old.type} → {new.type}"]
-            holds = listed((child.type for child in new.children), 3)
-            return [f"of {holds}"] * (new.type in CONTAINERS)
-        if old.label.removeprefix(old.type) == new.label.removeprefix(new.type):
-            is_renamed = old.weights == new.weights
-            return (
-                [f"{old.type} → {new.type}"] * is_inner
-                if is_renamed
-                else [weights_change(old, new)]
-            )
-        before, after = self._named_settings(old, OLD), self._named_settings(new, NEW)
-        lines = [
-            f"{name} {before.get(name, 'unset')} → {after.get(name, 'unset')}".strip()
-            for name in before | after
-            if before.get(name) != after.get(name)
-        ]
-        lines = [line.lstrip("#0123456789").strip() if line[0] == "#" else line for line in lines]
-        return [f"{new.type} {line}" for line in lines] if is_inner and not new.is_module else lines
-
-    def _named_settings(self, part: Part, side: int) -> dict[str, str]:
-        """A module prints some settings without their names, which its facts may supply."""
-        settings = settings_of_label(
-            re.sub(r"\((\d+)(?:,|(?:, \1)+)\)", r"\1", part.label[:-1]) + ")"
-        )
-        facts = self._module(part, side).facts if part.is_module else {}
-        unnamed = [name for name in _POSITIONAL if name in facts and f"{name}=" not in settings]
-        names = {str(position): name for position, name in enumerate(unnamed)}
-        return {
-            key[:-1] if key.endswith("=") else names.get(key, f"#{key}"): value
-            for key, value in settings.items()
-        }
-
     def _details(self, piece: DiffPiece, names: Sequence[Name]) -> tuple[str, ...]:
         pairings = piece.pairings
         changes = dict.fromkeys(c for p in pairings for c in self._findings.within.get(p, ()))
@@ -309,13 +204,6 @@ class DiffWording:
             f"{from_to(*(f'{n:,}' if n else '' for n in counts))} parameters" * any(counts),
         ]
         return tuple(filter(None, lines))
-
-
-def _places(paths: Sequence[str]) -> str:
-    names = [path for path in dict.fromkeys(paths) if path]
-    if len(names) > 2 and len(Counter(re.sub(r"\d+", "", name) for name in names)) == 1:
-        return short_path(path_pattern(names), 24)
-    return listed((short_path(name, 20) for name in names), 3).replace(" and ", ", ")
 
 
 def _counts(members: Sequence[Twins]) -> tuple[int, int]:

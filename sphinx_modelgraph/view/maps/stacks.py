@@ -51,7 +51,11 @@ def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[SlabSta
     uses = Counter(source for sources in mains.values() for source in sources)
     stack_of: dict[Slab, SlabStack] = {}
     for slab in slabs:
-        free = [stack_of[s] for s in mains[slab] if uses[s] == 1 and not s.is_result]
+        free = [
+            stack_of[s]
+            for s in mains[slab]
+            if uses[s] == 1 and (_repeats(s, slab) or not s.is_result)
+        ]
         if len(mains[slab]) > 1:
             free = [stack for stack in free if in_rows and _has_just_risen(stack)]
         stack = next(
@@ -103,7 +107,8 @@ def condensed(stacks: Sequence[SlabStack], most: int, is_thorough: bool = False)
     left = list(copies.values())
     while pair := _cheapest_pair(left):
         first, second = pair
-        if len(left) <= most and not (is_thorough and first.slabs[-1].size == second.size):
+        is_idle = is_thorough and first.slabs[-1].size == second.size
+        if len(left) <= most and not (is_idle or _feed_alike(first, second, left)):
             break
         if first.size.space == second.size.space and not first.pool:
             second.slabs = first.slabs + second.slabs
@@ -139,10 +144,18 @@ def _cheapest_pair(stacks: Sequence[SlabStack]) -> tuple[SlabStack, SlabStack] |
             if is_free and (is_same or users[source] == 1):
                 weight = _weight(source.slabs) + _weight(stack.slabs) * is_same
                 is_skip = users[source] > 1 and not _only_forks(source, stacks)
-                pairs.append(
-                    ((not is_same, is_skip, source.size != stack.size, weight), source, stack)
-                )
+                is_apart = not _feed_alike(source, stack, stacks)
+                cost = is_apart, not is_same, is_skip, source.size != stack.size, weight
+                pairs.append((cost, source, stack))
     return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
+
+
+def _feed_alike(first: SlabStack, second: SlabStack, stacks: Sequence[SlabStack]) -> bool:
+    """Whether the two have one face and skips to the same stacks, which one arrow can show."""
+    if first.size.space != second.size.space or first.pool:
+        return False
+    skips = [stack for stack in stacks if first in stack.sources and stack is not second]
+    return bool(skips) and all(second in stack.sources for stack in skips)
 
 
 def _only_forks(source: SlabStack, stacks: Sequence[SlabStack]) -> bool:
