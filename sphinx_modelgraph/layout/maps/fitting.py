@@ -34,7 +34,7 @@ _STRIPS = (
     (Opening.STAGES, 2),
     (Opening.STAGES, 99),
 )
-_US = ((Opening.CHAINS, 2), (Opening.CHAINS, 3), (Opening.BRANCHES, 3), (Opening.STAGES, 3))
+_US = ((Opening.CHAINS, 2), (Opening.CHAINS, 3), (Opening.BRANCHES, 3))
 _Candidate = tuple[list[SlabStack], MapLook]
 
 
@@ -85,7 +85,7 @@ def _low_strips(choices: list[list[SlabStack]], most: int) -> Iterator[_Candidat
     # Towers are not squeezed for the sake of height, and neither is what an option has opened.
     is_plain = sum(not stack.sources for stack in choices[-1]) == 1 and most == _MOST_STACKS
     for count in (22, 18) if is_plain else ():
-        stacks = condensed(choices[-1], count, is_thorough=True)
+        stacks = condensed(choices[-1], count)
         yield stacks, MapLook("strip", 120, 16, True)
         yield stacks, MapLook("strip", 60, 9, False)
 
@@ -94,23 +94,23 @@ def _pages(
     rows: list[list[SlabStack]], strips: list[list[SlabStack]], most: int
 ) -> Iterator[_Candidate]:
     """The ways to fill a page, down to a few stacks in a strip, which always fit."""
-    for stacks in _ever_fewer(rows, most, is_thorough=False) if rows else ():
+    for stacks in _ever_fewer(rows, most, in_rows=True) if rows else ():
         yield stacks, MapLook("u", 90, 12, False)
         yield stacks, MapLook("steep u", 90, 14, True)
         yield stacks, MapLook("steep u", 64, 9, False)
-    for stacks in _ever_fewer(strips, most, is_thorough=True):
+    for stacks in _ever_fewer(strips, most, in_rows=False):
         yield stacks, MapLook("strip", 80, 12, True)
         yield stacks, MapLook("strip", 56, 9, False)
     yield condensed(strips[-1], 7), MapLook("strip", 56, 9, False)
 
 
 def _ever_fewer(
-    choices: list[list[SlabStack]], most: int, is_thorough: bool
+    choices: list[list[SlabStack]], most: int, in_rows: bool
 ) -> Iterator[list[SlabStack]]:
     yield from (stacks for stacks in choices if _is_tidy(stacks, most))
     stacks = choices[-1]
     for count in (most, 22, 19, 16, 13, 10, 7):
-        if _is_tidy(stacks := condensed(stacks, count, is_thorough), most):
+        if _is_tidy(stacks := condensed(stacks, count, in_rows), most):
             yield stacks
 
 

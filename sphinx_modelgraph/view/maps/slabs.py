@@ -9,7 +9,7 @@ from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.maps.sizes import MapSize, size_of
-from sphinx_modelgraph.view.maps.steps import MapStep, StepFinder, ops_of
+from sphinx_modelgraph.view.maps.steps import LISTS, MapStep, StepFinder, ops_of
 from sphinx_modelgraph.view.simplify.borders import entering
 from sphinx_modelgraph.view.wording.text import settings_text
 
@@ -62,7 +62,8 @@ class _SlabMaker:
             for op in each.ops
         }
         self._leads_to_layer = self._find_leads()
-        for outlet in entering(flow, scope.ops):
+        inputs = [(index, 0) for index, node in enumerate(flow.nodes) if node.kind == "input"]
+        for outlet in entering(flow, scope.ops) or inputs:
             self._add_input(outlet)
         step_at = {ops_of(step.member)[-1]: step for step in steps}
         inside = {op for step in steps for op in ops_of(step.member)}
@@ -156,8 +157,7 @@ class _SlabMaker:
         is_join = name in JUNCTIONS or name in _PRODUCTS or family == "attention"
         are_vectors = all(source.size.is_vector for source in sources)
         is_known = size.channels_text and (are_vectors if size.is_vector else not is_resized)
-        is_ending = any(flow.nodes[user].kind == "output" for user, _ in flow.users[ops[-1]])
-        is_needed = ops[-1] in self._leads_to_layer or (is_ending and len(sources) == 2)
+        is_needed = ops[-1] in self._leads_to_layer or len(sources) == 2
         if len(sources) > 1 and is_needed and is_known and (is_join or isinstance(member, Scope)):
             return "attention" if family == "attention" else "junction"
         return "" if self._finder.layers(self._context.scope) else self._own_family(step) or "op"
@@ -180,6 +180,8 @@ class _SlabMaker:
         return slab
 
     def _name(self, member: Scope | int) -> Name:
+        if isinstance(member, Scope) and member.module.type in LISTS and member.module.path:
+            return Name(member.module.path)
         if isinstance(member, Scope):
             return Name(member.module.type or self._flow.graph.model, member.module.symbol)
         node = self._flow.nodes[member]

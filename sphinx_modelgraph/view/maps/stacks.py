@@ -95,11 +95,11 @@ def _has_just_risen(stack: SlabStack) -> bool:
     return bool(stack.sources) and all(prod(s.size.space) < area for s in stack.sources)
 
 
-def condensed(stacks: Sequence[SlabStack], most: int, is_thorough: bool = False) -> list[SlabStack]:
+def condensed(stacks: Sequence[SlabStack], most: int, in_rows: bool = False) -> list[SlabStack]:
     """At most `most` stacks, if the author's edits allow. Each shows the last tensor of several.
 
-    Neighbours with the same face go together first, and then those that say the least. If it
-    `is_thorough`, no two neighbours of one size stay apart, even where there is room for both.
+    Neighbours with the same face go together first, and then those that say the least. No two of
+    one size stay apart, even where there is room for both, nor `in_rows` two with one face.
     """
     copies = {stack: SlabStack(list(stack.slabs), rest=list(stack.rest)) for stack in stacks}
     for stack, copy in copies.items():
@@ -107,8 +107,8 @@ def condensed(stacks: Sequence[SlabStack], most: int, is_thorough: bool = False)
     left = list(copies.values())
     while pair := _cheapest_pair(left):
         first, second = pair
-        is_idle = is_thorough and first.slabs[-1].size == second.size
-        if len(left) <= most and not (is_idle or _feed_alike(first, second, left)):
+        is_idle = first.slabs[-1].size == second.size or (in_rows and _only_forks(first, left))
+        if len(left) <= most and not is_idle:
             break
         if first.size.space == second.size.space and not first.pool:
             second.slabs = first.slabs + second.slabs
@@ -144,23 +144,14 @@ def _cheapest_pair(stacks: Sequence[SlabStack]) -> tuple[SlabStack, SlabStack] |
             if is_free and (is_same or users[source] == 1):
                 weight = _weight(source.slabs) + _weight(stack.slabs) * is_same
                 is_skip = users[source] > 1 and not _only_forks(source, stacks)
-                is_apart = not _feed_alike(source, stack, stacks)
-                cost = is_apart, not is_same, is_skip, source.size != stack.size, weight
+                cost = not is_same, is_skip, source.size != stack.size, weight
                 pairs.append((cost, source, stack))
     return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
 
 
-def _feed_alike(first: SlabStack, second: SlabStack, stacks: Sequence[SlabStack]) -> bool:
-    """Whether the two have one face and skips to the same stacks, which one arrow can show."""
-    if first.size.space != second.size.space or first.pool:
-        return False
-    skips = [stack for stack in stacks if first in stack.sources and stack is not second]
-    return bool(skips) and all(second in stack.sources for stack in skips)
-
-
 def _only_forks(source: SlabStack, stacks: Sequence[SlabStack]) -> bool:
     """Whether all that it feeds keeps its resolution, as the branches of one block do."""
-    return all(s.size.space == source.size.space for s in stacks if source in s.sources)
+    return all(prod(s.size.space) == prod(source.size.space) for s in stacks if source in s.sources)
 
 
 def _in_order(stacks: Sequence[SlabStack]) -> list[SlabStack]:

@@ -16,7 +16,7 @@ from sphinx_modelgraph.view.maps.sizes import MapSize, size_of
 from sphinx_modelgraph.view.simplify.borders import leaving
 
 Member = Scope | int
-_LISTS = ("Sequential", "ModuleList", "ModuleDict")
+LISTS = ("Sequential", "ModuleList", "ModuleDict")
 # A module with more than this share of the model's layers is always opened.
 _BULK = 0.6
 _MOST_LOOSE = 40
@@ -112,7 +112,7 @@ class StepFinder:
         return [
             second
             for first, second in pairwise(blocks)
-            if first.module.type == second.module.type and first.module.type not in _LISTS
+            if first.module.type == second.module.type and first.module.type not in LISTS
             if self.size(first) == self.size(second) and not self._is_stage(first)
             if (stem := _stem(first)) == _stem(second)
             # "attn1" and "attn2" are two parts of a block, and no list.
@@ -121,10 +121,10 @@ class StepFinder:
 
     def _is_stage(self, scope: Scope) -> bool:
         """Whether it holds a list of like blocks itself."""
-        lists = [scope, *(c for c in self._children(scope) if c.module.type in _LISTS)]
+        lists = [scope, *(c for c in self._children(scope) if c.module.type in LISTS)]
         blocks = [c for each in lists for c in self._children(each) if self.is_block(c)]
         numbered = Counter(b.module.type for b in blocks if b.module.path[-1:].isdigit())
-        return any(count > 1 and type not in _LISTS for type, count in numbered.items())
+        return any(count > 1 and type not in LISTS for type, count in numbered.items())
 
     def _opens(self, scope: Scope, outer: tuple[Scope, ...], opening: Opening) -> bool:
         if scope.collapsed:
@@ -144,7 +144,7 @@ class StepFinder:
         # What a detector's head returns after filtering says nothing of the maps inside it.
         if sum(isinstance(member, int) for member in self._shown(scope)) > _MOST_LOOSE:
             return any(map(self.is_block, self._children(scope)))
-        is_plain = scope.module.type in _LISTS or self.layers(scope) <= 1
+        is_plain = scope.module.type in LISTS or self.layers(scope) <= 1
         return self._is_chain(scope) and (
             is_plain or opening == Opening.CHAINS or self._uses[scope.module.type] == 1
         )
@@ -154,7 +154,7 @@ class StepFinder:
         kind = scope.module.type
         return (
             self._uses[kind] > 1
-            and kind not in _LISTS
+            and kind not in LISTS
             and len(self.results(scope)) == 1
             and self.layers(scope) < _BULK * self.layers(self.context.scope)
             and not self._is_chain(scope)
