@@ -11,7 +11,6 @@ from sphinx_modelgraph.draw.outputs import (
     make_file,
 )
 from sphinx_modelgraph.draw.text_table import TABLE_FORMATS, format_table
-from sphinx_modelgraph.layout.fitting.build import build_figure as make_figure
 
 __all__ = [
     "FIGURE_FORMATS",
@@ -24,7 +23,6 @@ __all__ = [
     "format_table",
     "make_digraph",
     "make_drawing",
-    "make_figure",
     "make_file",
     "viewer_html",
 ]

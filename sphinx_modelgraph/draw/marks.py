@@ -95,6 +95,7 @@ def tie_mark(scene: Scene) -> Mark:
 def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -> list[Mark]:
     """The marks of one panel, from back to front. Their ids start with `prefix`."""
     marks = []
+    patches: tuple[Patch, ...]
     for number, frame in enumerate(panel.frames):
         name = f"{prefix}f{number}"
         if pile := tuple(_frame_patch(frame, rect) for rect in frame.pile):
@@ -168,11 +169,12 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
 
 
 def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]:
-    patches = []
+    patches: list[Patch] = []
     for polygon in polygons:
         role, shade = polygon.role, polygon.shade
-        is_wash = shade == "wash"
-        paints = [Paint(role, "", ("wash",)) if is_wash else _paint(role, "edge", emphasis)]
+        paints = [_paint(role, "edge", emphasis)]
+        if shade in ("wash", "ribbon"):
+            paints = [Paint(role, "", ("wash",) if shade == "wash" else ())]
         if shade in ("light", "dark"):
             paints.append(Paint("shine" if shade == "light" else "shadow", "", ("tint",)))
         patches += (Patch(polygon.points, paint, is_curve=False) for paint in paints)
@@ -183,16 +185,11 @@ def _shaft(route: Route, prefix: str) -> Shaft:
     *points, tip = route.points
     before = next((point for point in reversed(points) if dist(point, tip) > 0.5), points[0])
     base = towards(tip, before, TIP + 1)
-    if route.is_curve:
-        # The last handle moves with the end, so that the curve still points at the tip.
-        handle = Point(points[-1].x + base.x - tip.x, points[-1].y + base.y - tip.y)
-        curve = (*points[:-1], handle, base)
-    else:
-        curve = rounded_line([*points, base])
+    curve = rounded_line([*points, base])
     stroke = route.emphasis if route.emphasis in _CHANGES else _EDGE_ROLES[route.kind]
     is_dashed = route.kind != "tensor" or route.emphasis == "removed"
     paint = Paint(
-        "", "accent" if route.emphasis == "highlight" else stroke, ("dashed",) * is_dashed
+        "", "accent" if route.emphasis == "highlight" else stroke, ("dashed",) if is_dashed else ()
     )
     return Shaft(f"{prefix}b{route.source}", f"{prefix}b{route.target}", curve, tip, paint)
 

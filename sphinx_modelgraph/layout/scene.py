@@ -81,9 +81,9 @@ class Polygon(Struct, frozen=True):
 
     points: tuple[Point, ...]
     role: str
-    #: "light" and "dark" shade the role's colour for a slab's faces. "wash" is faint and has no
-    #: outline.
-    shade: Literal["", "light", "dark", "wash"] = ""
+    #: "light" and "dark" shade the role's colour for a slab's faces. "wash" is faint and "ribbon"
+    #: is in full colour, both without an outline.
+    shade: Literal["", "light", "dark", "wash", "ribbon"] = ""
 
 
 class PlacedBox(Struct, frozen=True):
@@ -114,15 +114,14 @@ class PlacedFrame(Struct, frozen=True):
 class Route(Struct, frozen=True):
     """The way of an arrow from the border of one box to that of another, both given by index.
 
-    `points` are the corners of a line, which are rounded when it is drawn. If `is_curve`, they are
-    the control points of cubic Bézier segments instead. The last point is the arrow's tip.
+    `points` are the corners of a line, which are rounded when it is drawn.
+    The last point is the arrow's tip.
     """
 
     source: int
     target: int
     points: tuple[Point, ...]
     kind: Literal["tensor", "value", "loop"] = "tensor"
-    is_curve: bool = False
     label: Text | None = None
     emphasis: Emphasis = ""
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 # A map rises by at least this factor. One more token, as for a class, is no rise.
@@ -43,10 +43,11 @@ def strip_cells(sources: Sources) -> list[GridCell]:
 def skip_levels(sources: Sources, spaces: Sequence[tuple[int, ...]]) -> int:
     """At how many resolutions a map that has been smaller is joined with another."""
     areas = _areas(spaces)
-    lowest, skips = [], set()
+    lowest: list[float] = []
+    skips = set()
     for stack, feeding in enumerate(sources):
         # The smallest map that anything on the way to it has been.
-        lowest.append(min([areas[stack] or 1e18, *(lowest[source] for source in feeding)]))
+        lowest.append(min([areas[stack] or inf, *(lowest[source] for source in feeding)]))
         is_risen = any(_RISE * lowest[source] < areas[stack] for source in feeding)
         if is_risen and len(feeding) > 1:
             skips.add(areas[stack])

@@ -162,6 +162,8 @@ def _notes(findings: Findings) -> Iterator[str]:
     root = comparison.root
     yield from (f"The model itself: {words}." for words in findings.mechanisms.get(root, ()))
     if not (findings.marked or others or idle or findings.mechanisms):
-        yield from (shortened(line, 160) for line in comparison.lines()[:1])
+        # The pills have the inputs and outputs.
+        rest = [line for line in comparison.lines() if not line.startswith(("inputs", "outputs"))]
+        yield from (shortened(line, 160) for line in rest[:1])
     elif not root.part.is_layer:
         yield from (f"The model itself: {c.text}." for c in findings.own.get(root, ()))

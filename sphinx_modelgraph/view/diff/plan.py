@@ -68,7 +68,8 @@ class DiffPlan:
 
     def __post_init__(self) -> None:
         self.repeats = {}, {}
-        is_whole = self.subject.part.is_layer or not self.subject.children
+        part = self.subject.part
+        is_whole = part.is_layer or (part.nodes and not self.subject.children)
         self._place([[self.subject]] if is_whole else self._inside([self.subject]), None, 1)
 
     def shrink(self, joints: Collection[DiffPiece] = ()) -> None:

@@ -38,8 +38,8 @@ def size_of(roles: AxisRoles, outlet: Outlet) -> MapSize:
     if len(shape) - first == 1 and not (is_whole or _is_signal(flow, outlet[0])):
         return MapSize(shape[-1], (), labels[-1], "")
     # Only the drawing guesses which axis has the channels. The words give all of them as they are.
-    channels, *space = shape[first:] if len(shape) - first > 2 else (1, *shape[first:])
-    return MapSize(channels, tuple(space), "", "×".join(labels[first:]))
+    channels, *rest = shape[first:] if len(shape) - first > 2 else (1, *shape[first:])
+    return MapSize(channels, tuple(rest), "", "×".join(labels[first:]))
 
 
 def _is_signal(flow: Flow, op: int) -> bool:

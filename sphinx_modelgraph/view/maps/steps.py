@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.analysis.scopes import Scope
+from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.maps.sizes import MapSize, size_of
 from sphinx_modelgraph.view.simplify.borders import leaving
@@ -163,7 +164,9 @@ class StepFinder:
 
     def _find_stages(self, scope: Scope) -> bool:
         """Whether it passes several resolutions, hands on several, or holds repeated blocks."""
-        if scope.module.type in self._repeated:
+        # The keys of an attention may be of any length, and are no stage.
+        own = (self.flow.nodes[member] for member in scope.members if isinstance(member, int))
+        if scope.module.type in self._repeated or any(map(self._is_attending, own)):
             return False
         children = self._children(scope)
         axes = self.context.labeller.axes
@@ -173,6 +176,9 @@ class StepFinder:
             or len({axes.resolution(outlet) for outlet in self.results(scope)} - {()}) > 1
             or any(map(self._has_stages, children))
         )
+
+    def _is_attending(self, node: Node) -> bool:
+        return self.flow.family(node) == "attention"
 
     def _resolutions(self, scope: Scope) -> int:
         """How many resolutions its members give, besides the one that it starts from."""
