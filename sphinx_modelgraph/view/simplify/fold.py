@@ -54,6 +54,7 @@ class _Folder:
         self.level, self.plumbing, self.tolerance = level, plumbing, tolerance
         self.flow, self.items = plumbing.flow, level.inner
         self.mixed = _mixed_stacks(self.items)
+        self._outside: dict[tuple[int, int], set[Item]] = {}
         self.calls = Counter(item.path for item in self.items)
         self.keys = [
             (self._key(item), typical(item).marks, regions.get(item)) for item in self.items
@@ -121,10 +122,11 @@ class _Folder:
 
     def _is_reapplied(self, item: Item) -> bool:
         """Whether an item has weights and runs several times, as a head does on each scale."""
-        weights = (self.flow.weights_used(op) for op in item.ops)
-        module = item.whole or item
-        is_call = item.is_row or (module.scope is not None and module.scope.is_call)
-        return is_call and bool(item.path) and self.calls[item.path] > 1 and any(weights)
+        if not item.path or self.calls[item.path] == 1:
+            return False
+        scope = (item.whole or item).scope
+        is_call = item.is_row or (scope is not None and scope.is_call)
+        return is_call and any(map(self.flow.weights_used, item.ops))
 
     def _count(self, start: int, period: int) -> int:
         """How often the `period` items at `start` come in a row; 1 if that is not worth a fold."""
@@ -156,8 +158,10 @@ class _Folder:
             return False
         if self.keys[here : here + period] != self.keys[start : start + period]:
             return False
+        if not self._alike(self.items[here - period], self.items[here]):
+            return False
         unit = self.items[start : start + period]
-        outside = {s for item in unit for s in self.level.sources[item]}
+        outside = self._sources_of(start, period)
         for offset, first in enumerate(unit):
             before, item = self.items[here - period + offset], self.items[here + offset]
             if not self._alike(before, item) or (period > 1 and before.count != item.count):
@@ -174,6 +178,12 @@ class _Folder:
         if number > 1:
             return self._is_fed(here, period) == self._is_fed(start + period, period)
         return self._is_fed(here, period) or self._are_twins(unit, self.items[here : here + period])
+
+    def _sources_of(self, start: int, period: int) -> set[Item]:
+        if (start, period) not in self._outside:
+            unit = self.items[start : start + period]
+            self._outside = {(start, period): {s for i in unit for s in self.level.sources[i]}}
+        return self._outside[start, period]
 
     def _within(self, item: Item, start: int, period: int) -> set[int]:
         offsets = (self.position.get(source, -1) - start for source in self.level.sources[item])

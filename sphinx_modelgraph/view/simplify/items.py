@@ -167,6 +167,8 @@ def combined(kind: Kind, parts: Sequence[Item], path: str = "", family: str = ""
 
 def commonest(items: Sequence[Item]) -> Item:
     """The first of the items that are most like the others."""
+    if all(item.exact == items[0].exact for item in items):
+        return items[0]
     structures = Counter(item.structure for item in items)
     exacts = Counter(item.exact for item in items)
     # In a tie the first item is the likely exception: it is the one that downsamples.

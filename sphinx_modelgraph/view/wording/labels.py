@@ -223,7 +223,8 @@ class Labeller:
             main = commonest(blocks or [typical(p) for p in item.parts])
             alike = [block for block in blocks if block.type == main.type]
             is_most = sum(len(block.ops) for block in alike) * 2 > len((item.first or item).ops)
-            is_all = sum(part.type == main.type for part in item.walk()) == len(alike)
+            scopes = item.scope.walk() if item.scope else ()
+            is_all = sum(scope.module.type == main.type for scope in scopes) == len(alike)
             if is_most and is_all and not main.is_container:
                 return (f"{len(alike)} × {title_of(main, self.plumbing)[0].text}",)
         names = (name.text for part in item.parts for name in counted_title(part, self.plumbing))
