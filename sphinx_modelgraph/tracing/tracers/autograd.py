@@ -28,7 +28,7 @@ from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.tracers.backward import (
     AutogradResult,
     Backward,
-    Origin,
+    ForwardOrigin,
     autograd_result,
     operation_name,
 )
@@ -60,7 +60,7 @@ def trace_output(output: Any, params: Any = None) -> Graph:
     with torch.inference_mode(False), torch.enable_grad(), internals.Unobserved():
         backward = Backward(draft, outputs, {}, holdings)
         for function in backward.functions:
-            backward.add(function, Origin(root))
+            backward.add(function, ForwardOrigin(root))
         backward.add_outputs(root)
     weights = tuple(
         Weight(held.name, held.tensor.numel(), held.tensor.requires_grad)
@@ -123,7 +123,7 @@ class _AutogradRecorder(Observer):
         self.stack = CallStack(run.inventory.modules, self._ports, self._crossed)
         #: The nodes with numbers below `_ends[n]`, and no lower end, came from `_origins[n]`.
         self._ends: list[int] = []
-        self._origins: list[Origin] = []
+        self._origins: list[ForwardOrigin] = []
         #: What the ports of calls stand for until the graph is drafted.
         self._borders: list[AutogradResult] = []
         self._inputs: dict[AutogradResult, str] = {}
@@ -155,9 +155,9 @@ class _AutogradRecorder(Observer):
 
     def _crossed(self, call: ModuleCall, source: str) -> None:
         # A custom function gets its node before any operation that would tell of it.
-        self._mark(Origin(call, source))
+        self._mark(ForwardOrigin(call, source))
 
-    def _mark(self, origin: Origin) -> None:
+    def _mark(self, origin: ForwardOrigin) -> None:
         end = internals.next_sequence_number()
         if not self._ends or end > self._ends[-1]:
             self._ends.append(end)
@@ -175,7 +175,7 @@ class _AutogradRecorder(Observer):
                     self._carry(tensor, inputs)
                 if op.role is Role.EXPORT or decides_sizes(op, args, effect):
                     self._draft.remark("shape" if made else "branch", call.place_of(op.name))
-            self._mark(Origin(call, source, effect.flops, inputs))
+            self._mark(ForwardOrigin(call, source, effect.flops, inputs))
         return result
 
     def _carry(self, tensor: Tensor, inputs: tuple[str, ...]) -> None:
@@ -196,10 +196,10 @@ class _AutogradRecorder(Observer):
         draft, root, outputs = self._draft, self.stack.root, leaves(result)
         root.outputs = self._ports(outputs)
         backward = Backward(draft, outputs, self._inputs, self._run.inventory.holdings)
-        origins = [*self._origins, Origin(root)]
+        origins = [*self._origins, ForwardOrigin(root)]
         for index, group in groupby(backward.functions, self._origin_index):
             origin = origins[index]
-            plain = origins[index] = Origin(origin.call, origin.source)
+            plain = origins[index] = ForwardOrigin(origin.call, origin.source)
             functions = list(group)
             # One call may leave several nodes, as `linear` does. Its cost goes to the costly one.
             costly = [f for f in functions if not is_free(operation_name(f).lower())]

@@ -31,7 +31,7 @@ class AutogradResult(NamedTuple):
 
 
 @dataclass
-class Origin:
+class ForwardOrigin:
     """What is known of the forward operation behind an autograd node."""
 
     call: ModuleCall
@@ -123,7 +123,7 @@ class Backward:
         node = self._ids.get(outlet.function)
         return None if node is None else (node, outlet.number)
 
-    def add(self, function: Any, origin: Origin) -> None:
+    def add(self, function: Any, origin: ForwardOrigin) -> None:
         """Add an operation, with its leaves and the tensors that it saved."""
         draft, call, name = self._draft, origin.call, operation_name(function)
         operands = [outlet and self._source(outlet, call) for outlet in self._operands[function]]
