@@ -122,11 +122,12 @@ class Fitter:
         contents = self._folded(self._grouped(contents), Tolerance.ANY)
         most = len(contents.level.inner)
         variant = contents
+        kept = {item for item in contents.level.inner if contents.must_show(item)}
         while most > 2:
             if draft := self._styled(variant, room, _STYLES[0] + _STYLES[1]):
                 return replace(draft, is_squeezed=True)
             most = int(min(most * 2 // 3, room.height / 60))
-            variant = contents.regrouped(group_evenly(contents.level, max(2, most)))
+            variant = contents.regrouped(group_evenly(contents.level, max(2, most), kept))
         return replace(compose(variant, self.context), is_squeezed=True)
 
     def _styled(self, contents: Contents, room: Room, styles: Sequence[Wording]) -> Draft | None:

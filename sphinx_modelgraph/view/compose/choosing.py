@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from string import digits
 from typing import NamedTuple
 
-from sphinx_modelgraph.view.compose.contents import Contents, contents_of
+from sphinx_modelgraph.view.compose.contents import Contents, chain, contents_of
 from sphinx_modelgraph.view.compose.traits import (
     is_borrowed,
     is_chain,
@@ -137,6 +137,16 @@ class Chooser:
                 holds_blocks = any(p.is_block and not is_chain(p) for p in block.unwrapped())
                 return holds_blocks and not is_borrowed(block, context)
 
+            # A recursive model, as U-Nets often are, is opened all the way down.
+            found += (
+                block
+                for block in blocks
+                if any(
+                    r.block.type == block.type and not r.fold
+                    for r in chain(contents.regions[block])
+                )
+                or any(part.type == block.type for part in block.parts if part.is_block)
+            )
             stages = {block.type for block in blocks if is_stage(block)} - self._folded_classes()
             found += (
                 b for b in blocks if b.type in stages and not (contents.is_counted(b) or self.is_u)

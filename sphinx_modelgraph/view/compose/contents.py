@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sphinx_modelgraph.view.simplify.borders import ops_inside
 from sphinx_modelgraph.view.simplify.fuse import fuse_rows
-from sphinx_modelgraph.view.simplify.items import Item, commonest
+from sphinx_modelgraph.view.simplify.items import Item, commonest, typical
 from sphinx_modelgraph.view.simplify.outline import Outline
 from sphinx_modelgraph.view.simplify.paths import joint_path
 from sphinx_modelgraph.view.simplify.twins import (
@@ -66,6 +66,11 @@ class Contents:
             item: next((r for r in chain(region) if not r.is_plain), None)
             for item, region in self.regions.items()
         }
+
+    def must_show(self, item: Item) -> bool:
+        """Whether an item must keep its box, for the sake of a count or of an author's edit."""
+        around = [region.block for region in chain(self.regions.get(item))]
+        return self.is_counted(item) or any(typical(each).marks for each in (item, *around))
 
     def is_counted(self, item: Item) -> bool:
         """Whether an item lies in a frame that repeats it."""

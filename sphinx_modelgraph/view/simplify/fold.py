@@ -327,6 +327,10 @@ def _mixed_stacks(items: Sequence[Item]) -> set[Item]:
     for name, group in groupby(items, _list_of):
         entries = list(group)
         turns = [kind for kind, _ in groupby(entry.type for entry in entries)]
-        if name and len(turns) > len(set(turns)):
+        if name and len(turns) > len(set(turns)) and all(map(_is_residual, entries)):
             mixed.update(entries)
     return mixed
+
+
+def _is_residual(block: Item) -> bool:
+    return not block.mechanism and any(part.family == "junction" for part in block.walk())

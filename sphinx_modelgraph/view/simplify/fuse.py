@@ -1,7 +1,7 @@
 """Passes that put neighbouring items of a level into one box."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import groupby, pairwise
 from math import prod
 
@@ -46,7 +46,7 @@ def fuse_rows(level: Level, flow: Flow, regions: Mapping[Item, object] | None = 
             if _size(chain[-1].results, flow) != _size(users[0].entering, flow):
                 # A hidden slice lies between them.
                 break
-            if regions and (regions[item] != regions[users[0]] or item.copies > 1):
+            if regions and (regions[item] != regions[users[0]] or item.twins):
                 break
             chain.append(users[0])
         while len(chain) > 1:
@@ -185,7 +185,7 @@ def group_loose_ops(
     depth = len(flow.shared_via(op for item in inner for op in item.ops)) if is_all_loose else 0
 
     def place(item: Item) -> tuple[object, tuple[str, ...]] | None:
-        if not is_loose(item):
+        if not is_loose(item) or item.twins:
             return None
         return regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
 
@@ -195,8 +195,24 @@ def group_loose_ops(
             continue
         is_long = sum(len(item.ops) for item in run) >= _LONG_FUNCTION and not is_all_loose
         if (key[1] and is_long) if only_long_functions else (key[1] or len(run) >= _SMALLEST_GROUP):
-            merges.append((run, combined("group", run)))
+            pieces = [run] if key[1] else _connected(run, level)
+            merges += ((piece, combined("group", piece)) for piece in pieces if piece[1:])
     return level.merged(merges)
+
+
+def _connected(run: list[Item], level: Level) -> list[list[Item]]:
+    """The pieces of `run` that have nothing to do with each other."""
+    piece_of: dict[Item, list[Item]] = {}
+    for item in run:
+        joined = {id(piece_of[s]): piece_of[s] for s in level.sources[item] if s in piece_of}
+        first, *others = sorted(joined.values(), key=len, reverse=True) or [[]]
+        for member in [*(member for other in others for member in other), item]:
+            first.append(member)
+            piece_of[member] = first
+    pieces: dict[int, list[Item]] = defaultdict(list)
+    for item in run:
+        pieces[id(piece_of[item])].append(item)
+    return list(pieces.values())
 
 
 def is_loose(item: Item) -> bool:
@@ -204,8 +220,11 @@ def is_loose(item: Item) -> bool:
     return item.scope is None and item.mechanism is None and all(map(is_loose, item.parts))
 
 
-def group_evenly(level: Level, most: int) -> Level:
-    """Cut a level into at most `most` groups, near even places where few edges cross."""
+def group_evenly(level: Level, most: int, kept: Container[Item]) -> Level:
+    """Cut a level into about `most` groups, near even places where few edges cross.
+
+    Items that are `kept` stay out of the groups.
+    """
     inner = level.inner
     position = {item: index for index, item in enumerate(inner)}
     change = [0] * (len(inner) + 1)
@@ -222,6 +241,7 @@ def group_evenly(level: Level, most: int) -> Level:
         ideal = number * size
         near = range(max(1, round(ideal - size / 2)), min(len(inner), round(ideal + size / 2) + 1))
         cuts.add(min(near, key=lambda cut: (crossing[cut], abs(cut - ideal)), default=0))
+    cuts.update(at + side for item, at in position.items() if item in kept for side in (0, 1))
     edges = sorted(cuts)
     runs = [inner[start:stop] for start, stop in pairwise(edges)]
     return level.merged((run, combined("group", run)) for run in runs if 1 < len(run) < len(inner))

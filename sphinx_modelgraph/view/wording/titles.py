@@ -100,4 +100,6 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
         kept.pop()
     names = [name for name in ranked if name in kept]
     is_cut = any(name not in kept and ranked[name] < _JUNCTION_RANK for name in ranked)
+    # One name must not pass for one part.
+    is_cut = is_cut or (len(names) == 1 and max(uses.values()) > 1)
     return (*names, Name("…")) if is_cut else tuple(names)
