@@ -62,7 +62,7 @@ def _check_note(reading: PanelReading, note: str, users: Counter[str]) -> None:
     if found := re.fullmatch(r"(.+) share weights(?:: (.+))?\.", note):
         common = shared
         for word in _listed(found[1]):
-            boxes = [i for i, box in enumerate(reading.boxes) if _may_be(box.path, word)]
+            boxes = [i for i, box in enumerate(reading.boxes) if _may_be(box.path or box.id, word)]
             common = common & set().union(*(reading.parameters[index] for index in boxes))
         holds = common and found[2] and _names_some(reading, found[2], common)
     elif found := re.fullmatch(r"(.+) (?:is|are) used in (\d+) places\.", note):
@@ -72,7 +72,7 @@ def _check_note(reading: PanelReading, note: str, users: Counter[str]) -> None:
     elif found := re.fullmatch(r"(.+?) (?:runs|each run) more than once, with the same.*", note):
         holds = all(
             sum(
-                _may_be(box.path, word) and bool(names & shared)
+                _may_be(box.path or box.id, word) and bool(names & shared)
                 for box, names in zip(reading.boxes, reading.parameters, strict=True)
             )
             > 1
