@@ -149,3 +149,11 @@ def test_a_note_on_loose_operations_names_the_weight():
 def test_a_layer_that_runs_twice_is_said_to():
     _, notes = overview(model_of(lambda m, x: m.a(m.b(m.a(x)))))
     assert notes == ("a runs more than once, with the same weights.",)
+
+
+def test_a_product_of_two_pieces_of_a_drawn_split_names_them():
+    def gated(m, x):
+        first, second, third = x.chunk(3, 1)
+        return m.a(first * third) + m.b(second)
+
+    assert "x₁ × x₃" in overview(model_of(gated), "2,12")[0]

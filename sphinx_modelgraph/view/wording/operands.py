@@ -266,6 +266,10 @@ class Operands:
             ):
                 marks.append("′")
             outlet = source
+        if move_of(flow.nodes[outlet[0]]) == "slices" and flow.nodes[outlet[0]].outputs[1:]:
+            # The pieces of a split that is drawn come by one arrow too.
+            marks.append(str(outlet[1] + 1).translate(_SUBSCRIPTS))
+            outlet = (outlet[0], 0)
         return outlet, "x" + re.sub("′+", "′", "".join(reversed(marks)))
 
 
