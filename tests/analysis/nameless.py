@@ -38,9 +38,9 @@ def weight(*shape):
 class Found:
     """The mechanisms and facts of a graph."""
 
-    def __init__(self, graph):
+    def __init__(self, graph, strict=True):
         self.flow = Flow(graph)
-        self.all = find_mechanisms(self.flow, strict=True)
+        self.all = find_mechanisms(self.flow, strict)
         check_nesting(self.flow, self.all)
         self.facts = facts_from(self.flow, self.all)
         self.titles = [mechanism.title for mechanism in self.all]

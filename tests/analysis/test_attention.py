@@ -115,13 +115,17 @@ def distance():
     return torch.arange(T)[:, None] - torch.arange(T)
 
 
+def future():
+    return torch.full((T, T), -1e9).triu(1)
+
+
 def hiding(hidden):
     return by_hand(lambda m, scores: scores.masked_fill(hidden(), -math.inf))
 
 
 MASKS = {
     "triangle": (hiding(lambda: torch.ones(T, T).triu(1).bool()), True, None),
-    "added": (by_hand(lambda m, s: s + torch.full((T, T), -1e9).triu(1)), True, None),
+    "added": (by_hand(lambda m, s: s + future()), True, None),
     "where": (by_hand(lambda m, s: torch.where(distance() >= 0, s, -1e9)), True, None),
     "short window": (hiding(lambda: (distance() < 0) | (distance() >= 4)), True, 4),
     "long window": (hiding(lambda: (distance() < 0) | (distance() >= 512)), True, 512),
@@ -129,6 +133,11 @@ MASKS = {
     "long, by triu": (hiding(lambda: torch.ones(T, T).tril().triu(-99) == 0), True, 100),
     "both sides": (lambda m, q, k, v: sdpa(q, k, v, distance().abs() <= 2), False, 5),
     "long, both sides": (lambda m, q, k, v: sdpa(q, k, v, distance().abs() < 64), False, "unknown"),
+    "a bias that ends": (
+        by_hand(lambda m, s: s + torch.rand(T, T).masked_fill(distance() >= 512, 0.0) + future()),
+        True,
+        None,
+    ),
     "irregular": (hiding(lambda: distance() % 3 == 1), "unknown", "unknown"),
 }
 

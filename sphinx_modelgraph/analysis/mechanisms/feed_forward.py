@@ -41,6 +41,8 @@ def feed_forward_to(
     survey: Survey, down: Projection, ignoring: frozenset[int] = frozenset()
 ) -> FeedForward | None:
     """The MLP that ends in `down`. Operands made by `ignoring`, such as a router, are skipped."""
+    if survey.sole_user(down.source[0]) is None and not survey.holder(down.op, "adapter"):
+        return None
     ops, todo = set(survey.step_back(down.op)[0]), [down.source]
     ups: list[Projection] = []
     activations: set[str] = set()

@@ -10,14 +10,17 @@ def admit(survey: Survey, mechanism: Mechanism) -> None:
     if not ops:
         return
     ops |= _detours(survey, ops)
-    for other in _overlapping(survey, ops):
+    others = _overlapping(survey, ops)
+    for other in others:
         # If only its plumbing sticks out of a larger one, it does without that.
         if len(other.ops) > len(ops) and not any(
             _computes(survey, op) for op in ops.difference(other.ops)
         ):
             ops.intersection_update(other.ops)
     around = []
-    for other in _overlapping(survey, ops):
+    for other in others:
+        if ops.isdisjoint(other.ops):
+            continue
         rest = [op for op in other.ops if op not in ops]
         if not rest:
             continue
@@ -34,10 +37,7 @@ def admit(survey: Survey, mechanism: Mechanism) -> None:
         return
     mechanism.ops = sorted(ops)
     mechanism.copies = tuple([op for op in copy if op in ops] for copy in mechanism.copies)
-    survey.found.append(mechanism)
-    for op in ops:
-        holders = survey.holders.setdefault(op, [])
-        holders.insert(len(holders) - len(around), mechanism)
+    survey.add(mechanism, len(around))
 
 
 def _overlapping(survey: Survey, ops: set[int]) -> list[Mechanism]:

@@ -7,7 +7,7 @@ from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import CONVOLUTIONS, PRODUCTS
 
 #: The names of the operations that may be projections.
-PROJECTING = ("linear", *PRODUCTS, *CONVOLUTIONS)
+PROJECTING = PRODUCTS | CONVOLUTIONS | {"linear"}
 _MAX_MOVES = 8
 
 
@@ -130,9 +130,9 @@ def _product(survey: Survey, op: int) -> Projection | None:
 
 def adapted_projection(survey: Survey, op: int) -> Projection | None:
     """The projection at `op`. One with a low-rank adapter beside it counts as one."""
-    adapter = survey.holder(op, "adapter")
-    if adapter is None:
-        return projection_at(survey, op)
+    adapter = survey.layer(op)
+    if adapter is None or adapter.kind != "adapter":
+        return projection_at(survey, op) if survey.names[op] in PROJECTING else None
     found = [each for inner in adapter.ops if (each := projection_at(survey, inner))]
     base = max(found, key=lambda each: each.inputs * each.outputs)
     return base._replace(op=survey.step_end(op), source=survey.entries(adapter.ops)[0])

@@ -45,6 +45,18 @@ class Survey:
         self.found: list[Mechanism] = []
         #: For each operation, the mechanisms that hold it, the innermost first.
         self.holders: dict[int, list[Mechanism]] = {}
+        self._layers: dict[int, Mechanism] = {}
+        self._entries: dict[Mechanism, list[Outlet]] = {}
+
+    def add(self, mechanism: Mechanism, enclosing: int) -> None:
+        """Take in a finding that lies inside this many earlier ones."""
+        self.found.append(mechanism)
+        for op in mechanism.ops:
+            holders = self.holders.setdefault(op, [])
+            holders.insert(len(holders) - enclosing, mechanism)
+        if mechanism.kind in _LAYER_KINDS:
+            self._layers |= dict.fromkeys(mechanism.ops, mechanism)
+            self._entries[mechanism] = self.entries(mechanism.ops)
 
     def named(self, *names: str) -> list[int]:
         """The operations that have one of these names, in running order."""
@@ -74,8 +86,12 @@ class Survey:
 
     def data(self, op: int) -> list[Outlet]:
         """The operands that carry the model's data."""
-        origins = self.origins
-        return [outlet for outlet in self.flow.operands[op] if origins[outlet[0]] is MadeFrom.DATA]
+        return self._data[op]
+
+    @cached_property
+    def _data(self) -> list[list[Outlet]]:
+        is_data = [made_from is MadeFrom.DATA for made_from in self.origins]
+        return [[outlet for outlet in given if is_data[outlet[0]]] for given in self.flow.operands]
 
     def is_data(self, op: int) -> bool:
         """Whether a node's result carries the model's data."""
@@ -93,7 +109,9 @@ class Survey:
 
     def shape(self, tensor: Outlet | int) -> tuple[int, ...]:
         """The sizes of a tensor, or of an operation's first result."""
-        return self.flow.result((tensor, 0) if isinstance(tensor, int) else tensor).shape or ()
+        op, number = (tensor, 0) if isinstance(tensor, int) else tensor
+        results = self.nodes[op].outputs
+        return (results[number].shape or ()) if number < len(results) else ()
 
     def size(self, tensor: Outlet | int) -> int:
         """The number of elements in a tensor."""
@@ -177,7 +195,7 @@ class Survey:
     def is_move(self, op: int) -> bool:
         """Whether an operation only moves the values of one tensor about."""
         name = self.names[op]
-        if op in self.holders and self.layer(op):
+        if op in self._layers:
             return False
         if name in vocabulary.MOVES:
             return len(self.data(op)) <= 1 or name.endswith("_as")
@@ -268,7 +286,7 @@ class Survey:
 
     def layer(self, op: int) -> Mechanism | None:
         """The hand-written layer, such as a norm, of which an operation is part."""
-        return self.holder(op, *_LAYER_KINDS) if op in self.holders else None
+        return self._layers.get(op)
 
     def entries(self, ops: Iterable[int]) -> list[Outlet]:
         """The data that some operations take from outside."""
@@ -299,7 +317,7 @@ class Survey:
     def step_back(self, op: int) -> tuple[list[int], list[Outlet]]:
         """An operation, or the whole hand-written layer that it is part of, and the data for it."""
         if layer := self.layer(op):
-            return layer.ops, self.entries(layer.ops)
+            return layer.ops, self._entries[layer]
         return [op], self.data(op)
 
     def step_end(self, op: int) -> int:

@@ -25,6 +25,7 @@ _ATTENDING = frozenset({*_FUSED, "softmax"})
 _WINDOW = "sliding_window"
 #: Code differs on whether these count the query itself, or one side or both.
 _VAGUE_WINDOWS = ("window_size", "window", "attention_window", "sliding_window_size")
+_CACHES = ("past_key_values", "past_key_value", "layer_past", "cache")
 #: A score that is lowered by this much gets no weight from a softmax.
 _BLOCKED = -1e3
 _MAX_FRAMES = 24
@@ -148,7 +149,8 @@ def _has_bounded_cache(module: nn.Module) -> bool:
     if type(number) is not int:
         return False
     for variables in _variables_up_to_forward():
-        sliding = getattr(variables.get("past_key_values"), "is_sliding", None)
-        if type(sliding) is list and number < len(sliding):
-            return bool(sliding[number])
+        for name in _CACHES:
+            sliding = getattr(variables.get(name), "is_sliding", None)
+            if type(sliding) is list and number < len(sliding):
+                return bool(sliding[number])
     return False

@@ -33,6 +33,9 @@ def count_heads(
     if by_axis and max(votes.values()) == 1 and _is_across_channels(survey, core, q, by_axis):
         return Heads(by_axis, by_axis, core.query_count, across_channels=True)
     count = next((n for n, times in votes.items() if times > 1 or len(votes) == 1), None)
+    if count and votes[count] == 1 and len(q.projections) == 1:
+        # A single sign must at least fit the width of the queries.
+        count = None if q.projections[0].outputs % (count * core.key_size) else count
     if count is None:
         return Heads(size=core.key_size)
     repeats = k.repeats or v.repeats

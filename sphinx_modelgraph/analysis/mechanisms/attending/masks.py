@@ -20,6 +20,10 @@ class Sight(NamedTuple):
     window: int | None = None
     has_bias: bool = False
 
+    def with_unknown_limit(self) -> "Sight":
+        """The same, without the claim that a query sees all keys."""
+        return self._replace(window=self.window or None)
+
 
 def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], keys: int) -> Sight:
     """For a core of these `ops`, whose scores are masked by, or added to, the tensors `terms`."""
@@ -49,11 +53,16 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
         window = declared
     elif written := _written_window(survey, behind, keys):
         window = written if causal and written > 0 else None
-    elif causal is not None and not (is_chosen or is_unread) and survey.flow.graph.revision:
+    elif causal is not None and not (is_chosen or is_unread) and _notes_windows(survey):
         # A declared window that the mask could have shown, and did not, is not in use.
         is_refuted = isinstance(declared, int) and 0 < 2 * declared < keys
         window = 0 if declared is None or is_refuted else None
     return Sight(causal, window, has_bias)
+
+
+def _notes_windows(survey: Survey) -> bool:
+    """Whether the tracer would have recorded a window that is longer than the run."""
+    return survey.flow.graph.revision > 0 and survey.flow.graph.tracer == "eager"
 
 
 def _is_unread(survey: Survey, op: int) -> bool:
@@ -103,8 +112,10 @@ def _makers(survey: Survey, terms: list[int]) -> list[int]:
         op = todo.pop(0)
         if survey.is_data(op) and survey.names[op] in ("linear", "matmul", "einsum", "topk"):
             continue
+        # A condition that only picks between biases is no mask.
+        picks = "float" in survey.dtype(op) and not _masks(survey, op)
         for maker, _ in survey.operands(op):
-            if maker not in found:
+            if maker not in found and not (picks and survey.dtype(maker) == "bool"):
                 found[maker] = None
                 todo.append(maker)
     return list(found)

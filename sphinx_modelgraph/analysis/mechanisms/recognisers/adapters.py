@@ -14,6 +14,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
 STAGE = Stage.LAYER
+_LAST_STEPS = PROJECTING | {"mul", "div"}
 
 
 def find(survey: Survey) -> Iterator[Mechanism]:
@@ -22,7 +23,7 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     for op in survey.named("add"):
         makers = [maker for maker, _ in survey.flow.operands[op]]
         # The sums of a plain CNN follow norms, and are dismissed here at no cost.
-        if any(names[m] in (*PROJECTING, "mul", "div") or survey.is_move(m) for m in makers):
+        if any(names[m] in _LAST_STEPS or survey.is_move(m) for m in makers):
             terms = survey.operands(op)
             if len(terms) == 2 and (found := _beside(survey, op, terms) or _merged(survey, op)):
                 yield found

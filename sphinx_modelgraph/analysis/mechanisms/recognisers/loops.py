@@ -227,8 +227,17 @@ def _part_read(survey: Survey, ops: list[int], inside: set[int]) -> tuple[int, .
 
 
 def _is_collected(survey: Survey, rounds: list[list[int]], inside: set[int]) -> bool:
-    """Whether one operation after the loop joins a result of every round."""
+    """Whether the model returns a result of every round, or one operation joins them."""
+    if all(any(_is_result(survey, op) for op in ops) for ops in rounds):
+        return True
     joins = [
         {user for op in ops for user in survey.users(op) if user not in inside} for ops in rounds
     ]
     return any(survey.names[op] in JOINS for op in set.intersection(*joins[:-1]))
+
+
+def _is_result(survey: Survey, op: int) -> bool:
+    """Whether a tensor is made only to be returned, unlike a cache or a hidden state."""
+    users = survey.flow.users[op]
+    is_returned = bool(users) and all(survey.nodes[user].kind == "output" for user, _ in users)
+    return is_returned and not survey.holder(survey.before_moves((op, 0))[0], "attention")

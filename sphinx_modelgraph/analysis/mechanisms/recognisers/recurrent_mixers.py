@@ -55,7 +55,10 @@ def _mixer(survey: Survey, step: int, decay: int) -> Iterator[Mechanism]:
         layers = [found for op in passed if (found := adapted_projection(survey, op))]
         if source[0] < step and any(not found.is_depthwise for found in layers[:-1]):
             ops = passed
-            break
+            # One wide projection may make both the values and the gate.
+            maker = adapted_projection(survey, survey.before_moves(source)[0])
+            if maker is None or maker.outputs <= out.inputs:
+                break
     if not ops or any(survey.holder(op, "attention", "experts") for op in ops):
         return
     core = _core(survey, ops, later, out)

@@ -47,6 +47,8 @@ def _complex(survey: Survey, op: int) -> Mechanism | None:
 def _turned(survey: Survey, op: int) -> Outlet | None:
     """The data in a product of data and a table of sines or cosines."""
     operands = survey.operands(op) if survey.names[op] == "mul" else []
+    if len(operands) == 2 and len(given := survey.data(op)) == 1:
+        return given[0] if min(map(survey.size, operands)) > 1 else None
     data = [operand for operand in operands if not _is_table(survey, operand)]
     return data[0] if len(operands) == 2 and len(data) == 1 else None
 
