@@ -111,15 +111,17 @@ def test_a_shared_expert_stands_beside_the_others(spelling):
     assert found.facts["parameters"] - found.facts["active_parameters"] == (E - K) * ONE
 
 
-def test_a_switch_has_one_active_expert():
+@pytest.mark.parametrize("tokens", [T, 1])
+def test_a_switch_has_one_active_expert_even_if_no_other_ran(tokens):
     def body(m, x):
         best, chosen = m.a(x).softmax(-1).max(-1)
         total = torch.zeros_like(x)
         for number, part in enumerate(m.b):
-            total[chosen == number] = part(x[chosen == number])
+            if (chosen == number).any():
+                total[chosen == number] = part(x[chosen == number])
         return total * best[..., None]
 
-    found_in(mixture(body, by_index)).says("experts", experts=E, active=1)
+    found_in(mixture(body, by_index), (1, tokens, D)).says("experts", experts=E, active=1)
 
 
 def test_a_layer_that_runs_twice_has_its_experts_once():

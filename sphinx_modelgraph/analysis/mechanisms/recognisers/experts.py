@@ -60,7 +60,9 @@ def find(survey: Survey) -> Iterator[Mechanism]:
         tried.add(choice.scoring.op)
         if routes := routes_of(survey, choice):
             routed, shared = _experts(survey, routes)
-            if _are_alternatives(survey, routed):
+            if _are_alternatives(survey, routed) or _is_only_one_chosen(
+                survey, choice, routes, routed
+            ):
                 yield from _mixture(survey, choice, routes, routed, shared)
 
 
@@ -146,6 +148,21 @@ def _are_alternatives(survey: Survey, experts: list[_Expert]) -> bool:
     if len({(e.layers[0].inputs, e.layers[-1].outputs) for e in experts}) != 1:
         return False
     return experts[0].stack > 1 or len(_by_weights(survey, experts)) > 1
+
+
+def _is_only_one_chosen(
+    survey: Survey, choice: Choice, routes: Routes, experts: list[_Expert]
+) -> bool:
+    """Whether all tokens went to one expert, beside which lie enough others that did not run."""
+    if len(experts) != 1 or (op := experts[0].layers[0].op) not in routes.steered:
+        return False
+    sizes = [weight.size for weight in survey.flow.weights_used(op)]
+    home = survey.common_call([choice.scoring.op, op]).partition("#")[0]
+    alike = sum(
+        path.startswith(home) and [weight.size for weight in module.weights] == sizes
+        for path, module in survey.flow.modules.items()
+    )
+    return bool(sizes) and alike >= choice.scoring.outputs
 
 
 def _by_weights(survey: Survey, experts: list[_Expert]) -> set[frozenset[str]]:
