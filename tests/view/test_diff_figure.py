@@ -10,7 +10,7 @@ from torch import nn
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import arrange
 from sphinx_modelgraph.layout.diff import UNRELATED
-from sphinx_modelgraph.layout.flaws import is_clean
+from sphinx_modelgraph.layout.flaws import AVOIDABLE, flaws_of
 from sphinx_modelgraph.request import make_view, parse_options
 from tests.models import Function, Stages
 from tests.stored import stored
@@ -88,7 +88,7 @@ def mutate(random, steps, mutation):
 def drawn(old, new, **options):
     figure, scene = arrange(new.graph, make_view(parse_options(options)), old=old.graph)
     assert scene.fits
-    assert all(map(is_clean, scene.panels))
+    assert all(flaws_of(panel).keys().isdisjoint(AVOIDABLE) for panel in scene.panels)
     return figure
 
 
