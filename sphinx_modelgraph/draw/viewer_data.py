@@ -66,7 +66,8 @@ def _element(element: ElementTree.Element) -> list[object]:
 
     Most elements differ from many others only in their place, so this is a quarter of the SVG.
     """
-    attributes, numbers = dict(element.attrib), []
+    attributes = dict(element.attrib)
+    numbers: list[float] = []
     for name, value in element.attrib.items():
         if count := _PLACES.get(name):
             numbers += map(float, _NUMBER.findall(value)[:count])

@@ -107,8 +107,9 @@ class Details {
     if (!holder.layers.length) return null;
     const rows = holder.layers.slice(0, MOST_LAYERS).map((layer) => {
       const { title, settings, outputs, parameters } = layer.details;
-      const name =
-        (layer.isModule && (relativePath(layer.path, holder.path) || layer.path)) || title;
+      const path = relativePath(layer.path, holder.path);
+      // An index alone would say too little.
+      const name = !layer.isModule ? title : /^\D/.test(path) ? path : layer.path;
       const choose = button(name, `Select ${name}`, () => this.viewer.select(layer));
       const cells = [
         [title, settings].filter(Boolean).join(" "),

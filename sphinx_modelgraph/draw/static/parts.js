@@ -54,8 +54,11 @@ class Part {
     return this.details.kind === "module";
   }
 
+  /* The class of a module, or that of all the members. */
   get className() {
-    return this.isModule ? this.details.call.split("(")[0] : "";
+    if (this.isModule) return this.details.call.split("(")[0];
+    const names = new Set(this.members.map((member) => member.className));
+    return names.size === 1 ? [...names][0] : "";
   }
 
   /* What tells it from the other members: its path, or else that of the first module in it. */

@@ -69,7 +69,7 @@ class FigureDetails(Struct, frozen=True):
 
     def names(self) -> set[str]:
         """What a link may name: a module's path, that of a list of modules, or a box's title."""
-        names = set()
+        names: set[str] = set()
         for path, part in self.walk():
             steps = path.split(".")
             names.update(".".join(steps[: length + 1]) for length in range(len(steps)))

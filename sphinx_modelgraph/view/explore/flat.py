@@ -39,10 +39,10 @@ def _panel(panel: Panel, collector: PartCollector) -> PanelDetails:
     ops = [[node for node in positions(box.nodes) if node in steps] for box in panel.boxes]
     framed: dict[int, list[int]] = defaultdict(list)
     for box, own in zip(panel.boxes, ops, strict=True):
-        frame = box.frame
-        while frame is not None:
-            framed[frame] += own
-            frame = panel.frames[frame].parent
+        around = box.frame
+        while around is not None:
+            framed[around] += own
+            around = panel.frames[around].parent
     drawn = [op for own in ops for op in own] + positions(panel.hidden)
     left = dict.fromkeys(collector.calls.within(drawn))
     boxes = []

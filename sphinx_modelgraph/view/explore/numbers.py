@@ -1,6 +1,7 @@
 """The settings, shapes and costs of a module call or of any other operations, from the Graph."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -47,7 +48,9 @@ def item_details(item: Item, costs: Costs, box: Box) -> PartDetails:
     if item.twins:
         # The members of a frame mostly take and give the same, which needs saying only once.
         given = [outlet for twin in item.twins for outlet in twin.results]
-        taken, given = (list({costs.flow.result(o): o for o in each}.values()) for each in (taken, given))
+        taken, given = (
+            list({costs.flow.result(o): o for o in each}.values()) for each in (taken, given)
+        )
     part = PartDetails(
         "repeat" if item.is_fold else "other",
         box.heading,
@@ -96,6 +99,8 @@ def _costed(
 def _tensors(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:
     results = [costs.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
     texts = [shortened(f"{shape_text(r)} {r.dtype or ''}".strip(), 80) for r in results]
+    runs = ((text, len(list(run))) for text, run in groupby(filter(None, texts)))
+    texts = [f"{text} ({count} tensors)" if count > 1 else text for text, count in runs]
     if len(texts) > _MOST_TENSORS:
         texts[_MOST_TENSORS - 1 :] = [f"and {len(texts) - _MOST_TENSORS + 1} more"]
-    return tuple(filter(None, texts))
+    return tuple(texts)

@@ -114,6 +114,14 @@ def test_escape_goes_back_wherever_the_reader_last_clicked(visit, place):
     assert trail(page) == ""
 
 
+@pytest.mark.parametrize("name", ["llama_7b", "fasterrcnn", "unet"])
+def test_a_default_figure_is_readable_in_a_docs_column(visit, name):
+    # The page has 8 px of padding on each side.
+    page = visit(name, width=766)
+    assert page.evaluate(SMALLEST_TEXT) >= 11 and page.locator(".mg-more-right").count() == 0
+    assert page.locator(".modelgraph").bounding_box()["height"] <= 1400
+
+
 def test_on_a_phone_panels_stack_with_readable_text_and_large_buttons(visit):
     page = visit(**PHONE)
     first, second = (panel.bounding_box() for panel in page.locator(".mg-panel").all()[:2])
