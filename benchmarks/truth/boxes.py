@@ -125,7 +125,9 @@ def _check_frame(reading: PanelReading, index: int) -> None:
         return
     ops = {op for box in inside for op in reading.ops(box)}
     calls = evidence.calls_in(ops, reading.hidden)
-    stated = reading.copies(index)
+    # Its boxes may all say that they are in only some repeats of an outer frame.
+    direct = [box for box in inside if reading.boxes[box].frame == index]
+    stated = max(map(reading.times, direct), default=reading.copies(index))
     # With none, the title is that of a mechanism, which a class happens to have too.
     count = len(evidence.of_class(calls, frame.title, stated))
     why = f"the frame {frame.title} {frame.path} holds {count} of them, not {stated}"

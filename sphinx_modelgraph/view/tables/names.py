@@ -18,6 +18,9 @@ def layer_name(item: Item, costs: Costs) -> str:
     """
     paths = [_paths(twin, costs) for twin in item.twins or [item]]
     first, *others = map(joint_path, zip(*paths, strict=False))
+    if first and not others and item.kind == "group" and not item.parts[-1].path:
+        # Its result is that of the loose operations after the module.
+        return f"{first} …" if any(part.path for part in item.parts) else first
     others = [other.removeprefix(f"{first.rpartition('.')[0]}.") for other in others]
     return ", ".join([first, *others]) if len(others) < _MOST_NAMES else f"{first} … {others[-1]}"
 
