@@ -62,9 +62,10 @@ class Scrolling {
     const mayFix = isInSight && this.scroller() === document.scrollingElement;
     const [bar, details] = all(this.figure, ".mg-dock > *");
     const fix = (element, isFixed) => {
+      // First, or the page would be laid out once without it, and jump.
+      element.parentElement.style.height = isFixed ? `${element.offsetHeight}px` : "";
       element.classList.toggle("mg-fixed", isFixed);
       Object.assign(element.style, { left: `${left}px`, width: isFixed ? `${width}px` : "" });
-      element.parentElement.style.height = isFixed ? `${element.offsetHeight}px` : "";
     };
     this.figure.style.setProperty("--mg-header", `${header}px`);
     fix(bar, mayFix && top < header && bottom > header + bar.offsetHeight);
