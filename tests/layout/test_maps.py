@@ -153,6 +153,16 @@ def test_a_long_classifier_wraps_and_stays_low():
     assert scene.height <= 450
 
 
+def test_many_inputs_and_heads_side_by_side_still_fit():
+    def run(m, *inputs):
+        shared = m.trunk(torch.cat(inputs, 1))
+        return [head(shared) for head in m.heads]
+
+    model = Function(run, trunk=nn.Linear(60, 8), heads=[nn.Linear(8, n) for n in range(1, 40)])
+    panel, _ = drawn(trace(model, input="; ".join(["B,3"] * 20)))
+    assert sum(len(box.nodes) for box in panel.boxes if box.family == "linear") == 40
+
+
 def test_an_authors_edits_work():
     panel, scene = drawn(
         stored("resnet50"),

@@ -56,9 +56,9 @@ class _SlabMaker:
         self._origins: dict[int, list[Slab]] = {}
         self._noted: set[Scope] = set()
         self._mechanisms = {
-            op: each.family
+            op: each.kind
             for each in reversed(self._context.mechanisms)
-            if each.family in ("experts", "attention")
+            if each.kind in ("experts", "attention")
             for op in each.ops
         }
         self._leads_to_layer = self._find_leads()

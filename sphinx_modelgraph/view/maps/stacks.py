@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import combinations, groupby
 from math import prod
 
 from sphinx_modelgraph.view.maps.sizes import MapSize
 from sphinx_modelgraph.view.maps.slabs import Slab
 
 _MOST_RUNS = 4
+# A page holds this many stacks below one another.
+_MOST_SIBLINGS = 7
 
 
 @dataclass(eq=False)
@@ -40,6 +42,17 @@ class SlabStack:
         """The slabs, with like neighbours in one list."""
         return [list(run) for _, run in groupby(self.slabs, _kind)]
 
+    def trim(self) -> None:
+        """Leave the runs that say the least undrawn, if there are too many to draw."""
+        runs = self.runs
+        # The last run has the stack's own size, and a pool comes after that.
+        others = range(len(runs) - 1 - bool(self.pool))
+        dropped = sorted(others, key=lambda n: (_weight(runs[n]), -n))[
+            : max(0, len(runs) - _MOST_RUNS)
+        ]
+        self.slabs = [slab for n, run in enumerate(runs) if n not in dropped for slab in run]
+        self.rest += (slab for number in sorted(dropped) for slab in runs[number])
+
 
 def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[SlabStack]:
     """SlabStack each slab on the one before it, if no arrow parts them and their faces are equal.
@@ -65,7 +78,10 @@ def stacks_of(slabs: Sequence[Slab], widths: int, in_rows: bool) -> list[SlabSta
         feeding = dict.fromkeys([*stack.sources, *(stack_of[source] for source in slab.sources)])
         stack.sources = [source for source in feeding if source is not stack]
         stack_of[slab] = stack
-    return _in_order(list(dict.fromkeys(stack_of.values())))
+    stacks = list(dict.fromkeys(stack_of.values()))
+    for stack in stacks:
+        stack.trim()
+    return _in_order(stacks)
 
 
 def _main_sources(slabs: Sequence[Slab]) -> dict[Slab, list[Slab]]:
@@ -105,20 +121,17 @@ def condensed(stacks: Sequence[SlabStack], most: int, in_rows: bool = False) -> 
     for stack, copy in copies.items():
         copy.sources = [copies[source] for source in stack.sources]
     left = list(copies.values())
-    while pair := _cheapest_pair(left):
+    while pair := _siblings(left, _MOST_SIBLINGS) or _cheapest_pair(left):
         first, second = pair
         is_idle = first.slabs[-1].size == second.size or (in_rows and _only_forks(first, left))
-        if len(left) <= most and not is_idle:
+        if len(left) <= most and not is_idle and first in second.sources:
             break
         if first.size.space == second.size.space and not first.pool:
             second.slabs = first.slabs + second.slabs
         else:
             second.rest += first.slabs
         second.rest += first.rest
-        while len(second.runs) > _MOST_RUNS:
-            dropped = min(second.runs[:-1], key=_weight)
-            second.rest += dropped
-            second.slabs = [slab for slab in second.slabs if slab not in dropped]
+        second.trim()
         second.sources = [
             s for s in dict.fromkeys(first.sources + second.sources) if s is not first
         ]
@@ -127,6 +140,19 @@ def condensed(stacks: Sequence[SlabStack], most: int, in_rows: bool = False) -> 
             other.sources = list(dict.fromkeys(second if s is first else s for s in other.sources))
         left = _in_order(left)
     return left
+
+
+def _siblings(stacks: Sequence[SlabStack], most: int) -> tuple[SlabStack, SlabStack] | None:
+    """Two of more than `most` stacks that would stand in one column, of one size if any are."""
+    columns: dict[SlabStack, int] = {}
+    for stack in stacks:
+        columns[stack] = max((columns[source] + 1 for source in stack.sources), default=0)
+    for column, count in Counter(columns.values()).items():
+        members = (stack for stack in stacks if columns[stack] == column)
+        pairs = combinations(members, 2) if count > most else ()
+        if free := [(a, b) for a, b in pairs if _edits(a.slabs[-1]) == _edits(b.slabs[0])]:
+            return min(free, key=lambda pair: pair[0].size != pair[1].size)
+    return None
 
 
 def _cheapest_pair(stacks: Sequence[SlabStack]) -> tuple[SlabStack, SlabStack] | None:
@@ -182,15 +208,18 @@ def _may_take(stack: SlabStack, slab: Slab, widths: int, takes_pools: bool) -> b
         is_pool = slab.family == "resample" and slab.size.channels == last.size.channels
         return takes_pools and is_pool and is_smaller
     channels = {each.size.channels for each in (*stack.slabs, slab)}
-    is_short = len(stack.runs) < _MOST_RUNS or _kind(slab) == _kind(last)
+    is_short = slab.size == last.size or len(stack.runs) < _MOST_RUNS
     is_alike = widths > 1 or not (slab.is_block or last.is_block) or _kind(slab) == _kind(last)
     return len(channels) <= widths and is_short and is_alike
 
 
 def _is_free(first: Slab, second: Slab) -> bool:
     """Whether two slabs may share a stack. What an author has marked keeps its own."""
-    edits = [(slab.label, slab.note, slab.is_highlighted, slab.group) for slab in (first, second)]
-    return edits[0] == edits[1] and first.family != "input"
+    return _edits(first) == _edits(second) and first.family != "input"
+
+
+def _edits(slab: Slab) -> tuple[object, ...]:
+    return slab.label, slab.note, slab.is_highlighted, slab.group
 
 
 def _kind(slab: Slab) -> tuple[object, ...]:

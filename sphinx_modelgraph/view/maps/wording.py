@@ -47,7 +47,8 @@ def caption_of(stack: SlabStack, context: ViewContext, names_blocks: bool) -> Ca
     first, blocks = body[0], {slab.title[0] for slab in body if slab.is_block}
     name = Name(shortened(first.label, 40), first.title[0].symbol) if first.label else Name("")
     if first.family == "input":
-        name = Name(shortened(first.title[0].text, _LONGEST_NAME))
+        more = ", …" * (len(body) + len(stack.rest) > 1)
+        name = Name(shortened(first.title[0].text, _LONGEST_NAME) + more)
     elif names_blocks and not first.label and len(blocks) == 1 and not stack.rest:
         name = blocks.pop()
         name = name if len(name.text) <= _LONGEST_NAME else Name("")
