@@ -6,7 +6,10 @@ import pytest
 
 from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.fitting.fitter import Fitter, Room
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.compose.main_blocks import main_blocks
+from sphinx_modelgraph.view.context import ViewContext
 from tests.stored import stored
 
 
@@ -77,10 +80,11 @@ def test_both_towers_open_and_side_outputs_are_named_on_their_boxes():
 
 
 def test_a_decoder_is_shown_before_the_backbone_that_it_borrows():
-    _, aspp, *others = figure("deeplabv3plus").panels
-    assert aspp.title.text == "ASPP"
+    (aspp,) = (panel for panel in figure("deeplabv3plus").panels if panel.title.text == "ASPP")
     assert any("dilation 12, 24, 36" in box.remarks for box in aspp.boxes)
-    assert "BasicBlock" not in [panel.title.text for panel in others]
+    context = ViewContext(stored("deeplabv3plus").graph, ViewOptions())
+    overview = Fitter(context).fitted(context.outline.root, Room(810, 1320))
+    assert main_blocks(context, [overview])[0].type == "ASPP"
 
 
 def test_nested_skips_make_a_grid_with_one_box_for_each_block():

@@ -16,9 +16,9 @@ _NEARLY_ALL = 0.8
 _MOST = 0.7
 _MIXERS = {"attention", "recurrent", "experts"}
 # How much of its size counts as interest, for a block that is only layers in a line.
-_CHAIN = 0.3
-# Beside blocks of the model's own that are at least this much of it, a borrowed one is no news.
-_LEAST_OWN = 0.01
+_CHAIN = 0.15
+# Beside blocks of the model's own that are at least this much of it, borrowed ones have this share.
+_LEAST_OWN, _BORROWED = 0.01, 0.2
 
 
 def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
@@ -72,23 +72,17 @@ def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tup
             for each, size in zip(found, sizes, strict=True)
             if each.is_fold or each.mechanism or size >= _NEARLY_ALL
         ]
-    has_own = (
-        sum(
-            size
-            for each, size in zip(found, sizes, strict=True)
-            if not (is_borrowed(each, context) or is_chain(typical(each)))
-        )
-        > _LEAST_OWN
-    )
     weights = [
-        size
-        * (0 if has_own and is_borrowed(each, context) and not each.twins else 1)
-        * (_CHAIN if is_chain(typical(each)) and not each.is_fold else 1)
+        size * (_CHAIN if is_chain(typical(each)) and not each.is_fold else 1)
         for each, size in zip(found, sizes, strict=True)
     ]
-    # What a borrowed block gives up goes to the others.
-    scale = sum(sizes) / (sum(weights) or 1)
-    return [(each, weight * scale) for each, weight in zip(found, weights, strict=True)]
+    is_own = [bool(each.twins) or not is_borrowed(each, context) for each in found]
+    own = sum(weight for weight, mine in zip(weights, is_own, strict=True) if mine)
+    if own < _LEAST_OWN or all(is_own):
+        return list(zip(found, weights, strict=True))
+    # The model's own blocks get most of the interest, and a backbone's just enough to follow.
+    scales = {True: (1 - _BORROWED) / own, False: _BORROWED / (sum(weights) - own or 1)}
+    return [(each, w * scales[mine]) for each, w, mine in zip(found, weights, is_own, strict=True)]
 
 
 def _building_blocks(item: Item, costs: Costs) -> Iterator[Item]:
