@@ -112,6 +112,9 @@ def _check_taps(reading: PanelReading, index: int) -> None:
             reading.readers(held.intersection(evidence.ops_of[m])) - {index} for m in members[:-1]
         ]
         is_even = all(each == exits[0] for each in exits)
+        # A stack whose members each take two earlier results may say that it gives two.
+        gives_two = re.match(r"2 of |.* and 1 more", "".join(box.results[:1]))
+        is_even = is_even or (gives_two and not any(exits[:-1]))
         reading.expect(is_even, "span", index, "only some members feed a box outside")
     elif members and not box.has_inside and len(reading.ops(index)) == len(box.title) > box.repeat:
         taps = reading.readers(set(reading.ops(index)[:-1])) - {index}
