@@ -139,6 +139,13 @@ def _check_settings(reading: PanelReading, index: int) -> None:
     layers = [
         [*map(evidence.module_of, reading.members(index, kind))] for kind in reading.kinds(index)
     ]
+    if "adapter" in reading.words(index):
+        # The sizes are those of the whole, which the adapter's own layers do not have.
+        layers = [
+            [max(each, key=lambda m: evidence.count(w.name for w in m.weights))]
+            for each in layers
+            if each
+        ]
     for phrase, holds in layer_settings(box.settings, layers):
         reading.expect(holds, "setting", index, f"not all its layers have {phrase}")
     ops = reading.ops(index)

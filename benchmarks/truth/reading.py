@@ -73,10 +73,12 @@ class PanelReading:
     def times(self, index: int) -> float:
         """How many times its frames, and its own words on where it is, say that a box is there."""
         box, every = self.boxes[index], self.copies(self.boxes[index].frame)
-        where = box.settings if box.form == "junction" else "".join(box.remarks[:1])
-        if found := re.search(r"only in (\d+) of every (\d+)$", where):
+        where = "".join(box.remarks[:1]).removeprefix("only ")
+        if box.form == "junction":
+            where = "".join(re.findall(r"\bin (?:the |\d+ of ).*", box.settings))
+        if found := re.fullmatch(r"in (\d+) of every (\d+)", where):
             return every * int(found[1]) / int(found[2])
-        found = re.search(r"only in (?:the [a-z]+|the \w+ (\d+)|(\d+) of \d+)$", where)
+        found = re.fullmatch(r"in (?:the [a-z]+|the \w+ (\d+)|(\d+) of \d+)", where)
         return int(found[1] or found[2] or 1) if found else every
 
     def readers(self, nodes: set[str]) -> set[int]:

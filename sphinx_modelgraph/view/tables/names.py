@@ -31,11 +31,19 @@ def _paths(item: Item, costs: Costs) -> list[str]:
         beside = (part.path for part in item.parts if costs.weights(part))
         paths = [item.path, *(p for p in beside if not f"{p}.".startswith(f"{item.path}."))]
     elif item.path and " … " not in item.path and not (item.scope and item.scope.is_group):
-        paths = [item.path]
+        paths = [item.path, *_loose_weights(item, costs)]
     else:
         members = (part for part in item.parts if part.path or part.parts)
         paths = [path for part in members for path in _paths(part, costs)]
     return list(dict.fromkeys(filter(None, paths))) or [costs.flow.nodes[item.ops[0]].module]
+
+
+def _loose_weights(item: Item, costs: Costs) -> list[str]:
+    """The parameters that the operations between the modules of a repeat read."""
+    groups = (part for part in item.parts if item.is_fold and part.kind == "group")
+    loose = (part for group in groups for part in group.parts if part.kind == "op")
+    names = (name for part in loose for name in costs.weights(part))
+    return [name for name in names if not name.startswith(f"{item.path}.")]
 
 
 def short_names(targets: Sequence[str]) -> list[str]:
