@@ -102,15 +102,22 @@ class Labeller:
         return self._shapes_text(list(map(self._results, members)))
 
     def _results(self, item: Item) -> Sequence[Outlet]:
-        """What an item hands on. Of a group that may be more than the result of its last part."""
-        if not item.is_group:
+        """What an item hands on. A group or a stack may give more than its last part does."""
+        if item.is_group:
+            outlets = [outlet for part in item.parts[::-1] for outlet in part.results]
+        elif item.is_fold and item.order != "parallel" and not item.mechanism:
+            outlets = [*item.results, *(o for m in item.parts[-2::-1] for o in m.results[:1])]
+        else:
             return item.results
-        inside, outlets = set(item.ops), [o for part in item.parts[::-1] for o in part.results]
+        inside = set(item.ops)
         return [o for o in outlets if readers(self.plumbing, [o]) - inside] or item.results
 
     def _shapes_text(self, each: Sequence[Sequence[Outlet]]) -> str:
         results = [self.flow.result(outlets[0]) for outlets in each if outlets]
-        if len(each) == 1 and len(shapes := set(map(self.flow.result, each[0]))) == 1:
+        if (
+            len(each) == 1
+            and len(shapes := {replace(self.flow.result(o), key="") for o in each[0]}) == 1
+        ):
             text = shortened(result_text(shapes.pop(), self.details), 60)
             return f"{len(each[0])} of {text}" if text and each[0][1:] else text
         text = shortened(result_text(_common_result(results), self.details), 60) if results else ""
@@ -181,7 +188,8 @@ class Labeller:
         if item.is_group:
             paths = [part.path for part in item.parts if part.path]
             if paths:
-                return siblings_path(paths, self.flow.modules)
+                # Loose operations after the last module make the result, not that module.
+                return siblings_path(paths, self.flow.modules) + " …" * (not item.parts[-1].path)
             return plural(self.costs.work(item), "operation")
         return "" if item.scope else "".join(self.operands.weight_names(item)[:1])
 
@@ -204,10 +212,12 @@ class Labeller:
             return ()
         sizes: dict[str, None] = {}
         for outlet in item.results:
+            if prod(self.axes.resolution(outlet)) == 1:
+                continue
             result, axes = self.flow.result(outlet), self.axes.of(outlet)
             labels = result.axes or tuple(map(str, result.shape or ()))
-            sizes["×".join(labels[axis] for axis in axes.space) if axes else ""] = None
-        return (f"at {listed(sizes, 5)}",) if len(sizes) > 1 and "" not in sizes else ()
+            sizes["×".join(labels[axis] for axis in (axes.space if axes else ()))] = None
+        return (f"at {listed(sizes, 5)}",) if len(sizes) > 1 else ()
 
     def _remarks(self, item: Item) -> tuple[str, ...]:
         if item.is_fold:

@@ -89,9 +89,10 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
         return _JUNCTION_RANK if part.family == "junction" else 2 if part.family else 3
 
     ranked: dict[Name, int] = {}
-    titles = [title_of(part, plumbing) for part in item.parts]
+    parts = item.unwrapped()
+    titles = [title_of(part, plumbing) for part in parts]
     uses = Counter(titles)
-    for part, title in zip(item.parts, titles, strict=True):
+    for part, title in zip(parts, titles, strict=True):
         for name in counted_title(part, plumbing) if uses[title] == 1 else title:
             ranked.setdefault(name, rank(part))
     ranked.pop(Name("…"), None)
