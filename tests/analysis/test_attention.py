@@ -160,6 +160,17 @@ def test_a_stored_mask_is_read_even_if_it_is_too_large_to_build(side, window):
     Found(trace(build, input=f"{B},{T},{D}").graph).says("attention", causal=True, window=window)
 
 
+def test_a_large_mask_that_was_changed_by_hand_is_not_guessed():
+    def build():
+        seen = torch.ones(1024, 1024).tril()
+        seen[:, :4].fill_(1)
+        core = by_hand(lambda m, scores: scores.masked_fill(m.e[:T, :T] == 0, -math.inf))
+        return attention(core, e=seen)
+
+    found = Found(trace(build, input=f"{B},{T},{D}").graph)
+    found.says("attention", causal="unknown", window="unknown")
+
+
 @pytest.mark.parametrize(("name", "window"), [("sliding_window", 4096), ("window", "unknown")])
 def test_a_window_longer_than_the_run_is_read_from_a_conventional_attribute(name, window):
     model = attention(lambda m, q, k, v: sdpa(q, k, v, is_causal=True), **{name: 4096})

@@ -66,3 +66,8 @@ def test_a_formula_is_known_by_what_it_computes(title, formula):
 @pytest.mark.parametrize("formula", DECOYS)
 def test_a_formula_that_only_looks_alike_gets_no_name(formula):
     assert found_in(around(formula)).titles == []
+
+
+def test_a_class_that_only_calls_an_activation_is_titled_by_it():
+    model = Thing(lambda m, x: m.b(m.a(x)), **linears("a"), b=Thing(lambda m, x: F.silu(x)))
+    assert found_in(model).titles == ["SiLU"]

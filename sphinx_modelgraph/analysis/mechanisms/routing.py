@@ -54,7 +54,7 @@ class Routes(Struct):
 
 def choice_at(survey: Survey, op: int) -> Choice | None:
     """The choice that `op` makes, if it is among scores that a projection gave to each token."""
-    todo, seen = [maker for maker, _ in survey.data(op)], set()
+    todo, seen = [maker for maker, _ in survey.data(op)], set[int]()
     while todo and len(seen) < _MAX_STEPS:
         step = todo.pop()
         if step in seen:
@@ -95,7 +95,7 @@ def _follow(survey: Survey, choice: Choice) -> Routes | None:
     """Walk on from the tokens in running order, until the residual stream is met."""
     start = choice.tokens[0]
     routes = Routes({*choice.ops}, {choice.op})
-    reached, seen, heap = {start}, set(), survey.users(start)
+    reached, seen, heap = {start}, set[int](), survey.users(start)
     home = last = None
     while heap:
         op = heappop(heap)

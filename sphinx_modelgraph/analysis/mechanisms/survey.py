@@ -224,7 +224,8 @@ class Survey:
 
     def after_moves(self, op: int) -> list[int]:
         """The operations that compute with a node's results, however these are moved first."""
-        found, seen, todo = [], {op}, [op]
+        found: list[int] = []
+        seen, todo = {op}, [op]
         while todo:
             for user in self.users(todo.pop()):
                 if user not in seen:

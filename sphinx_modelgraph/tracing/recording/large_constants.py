@@ -32,7 +32,10 @@ _waves: WeakKeyDictionary[Any, frozenset[str]] = WeakKeyDictionary()
 
 def follow(name: str, function: Callable[..., Any], args: Any, kwargs: Any, result: Any) -> None:
     """Take note of an operation that a constructor has run."""
+    is_write = name.endswith("_") or name == "setitem"
     if name not in _FOLLOWED:
+        if is_write and _diagonals and _is_plain(result):
+            _diagonals.pop(result.untyped_storage(), None)
         return
     made = args[0] if name == "setitem" else result
     if not _is_plain(made):
@@ -44,8 +47,8 @@ def follow(name: str, function: Callable[..., Any], args: Any, kwargs: Any, resu
         waves = frozenset().union(*(_waves.get(each.untyped_storage(), ()) for each in operands))
         if waves:
             _waves[made.untyped_storage()] = waves
-    if made.is_meta and _is_square(made):
-        values = _next_diagonals(name, function, args, kwargs, made)
+    if made.is_meta and (is_write or _is_square(made)):
+        values = _next_diagonals(name, function, args, kwargs, made) if _is_square(made) else None
         if values is None:
             _diagonals.pop(made.untyped_storage(), None)
         else:
@@ -88,18 +91,22 @@ def _next_diagonals(
         fill = (
             kwargs.get("fill_value", args[-1] if args else 0) if name == "full" else name == "ones"
         )
+        if not isinstance(fill, int | float):
+            return None
         return torch.full((2 * side - 1,), fill, dtype=made.dtype, device="cpu")
-    given = [diagonals_of(arg) if isinstance(arg, Tensor) else arg for arg in args]
+    given: list[Any] = [diagonals_of(arg) if isinstance(arg, Tensor) else arg for arg in args]
     sides = {arg.shape[-2:] for arg in args if isinstance(arg, Tensor)}
     if sides != {(side, side)} or any(arg is None for arg in given):
         return None
+    if len(next(arg for arg in given if isinstance(arg, Tensor))) != 2 * side - 1:
+        return None  # It is only a corner of a larger matrix.
     if name in _TRIANGLES:
         offsets = torch.arange(1 - side, side, device="cpu")
         limit = given[1] if len(given) > 1 else kwargs.get("diagonal", 0)
         is_cleared = offsets > limit if name.startswith("tril") else offsets < limit
-        return given[0].masked_fill(is_cleared, 0)
+        return torch.masked_fill(given[0], is_cleared, 0)
     if name in _CASTS:
-        return given[0].to(made.dtype)
+        return Tensor.to(given[0], made.dtype, copy=True)
     if name not in _ELEMENTWISE or any(isinstance(value, Tensor) for value in kwargs.values()):
         return None
     values: Tensor = function(*given, **kwargs)

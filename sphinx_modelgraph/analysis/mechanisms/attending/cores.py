@@ -143,7 +143,7 @@ def _mixes_heads(survey: Survey, op: int) -> bool:
 
 def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
     """The product of queries and keys from which a softmax's operand was made."""
-    found, seen, todo = [], set(), [maker for maker, _ in scores]
+    found, seen, todo = [], set[int](), [maker for maker, _ in scores]
     while todo and len(seen) < _MAX_STEPS:
         op = todo.pop(0)
         if op in seen:

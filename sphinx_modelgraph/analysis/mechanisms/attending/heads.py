@@ -1,7 +1,8 @@
 """Counting heads. The batch and the heads may share an axis, so several signs are compared."""
 
 from collections import Counter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, last_repeats
@@ -9,7 +10,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import Projection
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
 
-class Heads(NamedTuple):
+class Heads(Struct, frozen=True):
     """None stands for what the run did not establish."""
 
     count: int | None = None

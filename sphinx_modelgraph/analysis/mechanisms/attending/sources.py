@@ -61,7 +61,7 @@ def feed_of(survey: Survey, core: Core, q: Branch, k: Branch, v: Branch) -> Feed
 
 def _meeting(survey: Survey, starts: list[Outlet]) -> tuple[Outlet, list[int]] | None:
     """The nearest tensor from which a few light steps and projections make all of `starts`."""
-    waiting, ops, projections = set(starts), set(), 0
+    waiting, ops, projections = set(starts), set[int](), 0
     while len(waiting) > 1:
         op = max(waiting)[0]
         step, sources = survey.step_back(op)

@@ -3,6 +3,7 @@
 from math import prod
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
@@ -87,7 +88,8 @@ def _heads(survey: Survey, group: list[FedCore], way_out: Exit) -> Heads:
     if not are_heads(group):
         return heads
     key_sets = len({tuple(each.k.projections) for each in group})
-    return heads._replace(
+    return replace(
+        heads,
         count=heads.count and heads.count * len(group),
         kv_count=heads.kv_count and heads.kv_count * key_sets,
     )

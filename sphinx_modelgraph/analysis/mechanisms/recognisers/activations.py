@@ -14,6 +14,7 @@ from sphinx_modelgraph.analysis.mechanisms.formulas import (
 )
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import ACTIVATIONS
 
 STAGE = Stage.FORMULA
 _MAX_OPS = 12
@@ -33,8 +34,24 @@ _CURVES = ("tanh", "erf", "sigmoid", "exp", "relu", "relu6", "hardsigmoid", "har
 
 def find(survey: Survey) -> Iterator[Mechanism]:
     """Each is arithmetic on one tensor around a curve, and is known by the values that it gives."""
-    if not survey.named(*_CURVES):
-        return
+    yield from _formulas(survey) if survey.named(*_CURVES) else ()
+    for op in survey.named(*ACTIVATIONS):
+        if op not in survey.holders and _is_wrapped(survey, op):
+            title = survey.activation(op)
+            yield Mechanism(kind="activation", ops=[op], title=title, family="activation")
+
+
+def _is_wrapped(survey: Survey, op: int) -> bool:
+    """Whether one of torch's activations is all that a class of the model's own does."""
+    node, flow = survey.nodes[op], survey.flow
+    module = flow.modules.get(node.module)
+    if module is None or not module.path or module.weights or module.symbol.startswith("torch."):
+        return False
+    neighbours = [near for near, _ in (*flow.operands[op], *flow.users[op])]
+    return all(node.call_id not in survey.calls_around(near) for near in neighbours)
+
+
+def _formulas(survey: Survey) -> Iterator[Mechanism]:
     # From the end, so that "x * hardsigmoid(x)" is found before the hardsigmoid in it.
     for op in reversed(survey.named("mul", "div", "pow", "square", "reciprocal", "rdiv")):
         if op not in survey.holders and survey.is_data(op) and (found := _ending_at(survey, op)):

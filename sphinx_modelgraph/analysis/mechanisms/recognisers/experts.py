@@ -21,7 +21,7 @@ from sphinx_modelgraph.analysis.mechanisms.routing import (
     routes_of,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import PRODUCTS
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import PRODUCTS, RESHAPES
 
 STAGE = Stage.MIXER
 
@@ -121,14 +121,20 @@ def _connected(survey: Survey, routes: Routes, layers: list[Projection]) -> list
 
 
 def _linear_ops(survey: Survey, layer: Projection) -> list[int]:
-    """A projection with its bias, which may be picked from a stack of one for each expert."""
-    ops = survey.step_back(layer.op)[0]
+    """A projection with its bias, and with the picking of both from the stacks of all experts."""
+    ops = [*survey.step_back(layer.op)[0], *with_bias(survey, layer.op)]
     user = survey.sole_user(layer.op)
     if user is not None and survey.names[user] == "add":
         bases = [survey.before_moves(term)[0] for term in survey.operands(user)]
         if any(survey.origins[base] is MadeFrom.LEARNED for base in bases):
-            return [*ops, user]
-    return [*ops, *with_bias(survey, layer.op)]
+            ops.append(user)
+    for op in list(ops):
+        for tensor in survey.data(op):
+            way = [tensor[0]]
+            while not picks_weights(survey, way[-1]) and (earlier := survey.moved(way[-1])):
+                way.append(earlier[0])
+            ops += way if picks_weights(survey, way[-1]) else []
+    return ops
 
 
 def _weights(survey: Survey, ops: list[int]) -> frozenset[int]:
@@ -191,6 +197,12 @@ def _mixture(
     late = next((op for op in summing if adapted_projection(survey, op)), None)
     summing = [op for op in summing if late is None or op < late]
     router = routes.deciding - in_routed - after
+    for op in sorted(router, reverse=True):
+        # The weights leave the router as it made them, before they are reshaped for the sum.
+        if survey.names[op] in RESHAPES and set(summing).issuperset(survey.users(op)):
+            router.remove(op)
+            summing.insert(0, op)
+            after.add(op)
     carrying = (routes.ops & routes.steered) - router - in_routed - after - after_shared
     for expert in (*routed, *shared):
         yield from _bare_products(survey, expert)

@@ -33,7 +33,7 @@ def find(survey: Survey) -> Iterator[Mechanism]:
 
 
 def _norm(survey: Survey, last: int) -> Mechanism | None:
-    title, ops, inner = "", [], None
+    title, ops, inner = "", list[int](), None
     for source, passed in survey.narrowings(last, _MAX_OPS):
         if not all(is_arithmetic(survey, op) and op not in survey.holders for op in passed):
             break

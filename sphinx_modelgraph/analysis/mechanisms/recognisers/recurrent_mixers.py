@@ -99,7 +99,7 @@ def _mixer(survey: Survey, step: int, decay: int) -> Iterator[Mechanism]:
 
 def _up_to_projection(survey: Survey, step: int) -> tuple[set[int], Projection | None]:
     """What depends on the step size, and the one projection in which all of that ends."""
-    later, todo, ends = {step}, [step], set()
+    later, todo, ends = {step}, [step], set[Projection]()
     while todo and len(later) < _MAX_OPS and len(ends) < 2:
         for user in survey.users(todo.pop()):
             if found := adapted_projection(survey, user):

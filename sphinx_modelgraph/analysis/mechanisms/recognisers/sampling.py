@@ -47,7 +47,7 @@ def _sample(survey: Survey, noise: int, product: int) -> Mechanism | None:
         kind="sampling",
         ops=ops,
         title="Sample",
-        family="dropout",
+        family="",
         lines=("mean + noise × scale",),
         facts={},
         operands=operands,
