@@ -124,6 +124,19 @@ def test_a_switch_has_one_active_expert_even_if_no_other_ran(tokens):
     found_in(mixture(body, by_index), (1, tokens, D)).says("experts", experts=E, active=1)
 
 
+def test_weighing_the_tokens_before_the_experts_is_not_hidden_as_routing():
+    def body(m, x):
+        hidden = F.gelu(
+            torch.einsum("bted,edw->btew", x[:, :, None] * spread(m, x)[..., None], m.c)
+        )
+        return torch.einsum("btew,ewd->bted", hidden, m.d).sum(2)
+
+    found = found_in(mixture(body, by_einsum))
+    assert "mul" in found.op_names("experts")
+    assert "mul" not in [found.flow.nodes[op].op for op in found.one("experts").routing]
+    assert found.one("weighted_sum").title == "Sum"
+
+
 def test_a_layer_that_runs_twice_has_its_experts_once():
     found = found_in(mixture(lambda m, x: by_einsum(m, x + by_einsum(m, x)), by_einsum))
     assert found.kinds == ["experts"] * 2

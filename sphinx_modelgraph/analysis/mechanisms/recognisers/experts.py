@@ -24,6 +24,7 @@ from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import PRODUCTS, RESHAPES
 
 STAGE = Stage.MIXER
+_GATHERING = ("getitem", "index_select", "gather", "take_along_dim")
 
 
 class _Expert(NamedTuple):
@@ -244,9 +245,14 @@ def _mixture(
         lines=(*first.lines, *_shared_lines(shared, facts["width"])),
         facts={key: value for key, value in facts.items() if value is not None},
         is_telling=True,
-        routing=frozenset(carrying),
+        routing=frozenset(op for op in carrying if _only_carries(survey, op)),
         idle_parameters=min(sizes) * (count - active) if active and active < count else 0,
     )
+
+
+def _only_carries(survey: Survey, op: int) -> bool:
+    """False for arithmetic on the tokens, such as weighing them before the experts."""
+    return survey.is_move(op) or survey.names[op] in _GATHERING
 
 
 def _shared_width(shared: list[_Expert]) -> int:
