@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -62,7 +62,9 @@ def arrange_page(figure: Figure, panels: Sequence[PlacedPanel]) -> Scene:
         is_plain = role in ("block", "op")
         placed[number] = replace(placed[number], border="frame" if is_plain else role)
         if corners := _tie(figure.panels[holder], placed[holder], rects, holder, number):
-            ties.append(Polygon(corners, "block" if is_plain else role, "wash"))
+            # A fan has four corners. A ribbon is so thin that it needs more colour.
+            shade: Literal["wash", "ribbon"] = "wash" if len(corners) == 4 else "ribbon"
+            ties.append(Polygon(corners, "block" if is_plain else role, shade))
     ribbons = [point for tie in ties for point in tie.points]
     left, _, width, height = Rect.around([Point(0, 0), _size(rects), *ribbons])
     notes = wrap_notes(figure.notes, max(width, _LEAST_NOTE_WIDTH) - 6)

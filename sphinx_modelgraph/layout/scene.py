@@ -143,7 +143,7 @@ class PlacedPanel(Struct, frozen=True):
     polygons: tuple[Polygon, ...] = ()
     #: The role of the line around the panel, or "" for none.
     border: str = ""
-    #: Which arrangement placed the boxes, such as "spine" or "dot".
+    #: Which arrangement placed the boxes, such as "spine", "levels" or "strips".
     arrangement: str = ""
 
 

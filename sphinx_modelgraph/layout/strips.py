@@ -58,7 +58,7 @@ def _choose_cuts(diagram: Diagram, width: float) -> list[float]:
     # The cheapest wrapping of all that is left of each place, and the cut before it.
     best = [(0.0, 0)]
     for end in range(1, len(places)):
-        options = []
+        options: list[tuple[float, int]] = []
         for start in reversed(range(end)):
             length = places[end] - places[start] + _LANE * (lines[start] + lines[end] + 2)
             if length > width and options:

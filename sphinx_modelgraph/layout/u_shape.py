@@ -108,6 +108,6 @@ class UShape:
                 heads[sources.pop()] = boxes
             else:
                 after.append(boxes)
-        stacked = [box for fork in self.rising[::-1] for box in heads.get(fork, ())]
-        columns = [self.falling, *between, self.bottom, self.rising[::-1], stacked, *after]
+        all_heads = [box for fork in self.rising[::-1] for box in heads.get(fork, ())]
+        columns = [self.falling, *between, self.bottom, self.rising[::-1], all_heads, *after]
         return [column for column in columns if column]

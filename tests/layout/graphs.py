@@ -109,7 +109,7 @@ def random_u_panel(random):
 
 
 def series_parallel_panel(random):
-    """Runs of boxes, bypasses and parallel branches, nested in one another."""
+    """Runs of boxes, bypasses and parallel branches, nested; or several inputs and outputs."""
     boxes, arrows = [pill("x")], {}
 
     def add(*sources):
@@ -127,5 +127,14 @@ def series_parallel_panel(random):
                 last = add(last)
         return last
 
-    grow(0, 3)
+    def tower():
+        boxes.append(pill("input"))
+        return grow(len(boxes) - 1, 1) if random.random() < 0.6 else len(boxes) - 1
+
+    if random.random() < 0.6:
+        grow(0, 3)
+    else:
+        last = add(grow(0, 1), *[tower() for _ in range(random.randint(1, 3))])
+        for _ in range(random.randint(0, 3)):
+            grow(last, 1)
     return panel_of(boxes, [(*ends, "tensor", label) for ends, label in arrows.items()])

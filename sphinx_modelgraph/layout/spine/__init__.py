@@ -6,21 +6,22 @@ It takes any graph, in these steps:
     rows      which box comes below which
     tracks    the order of the vertical lines
     arrivals  whether an arrow meets its box from above or from the side
-    across    the x of lines and boxes; also `widths` for cards, `wires` for arrows, `titles` for frames
+    across    the x of lines and boxes, with the `widths` of cards
+    wires     the x of arrows, which leaves gaps for the `titles` of frames
     along     the y of everything
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
 from sphinx_modelgraph.layout.cards import Card
 from sphinx_modelgraph.layout.diagram import Diagram
 from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine.across import Across, place_across
+from sphinx_modelgraph.layout.spine.across import place_across
 from sphinx_modelgraph.layout.spine.along import Sketch, place_along
-from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan, choose_arrivals
+from sphinx_modelgraph.layout.spine.arrivals import Plan, choose_arrivals
 from sphinx_modelgraph.layout.spine.chains import Chain, Chains, cut_at_frames, find_chains
 from sphinx_modelgraph.layout.spine.rows import Rows, assign_rows
 from sphinx_modelgraph.layout.spine.sizes import Sizes

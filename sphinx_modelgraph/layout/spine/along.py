@@ -100,16 +100,16 @@ class _Heights:
             self._borders[rows[0] - 1][opening(depth)].append(frame)
             self._borders[rows[-1]][closing(depth)].append(frame)
         labels_in = defaultdict(list)
-        for arrow, (_, row) in plan.labels.items():
-            labels_in[row].append(arrow)
+        for number, (_, row) in plan.labels.items():
+            labels_in[row].append(number)
         # The skips of a U, each by the box at its left end.
         self._skips = {sketch.skip_ends(n)[0]: n for n in range(len(plan.network.skips))}
         for row in range(-1, plan.rows.count):
             for box in sorted(plan.boxes_in.get(row, ()), key=sketch.across.boxes.__getitem__):
                 if box not in self.boxes:
                     self._add_boxes(box)
-            for arrow in labels_in[row]:
-                self._add_label(arrow)
+            for number in labels_in[row]:
+                self._add_label(number)
             self._add_below(row)
         self._skyline.let_sink()
 

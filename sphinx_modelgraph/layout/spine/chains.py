@@ -196,6 +196,8 @@ def _balance(network: Network, found: Chains) -> None:
         if is_open:
             # A bare input beside a tower is a side input, and not a second tower.
             others = [c for c in others if _has_card(network, c) == _has_card(network, own)]
+        if fork is None:
+            others = [c for c in others if not _feeds_further(network, c)]
         if not _are_alike(own, others) or not _is_branch(network, own):
             continue
         branches = sorted([own, *others], key=lambda chain: chain.boxes[0])
@@ -229,6 +231,11 @@ def _frames_of(network: Network, chains: list[Chain]) -> set[int]:
 
 def _has_card(network: Network, chain: Chain) -> bool:
     return any(network.boxes[box].form == "card" for box in chain.boxes)
+
+
+def _feeds_further(network: Network, chain: Chain) -> bool:
+    """Whether a chain ends in several layers, as the embedding of a time step does."""
+    return sum(bool(network.outgoing[box]) for box in network.targets(chain.boxes[-1])) > 1
 
 
 def _are_alike(own: Chain, others: list[Chain]) -> bool:

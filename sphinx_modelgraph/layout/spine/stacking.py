@@ -44,7 +44,8 @@ class Skyline:
     def __init__(self, step: int, has_rising_arrows: bool) -> None:
         self._gaps = {**_GAPS, "box": {**_GAPS["box"], "box": step}}
         if has_rising_arrows:
-            self._gaps["box"].update(bar=14, entry=18, bottom=13)
+            # An arrowhead needs room below a box too.
+            self._gaps["box"].update({"bar": 14, "entry": 18, "bottom": 13})
         self._things: list[Stacked] = []
         # The footprints that can still be seen from below.
         self._exposed: list[tuple[Footprint, Stacked]] = []

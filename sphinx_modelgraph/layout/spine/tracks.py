@@ -126,7 +126,8 @@ class _Board:
     def filled(self, chains: list[Chain]) -> Tracks:
         """Place the chains, and then a rail for each long arrow that they do not carry."""
         network = self.network
-        tracks = [self._chain_track(chain) for chain in chains]
+        # Only a gap can leave the spine's first box with sources, and none of them is its own.
+        tracks = [self._chain_track(c, c is not chains[0] and not c.is_centred) for c in chains]
         for track in tracks:
             self._carry_ending(track)
         spine = tracks[0]
@@ -167,8 +168,8 @@ class _Board:
         start, end = self._ends(arrow)
         return range(start + 1, end) if start < end else range(end, start + 1)
 
-    def _chain_track(self, chain: Chain) -> Track:
-        """A track that carries the arrows along a chain, and the nearest one into it."""
+    def _chain_track(self, chain: Chain, carries_entry: bool) -> Track:
+        """A track that carries the arrows along a chain, and perhaps the nearest one into it."""
         network, boxes = self.network, chain.boxes
         track = Track(self.rows.of_box[boxes[0]], self.rows.of_box[boxes[-1]], boxes)
         self.of_box.update(dict.fromkeys(boxes, track))
@@ -180,7 +181,7 @@ class _Board:
         if self.keeps_order:
             # In a U, what comes from a column's end runs on there and meets the side of the box.
             entries = [a for a in entries if len(network.outgoing[network.arrows[a].source]) > 1]
-        if entries and not chain.is_centred:
+        if entries and carries_entry:
             entry = min(entries, key=self._span)
             self.of_arrow[entry], track.top = track, self._ends(entry)[0] + 1
         return track
