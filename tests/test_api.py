@@ -101,3 +101,14 @@ def test_the_smallest_models_are_drawn_and_tabulated(model, tracer, tmp_path):
         traced.save(tmp_path / "figure.html", depth=depth)
         assert "2×4" in (tmp_path / "figure.html").read_text(encoding="utf-8")
         assert traced.table(depth=depth)
+
+
+def test_arguments_reach_a_class_and_facts_count_its_parameters():
+    traced = trace(Stages, input="B,3,16,16", arguments={"classes": 3})
+    assert traced.facts()["parameters"] == sum(p.numel() for p in Stages(classes=3).parameters())
+
+
+def test_a_table_of_traces_takes_columns_and_an_order():
+    traces = {f"c{n}": trace(Stages(classes=n), input="1,3,16,16") for n in (2, 30)}
+    rows = variants_table(traces, "csv", columns="parameters", sort="-parameters").splitlines()
+    assert rows[1:] == [f"{name},{traces[name].graph.parameters}" for name in ("c30", "c2")]

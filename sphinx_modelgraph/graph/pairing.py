@@ -18,7 +18,7 @@ _KEYS: tuple[Callable[[Part], Hashable], ...] = (
 # Two classes are one block under two names if this share of their children's names agree.
 # Fewer will do if the names end in the same word, as "LlamaAttention" and "Qwen3Attention" do.
 _ALIKE, _KIN = 0.8, 0.5
-_LAST_WORD = re.compile(r"[A-Z]*[^A-Z]*$")
+_LAST_WORD = re.compile(r"[A-Z]?[^A-Z]*$")
 
 
 @dataclass(eq=False)
@@ -78,14 +78,14 @@ def _child_pairs(pairing: Pairing) -> list[_Pair]:
 def _with_moves(pairs: list[_Pair]) -> list[_Pair]:
     """A named module that is missing in one place and new in another has only moved."""
     gone = {
-        (was.path, was.type): was
+        was.path: was
         for was, now in pairs
         if was and not now and was.is_module and not was.name.endswith("*")
     }
     moved = {
-        now: gone.pop((now.path, now.type))
+        now: gone.pop(now.path)
         for was, now in pairs
-        if now and not was and (now.path, now.type) in gone
+        if now and not was and now.is_module and now.path in gone
     }
     taken = set(moved.values())
     return [(moved.get(now, was) if now else was, now) for was, now in pairs if was not in taken]

@@ -10,6 +10,7 @@ from sphinx_modelgraph.graph.diff import compare_graphs
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.page import page_of
+from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Figure, Panel
 from sphinx_modelgraph.view.diff.findings import Findings
@@ -103,7 +104,7 @@ def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:
         if page_of(figure).fits:
             return figure
         figures.append(figure)
-    return min(figures, key=lambda figure: page_of(figure).height)
+    return min(figures, key=lambda each: (page_of(each).width > WIDEST, page_of(each).height))
 
 
 def _overview(figure: Figure, tag: str) -> Panel:

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 from torch import nn
 
 from sphinx_modelgraph import Trace, trace
+from sphinx_modelgraph.graph.diff import compare_graphs
 from tests.models import Function, Stages
 
 
@@ -72,3 +73,17 @@ def test_source_lines_and_versions_do_not_count():
     old = trace(Stages, input="1,3,16,16")
     nodes = tuple(replace(node, source="elsewhere.py:1") for node in old.graph.nodes)
     assert old.diff(Trace(replace(old.graph, nodes=nodes, versions={"torch": "1"}))) == ""
+
+
+def test_changes_are_typed_and_know_their_nodes():
+    old, new = (trace(model, input="2,4").graph for model in (stack(), stack(nn.Tanh())))
+    (change,) = compare_graphs(old, new).changes
+    assert (change.kind, change.path, change.old_nodes) == ("added", "3", ())
+    assert [node.op for node in new.nodes if node.id in change.new_nodes] == ["tanh"]
+
+
+def test_a_list_that_grows_from_one_block_is_no_count_of_lists():
+    def model(first):
+        return nn.Sequential(*(nn.Sequential(*(stack() for _ in range(n))) for n in (first, 2)))
+
+    assert changes(model(1), model(2), "2,4") == ["~ 0: Sequential ×1 → ×2"]
