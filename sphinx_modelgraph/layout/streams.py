@@ -30,7 +30,8 @@ def stream_sizes(network: Network) -> list[int]:
             partners = (t for s in sources if size[s] == size[box] for t in network.targets(s))
             if any(size[t] == size[other] and other in network.sources(t) for t in partners):
                 found |= {size[box], size[other]}
-    return sorted(found, reverse=True)
+    # Two streams read better as towers.
+    return sorted(found, reverse=True) if len(found) > 2 else []
 
 
 def arrange_streams(

@@ -19,7 +19,7 @@ class UShape:
                 (self.size[source] for source in network.sources(box)), default=0
             )
         self.falling, self.bottom, self.rising = path, list[int](), list[int]()
-        #: The resolutions at which skips reach the rising side.
+        #: The resolutions above the lowest at which skips reach the rising side.
         self.skipped: set[int] = set()
         self._cut(path)
         self.is_bridged = len(self.skipped) > 1
@@ -31,8 +31,8 @@ class UShape:
         size, bridges, most = self.size, self._bridges(path), (0, 0)
         for turn in sorted(range(1, len(path) - 1), key=lambda number: size[path[number]]):
             over = [(a, b) for a, b in bridges if a < turn < b]
-            skipped = {size[path[b]] for a, b in over}
-            if (len(skipped), len(over)) > most:
+            skipped = {size[path[b]] for _, b in over if size[path[b]] > size[path[turn]]}
+            if skipped and (len(skipped), len(over)) > most:
                 first, last = max(a for a, _ in over) + 1, min(b for _, b in over)
                 floor = size[path[turn]]
                 peak = min(max(size[box] for box in side) for side in (path[:turn], path[turn:]))

@@ -184,6 +184,7 @@ def _balance(network: Network, found: Chains) -> None:
         if chain.beside is not None and not chain.is_tower:
             sets[chain.fork, chain.join].append(chain)
     owner = {box: chain for chain in found.chains for box in chain.boxes}
+    gaps: set[tuple[int | None, int | None]] = set()
     for (fork, join), others in sets.items():
         parents = {owner[box] for box in (fork, join) if box is not None}
         parent = parents.pop()
@@ -198,7 +199,8 @@ def _balance(network: Network, found: Chains) -> None:
             others = [c for c in others if _has_card(network, c) == _has_card(network, own)]
         if fork is None:
             others = [c for c in others if not _feeds_further(network, c)]
-        if not _are_alike(own, others) or not _is_branch(network, own):
+        # A stretch that starts or ends with a gap stands for the branches around that gap.
+        if not _are_alike(own, others) or {(fork, own.boxes[0]), (own.boxes[-1], join)} & gaps:
             continue
         branches = sorted([own, *others], key=lambda chain: chain.boxes[0])
         found.parallels.append([list(branch.boxes) for branch in branches])
@@ -212,6 +214,7 @@ def _balance(network: Network, found: Chains) -> None:
         else:
             left, right = (_frames_of(network, part) for part in (branches[:half], branches[half:]))
             parent.gap_frames += tuple(left & right)
+            gaps.add((fork, join))
         for branch in branches:
             owner.update(dict.fromkeys(branch.boxes, parent if branch in middle else branch))
         for side, outwards in (LEFT, branches[half - 1 :: -1]), (RIGHT, branches[-half:]):
@@ -242,12 +245,6 @@ def _are_alike(own: Chain, others: list[Chain]) -> bool:
     """Whether no branch is so much the longest that it is the main path."""
     longest = max((len(chain.boxes) for chain in others), default=0)
     return 0 < len(own.boxes) <= longest + min(longest, 3) + 3 * (len(others) > 1)
-
-
-def _is_branch(network: Network, own: Chain) -> bool:
-    """Whether a stretch of a chain hangs on the boxes around it, and not on a gap."""
-    is_forked = own.fork is None or own.fork in network.sources(own.boxes[0])
-    return is_forked and (own.join is None or own.join in network.targets(own.boxes[-1]))
 
 
 def _parents_first(chains: list[Chain]) -> list[Chain]:
