@@ -7,7 +7,14 @@ import pytest
 import torch
 from torch import nn
 
-from sphinx_modelgraph import ModelGraphError, ModelGraphWarning, make_dot, model_graph, trace
+from sphinx_modelgraph import (
+    ModelGraphError,
+    ModelGraphWarning,
+    make_dot,
+    model_graph,
+    trace,
+    variants_table,
+)
 from tests.models import Function, Stages
 
 
