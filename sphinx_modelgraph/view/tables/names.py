@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.simplify.paths import joint_path
 
 _MOST_NAMES = 3
@@ -18,11 +18,14 @@ def layer_name(item: Item, costs: Costs) -> str:
     """
     paths = [_paths(twin, costs) for twin in item.twins or [item]]
     first, *others = map(joint_path, zip(*paths, strict=False))
-    if first and not others and item.kind == "group" and not item.parts[-1].path:
-        # Its result is that of the loose operations after the module.
-        return f"{first} …" if any(part.path for part in item.parts) else first
     others = [other.removeprefix(f"{first.rpartition('.')[0]}.") for other in others]
-    return ", ".join([first, *others]) if len(others) < _MOST_NAMES else f"{first} … {others[-1]}"
+    if len(others) >= _MOST_NAMES:
+        return f"{first} … {others[-1]}"
+    member = typical(item)
+    parts = member.parts if member.kind == "group" else ()
+    # The result may be that of loose operations after the modules.
+    goes_on = any(part.path for part in parts) and not parts[-1].path
+    return ", ".join([first, *others]) + " …" * (goes_on and not first.endswith("…"))
 
 
 def _paths(item: Item, costs: Costs) -> list[str]:
