@@ -37,7 +37,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.truth", description=__doc__)
     parser.add_argument("folder", type=Path, help="traces, as `benchmarks.zoo --save` writes them")
     parser.add_argument("patterns", nargs="*", default=["*"], help="globs, such as 'timm.res*'")
-    parser.add_argument("--depths", default="auto,1,2,3", help="the default is auto,1,2,3")
+    parser.add_argument("--depths", default="auto,1,3", help="the default is auto,1,3")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth model")
     options = parser.parse_args()
     paths = [

@@ -68,8 +68,9 @@ def _check_unchanged(reading: PanelReading, index: int) -> None:
     before = [reading.boxes[source] for source in reading.incoming[index] if source < index]
     shape = next((_stated_shape(box.results[0]) for box in before if box.results), "")
     frames = (reading.panel.frames[each] for each in reading.frames(reading.boxes[index].frame))
-    # Experts that ran as one batch have no shapes of their own.
-    if shape and reading.boxes[index].form == "card" and not any(f.is_parallel for f in frames):
+    # A router says in words what it gives, and experts in one batch have no shapes of their own.
+    is_plain = reading.boxes[index].form == "card" and reading.boxes[index].heading != "Router"
+    if shape and is_plain and not any(frame.is_parallel for frame in frames):
         holds = any(has_shape(r, shape) for r in reading.evidence.leaving(reading.ops(index)))
         reading.expect(holds, "shape", index, f"it states no shape, but gives no {shape}")
 
