@@ -96,6 +96,9 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
     words = _title_words(box)
     # A long name makes the card wide in any case, and the other lines may use that.
     widest = max(_WIDEST[style], *map(width_of, words))
+    if box.family == "attention" and " " in box.heading and widest > _WIDEST[style]:
+        # The core of attention is stretched under its three branches, however narrow they are.
+        widest = max(widest, _WIDEST["tight"])
     rows = _wrapped(words, widest)
     settings, tag = _spans(box.settings, "muted"), _spans(box.tag, "tag")
     path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")

@@ -61,6 +61,12 @@ def test_two_like_branches_stand_evenly_around_the_spine():
     assert fork.centre.x == product.centre.x == (gate.centre.x + up.centre.x) / 2
 
 
+def test_a_branch_with_an_input_of_its_own_still_hangs_below_its_fork():
+    boxes = [pill("input"), card(), card(), card(), pill("mask"), card("Branch"), plus()]
+    placed, rects = place(boxes, [*chain(4), (3, 6), (0, 5), (4, 5), (5, 6)])
+    assert route(placed, 0, 5).points[-1] == (rects[5].centre.x, rects[5].y)
+
+
 def test_one_arrow_for_several_operands_is_drawn_as_one_for_each():
     placed, _ = place([card(), card("Attention")], [(0, 1, "tensor", "Q, K, V")])
     assert [each.label.spans[0].text for each in placed.routes] == ["Q", "K", "V"]

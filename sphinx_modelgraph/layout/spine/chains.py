@@ -75,7 +75,7 @@ def longest_chains(network: Network) -> Chains:
         while box is not None:
             boxes.append(box)
             taken.add(box)
-            box = next((source for source in paths.sources[box] if source not in taken), None)
+            box = paths.step_back(box, taken)
         if boxes:
             found.chains.append(_chain(network, boxes[::-1], paths.encoder_ends))
     return found
@@ -108,6 +108,11 @@ class _Paths:
         self._start, self._inputs, self._is_deep = list(range(count)), [0] * count, [False] * count
         for box in network.order:
             self._visit(box)
+
+    def step_back(self, box: int, taken: set[int]) -> int | None:
+        """The box before `box` in its chain. A branch starts at its fork, not at a side input."""
+        free = (source for source in self.sources[box] if source not in taken)
+        return next((source for source in free if self._start[source] == self._start[box]), None)
 
     def _visit(self, index: int) -> None:
         network, box = self.network, self.network.boxes[index]
