@@ -82,7 +82,8 @@ def _check_counts(reading: PanelReading, index: int) -> None:
         kind, _, inner = text.partition(" ×")
         if kind not in evidence.classes or re.split(r"[:.]", name.symbol)[-1] != kind:
             continue
-        count, stated = len(reading.members(index, kind)), times * int(inner or 1)
+        stated = times * int(inner or 1)
+        count = len(evidence.of_class(reading.calls(index), kind, stated))
         if not count and _lies_in(reading, index, kind):
             # It is the whole model, or a mechanism that has the name of the class around it.
             continue
@@ -128,7 +129,9 @@ def _check_frame(reading: PanelReading, index: int) -> None:
     calls = evidence.calls_in(ops, reading.hidden)
     # Its boxes may all say that they are in only some repeats of an outer frame.
     direct = [box for box in inside if reading.boxes[box].frame == index]
-    stated = max(map(reading.times, direct), default=reading.copies(index))
+    stated = reading.copies(index)
+    if frame.repeat == 1:
+        stated = max(map(reading.times, direct), default=stated)
     # With none, the title is that of a mechanism, which a class happens to have too.
     count = len(evidence.of_class(calls, frame.title, stated))
     why = f"the frame {frame.title} {frame.path} holds {count} of them, not {stated}"

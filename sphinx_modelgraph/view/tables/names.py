@@ -29,10 +29,11 @@ def layer_name(item: Item, costs: Costs) -> str:
 
 
 def _paths(item: Item, costs: Costs) -> list[str]:
-    """An item's own path, and those of any fused layers beside it that have parameters."""
+    """An item's own path, and those of fused layers with parameters, in running order."""
     if item.kind == "row":
-        beside = (part.path for part in item.parts if costs.weights(part))
-        paths = [item.path, *(p for p in beside if not f"{p}.".startswith(f"{item.path}."))]
+        held = (part.path for part in item.parts if costs.weights(part))
+        paths = [item.path if f"{path}.".startswith(f"{item.path}.") else path for path in held]
+        paths.append(item.path)
     elif item.path and " … " not in item.path and not (item.scope and item.scope.is_group):
         paths = [item.path, *_loose_weights(item, costs)]
     else:
