@@ -51,6 +51,8 @@ class Item(Struct, eq=False):
     presence: tuple[bool, ...] = ()
     #: It is a block together with the concat before it, and `first` is the block alone.
     is_joined: bool = False
+    #: The commonest member of a fold, once `typical` has looked for it.
+    usual: "Item | None" = None
     #: The container that a row or fold fills, and stands for.
     whole: "Item | None" = None
 
@@ -179,5 +181,6 @@ def commonest(items: Sequence[Item]) -> Item:
 def typical(item: Item) -> Item:
     """The member that stands for a fold; any other item stands for itself."""
     while item.is_fold:
-        item = commonest(item.parts)
+        item.usual = item.usual or commonest(item.parts)
+        item = item.usual
     return item
