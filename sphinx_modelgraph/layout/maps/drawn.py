@@ -53,7 +53,7 @@ def draw_stack(
     stack: SlabStack, caption: Caption, scales: Scales, most: int = MOST_SLABS
 ) -> DrawnStack:
     """Of a run of more than `most` like slabs, fewer are drawn, and the caption counts them."""
-    slabs = [slab for run in stack.runs for slab in run[: most if caption.count else MOST_SLABS]]
+    slabs = [slab for run in stack.runs for slab in run[: most if caption.tally else MOST_SLABS]]
     sizes = [scales.of(slab.size) for slab in slabs]
     # The middles of all slabs lie on one line, so a smaller one stands out of its neighbour's face.
     starts, x = [], 0.0
@@ -67,7 +67,7 @@ def draw_stack(
         for slab, size, start in zip(slabs, sizes, starts, strict=True)
         for polygon in _faces(start - (left + right) / 2, size, slab.family)
     )
-    name, count = span(caption.name.text, "plain", caption.name.symbol), span(caption.count, "tag")
+    name, count = span(caption.name.text, "plain", caption.name.symbol), span(caption.tally, "tag")
     title = (
         [name, count._replace(text=f" {count.text}")] if name.text and count.text else [name, count]
     )

@@ -26,7 +26,7 @@ from sphinx_modelgraph.layout.scene import (
 )
 from sphinx_modelgraph.layout.text import LINE_HEIGHT, Spans, heading_of, set_lines, widest, wrap
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.figure import Arrow, Frame, Panel
+from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Panel
 from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.maps.wording import LegendEntry, box_of, caption_of, legend_of
 from sphinx_modelgraph.view.wording.headings import model_heading
@@ -71,7 +71,8 @@ class MapPanel:
             if group and (not number or groups[number - 1] is not group):
                 widths[number] = max(widths[number], 2 * ceil(width_of(_group_title(group)) / 2))
         framed = {number for number, group in enumerate(groups) if group}
-        room = limit = WIDEST - 2 * _MARGIN
+        room: float = WIDEST - 2 * _MARGIN
+        limit = room
         while True:
             self._slots = wrapped(cells, widths, limit if look.shape == "strip" else 1e9)
             self._grid = Grid(self._drawn, self._slots, self._links, widths, framed)
@@ -104,7 +105,8 @@ class MapPanel:
     def finished(self) -> tuple[Panel, PlacedPanel]:
         """What the panel says, and where."""
         grid, top = self._grid, self._top
-        frames, frame_of, placed_frames = [], {}, []
+        frames: list[Frame] = []
+        frame_of, placed_frames = {}, []
         for group, members in self._frames():
             frame_of.update(dict.fromkeys(members, len(frames)))
             is_first = self._groups.index(group) == members[0]
@@ -112,7 +114,8 @@ class MapPanel:
                 Frame(group.label, "", id=f"{group.label}{'' if is_first else members[0]}")
             )
             placed_frames.append(self._placed_frame(frames[-1], group, members))
-        boxes, placed = [], []
+        boxes: list[Box] = []
+        placed = []
         for number, (stack, drawn) in enumerate(zip(self._stacks, self._drawn, strict=True)):
             box = box_of(stack, self._context)
             is_taken = any(other.id == box.id for other in boxes)

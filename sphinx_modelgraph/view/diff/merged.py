@@ -45,20 +45,19 @@ def merged_figure(plan: DiffPlan, style: Style = "roomy") -> Figure:
         inputs, outputs = model_ends(findings, "input"), model_ends(findings, "output")
     plan.shrink(_joints(plan, _arrows(plan, inputs, outputs), len(inputs)))
     wording, enclosures = DiffWording(findings, subject), _enclosures(plan.pieces)
-    numbers = {enclosure: number for number, enclosure in enumerate(enclosures)}
+    numbers: dict[Enclosure | None, int] = {
+        enclosure: number for number, enclosure in enumerate(enclosures)
+    }
     boxes = [
         *(end.box for end in inputs),
-        *(replace(wording.box(p), frame=p.enclosure and numbers[p.enclosure]) for p in plan.pieces),
+        *(replace(wording.box(p), frame=numbers.get(p.enclosure)) for p in plan.pieces),
         *(end.box for end in outputs),
     ]
     uses: Counter[str] = Counter()
     for number, box in enumerate(boxes):
         uses[box.id] += 1
         boxes[number] = replace(box, id=f"{box.id}#{uses[box.id]}") if uses[box.id] > 1 else box
-    frames = [
-        wording.frame(each)._replace(parent=each.parent and numbers[each.parent])
-        for each in enclosures
-    ]
+    frames = [wording.frame(each)._replace(parent=numbers.get(each.parent)) for each in enclosures]
     arrows = _arrows(plan, inputs, outputs)
     panel = Panel(
         *_heading(findings, subject, wording),

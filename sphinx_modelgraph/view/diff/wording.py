@@ -141,7 +141,9 @@ class DiffWording:
             "operations" if not p.part.is_module else "layers" if p.part.is_layer else "blocks"
             for p in parts
         }
-        words = [kind for kind in ("layers", "blocks") if kind in kinds] or ["operations"]
+        words: list[str] = [kind for kind in ("layers", "blocks") if kind in kinds] or [
+            "operations"
+        ]
         count = sum(part.part.is_module for part in parts) or len(parts)
         return [Name(f"{count} {' and '.join(words)}" if count > 1 else f"{len(parts)} steps")], 1
 

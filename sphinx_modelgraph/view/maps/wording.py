@@ -25,10 +25,10 @@ _MOST_RUNS_TOLD = 8
 
 
 class Caption(NamedTuple):
-    """The text of a stack. Its `name` and `count` stand above it, and the rest beneath."""
+    """The text of a stack. Its `name` and `tally` stand above it, and the rest beneath."""
 
     name: Name
-    count: str
+    tally: str
     channels: str
     lines: tuple[str, ...]
     note: str
