@@ -134,7 +134,9 @@ SIZES = (
     InputAxis("slices", _IMAGE_SIZE, _VOLUME, (0, 3), "volume"),
     InputAxis("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
     InputAxis("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
-    InputAxis("frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"),
+    InputAxis(
+        "frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"
+    ),
     InputAxis("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
     InputAxis("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
     InputAxis("patch", "", (1176,)),

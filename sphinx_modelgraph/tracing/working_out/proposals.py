@@ -170,6 +170,9 @@ class Proposals:
         if not first_form and dtype == "float":
             yield from (o for shape in self.declared.shapes() for o in _declared_offers(shape))
         documented = self._described(examples.documented_shape(self._method, parameter.name), dtype)
+        if forms and "samples" in forms[0]:
+            # What a waveform's docstring calls frames are samples, of which it needs thousands.
+            documented = [o._replace(form=o.form.replace("steps", "samples")) for o in documented]
         named = map(self._fitted, forms)
         # A range of values says more than a shape in words does.
         is_sure = row is not None and (row.main or "(" in forms[0])

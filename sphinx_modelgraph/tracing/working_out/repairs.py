@@ -40,6 +40,8 @@ class Setback(NamedTuple):
     #: The innermost module that was running, and the shape of the first tensor that it got.
     layer: nn.Module | None = None
     shape: tuple[int, ...] = ()
+    #: The same input might work with real weights.
+    may_need_weights: bool = False
 
 
 class Repairs:

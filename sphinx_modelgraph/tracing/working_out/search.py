@@ -23,6 +23,9 @@ from sphinx_modelgraph.tracing.working_out.proposals import Proposals
 from sphinx_modelgraph.tracing.working_out.repairs import Repairs, Setback, families
 
 MOST_TRIALS = 64
+#: Trials that fail late are costly, so together they may run only this many whole models.
+_MOST_PASSES = 12
+_SHORT_RUN = 200
 #: Repairs of one guess stop after this many that got no further.
 _PATIENCE = 6
 _LISTED = 5
@@ -53,14 +56,13 @@ class InputSearch:
 
     def __iter__(self) -> Iterator[Inputs]:
         for guess in chain(self._proposals.first_guesses(), self._variations()):
-            if len(self._tried) >= MOST_TRIALS:
+            if self._is_spent():
                 break
             if found := self._mended(guess):
                 yield self._named(self._batch_in_place(found))
         if self._failures:
-            guess, _, error = self._furthest()
-            # Some operations fail only for want of weights.
-            if isinstance(error, RunFailed) and not error.certain:
+            guess, setback, _ = self._furthest()
+            if setback.may_need_weights:
                 yield self._named(guess)
 
     def account(self) -> str:
@@ -73,13 +75,19 @@ class InputSearch:
         guess, _, error = self._furthest()
         return f"{tried} With '{as_typed(guess.inputs())}', which got furthest, {error}"
 
+    def _is_spent(self) -> bool:
+        """The limits count trials and operations, and not time, which differs between machines."""
+        operations = [setback.progress for _, setback, _ in self._failures]
+        longest = max([_SHORT_RUN, *operations])
+        return len(self._tried) >= MOST_TRIALS or sum(operations) > _MOST_PASSES * longest
+
     def _furthest(self) -> tuple[Guess, Setback, RunFailed | TraceError]:
         return max(self._failures, key=lambda failure: failure[1].progress)
 
     def _mended(self, guess: Guess) -> Guess | None:
         """`guess` if it runs, or what repairs make of it, as long as they get no less far."""
         pending, best, patience = [(iter([guess]), -1)], -1, _PATIENCE
-        while pending and patience and len(self._tried) < MOST_TRIALS:
+        while pending and patience and not self._is_spent():
             candidates, floor = pending[-1]
             candidate = next((c for c in candidates if str(c.inputs()) not in self._tried), None)
             if candidate is None:
@@ -185,4 +193,7 @@ def _setback(error: RunFailed | TraceError) -> Setback:
     if not isinstance(error, RunFailed) or error.site is None:
         return Setback(message, 0)
     site = error.site
-    return Setback(message, site.progress, site.layer, site.shapes[0] if site.shapes else ())
+    # torch raises RuntimeError for what it cannot do without weights; a model's own checks do not.
+    doubtful = not error.certain and isinstance(error.__cause__, RuntimeError)
+    shape = site.shapes[0] if site.shapes else ()
+    return Setback(message, site.progress, site.layer, shape, doubtful)
