@@ -178,7 +178,7 @@ def group_loose_ops(
     level: Level, flow: Flow, regions: Mapping[Item, object], only_long_functions: bool = False
 ) -> Level:
     """Each run of operations between two modules becomes a group, or one for each function."""
-    merges = []
+    merges: list[tuple[list[Item], Item]] = []
     inner = level.inner
     # A function that holds the whole level tells nothing apart.
     is_all_loose = all(map(is_loose, inner))
