@@ -16,7 +16,7 @@ _NEARLY_ALL = 0.8
 _MOST = 0.7
 _MIXERS = {"attention", "recurrent", "experts"}
 # How much of its size counts as interest, for a block that is only layers in a line.
-_CHAIN = 0.15
+_CHAIN = 0.4
 # Beside blocks of the model's own that are at least this much of it, borrowed ones have this share.
 _LEAST_OWN, _BORROWED = 0.01, 0.2
 
@@ -47,8 +47,8 @@ def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
         return of_kind[_kind(block)] >= (_FIRST_SHARE / 2 if is_telling else least)
 
     def rank(block: Item) -> tuple[bool, float, float]:
-        # Most models have an MLP, so its inside comes last.
-        is_plain = block.mechanism is not None and block.family == "linear"
+        # Most models have an MLP and layers in a line, so those come last.
+        is_plain = block.family == "linear" if block.mechanism else is_chain(block)
         return is_plain, -of_kind[_kind(block)], -shares[block.structure]
 
     return sorted(filter(is_worthy, examples.values()), key=rank)
