@@ -34,6 +34,12 @@ def _paths(item: Item, costs: Costs) -> list[str]:
         held = (part.path for part in item.parts if costs.weights(part))
         paths = [item.path if f"{path}.".startswith(f"{item.path}.") else path for path in held]
         paths.append(item.path)
+    elif item.is_fold and item.path in costs.flow.modules:
+        # The rows of a list of convolutions may take their norms from a second list.
+        rows = [_paths(part, costs) for part in item.parts if part.kind == "row"]
+        columns = map(joint_path, zip(*rows, strict=False))
+        others = [path for path in columns if not f"{path}.".startswith(f"{item.path}.")]
+        paths = [item.path, *others, *_loose_weights(item, costs)]
     elif item.path and " … " not in item.path and not (item.scope and item.scope.is_group):
         paths = [item.path, *_loose_weights(item, costs)]
     else:
