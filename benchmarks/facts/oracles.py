@@ -49,20 +49,24 @@ def _layer(config: Any, layer: int) -> dict[str, Any]:
     with suppress(AttributeError, LookupError, TypeError):
         config = config.per_layer_config[layer]
     kind = _first(config, layer, "layer_types", "attention_layers", "layers_block_type")
-    is_local = kind is None or "sliding" in kind or kind == "local"
+    # Compressed layers have a sliding window too, beside their summaries of earlier tokens.
+    is_local = kind is None or "sliding" in kind or "compressed" in kind or kind == "local"
     prefix = ["swa_"] if is_local else []
     names = [f"{start}num_attention_heads" for start in prefix]
     heads = _first(config, layer, *_HEADS, *names, "num_attention_heads")
     names = [f"{start}num_key_value_heads" for start in prefix]
     kv_heads = _first(config, layer, *names, "num_key_value_heads") or heads
     expected = {}
-    if heads:
+    if heads and kind != "linear_attention":
         expected = {
             "heads": heads,
             "kv_heads": 1 if _first(config, layer, "multi_query") else kv_heads,
             "window": _first(config, layer, *_WINDOWS) if is_local else None,
             "attends": bool(kind and _ATTENDING.search(kind)),
         }
+    if kind == "indexed_attention":
+        # An indexer picks the keys, so the layer has no window and does not see all keys either.
+        expected.pop("window", None)
     experts, active = _first(config, layer, *_EXPERTS), _first(config, layer, *_ACTIVE)
     if experts and active and experts > 1:
         expected |= {"experts": experts, "active": active}

@@ -227,6 +227,15 @@ def test_a_bias_and_norms_on_queries_and_keys_are_said():
     assert "positions" not in found.kinds
 
 
+def test_attention_to_picked_keys_is_sparse_and_has_no_window():
+    def core(m, q, k, v):
+        best = (m.e(q) @ k.mT).topk(3).indices
+        return sdpa(q, k, v, torch.zeros(B, H, T, T, dtype=torch.bool).scatter(-1, best, True))
+
+    model = attention(core, e=nn.Linear(S, S))
+    found_in(model).says("attention", sparse=True, window="unknown", heads=H)
+
+
 def test_keys_from_another_input_make_cross_attention():
     def body(m, x, y):
         return m.d(merged(sdpa(heads(m.a(x)), heads(m.b(y)), heads(m.c(y)))))

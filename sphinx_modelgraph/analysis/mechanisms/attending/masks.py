@@ -8,6 +8,7 @@ from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 _APPLYING = words("add sub masked_fill where baddbmm")
 _FUSED = ("scaled_dot_product_attention", "multi_head_attention_forward")
 _COMPARISONS = words("lt le gt ge")
+_PRODUCTS = words("linear matmul einsum")
 _MAX_STEPS = 80
 _BLOCKING = -1e3
 
@@ -19,6 +20,8 @@ class Sight(NamedTuple):
     #: The most keys that a query sees, or 0 for all.
     window: int | None = None
     has_bias: bool = False
+    #: Whether the best keys for each query were picked first, and the others hidden.
+    is_sparse: bool = False
 
     def with_unknown_limit(self) -> "Sight":
         """The same, without the claim that a query sees all keys."""
@@ -57,7 +60,7 @@ def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], key
         # A declared window that the mask could have shown, and did not, is not in use.
         is_refuted = isinstance(declared, int) and 0 < 2 * declared < keys
         window = 0 if declared is None or is_refuted else None
-    return Sight(causal, window, has_bias)
+    return Sight(causal, window, has_bias and not is_chosen, is_chosen)
 
 
 def _notes_windows(survey: Survey) -> bool:
@@ -136,7 +139,7 @@ def _hides_no_order(survey: Survey, term: int) -> bool:
     if survey.shape(term)[-2:-1] in ((), (1,)):
         return True
     if survey.origins[term] is not MadeFrom.LEARNED:
-        return False
+        return _is_made_of_products(survey, term)
     for _ in range(_MAX_STEPS):
         operands = survey.operands(op)
         if survey.names[op] in _APPLYING and any(
@@ -147,6 +150,20 @@ def _hides_no_order(survey: Survey, term: int) -> bool:
         if not learned or survey.names[op] in ("linear", "embedding"):
             break
         op = learned[0]
+    return True
+
+
+def _is_made_of_products(survey: Survey, term: int) -> bool:
+    """Whether a term only rearranges products of the data, as scores of relative positions do."""
+    todo = [term]
+    for op in todo:
+        name = survey.names[op]
+        if name in ("zeros", "new_zeros") or (survey.is_data(op) and name in _PRODUCTS):
+            continue
+        is_step = survey.is_move(op) or name in ("add", "cat", "gather", "index_select")
+        if len(todo) > _MAX_STEPS or not (is_step and survey.is_data(op)):
+            return False
+        todo += [m for m, _ in survey.operands(op) if not survey.dtype(m).startswith("int")]
     return True
 
 

@@ -122,7 +122,7 @@ def _rank(survey: Survey, k: Branch, v: Branch, lead: list[int]) -> int | None:
 
 
 def image_window(
-    survey: Survey, core: Core, feed: Feed, ops: set[int]
+    survey: Survey, core: Core, feed: Feed, k: Branch, ops: set[int]
 ) -> tuple[tuple[int, ...], bool, list[int]]:
     """The window into which an image was cut, whether it was shifted, and the shifts.
 
@@ -131,7 +131,8 @@ def image_window(
     """
     window: tuple[int, ...] = ()
     passed, shifts = [], []
-    op = feed.sources[-1][0]
+    is_apart = len(feed.sources) > 1 and k.projections
+    op = (k.projections[0].source if is_apart else feed.sources[-1])[0]
     while (earlier := survey.moved(op)) or (survey.role(op) == "norm" and survey.data(op)):
         if survey.names[op] in ("permute", "transpose") and not window:
             window = _window(survey, op, core.key_count)

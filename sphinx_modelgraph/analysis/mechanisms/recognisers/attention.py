@@ -51,7 +51,8 @@ def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
 
 
 def _is_pooling(survey: Survey, each: FedCore) -> bool:
-    is_bare = not each.q.projections and each.k.projections == each.v.projections
+    has_keys = any(found not in each.v.projections for found in each.k.projections)
+    is_bare = not (each.q.projections or (has_keys and each.v.projections))
     return is_bare and each.core.query_count == 1 and is_weight(survey, each.core.queries[0])
 
 
@@ -96,7 +97,9 @@ def _attention(
         # The newest token alone needs no mask, so only the layer's first call can tell.
         traits.sight = first_sights.get(module, traits.sight._replace(causal=None))
     first_sights.setdefault(module, traits.sight)
-    traits.image_window, traits.is_shifted, shifts = image_window(survey, core, feed, ops)
+    traits.image_window, traits.is_shifted, shifts = image_window(
+        survey, core, feed, group[0].k, ops
+    )
     if traits.image_window:
         traits.sight = traits.sight._replace(window=core.key_count)
     for each in group:
@@ -126,7 +129,7 @@ def _concatenations(survey: Survey, core: Core) -> Iterator[Mechanism]:
 
 
 def _sight_words(traits: Traits) -> str:
-    causal, window, _ = traits.sight
+    causal, window = traits.sight.causal, traits.sight.window
     found = ["causal"] if causal else []
     if window and not traits.image_window:
         found.append(f"window {window}")
@@ -175,6 +178,7 @@ def _described(ops: list[int], traits: Traits) -> Mechanism:
         lines.append("K and V of an earlier layer")
     extras = {
         "rotary positions": traits.rotary,
+        "picked keys only": sight.is_sparse,
         "added bias": sight.has_bias,
         "QK norm": traits.qk_norm,
         "gated": traits.is_gated,
@@ -191,6 +195,7 @@ def _described(ops: list[int], traits: Traits) -> Mechanism:
         "cross": traits.cross,
         "rotary": traits.rotary,
         "bias": sight.has_bias or None,
+        "sparse": sight.is_sparse or None,
         "qk_norm": traits.qk_norm or None,
         "gated": traits.is_gated or None,
         "kv_rank": traits.kv_rank,
