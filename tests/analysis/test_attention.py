@@ -303,6 +303,11 @@ def test_additive_attention_is_told_apart():
     assert found.kinds == ["additive_attention"]
 
 
+def test_a_learned_query_on_bare_tokens_is_pooling():
+    model = Thing(lambda m, x: (m.e @ x.mT).softmax(-1) @ x, e=weight(1, D))
+    assert found_in(model).kinds == ["attention_pooling"]
+
+
 DECOYS = {
     "classifier": lambda m, x: m.a(x).softmax(-1),
     "similarities": lambda m, x: (m.a(x) @ m.b(x).mT).softmax(-1),

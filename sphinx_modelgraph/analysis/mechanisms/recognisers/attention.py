@@ -53,16 +53,17 @@ def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
 def _is_pooling(survey: Survey, each: FedCore) -> bool:
     has_keys = any(found not in each.v.projections for found in each.k.projections)
     is_bare = not (each.q.projections or (has_keys and each.v.projections))
-    return is_bare and each.core.query_count == 1 and is_weight(survey, each.core.queries[0])
+    return is_bare and is_weight(survey, each.core.queries[0])
 
 
 def _pooling(core: Core) -> Mechanism:
+    count = core.query_count
     return Mechanism(
         kind="attention_pooling",
         ops=core.ops,
         title="Attention pooling",
         family="attention",
-        lines=("with one learned query",),
+        lines=("with one learned query" if count == 1 else f"with {count} learned queries",),
         facts={},
     )
 
