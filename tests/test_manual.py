@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import runpy
-import shlex
 from pathlib import Path
 from textwrap import dedent
 from xml.etree import ElementTree
@@ -13,7 +12,7 @@ import pytest
 
 import sphinx_modelgraph
 from sphinx_modelgraph import Trace, graph, trace
-from sphinx_modelgraph.cli import main, make_parser
+from sphinx_modelgraph.cli import make_parser
 from sphinx_modelgraph.extension.settings import PREFIX, Settings
 from sphinx_modelgraph.request import DETAILS, OPTIONS
 from sphinx_modelgraph.request.inputs import DTYPES
@@ -57,12 +56,15 @@ def test_the_format_page_names_every_field_and_its_sample_opens():
     assert "1×16×6×6" in Trace.from_json(sample).table()
 
 
-def test_the_diff_in_the_manual_is_what_the_command_prints(capsys):
-    command, output = re.search(
-        r"\$ modelgraph (diff .*?)\n(.*?\n)\n", page("tables"), re.S
-    ).groups()
-    assert main(shlex.split(command)) == 1
-    assert capsys.readouterr().out == dedent(output)
+def test_the_diff_in_the_manual_is_what_such_a_change_prints():
+    from torch import nn
+    from torchvision.models.resnet import BasicBlock, ResNet
+
+    old, new = (ResNet(BasicBlock, [2, 2, blocks, 2], num_classes=10) for blocks in (2, 4))
+    new.avgpool = nn.AdaptiveMaxPool2d(1)
+    before, after = (trace(model, input="B,3,224,224") for model in (old, new))
+    output = re.search(r"\$ modelgraph diff old.json .*?\n(.*?)\n\n", page("diffs"), re.S)[1]
+    assert before.diff(after) == dedent(output)
 
 
 def test_the_figure_in_the_readme_is_current(tmp_path):
