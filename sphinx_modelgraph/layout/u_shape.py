@@ -32,7 +32,8 @@ class UShape:
         for turn in sorted(range(1, len(path) - 1), key=lambda number: size[path[number]]):
             over = [(a, b) for a, b in bridges if a < turn < b]
             skipped = {size[path[b]] for _, b in over if size[path[b]] > size[path[turn]]}
-            if skipped and (len(skipped), len(over)) > most:
+            # Ways that all leave one box are parallel branches, whatever their resolutions.
+            if len({a for a, _ in over}) > 1 and (len(skipped), len(over)) > most:
                 first, last = max(a for a, _ in over) + 1, min(b for _, b in over)
                 floor = size[path[turn]]
                 peak = min(max(size[box] for box in side) for side in (path[:turn], path[turn:]))

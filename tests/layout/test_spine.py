@@ -67,6 +67,12 @@ def test_a_branch_with_an_input_of_its_own_still_hangs_below_its_fork():
     assert route(placed, 0, 5).points[-1] == (rects[5].centre.x, rects[5].y)
 
 
+def test_branches_of_one_box_make_no_u_although_their_resolution_falls_and_rises():
+    boxes = [card(resolution=(size,)) for size in (64, 8, 16, 64, 64, 64)]
+    placed, _ = place(boxes, [*chain(5), (0, 2), (0, 3), (0, 5), (5, 4)])
+    assert placed.arrangement == "spine"
+
+
 def test_one_arrow_for_several_operands_is_drawn_as_one_for_each():
     placed, _ = place([card(), card("Attention")], [(0, 1, "tensor", "Q, K, V")])
     assert [each.label.spans[0].text for each in placed.routes] == ["Q", "K", "V"]
