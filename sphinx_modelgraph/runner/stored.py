@@ -91,8 +91,9 @@ class Store:
             write_whole(path, fresh.encode())
         except OSError as error:
             raise FormatError(f"Cannot write the stored trace {path}: {error.strerror}.") from None
-        self._texts[path.name] = fresh
-        return fresh
+        # Read back, so that this build draws from exactly the text that later builds will.
+        self._texts[path.name] = written = _read(job, path)
+        return written
 
     def unused(self) -> list[str]:
         """Names of the stored traces that this build has not asked for."""
