@@ -110,6 +110,7 @@ def _measure(name: str, arguments: argparse.Namespace) -> list[float]:
         if "input" in verdict.worked_out and arguments.cost and number % arguments.cost == 0:
             plain = _in_fork(target, {"values": library.values, **verdict.worked_out})
             costs.append(verdict.seconds / plain.seconds - 1)
+            print(f"cost {target} {costs[-1]:.2f}")
             if plain.digest != verdict.digest:
                 print(f"DIFFERS {target} with what was worked out pasted in. {plain.error}")
         sys.stdout.flush()
