@@ -160,7 +160,8 @@ def test_each_matching_model_gets_a_figure_and_nothing_else_does(build):
 
 
 def test_the_build_names_what_it_passed_over_and_the_patterns_that_match_nothing(build):
-    assert "need other arguments: zoo.Part, zoo.by_name\n" in build.stdout
+    skipped = re.findall(r"^  (zoo\.\w+): .*needs the argument", build.stdout, re.M)
+    assert skipped == ["zoo.Part", "zoo.by_name"]
     assert re.findall(r"nothing documented matches '(.*?)'", build.stdout) == ["zooo.*"]
 
 
@@ -225,5 +226,6 @@ def test_an_autosummary_site_draws_torchvision_classifiers_from_conf_py_alone(bu
     assert all("B×1000" in build.labels(pages[name])[0] for name in names)
 
     (resnet,) = build.figures(pages["resnet50"])
-    assets = sum(path.stat().st_size for path in build.out.glob("_static/modelgraph.*"))
-    assert len(str(resnet).encode()) + assets < 150_000
+    files = build.out.glob("_static/sphinx_modelgraph/modelgraph.*")
+    assets = sum(path.stat().st_size for path in files)
+    assert assets and len(str(resnet).encode()) + assets < 150_000
