@@ -78,23 +78,30 @@ def _lay_out(graph: graphviz.Digraph, svg: Path) -> None:
         subprocess.run(command, input=graph.source.encode(), timeout=_LONGEST_LAYOUT, check=True)
 
 
+def _processor_time() -> float:
+    """Seconds spent by this process and by `dot`, which other work on the machine hardly moves."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def _seconds(contender: Callable[[Factory, Shape, Path], None], name: str) -> float | None:
     """None if the tool fails on this model."""
     side = 299 if name == "inception_v3" else 224
     gc.collect()
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
+        start = _processor_time()
         try:
             contender(getattr(torchvision.models, name), (1, 3, side, side), Path(folder, "m.svg"))
         except Exception as error:
             print(f"  {contender.__name__} fails on {name}: {error!s:.100}", file=sys.stderr)
             return None
-        return time.perf_counter() - start
+        return _processor_time() - start
 
 
 def main(contender: str) -> None:
     """For each classifier named on a line of input, print its seconds and the peak MB so far."""
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)  # Threads that wait for work would count against a peer.
     draw, answers = globals()[contender], sys.stdout
     with redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as folder:
         # Imports are not timed, and every tool puts some off until its first run.
