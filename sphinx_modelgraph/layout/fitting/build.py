@@ -13,7 +13,7 @@ from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.figure import Figure, Panel
 
-#: The most boxes in one panel. Graphviz needs seconds for these, and minutes for a few times more.
+#: The most boxes in one panel. More are slow to lay out, and too many to read.
 MAX_BOXES = 2000
 #: The most times that edges may pass a row of boxes in one panel, for the same reason.
 MAX_PASSES = 6000

@@ -21,6 +21,8 @@ from sphinx_modelgraph.view.wording.shorter import Wording
 # More items than this never fit a page, and are not worth measuring.
 _HOPELESS = 90
 _MOST_LOOSE_OPS = 14
+# A U with more boxes than this outside counted frames is a maze.
+_LARGEST_U = 28
 # Every simplification is tried with two-line boxes before any is with flat ones.
 _STYLES: tuple[tuple[Wording, ...], ...] = (("roomy", "tight", "narrow"), ("flat", "brief"))
 
@@ -70,10 +72,13 @@ class Fitter:
     def fit(self, candidate: Candidate, room: Room) -> Draft | None:
         """The panel for a candidate, if it fits and is no tangle."""
         draft = self._first_fit(candidate.contents, room)
-        if draft and candidate.is_tangled and self.placed(draft).arrangement != "levels":
+        if draft is None:
             return None
-        # Only the shape of a U, or of several streams, is worth the loss of the paths.
-        return draft if draft and (draft.wording != "brief" or has_levels(draft.panel)) else None
+        if self.placed(draft).arrangement == "levels":
+            loose = sum(not candidate.contents.is_counted(item) for item in draft.items)
+            return draft if loose <= _LARGEST_U else None
+        # Only the shape of a U is worth many side edges, or the loss of the paths.
+        return None if candidate.is_tangled or draft.wording == "brief" else draft
 
     def placed(self, draft: Draft) -> PlacedPanel:
         """A draft as it will be laid out."""

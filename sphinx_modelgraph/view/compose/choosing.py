@@ -54,14 +54,14 @@ class Chooser:
         """
         if self._is_overview and (every := _whole(self._subject, with_frames)):
             yield self._opening(every)
-        rules = [self._repeats, self._essential, self._main_stacks, self._streams]
+        rules = [self._main_repeats, self._essential, self._main_stacks, self._streams]
         rules += [self._thin, self._wrappers]
         yield from self._by_rules(rules if with_frames else [self._essential, *rules[4:]])
 
     def extras(self, kept_shut: Sequence[Item]) -> Iterator[Candidate]:
         """Further candidates, for room that is left when the page has all that it needs."""
         self._tried = set(kept_shut)
-        yield from self._by_rules([self._unique])
+        yield from self._by_rules([self._repeats, self._unique])
 
     def _by_rules(self, rules: Sequence[Callable[[], list[Batch]]]) -> Iterator[Candidate]:
         while batches := next(filter(None, (rule() for rule in rules)), None):
@@ -112,6 +112,14 @@ class Chooser:
     def _folded_classes(self) -> set[str]:
         return set().union(*map(_folded_classes, self.best.contents.level.inner))
 
+    def _main_repeats(self) -> list[Batch]:
+        """The repeats to open first. In an overview, minor ones wait for room to spare."""
+        return [
+            batch
+            for batch in self._repeats()
+            if not self._is_overview or batch[0].mechanism or self._share(batch[0]) >= _MAJOR_SHARE
+        ]
+
     def _repeats(self) -> list[Batch]:
         """Repeats that no one name describes: experts, a loop, or several layers in turn."""
         return [
@@ -155,7 +163,11 @@ class Chooser:
                 block
                 for block in self._one_of_a_kind(blocks)
                 if (self._share(block) >= _MAJOR_SHARE and (block.results[1:] or not self.is_u))
-                or spans_scales(block, context)
+                or (
+                    spans_scales(block, context)
+                    and block.parts[1:]
+                    and context.costs.weights(block)
+                )
                 or (has_backbone and is_stage_of_own(block))
             )
         found = list(dict.fromkeys(found))

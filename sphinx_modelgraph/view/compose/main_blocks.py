@@ -65,6 +65,9 @@ def _interest(draft: Draft, context: ViewContext, is_overview: bool) -> list[tup
     """The blocks that a panel shows shut, each with its share of what there is to learn."""
     costs = context.costs
     found = [each for item in draft.items for each in _building_blocks(item, costs)]
+    if costs.weights(draft.subject):
+        # What learns nothing, such as a detector's filtering of boxes, is not the model's idea.
+        found = [each for each in found if costs.weights(each)]
     sizes = [costs.share(each, draft.subject) for each in found]
     if not is_overview:
         return [

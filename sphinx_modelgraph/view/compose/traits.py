@@ -38,6 +38,9 @@ def is_wrapper(block: Item) -> bool:
     is_post_norm = layers == 2 and [p.family for p in block.parts[1:]] == ["junction", "norm"]
     if len(block.parts) <= 3 and any(p.mechanism and p.mechanism.is_telling for p in block.parts):
         return True
+    if len(block.parts) == 1 and block.parts[0].is_fold and block.parts[0].parts[0].is_group:
+        # Its class says more than the names of all that it repeats.
+        return False
     return layers == 1 or is_post_norm or (is_wrapping(block) and _mechanisms(block) == 1)
 
 

@@ -1,7 +1,7 @@
 """The pass that turns repeats into one item."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -55,7 +55,11 @@ class _Folder:
         self.flow, self.items = plumbing.flow, level.inner
         self.mixed = _mixed_stacks(self.items)
         self._outside: dict[tuple[int, int], set[Item]] = {}
-        self.calls = Counter(item.path for item in self.items)
+        self.shapes: dict[str, set[object]] = defaultdict(set)
+        for item in self.items:
+            self.shapes[item.path].add(
+                (item.results and self.flow.result(item.results[0]).shape) or ()
+            )
         self.keys = [
             (self._key(item), typical(item).marks, regions.get(item)) for item in self.items
         ]
@@ -121,8 +125,8 @@ class _Folder:
         return item.structure, size
 
     def _is_reapplied(self, item: Item) -> bool:
-        """Whether an item has weights and runs several times, as a head does on each scale."""
-        if not item.path or self.calls[item.path] == 1:
+        """Whether an item has weights and runs at several sizes, as a head does on each scale."""
+        if not item.path or len(self.shapes[item.path]) == 1:
             return False
         scope = (item.whole or item).scope
         is_call = item.is_row or (scope is not None and scope.is_call)
