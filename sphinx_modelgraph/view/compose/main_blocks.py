@@ -99,6 +99,9 @@ def _building_blocks(item: Item, costs: Costs) -> Iterator[Item]:
         if core.is_block and costs.share(core, block) >= _MOST:
             yield from _building_blocks(core, costs)
             return
+    if (not block.scope and not item.is_fold) or (block.is_container and is_chain(block)):
+        # Its box names its layers already, and it has no name of its own for a heading.
+        return
     is_residual = any(part.family == "junction" for part in block.parts[-2:])
     if item.is_fold or item.twins or is_residual or not is_stage(block):
         yield item
