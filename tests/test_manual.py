@@ -5,7 +5,6 @@ import re
 import runpy
 from pathlib import Path
 from textwrap import dedent
-from xml.etree import ElementTree
 
 import msgspec
 import pytest
@@ -67,14 +66,18 @@ def test_the_diff_in_the_manual_is_what_such_a_change_prints():
     assert before.diff(after) == dedent(output)
 
 
-def test_the_figure_in_the_readme_is_current(tmp_path):
-    """To renew it, run `modelgraph draw` with this target and input."""
-
-    def words(path):
-        return list(ElementTree.parse(path).getroot().itertext())
-
-    trace("torchvision.models.resnet50", input="B,3,224,224").save(tmp_path / "fresh.svg")
-    assert words(DOCS / "_static" / "resnet50.svg") == words(tmp_path / "fresh.svg")
+@pytest.mark.parametrize(
+    ("name", "target", "input", "style"),
+    [
+        ("mixtral", "transformers.MixtralForCausalLM", None, "boxes"),
+        ("unet", "monai.networks.nets.BasicUNet(spatial_dims=2)", "B,1,256,256", "boxes"),
+        ("vgg16", "torchvision.models.vgg16", "B,3,224,224", "maps"),
+    ],
+)
+def test_the_figures_in_the_readme_are_current(name, target, input, style, tmp_path):
+    """To renew one, run `modelgraph draw` with these options and `--theme auto`."""
+    trace(target, input=input).save(tmp_path / "fresh.svg", style=style, theme="auto")
+    assert (DOCS / "_static" / f"{name}.svg").read_bytes() == (tmp_path / "fresh.svg").read_bytes()
 
 
 def test_the_examples_give_the_same_page_in_rst_and_in_myst(build_site):
