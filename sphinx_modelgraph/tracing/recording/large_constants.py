@@ -11,6 +11,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from sphinx_modelgraph.tracing.internals import unwrapped
+
 _FILLED = frozenset({"ones", "zeros", "full"})
 _TRIANGLES = frozenset({"tril", "triu", "tril_", "triu_"})
 _CASTS = frozenset({"to", "type", "bool", "float", "int", "long", "clone", "contiguous"})
@@ -76,7 +78,8 @@ def _items(arg: Any) -> Any:
 
 def _is_plain(value: Any) -> bool:
     is_dense = type(value) is Tensor and value.layout is torch.strided and not value.is_nested
-    return is_dense and not value.requires_grad
+    # Under vmap a tensor is a wrapper with no storage.
+    return is_dense and not value.requires_grad and unwrapped(value) is value
 
 
 def _is_square(tensor: Tensor) -> bool:
