@@ -26,7 +26,7 @@ autodoc_typehints = "none"
 
 modelgraph_autodoc = {
     "segmentation_models_pytorch.*": {
-        "values": {"in_channels": 4, "classes": 5},
+        "values": {"in_channels": 3, "classes": 5},
         "input": "B,in_channels,256,256",
     },
     "segmentation_models_pytorch.Unet": {"values": {"encoder_name": "resnet18"}},
