@@ -30,8 +30,11 @@ def check_sharing(reading: PanelReading) -> None:
 
 
 def _uses(reading: PanelReading, ops: list[str]) -> Counter[str]:
-    through = reading.preparation.difference(ops)
-    return Counter(name for op in ops for name in reading.evidence.read_by([op], through))
+    """How often `ops` read each parameter. One that they prepare counts where it meets data."""
+    preparing = reading.evidence.preparation
+    users = [op for op in ops if op not in preparing] or ops
+    through = (reading.preparation | preparing.intersection(ops)).difference(users)
+    return Counter(name for op in users for name in reading.evidence.read_by([op], through))
 
 
 def _check_same(reading: PanelReading, ops: list[str], repeat: int, box: int | None) -> None:
