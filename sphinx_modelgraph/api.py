@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 SUFFIXES = ("svg", "pdf", "png", "dot", "json", "html")
 _NEVER = 10**6
+#: Drawing makes many small objects and no tensors, so its garbage can wait.
+_DRAWING_BATCH = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +67,7 @@ class Trace:
 
     def digraph(self, **options: Any) -> "graphviz.Digraph":
         """The panels that a page shows at first, as a graph that you can add to."""
-        with _no_full_collection():
+        with _no_full_collection(_DRAWING_BATCH):
             figure, digraph = draw.make_digraph(self.graph, _view(options))
         _warn(figure.warnings)
         return digraph
@@ -92,7 +94,7 @@ class Trace:
         return facts_of(self.graph)
 
     def _repr_html_(self) -> str:
-        with _no_full_collection():
+        with _no_full_collection(_DRAWING_BATCH):
             return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()))
 
     def __repr__(self) -> str:
@@ -195,10 +197,13 @@ def tracing() -> ModuleType:
 
 
 @contextmanager
-def _no_full_collection() -> Iterator[None]:
-    """Each one walks all of torch's objects, which takes longer than most traces do."""
+def _no_full_collection(batch: int = 0) -> Iterator[None]:
+    """Each one walks all of torch's objects, which takes longer than most traces do.
+
+    A partial collection waits for `batch` new objects, if that is given.
+    """
     thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], _NEVER)
+    gc.set_threshold(batch or thresholds[0], thresholds[1], _NEVER)
     try:
         yield
     finally:
@@ -210,7 +215,7 @@ def _no_full_collection() -> Iterator[None]:
 def _save_figure(
     path: str | os.PathLike[str], graph: Graph, view: ViewOptions, old: Graph | None = None
 ) -> None:
-    with _no_full_collection():
+    with _no_full_collection(_DRAWING_BATCH):
         file = draw.make_file(graph, view, format_of(path, draw.FIGURE_FORMATS), old=old)
     _warn(file.warnings, stacklevel=4)
     _write(path, file.data)

@@ -6,6 +6,7 @@ is set here and not by Graphviz, which would place it by the fonts of the machin
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from html import escape
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -166,5 +167,6 @@ def _short_path(shape: Element, is_closed: bool) -> str:
     return "".join(steps) + "z" * is_closed
 
 
+@lru_cache(maxsize=4096)  # The same corners and heights come again and again.
 def _numbers(*tenths: int) -> str:
-    return " ".join(f"{n / 10:.1f}".removesuffix(".0") for n in tenths).replace(" -", "-")
+    return " ".join([f"{n / 10:.1f}".removesuffix(".0") for n in tenths]).replace(" -", "-")

@@ -259,7 +259,8 @@ class Attempt:
 def _replace_unusable(inventory: Inventory, needs_data: bool) -> list[Tensor]:
     """Swap in new weights for lazy and inference ones, and for meta ones where data is needed."""
     replacements: dict[int, Tensor] = {}
-    for key, (tensor, kind, *_) in inventory.holdings.items():
+    for key, held in inventory.holdings.items():
+        tensor, kind = held.tensor, held.kind
         if is_lazy(tensor):
             lazy: Any = type(tensor)
             replacements[key] = lazy(tensor.requires_grad, CPU, tensor.dtype)

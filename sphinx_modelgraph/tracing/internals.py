@@ -19,8 +19,6 @@ __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "flop_regist
 
 #: The frame of this code spans a module's call together with its hooks.
 MODULE_CALL = nn.Module._call_impl.__code__
-#: The attributes in which a module keeps what is registered with it.
-REGISTRIES = frozenset({"_parameters", "_buffers", "_modules"})
 _SAVED = "_raw_saved_"
 #: Older releases show a saved tensor only by unpacking it.
 _HAS_RAW = hasattr(torch._C._autograd.SavedTensor, "data")
@@ -70,6 +68,12 @@ class Unobserved:
     def __exit__(self, *error: Any) -> None:
         self._transforms.__exit__(*error)
         self._functions.__exit__(*error)
+
+
+def is_meta(tensor: Tensor) -> bool:
+    """Whether `tensor` is on the meta device, asked without telling any function mode."""
+    with torch._C.DisableTorchFunction():
+        return tensor.is_meta
 
 
 def unwrapped(tensor: Tensor) -> Tensor:

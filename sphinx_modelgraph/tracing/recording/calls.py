@@ -15,6 +15,7 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from torch import nn
 
 from sphinx_modelgraph.graph import Port
@@ -38,6 +39,11 @@ class ModuleCall:
     #: How many operations and calls ran directly in it.
     steps: int = 0
 
+    @property
+    def repeat_id(self) -> str | None:
+        """Its id, unless that is just its path, as it is for the first call of a module."""
+        return None if self.id == self.path else self.id
+
     def place_of(self, op: str) -> str:
         """How a note names an operation in this call: "item() in head"."""
         return f"{op.removeprefix('to_')}() in {self.path or type(self.module).__name__}"
@@ -53,7 +59,7 @@ class Place(NamedTuple):
     via: tuple[str, ...] = ()
 
 
-class _ActiveCall(NamedTuple):
+class _ActiveCall(Struct):
     call: ModuleCall
     frame: FrameType | None
     #: The line of the model's code that led here.

@@ -111,18 +111,19 @@ class GraphDraft:
         self, call: ModuleCall, label: str, kind: Any, op: str, outputs: Any, **more: Any
     ) -> str:
         """Add a node that belongs to `call`."""
-        call_id = None if call.id == call.path else call.id
-        return self.add(label, kind, op, call.path, outputs, call=call_id, **more)
+        return self.add(label, kind, op, call.path, outputs, call=call.repeat_id, **more)
 
     def add_op(self, call: ModuleCall, op: str, outputs: Iterable[Result], **more: Any) -> str:
         """Add an operation that ran directly in `call`."""
         call.steps += 1
-        return self.add_in(call, f"{call.id}/{op}", "op", op, outputs, **more)
+        name = self._names.take(f"{call.id}/{op}")
+        self.nodes.append(Node(name, "op", op, call.path, tuple(outputs), call.repeat_id, **more))
+        return name
 
     def add_weight(self, held: Holding) -> str:
         """Add the node of a parameter or buffer."""
-        tensor, kind, name, module, _ = held
-        return self.add(name, kind, kind, module, (result_of(tensor),), name=name)
+        kind, name = held.kind, held.name
+        return self.add(name, kind, kind, held.module, (result_of(held.tensor),), name=name)
 
     def add_input(self, leaf: Leaf) -> str:
         """Add the node of a tensor that the model is given."""

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
@@ -26,7 +27,7 @@ _WANTED = _FACTS.union(_HEADS)
 _ATTENTION = re.compile(r"(Attention|Attn)\w{0,2}$")
 
 
-class Holding(NamedTuple):
+class Holding(Struct, frozen=True, eq=False):
     """A parameter or buffer, under the first of its names."""
 
     tensor: Tensor
@@ -92,6 +93,8 @@ class Inventory:
 
         `called` holds the paths of the modules that ran, and `read` the names of the weights.
         """
+        if not self.unregistered and all(held.registered for held in self.holdings.values()):
+            return
         owners = {held.module for held in self.holdings.values() if held.name in read}
         used = {ancestor for path in called | owners for ancestor in _lineage(path)}
         for path in self.unregistered - used:
@@ -183,7 +186,7 @@ def settings(module: nn.Module) -> str:
 
 
 def _elements(tensor: Tensor) -> int:
-    return 0 if is_lazy(tensor) else tensor.numel()
+    return tensor.numel() if type(tensor) in (Tensor, nn.Parameter) or not is_lazy(tensor) else 0
 
 
 def _bytes(tensor: Tensor) -> int:

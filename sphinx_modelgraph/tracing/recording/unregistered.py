@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from sphinx_modelgraph.tracing import internals
 
 _PLAIN_CONTAINERS = frozenset({list, tuple, dict})
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _MAX_NESTING = 3
 #: A longer container is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
@@ -22,7 +24,7 @@ def kept_in_containers(module: nn.Module) -> Iterator[tuple[str, Any]]:
     out: libraries keep mere functions in such, wrapped as modules.
     """
     for name, value in vars(module).items():
-        if type(value) not in _PLAIN_CONTAINERS or not value or name in internals.REGISTRIES:
+        if name in _OF_EVERY_MODULE or type(value) not in _PLAIN_CONTAINERS or not value:
             continue
         if type(value) is dict or type(value[0]) is not int:  # Most are sizes, such as a stride.
             found = _search(name, value, _MAX_NESTING)
@@ -52,7 +54,8 @@ def _search(path: str, value: Any, depth: int) -> list[tuple[str, Any]]:
 
 def packed_weights(module: nn.Module) -> dict[str, Tensor]:
     """The weights that one of torch's quantized layers keeps packed for its kernels, by name."""
-    if not _is_quantized(type(module)):
+    kind: type = type(module)
+    if not _is_quantized(kind):
         return {}
     found: dict[str, Any] = {}
     for name in ("weight", "bias"):
@@ -83,6 +86,8 @@ def hides_weights(module: nn.Module) -> bool:
         held = [getattr(module, name, None) for name in ("_packed_params", "param")]
         return any(isinstance(value, torch.ScriptObject) for value in held)
     buffers, parameters = internals.own_buffers(module), internals.own_parameters(module)
+    if not (buffers or parameters):
+        return False
     return any(
         _is_integer_matrix(tensor) and "weight" in name for name, tensor in buffers.items()
     ) or any(
@@ -96,6 +101,7 @@ def _is_integer_matrix(tensor: Any) -> bool:
     return tensor is not None and tensor.dtype in integers and tensor.dim() > 1
 
 
+@lru_cache(maxsize=1024)
 def _is_quantized(kind: type) -> bool:
     homes = [base.__module__ for base in kind.__mro__]
     return any(home.startswith("torch.ao.nn.") and ".quantized" in home for home in homes)

@@ -3,7 +3,9 @@
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, wraps
 from types import FrameType
 from typing import Any
 
@@ -17,11 +19,14 @@ from sphinx_modelgraph.tracing.recording import large_constants
 from sphinx_modelgraph.tracing.running.devices import META, OnCpu, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.kernels import FILLS
-from sphinx_modelgraph.tracing.running.operations import Role, operation
+from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
+from sphinx_modelgraph.tracing.running.patching import patched
 
 #: Tensors up to this size stay real, so that `linspace(...).item()` in a constructor works.
 _MAX_REAL_SIZE = 2**16
 _INITIALISERS = FILLS | {"kaiming_uniform_", "constant_", "erfinv_", "mul_", "add_", "clamp_"}
+#: The commonest functions of `torch.nn.init`. Each runs several operations on its way to a fill.
+_WHOLE_INITIALISERS = ("ones_", "zeros_", "constant_", "kaiming_uniform_", "kaiming_normal_")
 _SIZED = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 _LOADERS = frozenset({"load_state_dict", "from_pretrained"})
 
@@ -44,6 +49,7 @@ class Build:
         # No variable holds the mode, which holds this frame.
         with (
             register_module_parameter_registration_hook(self._registered),
+            _initialisers_skipped() if self._weightless else nullcontext(),
             _Weightless(self.executor, sys._getframe()) if self._weightless else _Limited(self),
         ):
             made = make()
@@ -67,6 +73,26 @@ class Build:
         if not self._weightless and self.size + more > self._max_memory:
             self.size += more
             raise TooLarge
+
+
+@contextmanager
+def _initialisers_skipped() -> Iterator[None]:
+    """Have the commonest initialisers return at once for a weight that has no data."""
+    with ExitStack() as stack:
+        for name in _WHOLE_INITIALISERS:
+            stack.enter_context(patched(nn.init, name, _skipping(getattr(nn.init, name))))
+        yield
+
+
+@cache
+def _skipping(initialiser: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(initialiser)
+    def initialise(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(tensor) is nn.Parameter and internals.is_meta(tensor):
+            return tensor
+        return initialiser(tensor, *args, **kwargs)
+
+    return initialise
 
 
 def _refuse_checkpoint(executor: Executor) -> None:
@@ -105,14 +131,16 @@ class _Weightless(OnCpu):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        result = self._run(func, types, args, kwargs or {})
-        large_constants.follow(operation(func).name, func, args, kwargs or {}, result)
+        op, kwargs = operation(func), kwargs or {}
+        if op.role is Role.QUERY:
+            return func(*args, **kwargs)
+        result = self._run(op, types, args, kwargs)
+        large_constants.follow(op.name, func, args, kwargs, result)
         return result
 
-    def _run(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        op = operation(func)
-        name, role = op.name, op.role
-        if role is Role.QUERY or role is Role.PLACE or role is Role.VIEW or "storage" in name:
+    def _run(self, op: Operation, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        func, name, role = op.function, op.name, op.role
+        if role is Role.PLACE or role is Role.VIEW or "storage" in name:
             return func(*args, **kwargs)
         if len(sys.modules) != self._module_count and self._is_importing():
             return super().__torch_function__(func, types, args, kwargs)

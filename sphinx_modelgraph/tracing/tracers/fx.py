@@ -89,7 +89,8 @@ class _Interpreter(fx.Interpreter, Observer):
             return draft.add(f"input:{target}", "input", "input", "", results, name=target, **own)
         if n.op == "get_attr":
             held = self._run.inventory.holdings.get(id(value))
-            kind, name, module = held[1:4] if held else ("constant", target, origin.call.path)
+            kind = held.kind if held else "constant"
+            name, module = (held.name, held.module) if held else (target, origin.call.path)
             return draft.add(name, kind, kind, module, results, name=name, **own)
         op, form, symbol = _spelling(n, origin.call)
         costs = [outcome.effect.flops for outcome in self._outcomes]

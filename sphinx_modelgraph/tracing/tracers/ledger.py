@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
@@ -29,7 +30,7 @@ class _View(NamedTuple):
     after: Producer
 
 
-class Reading(NamedTuple):
+class Reading(Struct):
     """Where a tensor's data comes from."""
 
     sources: list[Producer]
@@ -121,7 +122,7 @@ class Ledger:
             for source in self.read(inner).sources
             if source not in self._wrapped.get(id(tensor), ()) and source not in reading.sources
         ]
-        return reading._replace(sources=[*reading.sources, *changed])
+        return Reading([*reading.sources, *changed], reading.shaped_by, reading.writes)
 
     def _read(self, tensor: Tensor, parts: Sequence[Tensor]) -> Reading:
         memory = self._memories[id(storage_of(tensor))]

@@ -87,6 +87,7 @@ class Memory:
             storage is None
             or isinstance(storage, Tensor)
             or tensor.is_nested
+            or (part is None and tensor.is_contiguous() and tensor.nbytes >= storage.nbytes())
             or (span := _Elements.of(tensor, part)).nbytes >= storage.nbytes()
         ):
             self._replace(source)
