@@ -30,6 +30,7 @@ from sphinx_modelgraph.tracing.running.devices import CPU, OnCpu
 from sphinx_modelgraph.tracing.running.execution import MAX_REAL_SIZE, Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.varying import varied_input
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments, Dummies, example_arguments
+from sphinx_modelgraph.tracing.subjects.memos import memos_forgotten
 from sphinx_modelgraph.tracing.subjects.recipes import Subject
 from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
 from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
@@ -221,8 +222,9 @@ class Attempt:
         run = ModelRun(inventory, self.request.method, args, kwargs, executor, snapshot.names)
         if self.swapped is not None:
             swap_argument(run, snapshot, *self.swapped)
+        classes = inventory.classes()
         try:
-            with exports_visible(inventory.python_modules()):
+            with exports_visible({kind.__module__ for kind in classes}), memos_forgotten(classes):
                 return record(run)
         except (ModelGraphError, KeyboardInterrupt, NeedsValues):
             raise

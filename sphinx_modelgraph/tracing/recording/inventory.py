@@ -124,10 +124,10 @@ class Inventory:
                 elements[tensor.dtype] += _elements(tensor)
         return elements.most_common(1)[0][0] if elements else torch.get_default_dtype()
 
-    def python_modules(self) -> set[str]:
-        """Where the classes of the modules are defined, ancestors included."""
+    def classes(self) -> set[type]:
+        """The classes of the modules, ancestors included."""
         kinds: set[type] = {type(module) for module in self.modules.values()}
-        return {base.__module__ for kind in kinds for base in kind.__mro__}
+        return {base for kind in kinds for base in kind.__mro__}
 
     def describe(self, symbols: dict[str, Symbol]) -> Description:
         """The record of each module, and the totals. Their classes are added to `symbols`."""

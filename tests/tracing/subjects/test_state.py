@@ -1,6 +1,7 @@
 """A caller's model, inputs and process are left as they were found."""
 
 import contextlib
+import functools
 import gc
 import pickle
 import random
@@ -141,3 +142,36 @@ def test_global_settings_that_a_model_changes_are_put_back():
     assert torch.empty(1).dtype == torch.float32
     assert torch.empty(1).is_cpu
     assert torch.is_grad_enabled()
+
+
+@functools.cache
+def ramp(size):
+    return {"ramp": torch.arange(size * size).reshape(size, size)}
+
+
+@functools.cache
+def name_of(size):
+    return str(size)
+
+
+def remembered(function):
+    memo = functools.lru_cache(maxsize=4)(function)
+    return lambda size: memo(size)
+
+
+class Remembering(nn.Module):
+    @staticmethod
+    @remembered
+    def ones(size):
+        return torch.ones(size)
+
+    def forward(self, x):
+        name_of(len(x))
+        return x + ramp(len(x))["ramp"] + self.ones(len(x))
+
+
+def test_a_run_leaves_no_tensor_in_a_functools_cache():
+    first, second = (to_json(traced(Remembering(), input="1100,1100")) for _ in range(2))
+    assert first == second
+    assert name_of.cache_info().currsize == 1
+    assert Remembering()(torch.zeros(1100, 1100))[-1, -1] == 1100 * 1100
