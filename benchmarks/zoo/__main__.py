@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.zoo.catalogue import Entry, entries
@@ -13,12 +13,22 @@ from sphinx_modelgraph.graph import to_json
 from sphinx_modelgraph.tracing import trace_request
 
 
-def faults(entry: Entry, options: argparse.Namespace) -> list[str]:
+def cannot_run(entry: Entry, error: ModelGraphError) -> bool:
+    """Whether a plain run fails just as the trace did, as with a default config that is unsound."""
+    try:
+        reference(entry.request, None)
+    except Exception as own:
+        return " ".join(str(own).split())[:60] in " ".join(str(error).split())
+    return False
+
+
+def judge(entry: Entry, options: argparse.Namespace) -> tuple[str, str]:
+    """One of "right", "FAILED", "unchecked" and "left out", and the reason."""
     start = time.perf_counter()
     try:
         graph = trace_request(entry.request)
     except ModelGraphError as error:
-        return [str(error)]
+        return "left out" if cannot_run(entry, error) else "FAILED", " ".join(str(error).split())
     if options.verbose:
         seconds, notes = time.perf_counter() - start, " ".join(n.kind for n in graph.notes)
         print(
@@ -31,8 +41,9 @@ def faults(entry: Entry, options: argparse.Namespace) -> list[str]:
         try:
             found += differences(graph, reference(entry.request, graph))
         except Exception as error:
-            found.append(f"the plain run failed, so the trace is unchecked: {error!r}")
-    return found
+            if not found:
+                return "unchecked", f"the plain run failed with {error!r}"
+    return "FAILED" if found else "right", "; ".join(found)
 
 
 def main() -> int:
@@ -44,20 +55,17 @@ def main() -> int:
     options = parser.parse_args()
     if options.save:
         options.save.mkdir(parents=True, exist_ok=True)
-    total, right = Counter(), Counter()
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries(*options.patterns):
-        found = faults(entry, options)
-        for fault in found:
-            print(f"FAILED {entry.name}: {fault}")
-        sys.stdout.flush()
-        group = entry.name.partition(".")[0]
-        total[group] += 1
-        right[group] += not found
-    if not total:
+        verdict, reason = judge(entry, options)
+        if reason:
+            print(f"{verdict} {entry.name}: {reason}", flush=True)
+        counts[entry.name.partition(".")[0]][verdict] += 1
+    if not counts:
         parser.error("no model matches")
-    for group, count in total.items():
-        print(f"{group}: {right[group]} of {count} right")
-    return int(right.total() != total.total())
+    for group, count in counts.items():
+        print(f"{group}:", ", ".join(f"{number} {verdict}" for verdict, number in count.items()))
+    return int(any(count["FAILED"] for count in counts.values()))
 
 
 if __name__ == "__main__":

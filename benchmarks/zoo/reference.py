@@ -4,6 +4,7 @@ import pkgutil
 from typing import Any, NamedTuple
 
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from sphinx_modelgraph.graph import Graph
@@ -35,11 +36,12 @@ def _evaluate(part: Any) -> Any:
     return part
 
 
-def reference(request: TraceRequest, graph: Graph) -> Reference:
-    """Build and run the model of `request`. `graph` only says how large it is."""
+def reference(request: TraceRequest, graph: Graph | None) -> Reference:
+    """Build and run the model of `request`. `graph` only says whether it is small enough to run
+    with real weights."""
     inputs = parse_inputs(request.input)
     sizes = inputs.axis_sizes(dict(request.dims))
-    large = graph.parameters > _MAX_REAL
+    large = graph is None or graph.parameters > _MAX_REAL
 
     def make(spec: Any) -> Any:
         if not isinstance(spec, TensorSpec):
@@ -56,7 +58,16 @@ def reference(request: TraceRequest, graph: Graph) -> Reference:
         # Grouped matrix products have a meta kernel for this dtype only.
         dtype = torch.bfloat16 if large else torch.float32
         args, kwargs = tree_map(make, (inputs.args, inputs.kwargs))
-        result = model.to(dtype).eval()(*args, **kwargs)
+        model.to(dtype).eval()
+        try:
+            result = model(*args, **kwargs)
+        except RuntimeError:
+            if not large:
+                raise
+            # transformers leaves out its checks of values when it is given fake tensors.
+            with FakeTensorMode(allow_non_fake_inputs=True):
+                args, kwargs = tree_map(make, (inputs.args, inputs.kwargs))
+                result = model(*args, **kwargs)
     count = sum(parameter.numel() for parameter in model.parameters())
     return Reference(count, _shapes(result))
 
@@ -66,10 +77,8 @@ def _shapes(result: Any) -> list[tuple[int, ...]]:
     for leaf in tree_leaves(result):
         if isinstance(leaf, torch.Tensor):
             shapes.append(tuple(leaf.shape))
-        elif hasattr(leaf, "self_attention_cache"):
-            shapes += _shapes([leaf.self_attention_cache, leaf.cross_attention_cache])
-        elif hasattr(leaf, "layers"):
-            shapes += _shapes([(layer.keys, layer.values) for layer in leaf.layers])
+        elif "Cache" in "".join(kind.__name__ for kind in type(leaf).__mro__):
+            shapes += _shapes(list(vars(leaf).values()))
     return shapes
 
 
