@@ -339,3 +339,24 @@ def test_a_step_between_some_layers_of_a_list_does_not_split_their_count():
     panel = figure(Function(run, blocks=[Residual(3) for _ in range(10)])).panels[0]
     assert [(frame.repeat, frame.title) for frame in panel.frames] == [(10, "Residual")]
     assert panel.boxes[-2].settings == "2 in 1 of every 4"
+
+
+def test_a_head_on_a_few_scales_is_drawn_once():
+    def run(m, *scales):
+        return torch.cat([m.boxes(m.conv(x).relu()).flatten(1) for x in scales], 1)
+
+    model = Function(run, conv=nn.Conv2d(4, 4, 3), boxes=nn.Conv2d(4, 2, 1))
+    panel = figure(model, "1,4,32,32; 1,4,16,16; 1,4,8,8").panels[0]
+    (frame,) = panel.frames
+    assert (frame.repeat, sum("Conv" in b.heading for b in panel.boxes)) == (3, 2)
+
+
+def test_a_note_on_sharing_does_not_name_a_repeat_by_its_ends():
+    def run(m, x):
+        for block in m.blocks:
+            x = block(m.gate(x))
+        return m.gate(m.head(x).tanh())
+
+    blocks = [nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Conv1d(2, 2, 5)) for _ in range(4)]
+    model = Function(run, gate=nn.Linear(4, 4), blocks=blocks, head=nn.Linear(4, 4))
+    assert figure(model, "2,4", depth=1).panels[0].notes == ("gate.* are used in 2 places.",)

@@ -174,14 +174,17 @@ class _Folder:
                 return False
             for source in self.level.sources[item]:
                 is_new = self.position.get(source, -1) < start and source not in outside
-                is_cache = source.is_pill and all(
-                    self._is_own(op, item) for op, _ in source.results
-                )
-                if is_new and not is_cache and self.tolerance < Tolerance.ANY:
+                if is_new and self.tolerance < Tolerance.ANY and not self._is_turn(source, item):
                     return False
         if number > 1:
             return self._is_fed(here, period) == self._is_fed(start + period, period)
         return self._is_fed(here, period) or self._are_twins(unit, self.items[here : here + period])
+
+    def _is_turn(self, source: Item, item: Item) -> bool:
+        """Whether `source` is an input that each repeat has of its own: its cache, or its scale."""
+        if not source.is_pill:
+            return False
+        return self._is_reapplied(item) or all(self._is_own(op, item) for op, _ in source.results)
 
     def _sources_of(self, start: int, period: int) -> set[Item]:
         if (start, period) not in self._outside:

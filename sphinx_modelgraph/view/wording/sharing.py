@@ -79,8 +79,9 @@ def _notes(
 
 
 def _has_name(item: Item) -> bool:
-    """Whether an item has a path of its own. A mechanism has that of the module around it."""
-    return bool(item.path) and (item.scope is None or item.scope.is_call)
+    """Whether an item has a path of its own. A mechanism has that of the module around it, and a
+    repeat of several modules has only those of its ends."""
+    return bool(item.path) and "…" not in item.path and (item.scope is None or item.scope.is_call)
 
 
 def _weights_text(names: Collection[str], flow: Flow, most: int = 3) -> str:
