@@ -40,6 +40,8 @@ class ViewContext:
         if KINDS["indices"] in self.plumbing.kinds:
             routing = (op for mechanism in self.mechanisms for op in mechanism.routing)
             hidden.update(dict.fromkeys(routing, KINDS["indices"]))
+        for op in (op for mechanism in self.mechanisms for op in mechanism.shown):
+            hidden.pop(op, None)
         tree = ScopeTree(self.scope, self.flow, hidden)
         mark_mechanisms(tree, self.mechanisms, keeps_modules=isinstance(self.view.depth, int))
         return Outline(self.plumbing, self.scope, self.view)

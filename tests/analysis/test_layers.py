@@ -1,4 +1,4 @@
-"""MLPs, squeeze-and-excitation, patches, positions, adapters and sampling."""
+"""MLPs, squeeze-and-excitation, shuffles, patches, positions, adapters and sampling."""
 
 import pytest
 import torch
@@ -209,3 +209,37 @@ def test_sampling_is_a_mean_and_scaled_noise(body):
 def test_added_noise_is_no_sampling():
     model = Thing(lambda m, x: m.a(x) + 0.1 * torch.randn_like(x), **linears("a"))
     assert found_in(model).kinds == []
+
+
+def shuffled(swap):
+    def body(m, x):
+        return m.b(swap(m.a(x).view(B, 3, 4, 16, 16)).reshape(B, 12, 16, 16))
+
+    return Thing(body, a=nn.Conv2d(3, 12, 1), b=nn.Conv2d(12, 12, 1, groups=3))
+
+
+@pytest.mark.parametrize("tracer", ["eager", "fx"])
+@pytest.mark.parametrize(
+    "swap",
+    [
+        lambda x: x.transpose(1, 2),
+        lambda x: torch.transpose(x, dim0=-3, dim1=1).contiguous(),
+        lambda x: x.permute(0, 2, 1, 3, 4),
+    ],
+)
+def test_a_channel_shuffle_has_its_groups(swap, tracer):
+    model = nn.Sequential(shuffled(swap))
+    found_in(model, IMAGE, tracer=tracer).says("channel_shuffle", groups=3)
+
+
+@pytest.mark.parametrize(
+    "swap", [lambda x: x.transpose(3, 4), lambda x: x.permute(0, 2, 1, 4, 3), lambda x: x]
+)
+def test_other_moves_are_no_channel_shuffle(swap):
+    assert found_in(shuffled(swap), IMAGE).kinds == []
+
+
+def test_a_channel_shuffle_is_drawn_though_it_only_moves_data():
+    drawn = trace(shuffled(lambda x: x.transpose(1, 2)), torch.zeros(IMAGE)).digraph().source
+    assert "Channel shuffle" in drawn
+    assert "transpose" not in drawn

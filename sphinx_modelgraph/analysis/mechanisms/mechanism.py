@@ -52,6 +52,8 @@ class Mechanism(Struct, eq=False, kw_only=True):
     #: Operations that only carry data to its parts, as the sorting of tokens by expert does.
     #: A figure leaves them out, and with them the arrows that bring nothing but indices.
     routing: frozenset[int] = frozenset()
+    #: Moves that a figure would leave out, were they not the point of the mechanism.
+    shown: frozenset[int] = frozenset()
     #: Parameters of it that one token does not use.
     idle_parameters: int = 0
     #: Its tensors that a cache could keep, each with the elements that one token adds to it.
