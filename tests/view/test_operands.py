@@ -157,3 +157,25 @@ def test_a_product_of_two_pieces_of_a_drawn_split_names_them():
         return m.a(first * third) + m.b(second)
 
     assert "x₁ × x₃" in overview(model_of(gated), "2,12")[0]
+
+
+@pytest.mark.parametrize(
+    ("pool", "layer"),
+    [
+        (lambda x: functional.max_pool2d(x, 2), nn.MaxPool2d(2)),
+        (
+            lambda x: functional.max_pool2d(x, (3, 2), 1, dilation=2),
+            nn.MaxPool2d((3, 2), 1, dilation=2),
+        ),
+        (lambda x: torch.max_pool2d(x, 3, 2, 1, 2), nn.MaxPool2d(3, 2, 1, 2)),
+        (
+            lambda x: functional.avg_pool2d(x, kernel_size=3, stride=1, padding=1),
+            nn.AvgPool2d(3, 1, 1),
+        ),
+        (lambda x: functional.avg_pool2d(x, 3, 2, 1, True), nn.AvgPool2d(3, 2, 1, True)),
+    ],
+)
+def test_a_pooling_function_has_the_settings_of_its_layer(pool, layer):
+    graph = trace(Function(lambda m, x: m.layer(pool(x)), layer=layer), input="1,2,32,32").graph
+    _, function, module, _ = build_figure(graph, make_view({})).panels[0].boxes
+    assert function.settings == module.settings != ""

@@ -121,9 +121,10 @@ def _kernel_text(facts: Mapping[str, Fact]) -> str:
     for name, mark in (("stride", "/"), ("dilation", "dilation ")):
         if (sizes := sizes_text(facts.get(name, 1), once=True)) != "1":
             words.append(mark + sizes)
-    if (groups := facts.get("groups", 1)) != 1:
-        words.append("depthwise" if groups == facts.get("in_channels") else f"{groups} groups")
-    return " ".join(words)
+    text = " ".join(words)
+    if (groups := facts.get("groups", 1)) == 1:
+        return text
+    return f"{text} depthwise" if groups == facts.get("in_channels") else f"{text}, {groups} groups"
 
 
 def sizes_text(fact: Fact, once: bool = False) -> str:
