@@ -137,6 +137,8 @@ def test_map_reads_both_of_its_tensors(wrap):
     ],
 )
 def test_the_checks_of_a_distribution_are_no_branch_and_need_no_weights(forward):
+    # Any earlier use of `torch.compile` in this process has turned the checks off.
+    distributions.Distribution.set_default_validate_args(True)
     graph = traced(Layers(forward), input="B,4")
     assert (graph.device, notes(graph)) == ("meta", [])
     with pytest.raises(ValueError, match="scale"):
