@@ -360,3 +360,16 @@ def test_a_note_on_sharing_does_not_name_a_repeat_by_its_ends():
     blocks = [nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Conv1d(2, 2, 5)) for _ in range(4)]
     model = Function(run, gate=nn.Linear(4, 4), blocks=blocks, head=nn.Linear(4, 4))
     assert figure(model, "2,4", depth=1).panels[0].notes == ("gate.* are used in 2 places.",)
+
+
+def test_the_parts_of_a_repeated_pattern_share_boxes_whatever_their_names():
+    def run(m, x):
+        for number in range(1, 4):
+            x = getattr(m, f"act{number}")(getattr(m, f"block{number}")(x))
+        return x
+
+    layers = {f"block{number}": Residual(3) for number in range(1, 4)}
+    layers |= {f"act{number}": nn.Tanh() for number in range(1, 4)}
+    panel = figure(Function(run, **layers), depth=2).panels[0]
+    assert panel.frames[0].repeat == 3
+    assert titles(panel).count("Tanh") == 1

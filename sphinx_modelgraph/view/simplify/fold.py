@@ -104,8 +104,8 @@ class _Folder:
 
     def _key(self, item: Item) -> Hashable:
         """What must be equal in the members of a fold."""
-        if item.copies > 1:
-            # It is already counted, by the frame around it.
+        if item.twins:
+            # It is already counted by the frame around it, even if only one repeat has it.
             return item
         if item.opened or (item.mechanism and item.count > 1):
             return item.exact

@@ -19,7 +19,9 @@ def aligned_parts(blocks: Twins) -> list[Twins]:
     MLP of the first, and the experts of the second.
     """
     parts = [(block.parts or [block]) if block else () for block in blocks]
-    spellings = [tuple(map(_key, each)) for each in parts]
+    # The repeats of a pattern lie in one module, so their parts cannot have the same names.
+    by_name = not all(block.is_group for block in blocks if block)
+    spellings = [tuple(_key(part, by_name) for part in each) for each in parts]
     places: list[tuple[Hashable, object]] = []
     places_of: dict[tuple[Hashable, ...], list[object]] = {}
     for keys in dict.fromkeys(spellings):
@@ -77,13 +79,13 @@ def without_first_step(places: list[Twins]) -> list[Twins]:
     return merged + [[item, *[None] * (len(places[0]) - 1)] for item in pending]
 
 
-def _key(item: Item) -> Hashable:
+def _key(item: Item, by_name: bool) -> Hashable:
     """What must agree for two items to share a box."""
     if item.mechanism:
         return item.kind, item.mechanism.title, item.count, item.marks
     name = item.path.rpartition(".")[2]
     what = item.type if item.is_block else item.structure
-    return item.kind, what, "" if name[:1].isdigit() else name, item.marks
+    return item.kind, what, name if by_name and not name[:1].isdigit() else "", item.marks
 
 
 def standing_for(twins: Twins) -> Item:
