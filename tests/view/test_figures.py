@@ -9,6 +9,9 @@ from benchmarks.zoo.local import LoopedCell, UNet
 from sphinx_modelgraph import ModelGraphError, ModelGraphWarning, trace
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.request import make_view, parse_options
+from sphinx_modelgraph.view.compose.contents import contents_of
+from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from tests.models import Function, Residual, Stages, Tied
 
 IMAGE = "B,3,16,16"
@@ -373,3 +376,22 @@ def test_the_parts_of_a_repeated_pattern_share_boxes_whatever_their_names():
     panel = figure(Function(run, **layers), depth=2).panels[0]
     assert panel.frames[0].repeat == 3
     assert titles(panel).count("Tanh") == 1
+
+
+def test_blocks_that_one_repeat_each_has_are_not_counted_again_inside_the_frame():
+    def layer(name):
+        def run(m, x):
+            x = m.body(x)
+            return x + getattr(m, name)(x)
+
+        body = nn.Sequential(*(Residual(3) for _ in range(6)))
+        return Function(run, body=body, **{name: Residual(3)})
+
+    graph = trace(nn.Sequential(layer("head1"), layer("head2")), input=IMAGE).graph
+    context = ViewContext(graph, make_view({}))
+    contents = contents_of(context.outline, context.outline.root, context.outline.root.parts)
+    level = fold_repeats(contents.level, context.plumbing, Tolerance.ANY, contents.borders())
+    assert [(item.path, item.count) for item in level.inner[1:3]] == [
+        ("0.head1", 1),
+        ("1.head2", 1),
+    ]
