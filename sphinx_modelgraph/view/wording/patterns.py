@@ -30,7 +30,8 @@ def where_text(presence: Sequence[bool]) -> str:
     for end, run in (("first", presence[:count]), ("last", presence[total - count :])):
         if all(run):
             return f"in the {end} {count}" if count > 1 else f"only in the {end}"
-    if period := _period(presence):
+    # What only one member has cannot recur, and a long stack may have many such things.
+    if count > 1 and (period := _period(presence)):
         return f"in {sum(presence[:period])} of every {period}"
     return f"in {count} of {total}"
 
