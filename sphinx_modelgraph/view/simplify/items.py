@@ -43,10 +43,9 @@ class Item(Struct, eq=False):
     #: How the members of a fold feed each other.
     order: FoldOrder = "series"
     #: In an opened fold, one item stands for its twins, which are that part of each member.
-    #: `first` is the most typical of them, and `copies` their number.
+    #: `first` is the most typical of them.
     twins: Sequence["Item"] = ()
     first: "Item | None" = None
-    copies: int = 1
     #: For each member of that fold, whether it has a twin. Empty if all do.
     presence: tuple[bool, ...] = ()
     #: It is a block together with the concat before it, and `first` is the block alone.
@@ -72,6 +71,11 @@ class Item(Struct, eq=False):
     @property
     def is_row(self) -> bool:
         return self.kind == "row"
+
+    @property
+    def copies(self) -> int:
+        """How many members of an opened fold it stands for, or 1 outside any."""
+        return len(self.twins) or 1
 
     @property
     def is_group(self) -> bool:

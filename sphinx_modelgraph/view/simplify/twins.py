@@ -101,6 +101,5 @@ def standing_for(twins: Twins) -> Item:
         path=joint_path([twin.path for twin in present]),
         twins=present,
         first=first,
-        copies=len(present),
         presence=tuple(twin is not None for twin in twins) if None in twins else (),
     )
