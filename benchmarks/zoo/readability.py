@@ -3,7 +3,7 @@
 A figure is readable when its smallest text is at least 11 px, what shows at first is at most
 1,400 px tall and needs no sideways scrolling, no box spans two stages, and the inside of the
 main block is on show. The last two are judged from the trace alone, not by the view's own rules.
-Every panel, also one that a reader must open, has to be clean: see `layout/flaws.py`.
+Every panel, also one that a reader must open, has to be clean: see `tests/layout/flaws.py`.
 """
 
 import argparse
@@ -26,12 +26,12 @@ from sphinx_modelgraph.draw.markup import viewer_html
 from sphinx_modelgraph.draw.outputs import arrange
 from sphinx_modelgraph.draw.pictures import picture
 from sphinx_modelgraph.graph import Graph, read_graph
-from sphinx_modelgraph.layout.cards import FONTS
-from sphinx_modelgraph.layout.flaws import AVOIDABLE, flaws_of, is_series_parallel
-from sphinx_modelgraph.layout.instances import share_layouts
+from sphinx_modelgraph.layout.page.shared_layouts import share_layouts
 from sphinx_modelgraph.layout.scene import Scene
+from sphinx_modelgraph.layout.text.cards import FONTS
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Box, Figure
+from tests.layout.flaws import AVOIDABLE, flaws_of, is_series_parallel
 
 COLUMN, LEAST_TEXT, MOST_HEIGHT = 750, 11, 1400
 MOST_SLANTED = 0.05

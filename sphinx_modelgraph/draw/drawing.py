@@ -10,9 +10,9 @@ from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.palette import INKS
 from sphinx_modelgraph.draw.svg import panel_svg, ties_svg
 from sphinx_modelgraph.graph import Graph, Symbol
-from sphinx_modelgraph.layout.cards import FONTS, Span, card_of, width_of
-from sphinx_modelgraph.layout.instances import share_layouts
+from sphinx_modelgraph.layout.page.shared_layouts import share_layouts
 from sphinx_modelgraph.layout.scene import PlacedPanel, Point, Rect, Scene
+from sphinx_modelgraph.layout.text.cards import FONTS, Span, card_of, width_of
 from sphinx_modelgraph.view import Figure
 from sphinx_modelgraph.view.explore.details import FigureDetails
 from sphinx_modelgraph.view.explore.flat import flat_details

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 from sphinx_modelgraph.draw.outlines import rounded_line, rounded_rect, towards
 from sphinx_modelgraph.draw.palette import THICK
-from sphinx_modelgraph.layout.cards import Line
 from sphinx_modelgraph.layout.scene import (
     PlacedBox,
     PlacedFrame,
@@ -19,6 +18,7 @@ from sphinx_modelgraph.layout.scene import (
     Scene,
     Text,
 )
+from sphinx_modelgraph.layout.text.cards import Line
 
 #: The length of an arrowhead.
 TIP = 7

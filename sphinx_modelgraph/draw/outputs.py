@@ -10,8 +10,8 @@ from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture, pinned_dig
 from sphinx_modelgraph.engine import Digraph
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import page_of
-from sphinx_modelgraph.layout.diff import diff_figure
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.fitting.diff_figure import diff_figure
 from sphinx_modelgraph.layout.maps.fitting import maps_scene
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import ViewOptions

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from sphinx_modelgraph.draw.marks import TIP, Mark, Paint, Patch
 from sphinx_modelgraph.draw.palette import FONT, OPACITIES, THICK, colour_of, line_colour
 from sphinx_modelgraph.draw.tables import table_label
-from sphinx_modelgraph.layout.cards import PADDING, Line
 from sphinx_modelgraph.layout.scene import Point, Rect
+from sphinx_modelgraph.layout.text.cards import PADDING, Line
 
 ENGINE = "nop2"
 _NAMED = {"lightblue": "#add8e6", "orange": "#ffa500", "lightgrey": "#d3d3d3"}

@@ -15,8 +15,8 @@ from sphinx_modelgraph.draw.marks import Mark, Paint, panel_marks, tie_mark
 from sphinx_modelgraph.draw.palette import INKS, OPACITIES, THICK, colour_of, line_colour
 from sphinx_modelgraph.draw.pinned import ENGINE, pinned_source, pinned_statements
 from sphinx_modelgraph.engine import lay_out
-from sphinx_modelgraph.layout.cards import FONTS, PADDING, Span, width_of
 from sphinx_modelgraph.layout.scene import PlacedPanel, Scene
+from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Span, width_of
 from sphinx_modelgraph.view.wording.text import printable
 
 #: Links are left open, as `<a data-symbol="KEY">`.

@@ -5,7 +5,7 @@ from html import escape
 from math import ceil
 
 from sphinx_modelgraph.draw.palette import INKS, colour_of
-from sphinx_modelgraph.layout.cards import FONTS, PADDING, Line, Span, width_of
+from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Line, Span, width_of
 
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 

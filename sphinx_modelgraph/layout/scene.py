@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sphinx_modelgraph.layout.cards import Line, Span
+from sphinx_modelgraph.layout.text.cards import Line, Span
 from sphinx_modelgraph.view.figure import Emphasis
 
 #: The width of a docs column.

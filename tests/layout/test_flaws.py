@@ -2,7 +2,6 @@
 
 import pytest
 
-from sphinx_modelgraph.layout.flaws import flaws_of, is_series_parallel
 from sphinx_modelgraph.layout.scene import (
     PlacedBox,
     PlacedFrame,
@@ -12,6 +11,7 @@ from sphinx_modelgraph.layout.scene import (
     Route,
     Text,
 )
+from tests.layout.flaws import flaws_of, is_series_parallel
 
 CORNERS = [Rect(x, y, 40, 20) for y in (10, 110) for x in (10, 110)]
 

@@ -7,9 +7,9 @@ from torch import nn
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import make_drawing
-from sphinx_modelgraph.layout import insides
-from sphinx_modelgraph.layout.cards import card_of
+from sphinx_modelgraph.layout.fitting import insides
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.text.cards import card_of
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.explore.details import path_from, whole_path
 from sphinx_modelgraph.view.explore.items import Likeness

@@ -10,10 +10,10 @@ from torch import nn
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import arrange
-from sphinx_modelgraph.layout.flaws import AVOIDABLE, flaws_of
 from sphinx_modelgraph.layout.maps.scales import Scales
 from sphinx_modelgraph.request import make_view, parse_options
 from sphinx_modelgraph.view.maps.sizes import MapSize
+from tests.layout.flaws import AVOIDABLE, flaws_of
 from tests.models import Function
 from tests.stored import stored
 

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.zoo.readability import count_flaws
 from sphinx_modelgraph.draw.outputs import arrange
-from sphinx_modelgraph.layout.flaws import AVOIDABLE, flaws_of
 from sphinx_modelgraph.layout.scene import COLUMN
 from sphinx_modelgraph.request import ViewOptions
+from tests.layout.flaws import AVOIDABLE, flaws_of
 from tests.stored import stored
 
 US = ("unet", "basicunet", "recursive_unet", "unetr", "diffusion_unet", "fpn", "unetplusplus")

@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from sphinx_modelgraph.layout import place_panel
-from sphinx_modelgraph.layout.flaws import flaws_of
 from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.view.figure import Frame
+from tests.layout.flaws import flaws_of
 from tests.layout.graphs import card, panel_of, pill, plus
 
 

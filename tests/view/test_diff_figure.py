@@ -9,9 +9,9 @@ from torch import nn
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import arrange
-from sphinx_modelgraph.layout.diff import UNRELATED
-from sphinx_modelgraph.layout.flaws import AVOIDABLE, flaws_of
+from sphinx_modelgraph.layout.fitting.diff_figure import UNRELATED
 from sphinx_modelgraph.request import make_view, parse_options
+from tests.layout.flaws import AVOIDABLE, flaws_of
 from tests.models import Function, Stages
 from tests.stored import stored
 

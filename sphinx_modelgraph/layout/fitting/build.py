@@ -4,8 +4,8 @@ from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.fitting.first_page import first_panels
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
-from sphinx_modelgraph.layout.insides import add_insides
-from sphinx_modelgraph.layout.skeleton import passes
+from sphinx_modelgraph.layout.fitting.insides import add_insides
+from sphinx_modelgraph.layout.fitting.skeleton import passes
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
 from sphinx_modelgraph.view.compose.linking import linked_panels

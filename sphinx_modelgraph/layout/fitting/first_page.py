@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import inf, prod
 
 from sphinx_modelgraph.layout.fitting.fitter import Fitter, Room
-from sphinx_modelgraph.layout.page import PANEL_GAP, SIDE_GAP, page_of
+from sphinx_modelgraph.layout.page.assembly import PANEL_GAP, SIDE_GAP, page_of
 from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
-from sphinx_modelgraph.layout.text import LINE_HEIGHT, wrap_notes
+from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, wrap_notes
 from sphinx_modelgraph.view.compose.choosing import Chooser
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
 from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.levels import has_levels
-from sphinx_modelgraph.layout.panels import place_panel
+from sphinx_modelgraph.layout.arrangements.u_levels import has_levels
+from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel
 from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of

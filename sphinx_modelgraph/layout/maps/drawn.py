@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from math import ceil
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.cards import span, width_of
 from sphinx_modelgraph.layout.maps.scales import Scales, SlabSize
 from sphinx_modelgraph.layout.scene import Point, Polygon, Rect, Text
-from sphinx_modelgraph.layout.text import Spans, widest, wrap
+from sphinx_modelgraph.layout.text.cards import span, width_of
+from sphinx_modelgraph.layout.text.headings import Spans, widest, wrap
 from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.maps.wording import MOST_SLABS, Caption
 

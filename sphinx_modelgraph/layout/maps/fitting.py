@@ -7,7 +7,7 @@ from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.maps.cells import skip_levels
 from sphinx_modelgraph.layout.maps.panel import MapLook, MapPanel, sources_of
-from sphinx_modelgraph.layout.page import arrange_page
+from sphinx_modelgraph.layout.page.assembly import arrange_page
 from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.notes import figure_notes

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.scopes import Scope
-from sphinx_modelgraph.layout.cards import span, width_of
-from sphinx_modelgraph.layout.diagram import moved_frame
+from sphinx_modelgraph.layout.arrangements.diagram import moved_frame
 from sphinx_modelgraph.layout.maps.cells import strip_cells, u_cells
 from sphinx_modelgraph.layout.maps.drawn import CAPTION_LINE, draw_stack
 from sphinx_modelgraph.layout.maps.grid import COLUMN_GAP, FRAME_PAD, Grid, Slot, wrapped
@@ -24,7 +23,15 @@ from sphinx_modelgraph.layout.scene import (
     Route,
     Text,
 )
-from sphinx_modelgraph.layout.text import LINE_HEIGHT, Spans, heading_of, set_lines, widest, wrap
+from sphinx_modelgraph.layout.text.cards import span, width_of
+from sphinx_modelgraph.layout.text.headings import (
+    LINE_HEIGHT,
+    Spans,
+    heading_of,
+    set_lines,
+    widest,
+    wrap,
+)
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Panel
 from sphinx_modelgraph.view.maps.stacks import SlabStack

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.cards import Card, card_of, width_of
-from sphinx_modelgraph.layout.diagram import Diagram, moved_text
-from sphinx_modelgraph.layout.levels import arrange_levels
-from sphinx_modelgraph.layout.operands import parted, width_for
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text
+from sphinx_modelgraph.layout.arrangements.operand_arrows import parted, width_for
+from sphinx_modelgraph.layout.arrangements.spine import arrange_spine
+from sphinx_modelgraph.layout.arrangements.strips import wrap_strip
+from sphinx_modelgraph.layout.arrangements.u_levels import arrange_levels
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
-from sphinx_modelgraph.layout.spine import arrange_spine
-from sphinx_modelgraph.layout.strips import wrap_strip
-from sphinx_modelgraph.layout.text import (
+from sphinx_modelgraph.layout.text.cards import Card, card_of, width_of
+from sphinx_modelgraph.layout.text.headings import (
     LINE_HEIGHT,
     heading_of,
     set_lines,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
-from sphinx_modelgraph.layout.cards import Span, span, width_of
 from sphinx_modelgraph.layout.scene import Rect, Text
+from sphinx_modelgraph.layout.text.cards import Span, span, width_of
 from sphinx_modelgraph.view.figure import Arrow, Box, Emphasis, Frame, Panel
 from sphinx_modelgraph.view.wording.text import shortened
 

@@ -2,8 +2,8 @@
 
 from math import prod
 
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine.chains import longest_chains
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine.chains import longest_chains
 
 
 class UShape:

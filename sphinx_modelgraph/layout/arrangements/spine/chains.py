@@ -14,7 +14,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from sphinx_modelgraph.layout.network import Network
+from sphinx_modelgraph.layout.arrangements.network import Network
 
 LEFT, RIGHT = -1, 1
 _MINOR = ("parameter", "buffer", "constant", "saved", "value")

@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT, Chains
-from sphinx_modelgraph.layout.spine.rows import Rows
-from sphinx_modelgraph.layout.spine.sizes import SIDE_SHIFT, Sizes
-from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, Track, Tracks
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine.chains import LEFT, RIGHT, Chains
+from sphinx_modelgraph.layout.arrangements.spine.rows import Rows
+from sphinx_modelgraph.layout.arrangements.spine.sizes import SIDE_SHIFT, Sizes
+from sphinx_modelgraph.layout.arrangements.spine.tracks import NoPlaceError, Track, Tracks
 
 
 class Arrival(NamedTuple):

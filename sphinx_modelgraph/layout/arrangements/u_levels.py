@@ -12,15 +12,15 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.cards import Card
-from sphinx_modelgraph.layout.diagram import Diagram
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.slope import sloped
-from sphinx_modelgraph.layout.spine import draw_columns
-from sphinx_modelgraph.layout.spine.chains import Chain
-from sphinx_modelgraph.layout.spine.rows import Rows, with_label_rows
-from sphinx_modelgraph.layout.streams import arrange_streams, stream_sizes
-from sphinx_modelgraph.layout.u_shape import UShape
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine import draw_columns
+from sphinx_modelgraph.layout.arrangements.spine.chains import Chain
+from sphinx_modelgraph.layout.arrangements.spine.rows import Rows, with_label_rows
+from sphinx_modelgraph.layout.arrangements.streams import arrange_streams, stream_sizes
+from sphinx_modelgraph.layout.arrangements.u_shape import UShape
+from sphinx_modelgraph.layout.arrangements.u_slope import sloped
+from sphinx_modelgraph.layout.text.cards import Card
 from sphinx_modelgraph.view.figure import Arrow, Panel
 
 # No page holds a U of more boxes, and the search for level skips is not linear.

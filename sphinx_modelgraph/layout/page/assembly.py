@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.panels import place_panel, widened
+from sphinx_modelgraph.layout.page.panels import place_panel, widened
+from sphinx_modelgraph.layout.page.ties import RIBBON_ROOM, fan, ribbon
 from sphinx_modelgraph.layout.scene import (
     COLUMN,
     TALLEST,
@@ -17,8 +18,7 @@ from sphinx_modelgraph.layout.scene import (
     Rect,
     Scene,
 )
-from sphinx_modelgraph.layout.text import LINE_HEIGHT, set_lines, widest, wrap_notes
-from sphinx_modelgraph.layout.ties import RIBBON_ROOM, fan, ribbon
+from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, set_lines, widest, wrap_notes
 from sphinx_modelgraph.view.figure import Figure, Panel
 
 #: The least room between the overview and a panel beside it, which the band crosses.

@@ -8,15 +8,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sphinx_modelgraph.layout.diagram import Diagram, moved_text, route_of
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text, route_of
+from sphinx_modelgraph.layout.arrangements.spine.across import Across, Interval
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Arrival, Plan
+from sphinx_modelgraph.layout.arrangements.spine.sizes import (
+    LABEL_GAP,
+    NOTE_GAP,
+    PILE_STEP,
+    SIDE_SHIFT,
+    Sizes,
+)
+from sphinx_modelgraph.layout.arrangements.spine.stacking import Footprint, Skyline, Stacked
+from sphinx_modelgraph.layout.arrangements.spine.titles import FrameHeading
+from sphinx_modelgraph.layout.arrangements.spine.wires import (
+    Bar,
+    BarStage,
+    Wire,
+    closing,
+    opening,
+    top_down,
+)
 from sphinx_modelgraph.layout.scene import PlacedFrame, Point, Rect, Route, Text
-from sphinx_modelgraph.layout.spine.across import Across, Interval
-from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
-from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, PILE_STEP, SIDE_SHIFT, Sizes
-from sphinx_modelgraph.layout.spine.stacking import Footprint, Skyline, Stacked
-from sphinx_modelgraph.layout.spine.titles import FrameHeading
-from sphinx_modelgraph.layout.spine.wires import Bar, BarStage, Wire, closing, opening, top_down
-from sphinx_modelgraph.layout.text import LINE_HEIGHT, set_lines, widest
+from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, set_lines, widest
 
 
 @dataclass(frozen=True)

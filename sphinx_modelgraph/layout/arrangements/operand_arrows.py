@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.diagram import Diagram
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram
+from sphinx_modelgraph.layout.arrangements.spine.sizes import LABEL_GAP
 from sphinx_modelgraph.layout.scene import Point, Rect, Route
-from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP
-from sphinx_modelgraph.layout.text import set_lines, widest
+from sphinx_modelgraph.layout.text.headings import set_lines, widest
 
 _LONGEST_NAME = 2
 # The least and the most from one arrow to the next, and the least from one to a box's corner.

@@ -10,13 +10,13 @@ from math import prod
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.cards import Card
-from sphinx_modelgraph.layout.diagram import Diagram
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine import draw_columns
-from sphinx_modelgraph.layout.spine.chains import Chain, Chains
-from sphinx_modelgraph.layout.spine.rows import assign_rows
-from sphinx_modelgraph.layout.strips import wrap_strip
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine import draw_columns
+from sphinx_modelgraph.layout.arrangements.spine.chains import Chain, Chains
+from sphinx_modelgraph.layout.arrangements.spine.rows import assign_rows
+from sphinx_modelgraph.layout.arrangements.strips import wrap_strip
+from sphinx_modelgraph.layout.text.cards import Card
 from sphinx_modelgraph.view.figure import Panel
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.cards import card_of
-from sphinx_modelgraph.layout.panels import place_panel
+from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel
+from sphinx_modelgraph.layout.text.cards import card_of
 from sphinx_modelgraph.view.figure import Panel
 
 

@@ -11,7 +11,12 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.diagram import Diagram, corners_of, moved_frame, moved_text
+from sphinx_modelgraph.layout.arrangements.diagram import (
+    Diagram,
+    corners_of,
+    moved_frame,
+    moved_text,
+)
 from sphinx_modelgraph.layout.scene import Point, Rect, Route, Text
 
 # Between two arrows that go back side by side, and from them to a strip.

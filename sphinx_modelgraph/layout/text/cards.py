@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.metrics import text_width
+from sphinx_modelgraph.layout.text.font_metrics import text_width
 from sphinx_modelgraph.view.figure import Box, Style
 from sphinx_modelgraph.view.wording.text import printable, short_path, shortened
 

@@ -16,19 +16,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
-from sphinx_modelgraph.layout.cards import Card
-from sphinx_modelgraph.layout.diagram import Diagram
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine.across import place_across
-from sphinx_modelgraph.layout.spine.along import Sketch, place_along
-from sphinx_modelgraph.layout.spine.arrivals import Plan, choose_arrivals
-from sphinx_modelgraph.layout.spine.chains import Chain, Chains, cut_at_frames, find_chains
-from sphinx_modelgraph.layout.spine.rows import Rows, assign_rows
-from sphinx_modelgraph.layout.spine.sizes import Sizes
-from sphinx_modelgraph.layout.spine.titles import free_heading, set_headings
-from sphinx_modelgraph.layout.spine.tracks import NoPlaceError, order_columns, order_tracks
-from sphinx_modelgraph.layout.spine.widths import tidy_widths
-from sphinx_modelgraph.layout.spine.wires import make_wires
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine.across import place_across
+from sphinx_modelgraph.layout.arrangements.spine.along import Sketch, place_along
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Plan, choose_arrivals
+from sphinx_modelgraph.layout.arrangements.spine.chains import (
+    Chain,
+    Chains,
+    cut_at_frames,
+    find_chains,
+)
+from sphinx_modelgraph.layout.arrangements.spine.rows import Rows, assign_rows
+from sphinx_modelgraph.layout.arrangements.spine.sizes import Sizes
+from sphinx_modelgraph.layout.arrangements.spine.titles import free_heading, set_headings
+from sphinx_modelgraph.layout.arrangements.spine.tracks import (
+    NoPlaceError,
+    order_columns,
+    order_tracks,
+)
+from sphinx_modelgraph.layout.arrangements.spine.widths import tidy_widths
+from sphinx_modelgraph.layout.arrangements.spine.wires import make_wires
+from sphinx_modelgraph.layout.text.cards import Card
 from sphinx_modelgraph.view.figure import Panel
 
 # A diagram that is this many times too wide may give up straight branches.

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from sphinx_modelgraph.layout.network import FrameMember, Network
-from sphinx_modelgraph.layout.spine.chains import Chains
+from sphinx_modelgraph.layout.arrangements.network import FrameMember, Network
+from sphinx_modelgraph.layout.arrangements.spine.chains import Chains
 
 
 @dataclass(frozen=True)

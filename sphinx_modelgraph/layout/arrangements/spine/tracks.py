@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.network import Network
-from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT, Chain, cut_at_frames
-from sphinx_modelgraph.layout.spine.rows import Rows
+from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.spine.chains import LEFT, RIGHT, Chain, cut_at_frames
+from sphinx_modelgraph.layout.arrangements.spine.rows import Rows
 
 # What a place costs. A `_GUESS` is a crossing by an arrow that has no rail yet.
 _CROSSING, _GUESS, _TRESPASS, _INTRUSION, _FORBIDDEN = 10, 4, 15, 1, 10**9

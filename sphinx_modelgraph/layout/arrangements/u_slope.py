@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout.diagram import Diagram, moved_text
+from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.scene import Point, Rect, Route
 
 _LEAST_STEP, _STEP = 10, 24

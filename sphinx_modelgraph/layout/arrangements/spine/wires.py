@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sphinx_modelgraph.layout.spine.across import HOOK, PORT_GAP, Across, Interval
-from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
+from sphinx_modelgraph.layout.arrangements.spine.across import HOOK, PORT_GAP, Across, Interval
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Arrival, Plan
 
 # A smaller step sideways looks like a mistake, so the arrow moves along its box instead.
 _LEAST_STEP = 10

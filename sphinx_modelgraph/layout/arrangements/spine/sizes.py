@@ -6,10 +6,16 @@ A panel that flows from left to right is arranged as if it flowed down, and turn
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.cards import Card
-from sphinx_modelgraph.layout.network import Network
+from sphinx_modelgraph.layout.arrangements.network import Network
 from sphinx_modelgraph.layout.scene import Point, Rect
-from sphinx_modelgraph.layout.text import LINE_HEIGHT, Spans, label_lines, note_lines, widest
+from sphinx_modelgraph.layout.text.cards import Card
+from sphinx_modelgraph.layout.text.headings import (
+    LINE_HEIGHT,
+    Spans,
+    label_lines,
+    note_lines,
+    widest,
+)
 from sphinx_modelgraph.view.figure import Panel
 
 #: From a line to its label, and from a box to its note.

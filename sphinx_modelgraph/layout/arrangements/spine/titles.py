@@ -5,12 +5,19 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.cards import span
+from sphinx_modelgraph.layout.arrangements.spine.across import Across
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Plan
+from sphinx_modelgraph.layout.arrangements.spine.wires import Wire, opening
 from sphinx_modelgraph.layout.scene import Text
-from sphinx_modelgraph.layout.spine.across import Across
-from sphinx_modelgraph.layout.spine.arrivals import Plan
-from sphinx_modelgraph.layout.spine.wires import Wire, opening
-from sphinx_modelgraph.layout.text import Spans, frame_title, note_role, set_lines, widest, wrap
+from sphinx_modelgraph.layout.text.cards import span
+from sphinx_modelgraph.layout.text.headings import (
+    Spans,
+    frame_title,
+    note_role,
+    set_lines,
+    widest,
+    wrap,
+)
 from sphinx_modelgraph.view.figure import Frame
 
 _INSET, _TOP = 8, 4

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
-from sphinx_modelgraph.layout.spine.across import Across, place_across
-from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
-from sphinx_modelgraph.layout.spine.sizes import Sizes
+from sphinx_modelgraph.layout.arrangements.spine.across import Across, place_across
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Arrival, Plan
+from sphinx_modelgraph.layout.arrangements.spine.sizes import Sizes
 
 # Cards that line up are worth this share of a diagram's width, and this many pixels more.
 _SHARE, _PIXELS = 0.05, 22

@@ -9,7 +9,7 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.graph.diff import compare_graphs
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.layout.fitting.build import build_figure
-from sphinx_modelgraph.layout.page import page_of
+from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Figure, Panel

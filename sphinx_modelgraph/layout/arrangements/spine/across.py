@@ -7,11 +7,11 @@ from itertools import pairwise
 from math import ceil, inf
 from typing import NamedTuple
 
-from sphinx_modelgraph.layout.spine.arrivals import Arrival, Plan
-from sphinx_modelgraph.layout.spine.chains import LEFT, RIGHT
-from sphinx_modelgraph.layout.spine.sizes import LABEL_GAP, NOTE_GAP, Sizes
-from sphinx_modelgraph.layout.spine.tracks import Track
-from sphinx_modelgraph.layout.text import widest
+from sphinx_modelgraph.layout.arrangements.spine.arrivals import Arrival, Plan
+from sphinx_modelgraph.layout.arrangements.spine.chains import LEFT, RIGHT
+from sphinx_modelgraph.layout.arrangements.spine.sizes import LABEL_GAP, NOTE_GAP, Sizes
+from sphinx_modelgraph.layout.arrangements.spine.tracks import Track
+from sphinx_modelgraph.layout.text.headings import widest
 
 # The air that a thing keeps on each side.
 _AROUND_BOX, _AROUND_LINE, _AROUND_WALL, _AROUND_GAP = 6, 6, 5, 1

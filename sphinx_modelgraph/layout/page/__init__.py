@@ -1,0 +1,1 @@
+"""Panels with their headings and notes, and the page on which they stand together."""
