@@ -10,9 +10,9 @@ import torchvision
 
 from benchmarks.speed.builds import time_builds
 from benchmarks.speed.peers import compare_with_peers, one_of_each_family
-from benchmarks.speed.releases import time_language_models, time_named_axes
 from benchmarks.speed.report import print_table
 from benchmarks.speed.scaling import measure_scaling
+from benchmarks.speed.tracing import time_language_models, time_named_axes
 
 
 def _classifiers(quick: bool) -> list[str]:
