@@ -73,7 +73,7 @@ class Trace:
         return digraph
 
     def table(self, format: str = "text", **options: Any) -> str:
-        """The layer table as "text", "markdown" or "csv". It takes the table options too."""
+        """The layer table as "text", "markdown", "csv" or "latex". It takes table options too."""
         table = tables.layer_table(self.graph, make_view(parse_options(options, "view", "table")))
         _warn(table.warnings)
         return draw.format_table(table, format)

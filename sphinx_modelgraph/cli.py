@@ -197,7 +197,7 @@ def _table(arguments: argparse.Namespace) -> int:
             else {target: _trace(target, arguments).graph}
         )
     view = make_view(parse_options(options))
-    # A program reads CSV, and gets the same columns and names whatever the models are.
+    # A program reads CSV, and needs names that do not depend on the other rows.
     make_table = variants_table if arguments.format == "csv" else zoo_table
     table = make_table(list(models.items()), view.columns, view.sort)
     print(format_table(table, arguments.format), end="")

@@ -114,7 +114,7 @@ def test_an_unknown_suffix_lists_the_known_ones(run):
 
 def test_table_takes_view_options_and_a_format(run):
     status, out, _ = run("table", *MODEL, "--depth", "1", "--format", "csv")
-    assert (status, out.splitlines()[1]) == (0, "stem,Conv2d 3×3,B×8×16×16,224,221184")
+    assert (status, out.splitlines()[1]) == (0, "stem,Conv2d 3×3,B×8×16×16,224,221184,110592")
 
 
 def test_table_of_a_pattern_has_a_row_for_each_model(run):

@@ -1,4 +1,4 @@
-"""A Table as aligned text, Markdown or CSV."""
+"""A Table as aligned text, Markdown, CSV or LaTeX."""
 
 import csv
 import io
@@ -6,12 +6,15 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+from sphinx_modelgraph.draw.latex_text import latex_text
 from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.view.tables import Table
 
 # What a spreadsheet evaluates: a sign, also in its full-width form or after blanks. A leading
 # apostrophe makes it text. Tabs and line breaks are blanks by the time that a cell is made.
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+#: In LaTeX, a column with a text of more characters than this wraps, at about that width.
+_WRAPPED_LENGTH, _WRAPPED_WIDTH = 28, "13em"
 
 
 def format_table(table: Table, format: str) -> str:
@@ -76,18 +79,47 @@ def _csv(table: Table) -> str:
 
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(
-        [
-            plain(cell, column.numeric)
-            for cell, column in zip(row, table.columns, strict=True)
-            if not column.is_extra
-        ]
+        [plain(cell, column.numeric) for cell, column in zip(row, table.columns, strict=True)]
         for row in _cells(table)
     )
     return output.getvalue()
+
+
+def _latex(table: Table) -> str:
+    """A `tabular` with booktabs rules, and the notes below it. The document supplies the float."""
+    rows = _cells(table)
+    wraps = [max(map(len, texts)) > _WRAPPED_LENGTH for texts in zip(*rows, strict=True)]
+
+    def cell(text: str, is_wrapped: bool) -> str:
+        if not is_wrapped:
+            return latex_text(text)
+        # Paths and shapes have no spaces at which a line could break.
+        parts = map(latex_text, re.split(r"(?<=[._×])(?=\S)", text))
+        wrapped = r"\allowbreak{}".join(parts)
+        return rf"\parbox[t]{{{_WRAPPED_WIDTH}}}{{\raggedright\strut {wrapped}\strut}}"
+
+    head, *body = (" & ".join(map(cell, row, wraps)) + r" \\" for row in rows)
+    if table.total:
+        body.insert(-1, r"\midrule")
+    alignments = "".join("r" if column.numeric else "l" for column in table.columns)
+    lines = [
+        r"% Needs \usepackage{booktabs}. With graphicx, it is scaled down to fit the line.",
+        r"\begingroup\providecommand{\resizebox}[3]{#3}\noindent",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{@{{}}{alignments}@{{}}}}",
+        *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}}\par",
+    ]
+    if table.notes:
+        lines.append(
+            rf"\smallskip\footnotesize\raggedright {latex_text(' '.join(table.notes))}\par"
+        )
+    return "\n".join([*lines, r"\endgroup"]) + "\n"
 
 
 TABLE_FORMATS: dict[str, Callable[[Table], str]] = {
     "text": _text,
     "markdown": _markdown,
     "csv": _csv,
+    "latex": _latex,
 }

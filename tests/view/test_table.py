@@ -118,10 +118,9 @@ def test_the_nodes_of_a_graph_are_no_batch(links):
     assert per_sample(model, f"float[N,4], {links}") == ""
 
 
-def test_only_csv_leaves_out_the_column_for_one_sample():
+def test_the_column_for_one_sample_is_in_every_format():
     assert "8,178,368,512" in stored("resnet50").table().splitlines()[-4]
-    columns = ["Layer", "Type", "Output shape", "Parameters", "FLOPs"]
-    assert list(rows(stored("resnet50"))[0]) == columns
+    assert rows(stored("resnet50"))[-1]["FLOPs per sample"] == "8178368512"
 
 
 def test_columns_and_sort_take_titles_and_keep_the_total_last():
@@ -155,7 +154,7 @@ def test_a_zoo_table_has_short_linked_names_and_keeps_a_model_that_failed():
     assert "broken could not be traced." in table.notes
     for sort in ("size", "-size"):
         assert zoo_table(models, sort=sort).rows[-1].cells[0] == "broken"
-    assert format_table(table, "csv").startswith("Model,Parameters,FLOPs,Size,Output shape\n")
+    assert format_table(table, "csv").startswith("Model,Input,Parameters,FLOPs,FLOPs per sample,")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +187,7 @@ def test_active_parameters_and_the_cache_are_columns():
 def test_csv_keeps_text_that_a_spreadsheet_would_evaluate_as_text(start):
     text = f"{start}1+1"
     printed = variants_table({text: stored("resnet50")}, "csv")
-    name, parameters, *_ = list(csv.reader(io.StringIO(printed)))[1]
+    name, _, parameters, *_ = list(csv.reader(io.StringIO(printed)))[1]
     assert (name, parameters) == (f"'{text}" if start.strip() else " 1+1", "25557032")
 
 

@@ -181,5 +181,5 @@ def _columns(view: ViewOptions, labeller: Labeller, has_frozen: bool) -> dict[st
     if "flops" not in view.hide:
         columns["flops"] = _COLUMNS["flops"]
         if batch_axis(labeller.flow.graph):
-            columns["flops-per-sample"] = replace(_COLUMNS["flops-per-sample"], is_extra=True)
+            columns["flops-per-sample"] = _COLUMNS["flops-per-sample"]
     return columns

@@ -12,8 +12,6 @@ class Column(Struct, frozen=True):
     numeric: bool = False
     #: Its cells name the rows, and link to each row's `symbol`.
     is_name: bool = False
-    #: Nobody asked for it, so CSV leaves it out: programs rely on a fixed set of columns.
-    is_extra: bool = False
 
 
 class Row(Struct, frozen=True):

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
-
 from sphinx_modelgraph.analysis.costs import batch_axis, flops_of_one_sample
 from sphinx_modelgraph.analysis.facts import facts_of
 from sphinx_modelgraph.graph import Graph, Symbol
@@ -37,35 +35,24 @@ _COLUMNS = {
     "size": Column("Size", numeric=True),
     "output": Column("Output shape"),
 }
-_PLAIN = ("model", "parameters", "flops", "size", "output")
+_DEFAULT = ("model", "input", "parameters", "flops", "flops-per-sample", "size", "output")
 _MOST_TENSORS = 3
 
 
-def variants_table(
-    models: Sequence[NamedGraph], columns: Sequence[str] = (), sort: str = ""
-) -> Table:
-    """One row for each model under the name given, by default with a fixed set of columns."""
-    return _table(models, chosen_columns(columns or _PLAIN, _COLUMNS), sort)
-
-
 def zoo_table(models: Sequence[NamedGraph], columns: Sequence[str] = (), sort: str = "") -> Table:
-    """The same for readers: the names are shortened targets, and the inputs are shown."""
-    graphs = [graph for _, graph in models]
-    named = list(zip(short_names([target for target, _ in models]), graphs, strict=True))
-    if columns:
-        return _table(named, chosen_columns(columns, _COLUMNS), sort)
-    extra = ["input"]
-    if any(batch_axis(graph) for graph in graphs if graph):
-        extra.append("flops-per-sample")
-    shown = {
-        name: replace(column, is_extra=name in extra)
-        for name, column in _COLUMNS.items()
-        if name in (*_PLAIN, *extra)
-    }
-    return _table(named, shown, sort)
+    """A table of variants whose names are targets, which it shortens."""
+    names = short_names([target for target, _ in models])
+    named = [(name, graph) for name, (_, graph) in zip(names, models, strict=True)]
+    return variants_table(named, columns, sort)
 
 
-def _table(models: Sequence[NamedGraph], columns: dict[str, Column], sort: str) -> Table:
+def variants_table(
+    models: Sequence[NamedGraph], typed: Sequence[str] = (), sort: str = ""
+) -> Table:
+    """One row for each model under the name given, with the columns that were `typed`."""
+    columns = chosen_columns(typed or _DEFAULT, _COLUMNS)
+    if not typed and not any(batch_axis(graph) for _, graph in models if graph):
+        del columns["flops-per-sample"]
     used = {*columns, column_name(sort.lstrip("-+") or "model", _COLUMNS)}
     entries = [_entry(name, graph, used) for name, graph in models]
     symbols = {
