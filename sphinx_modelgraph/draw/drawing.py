@@ -7,12 +7,14 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sphinx_modelgraph.draw.describe import describe
+from sphinx_modelgraph.draw.math_text import svg_pieces
 from sphinx_modelgraph.draw.palette import INKS
 from sphinx_modelgraph.draw.svg import panel_svg, ties_svg
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.page.shared_layouts import share_layouts
 from sphinx_modelgraph.layout.scene import PlacedPanel, Point, Rect, Scene
 from sphinx_modelgraph.layout.text.cards import FONTS, Span, card_of, width_of
+from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view import Figure
 from sphinx_modelgraph.view.explore.details import FigureDetails
 from sphinx_modelgraph.view.explore.flat import flat_details
@@ -130,10 +132,18 @@ def _pieces(spans: tuple[Span, ...]) -> tuple[str, ...]:
     """Neighbouring spans that have no element of their own are one text node."""
     pieces: list[str] = []
     for bare, group in groupby(spans, _is_bare):
-        texts = [span.text for span in group if span.text]
+        texts = [text for span in group for text in _text_nodes(span)]
         pieces += ["".join(texts)] if bare and texts else texts
     return tuple(pieces)
 
 
+def _text_nodes(span: Span) -> list[str]:
+    if isinstance(span.text, Typeset):
+        return [run.text for run in svg_pieces(span.text)]
+    return [span.text] if span.text else []
+
+
 def _is_bare(span: Span) -> bool:
+    if isinstance(span.text, Typeset):
+        return False
     return FONTS[span.role] == FONTS["plain"] and span.role not in INKS and not span.symbol

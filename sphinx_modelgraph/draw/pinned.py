@@ -8,10 +8,12 @@ of a cell. Its y grows upwards, so each y is written negated, and comes out in S
 from collections.abc import Iterable, Iterator, Sequence
 
 from sphinx_modelgraph.draw.marks import TIP, Mark, Paint, Patch
-from sphinx_modelgraph.draw.palette import FONT, OPACITIES, THICK, colour_of, line_colour
+from sphinx_modelgraph.draw.math_text import math_xdot
+from sphinx_modelgraph.draw.palette import FONT, INKS, OPACITIES, THICK, colour_of, line_colour
 from sphinx_modelgraph.draw.tables import table_label
+from sphinx_modelgraph.draw.text_places import placed_spans
 from sphinx_modelgraph.layout.scene import Point, Rect
-from sphinx_modelgraph.layout.text.cards import PADDING, Line
+from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Line, has_math, width_of
 
 ENGINE = "nop2"
 _NAMED = {"lightblue": "#add8e6", "orange": "#ffa500", "lightgrey": "#d3d3d3"}
@@ -29,7 +31,9 @@ def pinned_statements(
 ) -> list[str]:
     """The body of the graph. A `blank` one has no text, so no font can affect it."""
     patches = " ".join(_patch(p, mark.origin, theme) for mark in marks for p in mark.patches)
-    pieces = (patches[i : i + _LONGEST_STRING] for i in range(0, len(patches), _LONGEST_STRING))
+    pieces = [patches[i : i + _LONGEST_STRING] for i in range(0, len(patches), _LONGEST_STRING)]
+    if not blank:
+        pieces += (step.replace('"', r"\"") for mark in marks for step in _typeset(mark, theme))
     background = " +\n".join(f'"{piece}"' for piece in pieces) or '""'
     statements = [
         f"graph [layout={ENGINE} notranslate=true overlap=true splines=true pad=0 margin=0 "
@@ -52,6 +56,7 @@ def pinned_source(statements: Iterable[str]) -> str:
 def _statements(mark: Mark, theme: str, blank: bool) -> Iterator[str]:
     def node(name: str, rect: Rect, lines: Sequence[Line]) -> str:
         middle = _place(Point(rect.x + rect.width / 2, rect.y + rect.height / 2), mark.origin)
+        lines = list(map(_without_math, lines))
         label = table_label(lines, int(rect.width), theme=theme, blank=blank) if lines else '""'
         return f'{name} [id={name} pos="{middle}" label={label}]'
 
@@ -71,6 +76,25 @@ def _statements(mark: Mark, theme: str, blank: bool) -> Iterator[str]:
         x, y, width, height = text.rect
         padded = Rect(x - PADDING, y, width + 2 * PADDING + 1, height)
         yield node(f"{mark.id}t{number}", padded, [Line(text.spans, (), int(height))])
+
+
+def _without_math(line: Line) -> Line:
+    """A line without the text that `_typeset` sets."""
+    left = () if has_math(line.left) else line.left
+    return line._replace(left=left, right=() if has_math(line.right or ()) else line.right)
+
+
+def _typeset(mark: Mark, theme: str) -> Iterator[str]:
+    """The lines of a mark that hold mathematics, in the xdot language."""
+    for placed in placed_spans(mark):
+        if not has_math(placed.spans):
+            continue
+        x = placed.left
+        for span in placed.spans:
+            ink = colour_of(INKS.get(span.role, "text"), theme)
+            steps = math_xdot(span.text, *FONTS[span.role], ink, x, -placed.baseline)
+            yield from (f" {step} " for step in steps)
+            x += width_of([span])
 
 
 def _patch(patch: Patch, origin: Point, theme: str) -> str:

@@ -5,18 +5,21 @@ is set here and not by Graphviz, which would place it by the fonts of the machin
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from html import escape
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from sphinx_modelgraph.draw.marks import Mark, Paint, panel_marks, tie_mark
+from sphinx_modelgraph.draw.math_text import math_svg
 from sphinx_modelgraph.draw.palette import INKS, OPACITIES, THICK, colour_of, line_colour
 from sphinx_modelgraph.draw.pinned import ENGINE, pinned_source, pinned_statements
+from sphinx_modelgraph.draw.text_places import PlacedSpans, placed_spans
 from sphinx_modelgraph.engine import lay_out
 from sphinx_modelgraph.layout.scene import PlacedPanel, Scene
-from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Span, width_of
+from sphinx_modelgraph.layout.text.cards import FONTS, Span, width_of
+from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.wording.text import printable
 
 #: Links are left open, as `<a data-symbol="KEY">`.
@@ -24,8 +27,6 @@ LINK = re.compile(r'<a data-symbol="([^"]*)">(.*?)</a>', re.DOTALL)
 _SVG = "{http://www.w3.org/2000/svg}"
 _NUMBER = re.compile(r"-?[\d.]+")
 _DATA = {"node": ("box",), "cluster": ("frame",), "edge": ("from", "to"), "": ()}
-# From the middle of a line of text down to its baseline.
-_BASELINE = 4.4
 
 
 def panel_svg(
@@ -72,7 +73,7 @@ class SvgWriter:
                 line, tip = _shapes(groups[mark.id])
                 content.append(self._shape(line, mark.shaft.paint, is_closed=False))
                 content.append(self._shape(tip, Paint("tip", mark.shaft.paint.stroke)))
-            content.append(" ".join(filter(None, self._texts(mark))))
+            content.append(" ".join(filter(None, map(self._text, placed_spans(mark)))))
             if any(content):
                 parts.append(f"{self._opening(mark)}{''.join(content)}</g>")
         return "".join(parts)
@@ -105,25 +106,13 @@ class SvgWriter:
                 )
         return look
 
-    def _texts(self, mark: Mark) -> Iterator[str]:
-        left, top = mark.origin.x + mark.rect.x, mark.origin.y + mark.rect.y
-        top += (mark.rect.height - sum(line.height for line in mark.lines)) / 2
-        for line in mark.lines:
-            middle, top = top + line.height / 2, top + line.height
-            if line.right is None:
-                yield self._text(line.left, left + mark.rect.width / 2, middle, "middle")
-            else:
-                yield self._text(line.left, left + PADDING, middle)
-                yield self._text(line.right, left + mark.rect.width - PADDING, middle, "end")
-        for text in mark.texts:
-            middle = mark.origin.y + text.rect.y + text.rect.height / 2
-            yield self._text(text.spans, mark.origin.x + text.rect.x, middle)
-
-    def _text(self, spans: Sequence[Span], x: float, middle: float, anchor: str = "") -> str:
+    def _text(self, placed: PlacedSpans) -> str:
+        spans, x, baseline, anchor = placed
         if not any(span.text for span in spans):
             return ""
-        place = f'x="{round(x, 1):g}" y="{round(middle + _BASELINE, 1):g}"'
-        place += f' text-anchor="{anchor}"' * bool(anchor)
+        place = f'x="{round(x, 1):g}" y="{round(baseline, 1):g}"'
+        if anchor != "start":
+            place += f' text-anchor="{anchor}"'
         if self._pin_widths:
             place += f' textLength="{round(width_of(spans), 1):g}" lengthAdjust="spacingAndGlyphs"'
         return f"<text {place}>{''.join(map(self._span, spans))}</text>"
@@ -134,7 +123,10 @@ class SvgWriter:
         if span.role in INKS:
             style += f' class="mg-{span.role}"'
             style += f' fill="{colour_of(INKS[span.role], self._theme)}"' if self._theme else ""
-        text = escape(span.text, quote=False)
+        if isinstance(span.text, Typeset):
+            text = math_svg(span.text, size)
+        else:
+            text = escape(span.text, quote=False)
         text = f"<tspan{style}>{text}</tspan>" if style else text
         is_link = span.symbol and not self._theme
         return f'<a data-symbol="{escape(span.symbol)}">{text}</a>' if is_link else text

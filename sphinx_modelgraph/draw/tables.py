@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from html import escape
 from math import ceil
 
+from sphinx_modelgraph.draw.math_text import math_label
 from sphinx_modelgraph.draw.palette import INKS, colour_of
 from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Line, Span, width_of
+from sphinx_modelgraph.typeset import Run, Typeset
 
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 
@@ -56,9 +58,18 @@ def _text(spans: Sequence[Span], theme: str) -> str:
     # Graphviz drops the whole table, and still succeeds, if a FONT or B is empty.
     for span in (span for span in spans if span.text.strip()):
         size, bold = FONTS[span.role]
-        # It also expands \N and the like in labels, and older releases reject a lone "]".
-        text = escape(span.text).replace("\\", "\\\\").replace("]", "&#93;")
-        text = f"<B>{text}</B>" if bold else text
+        runs = span.text.runs if isinstance(span.text, Typeset) else [Run(span.text, "text")]
+        text = "".join(_run(run, size, bold) for run in runs)
         ink = colour_of(INKS.get(span.role, "text"), theme)
         parts.append(f'<FONT POINT-SIZE="{size}" COLOR="{ink}">{text}</FONT>')
     return "".join(parts)
+
+
+def _run(run: Run, size: float, bold: bool) -> str:
+    # Graphviz expands \N and the like in labels, and older releases reject a lone "]".
+    text = escape(run.text).replace("\\", "\\\\").replace("]", "&#93;")
+    if not text.strip():
+        return text
+    if run.font != "text":
+        return math_label(run, text, size)
+    return f"<B>{text}</B>" if bold else text

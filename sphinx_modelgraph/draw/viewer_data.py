@@ -87,7 +87,7 @@ def _row(part: PartDetails) -> list[object]:
 
 def _packed(value: object, texts: dict[str, str]) -> object:
     if isinstance(value, str):
-        return texts.setdefault(value, str(len(texts)))
+        return texts.setdefault(str(value), str(len(texts)))
     if isinstance(value, list | tuple):
         return [_packed(each, texts) for each in value]
     if isinstance(value, float):

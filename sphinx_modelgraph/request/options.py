@@ -10,6 +10,7 @@ from sphinx_modelgraph.request.constructor import parse_arguments, parse_values
 from sphinx_modelgraph.request.entries import Entries, parse_entries
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.shapes import MAX_SIZE
+from sphinx_modelgraph.typeset import read_symbol, read_text
 
 #: The kinds of plumbing that `show` and `hide` can name one by one.
 PLUMBING_KINDS = (
@@ -19,6 +20,7 @@ PLUMBING_KINDS = (
 #: Every word that `show` and `hide` take.
 DETAILS = (
     *("shapes", "params", "flops", "dtype", "grad", "memory-format", "paths", "notes"),
+    *("names", "formulas"),
     *("plumbing", *PLUMBING_KINDS),
 )
 Group = Literal["trace", "view", "table", "figure"]
@@ -117,19 +119,34 @@ def _text(value: object) -> str:
     return str(value).strip()
 
 
+def _entries_by_name(value: object, example: str) -> Entries:
+    entries = parse_entries(value, example)
+    names = [name for name, _ in entries]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{twice[0]!r} is given twice; remove one.")
+    return entries
+
+
 def _texts_for_modules(example: str) -> Callable[[Any], Entries]:
     def parse(value: object) -> Entries:
-        entries = parse_entries(value, example)
-        globs = [glob for glob, _ in entries]
-        if twice := [glob for glob in globs if globs.count(glob) > 1]:
-            raise ValueError(f"{twice[0]!r} is given twice; remove one.")
+        entries = _entries_by_name(value, example)
+        for _, text in entries:
+            read_text(text)
         return entries
 
     return parse
 
 
 def _groups(value: object) -> Entries:
-    return parse_entries(value, "Block 1 = conv1 .. pool1; Head = fc*")
+    entries = parse_entries(value, "Block 1 = conv1 .. pool1; Head = fc*")
+    for title, _ in entries:
+        read_text(title)
+    return entries
+
+
+def _symbols(value: object) -> Entries:
+    entries = _entries_by_name(value, r"hidden_states = h; shift_msa = \beta_1")
+    return tuple((name, read_symbol(symbol)) for name, symbol in entries)
 
 
 def _columns(value: Any) -> tuple[str, ...]:
@@ -179,6 +196,7 @@ OPTIONS: dict[str, Option] = {
     "notes": Option(
         "view", _texts_for_modules("fc = Class scores"), "text beside boxes, as in fc = Scores"
     ),
+    "symbols": Option("view", _symbols, "symbols for variables and weights, such as hidden = h"),
     "highlight": Option("view", _every_word, "globs on paths or class names of modules to stress"),
     "style": Option("view", _choice("boxes", "maps"), "boxes or maps"),
     "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),

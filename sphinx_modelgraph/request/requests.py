@@ -45,6 +45,8 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
     labels: tuple[tuple[str, str], ...] = ()
     groups: tuple[tuple[str, str], ...] = ()
     notes: tuple[tuple[str, str], ...] = ()
+    #: Names of variables and weights, each with the LaTeX of its symbol.
+    symbols: tuple[tuple[str, str], ...] = ()
     highlight: tuple[str, ...] = ()
     style: str = "boxes"
     theme: str = "light"

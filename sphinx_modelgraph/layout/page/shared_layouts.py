@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel
-from sphinx_modelgraph.layout.text.cards import card_of
+from sphinx_modelgraph.layout.text.cards import Span, card_of
+from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.figure import Panel
 
 
@@ -30,6 +31,11 @@ def share_layouts(panels: Sequence[Panel]) -> list[SharedLayout]:
     return layouts
 
 
+def _look(span: Span) -> Hashable:
+    """A span without its words. Mathematics has an element for each run, so it stays."""
+    return span if isinstance(span.text, Typeset) else (span[1:], not span.text)
+
+
 def _wordless(panel: Panel) -> Hashable:
     """All that the picture of `panel` depends on, but for the words in its boxes."""
     sizes = sorted({box.resolution for box in panel.boxes})
@@ -37,7 +43,7 @@ def _wordless(panel: Panel) -> Hashable:
     for box in panel.boxes:
         card = card_of(box, panel.style)
         lines = tuple(
-            (row, line.height, line.fill, line.right is None, side, span[1:], not span.text)
+            (row, line.height, line.fill, line.right is None, side, _look(span))
             for row, line in enumerate(card.lines)
             for side, spans in enumerate((line.left, line.right or ()))
             for span in spans

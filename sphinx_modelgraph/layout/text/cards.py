@@ -8,6 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from sphinx_modelgraph.layout.text.font_metrics import text_width
+from sphinx_modelgraph.typeset import Typeset, joined
 from sphinx_modelgraph.view.figure import Box, Style
 from sphinx_modelgraph.view.wording.text import printable, short_path, shortened
 
@@ -27,6 +28,7 @@ FONTS = {
 PADDING = 8
 _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
+_MATH_ROW = 21
 _WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
 # A line with text at both ends may be this much wider.
 _OVERHANG = 20
@@ -35,7 +37,7 @@ _TRIM = 3
 
 
 class Span(NamedTuple):
-    """Text in one style. `symbol` is what it links to."""
+    """Text in one style, which may be `Typeset`. `symbol` is what it links to."""
 
     text: str
     role: str
@@ -62,7 +64,15 @@ class Card:
 
 def span(text: str, role: str, symbol: str = "") -> Span:
     """A span whose text is one printable line."""
+    if isinstance(text, Typeset):
+        pieces = (printable(piece) if isinstance(piece, str) else piece for piece in text.pieces)
+        return Span(Typeset(*pieces), role, symbol)
     return Span(printable(text), role, symbol)
+
+
+def has_math(spans: Iterable[Span]) -> bool:
+    """Whether any of `spans` is typeset."""
+    return any(isinstance(span.text, Typeset) for span in spans)
 
 
 def width_of(spans: Iterable[Span]) -> float:
@@ -84,11 +94,18 @@ def card_of(box: Box, style: Style) -> Card:
         lines.append(Line((span(box.alert, role),), () if box.form == "card" else None, _ROW))
     if style != "roomy" and box.form != "junction" and (lines[1:] or box.form == "pill"):
         lines = [line._replace(height=max(16, line.height - _TRIM)) for line in lines]
+    lines = list(map(_with_room_for_math, lines))
     height = sum(line.height for line in lines)
     text = max(width_of(n.left) + (width_of(n.right) + _GAP if n.right else 0) for n in lines)
     if box.form == "junction" and len(lines) == 1 and text < 12:
         return Card(tuple(lines), height, height)
     return Card(tuple(lines), ceil(text) + 2 * PADDING + (0 if box.form == "card" else 4), height)
+
+
+def _with_room_for_math(line: Line) -> Line:
+    if has_math([*line.left, *(line.right or ())]):
+        return line._replace(height=max(line.height, _MATH_ROW))
+    return line
 
 
 def _card_lines(box: Box, style: Style) -> list[Line]:
@@ -126,7 +143,7 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
         else:
             lines.append(Line((), corner, _ROW - 2, box.family))
         lines += _with_foot(body, path, result, fits)
-    remarks = ", ".join(box.remarks)
+    remarks = joined(", ", box.remarks)
     for number in (0, len(lines) - 1) if len(rows) == 1 and remarks else ():
         after_path = "· " * (lines[number].left == path != ())
         inline = _spaced(lines[number].left, _spans(after_path + remarks, "muted"))
@@ -170,6 +187,8 @@ def _with_foot(
 
 def _phrases(text: str, widest: float) -> list[tuple[Span, ...]]:
     """Text in lines that break after commas, and at spaces only where a phrase is too long."""
+    if isinstance(text, Typeset):
+        return [(span(text, "plain"),)]
     words: list[str] = []
     for phrase in filter(None, re.split(r"(?<=,)(?= )", text)):
         is_short = width_of([span(phrase, "muted")]) <= widest
@@ -186,13 +205,14 @@ def _spaced(*parts: Sequence[Span]) -> tuple[Span, ...]:
     """`parts` in a row, with an en space, which SVG does not collapse, between them."""
     spans: list[Span] = []
     for first, *rest in filter(None, parts):
-        spans += [first._replace(text=f"\u2002{first.text}") if spans else first, *rest]
+        spans += [first._replace(text="\u2002" + first.text) if spans else first, *rest]
     return tuple(spans)
 
 
 def _pill_lines(box: Box, style: Style) -> list[Line]:
     name = box.title[0]
-    outer, _, last = name.text.rpartition(".") if len(name.text) > 24 else ("", "", name.text)
+    is_long_path = len(name.text) > 24 and not isinstance(name.text, Typeset)
+    outer, _, last = name.text.rpartition(".") if is_long_path else ("", "", name.text)
     above = [Line((span(f"{short_path(outer, 24)}.", "muted"),), None, _ROW)] if outer else []
     head = [span(shortened(last, 40), "title", name.symbol)]
     if box.repeat > 1:
@@ -223,6 +243,14 @@ def _entry_lines(box: Box) -> list[Line]:
     return lines + [Line((span(shortened(t, 72), "plain"),), None, _ROW - 1, f) for t, f in texts]
 
 
+def stripped(text: str, characters: str) -> str:
+    """`text` without `characters` at its start, and with its mathematics."""
+    if not isinstance(text, Typeset):
+        return text.lstrip(characters)
+    first, *rest = text.pieces
+    return Typeset(first.lstrip(characters), *rest) if isinstance(first, str) else text
+
+
 def _wrapped(
     words: Sequence[Sequence[Span]], widest: float, strip: str = " ·,"
 ) -> list[tuple[Span, ...]]:
@@ -231,7 +259,7 @@ def _wrapped(
         if rows and width_of([*rows[-1], *word]) <= widest:
             rows[-1] += word
         elif rows:
-            first = word[0]._replace(text=word[0].text.lstrip(strip))
+            first = word[0]._replace(text=stripped(word[0].text, strip))
             rows.append([first, *word[1:]] if first.text else list(word[1:]))
         else:
             rows.append(list(word))

@@ -3,6 +3,9 @@
 import unicodedata
 from functools import lru_cache
 
+from sphinx_modelgraph.layout.text.math_metrics import math_width
+from sphinx_modelgraph.typeset import Run, Typeset
+
 _CHARACTERS = "".join(map(chr, range(32, 127))) + "×·→−÷…–›\u2002"
 # Advance widths in thousandths of the font size, in the order of _CHARACTERS.
 _REGULAR = (
@@ -25,11 +28,18 @@ _WIDTHS = {
 }
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=8192, typed=True)
 def text_width(text: str, size: float, bold: bool = False) -> float:
     """The width of one line, in the unit of `size`."""
+    if isinstance(text, Typeset):
+        return sum(run_width(run, size, bold) for run in text.runs)
     widths = _WIDTHS[bold]
     return sum(widths.get(c) or _guess(c, widths) for c in text) * size / 1000
+
+
+def run_width(run: Run, size: float, bold: bool) -> float:
+    """The width of one run of a typeset text whose words have `size`."""
+    return text_width(run.text, size, bold) if run.font == "text" else math_width(run, size)
 
 
 def _guess(character: str, widths: dict[str, int]) -> int:

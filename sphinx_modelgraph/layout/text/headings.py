@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from sphinx_modelgraph.layout.scene import Rect, Text
-from sphinx_modelgraph.layout.text.cards import Span, span, width_of
+from sphinx_modelgraph.layout.text.cards import Span, span, stripped, width_of
+from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.figure import Arrow, Box, Emphasis, Frame, Panel
 from sphinx_modelgraph.view.wording.text import shortened
 
@@ -26,7 +27,7 @@ def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
         for word in (whole._replace(text=text) for text in _unbroken(whole, width)):
             used += width_of([word])
             if not lines or used > width:
-                lines.append([word._replace(text=word.text.lstrip().removeprefix("· "))])
+                lines.append([word._replace(text=stripped(word.text, " ·"))])
                 used = width_of(lines[-1])
             elif (last := lines[-1][-1])[1:] == word[1:]:
                 lines[-1][-1] = last._replace(text=last.text + word.text)
@@ -36,9 +37,25 @@ def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
 
 
 def _unbroken(whole: Span, width: float) -> Iterator[str]:
+    if isinstance(whole.text, Typeset):
+        yield from _typeset_words(whole.text)
+        return
     for fact in filter(None, _BEFORE_DOT.split(whole.text)):
         is_short = fact.startswith(" · ") and width_of([whole._replace(text=fact)]) <= width
         yield from [fact] if is_short else _WORD.findall(fact)
+
+
+def _typeset_words(text: Typeset) -> list[str]:
+    """The words of `text`, each with the spaces before it. No line breaks inside mathematics."""
+    words = [""]
+    for piece in text.pieces:
+        if isinstance(piece, str):
+            first, *rest = re.split(r"(?<! )(?= )", piece)
+            words[-1] += first
+            words += rest
+        else:
+            words[-1] += Typeset(piece)
+    return list(filter(None, words))
 
 
 def wrap_notes(notes: Iterable[str], width: float) -> list[Spans]:
@@ -81,7 +98,7 @@ def note_role(emphasis: Emphasis) -> str:
 
 def note_lines(box: Box) -> list[Spans]:
     """The lines of the note beside a box."""
-    notes = box.note.splitlines()
+    notes = [box.note] if isinstance(box.note, Typeset) else box.note.splitlines()
     return [line for n in notes for line in wrap([span(n, note_role(box.emphasis))], _NOTE_WIDTH)]
 
 

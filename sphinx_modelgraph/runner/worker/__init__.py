@@ -52,7 +52,8 @@ def main() -> None:
                 reply: Reply = render(job, settings.dot)
         else:
             reply = model_host()(job)
-        replies.write(msgspec.json.encode(reply) + b"\n")
+        # Typeset text is a subclass of str, and travels as plain text.
+        replies.write(msgspec.json.encode(reply, enc_hook=str.__str__) + b"\n")
         replies.flush()
 
 

@@ -7,6 +7,7 @@ they cannot change an arrow or a number.
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope, split_titles
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.typeset import joined, read_text
 from sphinx_modelgraph.view.edits.groups import add_groups
 from sphinx_modelgraph.view.edits.matching import CallFinder
 
@@ -19,10 +20,10 @@ def apply_edits(root: Scope, plumbing: Plumbing, view: ViewOptions) -> list[str]
     titles = [title for title, _ in view.groups]
     for pattern, label in view.labels:
         for scope in finder.drawn("labels", pattern, may_be_root=True):
-            scope.label = label
+            scope.label = read_text(label)
     for pattern, note in view.notes:
         for scope in finder.drawn("notes", pattern) if pattern not in titles else ():
-            scope.note = f"{scope.note} {note}".lstrip()
+            scope.note = joined(" ", filter(None, [scope.note, read_text(note)]))
     stressed, patterns = split_titles(view.highlight, titles)
     for pattern in patterns:
         for scope in finder.drawn("highlight", pattern):
@@ -31,5 +32,6 @@ def apply_edits(root: Scope, plumbing: Plumbing, view: ViewOptions) -> list[str]
     for group in add_groups(view.groups, finder):
         group.collapsed = group.label in shut
         group.is_highlighted = group.label in stressed
-        group.note = " ".join(note for title, note in view.notes if title == group.label)
+        notes = (read_text(note) for title, note in view.notes if title == group.label)
+        group.label, group.note = read_text(group.label), joined(" ", notes)
     return finder.warnings

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from sphinx_modelgraph.graph import Fact, Result
+from sphinx_modelgraph.typeset import Typeset
 
 
 def count_text(count: int, units: str = "kMBT") -> str:
@@ -49,15 +50,17 @@ def listed(words: Iterable[str], most: int = 4) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with control characters spelt out."""
+    """`text` on one line, with control characters spelt out and mathematics as plain text."""
     if text.isprintable():
-        return text
+        return str(text)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in re.sub(r"\s+", " ", text))
 
 
 def shortened(text: str, most: int) -> str:
-    """`text`, cut at the end if it is longer than `most`."""
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    """`text`, cut at the end if it is longer than `most`. Mathematics is never cut."""
+    if len(text) <= most or isinstance(text, Typeset):
+        return text
+    return f"{text[: most - 1]}…"
 
 
 def short_path(path: str, most: int) -> str:

@@ -1,0 +1,17 @@
+"""Mathematics in text: the part of TeX that figures can set, and names as symbols."""
+
+from sphinx_modelgraph.typeset.runs import Math, Run, Typeset, joined
+from sphinx_modelgraph.typeset.symbols import read_symbol, symbol_of
+from sphinx_modelgraph.typeset.tex import math_text, read_math, read_text
+
+__all__ = [
+    "Math",
+    "Run",
+    "Typeset",
+    "joined",
+    "math_text",
+    "read_math",
+    "read_symbol",
+    "read_text",
+    "symbol_of",
+]

@@ -1,0 +1,73 @@
+r"""The symbol for a name in a model's code, such as `\alpha_{t}` for alpha_t."""
+
+import re
+import unicodedata
+
+from sphinx_modelgraph.typeset.signs import GREEK
+from sphinx_modelgraph.typeset.tex import read_math
+
+_LETTERS = {letter: command for command, letter in reversed(GREEK.items())}
+_SPELT = {command[1:]: command for command in GREEK} | {
+    "eps": r"\varepsilon",
+    "epsilon": r"\varepsilon",
+    **dict.fromkeys(("lam", "lamb", "lambd", "lmbda"), r"\lambda"),
+}
+_ACCENTS = ("hat", "bar", "tilde")
+_WORD = r"(?:\\[A-Za-z]+|[^\W_]+)"
+_STYLED = rf"(?:\\(?:hat|bar|tilde|mathcal|mathbf|mathrm)\s*\{{?\s*){{0,2}}{_WORD}\s*\}}{{0,2}}"
+_SCRIPT = rf"(?:{_WORD}|\*|\{{[^_^]+\}})"
+_SYMBOL = re.compile(rf"(?P<base>{_STYLED})(?P<scripts>(?:[_^]{_SCRIPT}|['′]){{0,3}})")
+
+
+def symbol_of(name: str) -> str:
+    r"""The LaTeX for a variable's name, or "" if LaTeX has no letters for it.
+
+    `x_hat` is `\hat{x}`, `beta1` is `\beta_{1}` and `shift_msa` is `\mathit{shift}_{\mathrm{msa}}`.
+    """
+    unaccented = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    words = re.findall(r"[A-Za-z]+|[0-9]+|[^\W_]", "".join(unaccented))
+    if not words or not all(word.isascii() or word in _LETTERS for word in words):
+        return ""
+    if words[0].isdigit():
+        words.insert(0, "x")
+    accents = [word for word in words[1:] if word in _ACCENTS][:1]
+    head, *rest = [words[0], *(word for word in words[1:] if word not in accents)]
+    latex = _word(head, "mathit")
+    if accents:
+        latex = rf"\{accents[0]}{{{latex}}}"
+    if rest:
+        subscript = r"\,".join(_word(word, "mathrm") for word in rest)
+        latex += f"_{{{subscript}}}"
+    return latex
+
+
+def _word(word: str, font: str) -> str:
+    if greek := _SPELT.get(word) or _LETTERS.get(word):
+        return greek
+    return word if len(word) == 1 or word.isdigit() else rf"\{font}{{{word}}}"
+
+
+def read_symbol(text: str) -> str:
+    r"""The LaTeX of a symbol that an author typed, such as `h`, `\beta_1` or `\hat{x}^2`.
+
+    Raises ValueError for anything else.
+    """
+    match = _SYMBOL.fullmatch(text[1:-1] if text[0] == text[-1] == "$" else text)
+    commands = set(re.findall(r"\\[A-Za-z]+", match["base"])) if match else set()
+    styles = {r"\hat", r"\bar", r"\tilde", r"\mathcal", r"\mathbf", r"\mathrm"}
+    if not match or commands - styles - GREEK.keys():
+        raise ValueError(
+            rf"{text} is no symbol. Write a word or a Greek letter, perhaps with \hat or "
+            r"\mathcal, a subscript and a superscript, as in h, \beta_1 or \hat{x}_t."
+        )
+
+    def as_word(found: re.Match[str]) -> str:
+        word = _word(found[0], "mathrm")
+        return f"{{{word}}}" if found.string[found.start() - 1] in "_^" else word
+
+    words = r"(?<![\\A-Za-z])(?<!mathrm\{)(?<!text\{)[A-Za-z0-9]+"
+    base = match["base"]
+    if not commands:
+        base = symbol_of(base) if not base[-1].isdigit() else rf"\mathit{{{base}}}"
+    scripts = re.sub(words, as_word, match["scripts"])
+    return read_math((base or match["base"]) + scripts).latex
