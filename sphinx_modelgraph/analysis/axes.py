@@ -82,17 +82,31 @@ class AxisRoles:
             dimensions = re.search(r"([123])d$", node.op)
             channels = int(not dimensions or rank > int(dimensions[1]) + 1)
             return Axes(channels, tuple(range(channels + 1, rank)))
-        module = self.flow.modules.get(node.module)
-        is_sequence_first = module is not None and module.facts.get("batch_first") is False
-        return _around(rank - 1, result, batch=int(is_sequence_first and rank == 3))
+        return _around(rank - 1, result, self._batch(result))
+
+    def _batch(self, result: Result) -> int:
+        """The axis of the batch, for a tensor that does not name it."""
+        shape = result.shape or ()
+        return int(len(shape) == 3 and shape[:2] in self._sequences_first)
+
+    @cached_property
+    def _sequences_first(self) -> set[tuple[int, ...]]:
+        """The length and batch size of the sequences of each layer that takes the length first."""
+        flow = self.flow
+        paths = {m.path for m in flow.modules.values() if m.facts.get("batch_first") is False}
+        layers = (op for op in flow.steps if flow.nodes[op].module in paths)
+        ends = (o for op in layers if flow.weights_used(op) for o in flow.operands[op][:1])
+        return {shape[:2] for end in ends if len(shape := flow.result(end).shape or ()) == 3}
 
     def _neighbours(self, outlet: Outlet) -> Iterator[tuple[Outlet, int, bool]]:
         """The tensors one operation away, each with that operation and whether it comes later."""
         flow = self.flow
         for user, number in flow.users[outlet[0]]:
-            if number == outlet[1]:
+            # A layer's further results, such as an LSTM's states, are laid out in their own way.
+            if number == outlet[1] and not self._convention(flow.nodes[user]):
                 yield from (((user, n), user, True) for n in range(len(flow.nodes[user].outputs)))
-        yield from ((source, outlet[0], False) for source in flow.operands[outlet[0]])
+        if not self._convention(flow.nodes[outlet[0]]):
+            yield from ((source, outlet[0], False) for source in flow.operands[outlet[0]])
 
 
 @cache

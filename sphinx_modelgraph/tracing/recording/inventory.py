@@ -21,6 +21,7 @@ _FACTS = frozenset(
     {"kernel_size", "stride", "dilation", "groups", "in_channels", "out_channels"}
     | {"in_features", "out_features", "num_embeddings", "embedding_dim", "input_size"}
     | {"hidden_size", "num_layers", "bidirectional", "p", "output_size", "scale_factor"}
+    | {"batch_first"}
 )
 _HEADS = ("num_heads", "n_heads", "num_attention_heads", "n_head", "nhead", "heads", "num_head")
 _WANTED = _FACTS.union(_HEADS)

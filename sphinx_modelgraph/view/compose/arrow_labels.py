@@ -9,6 +9,15 @@ from sphinx_modelgraph.view.simplify.wiring import Level, readers
 from sphinx_modelgraph.view.wording.labels import Labeller
 
 _USES = {"concat": "concat", "+": "add"}
+#: What the arrows into an operation say, in the order of its operands.
+_ROLES = {
+    "sub": ("", "minus"),
+    "rsub": ("minus", ""),
+    **dict.fromkeys(("div", "truediv", "floordiv", "remainder"), ("", "divisor")),
+    "pow": ("", "exponent"),
+    **dict.fromkeys(("matmul", "mm", "bmm", "lt", "le", "gt", "ge"), ("left", "right")),
+    "where": ("if", "then", "else"),
+}
 
 
 def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], str]:
@@ -19,13 +28,23 @@ def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], st
         example = item.first or item
         if example.mechanism:
             words = example.mechanism.operands
+        elif example.is_op:
+            words = _operand_roles(example, labeller) if sources[1:] else {}
         else:
             words = _skip_uses(example, labeller) if example.is_block and sources[1:] else {}
         for outlet, word in words.items():
             found = makers.of(outlet)
-            if len(found) == 1 and found[0] in sources:
+            if word and len(found) == 1 and found[0] in sources:
                 labels.setdefault((found[0], item), []).append(word)
     return {ends: ", ".join(dict.fromkeys(words)) for ends, words in labels.items()}
+
+
+def _operand_roles(operation: Item, labeller: Labeller) -> dict[Outlet, str]:
+    """Which operand is which, for an operation whose result depends on their order."""
+    name = plain_name(labeller.flow.nodes[operation.ops[0]].op)
+    roles = _ROLES.get(name, ()) if len(operation.ops) == 1 else ()
+    is_complete = len(roles) == len(operation.entering)
+    return dict(zip(operation.entering, roles, strict=True)) if is_complete else {}
 
 
 def _skip_uses(block: Item, labeller: Labeller) -> dict[Outlet, str]:

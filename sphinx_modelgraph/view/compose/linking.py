@@ -7,18 +7,19 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.figure import Box, Panel
-from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.stacks import example_of, major_kinds
 
 
 def linked_panels(drafts: Sequence[Draft]) -> list[Panel]:
     """The panels, with a letter on each further one and on the boxes that it explains."""
-    numbers = {draft.subject.structure: number for number, draft in enumerate(drafts) if number}
-    at_hand = {_inside(item) for draft in drafts for item in draft.items}
+    subjects = [draft.subject for draft in drafts]
+    showing = {item: _panel_of(item, subjects) for draft in drafts for item in draft.items}
     # No box on show opens to these panels, so the boxes that hold them further down say so.
-    deeper = {structure: numbers[structure] for structure in numbers.keys() - at_hand}
+    deeper = {s.structure: n for n, s in enumerate(subjects) if n and n not in showing.values()}
 
     def linked(box: Box, item: Item) -> Box:
-        if number := numbers.get(_inside(item)):
+        if number := showing[item]:
             return replace(box, opens=number, tag=_letter(number), has_inside=True)
         held = {deeper.get(part.structure, 0) for part in item.walk()} - {0} if deeper else ()
         lines = (
@@ -34,20 +35,30 @@ def linked_panels(drafts: Sequence[Draft]) -> list[Panel]:
 
 def in_reading_order(drafts: Sequence[Draft]) -> list[Draft]:
     """The overview, and then the other panels in the order of the boxes that open to them."""
-    insides = [_inside(item) for draft in drafts for item in draft.items]
-
-    def place(draft: Draft) -> int:
-        structure = draft.subject.structure
-        return insides.index(structure) if structure in insides else 0
-
-    return [drafts[0], *sorted(drafts[1:], key=place)]
+    subjects = [draft.subject for draft in drafts]
+    opened = [_panel_of(item, subjects) for draft in drafts for item in draft.items]
+    numbers = sorted(range(1, len(drafts)), key=lambda n: opened.index(n) if n in opened else 0)
+    return [drafts[number] for number in (0, *numbers)]
 
 
 def _letter(number: int) -> str:
     return ascii_uppercase[number - 1] if number else ""
 
 
-def _inside(item: Item) -> int:
-    """The structure of the block that a box opens to, or 0."""
-    block = typical(item)
-    return block.structure if block.can_open else 0
+def _panel_of(item: Item, subjects: Sequence[Item]) -> int:
+    """The number of the panel that shows all that a box stands for; 0 if none does."""
+    block = example_of(item)
+    members = item.parts if item.is_fold and not item.mechanism else ()
+    for number, subject in enumerate(subjects):
+        if number and block.can_open and block.structure == subject.structure:
+            has_all = all(major_kinds(member) <= major_kinds(subject) for member in members)
+            if has_all and _traits(subject) <= _traits(block):
+                return number
+    return 0
+
+
+def _traits(block: Item) -> set[str]:
+    """What the mechanisms in a block say of themselves, such as "causal", without their sizes."""
+    mechanisms = (part.mechanism for part in block.walk() if part.mechanism)
+    phrases = (p for m in mechanisms for line in (m.settings, *m.lines) for p in line.split(", "))
+    return {phrase for phrase in phrases if phrase and not any(map(str.isdigit, phrase))}

@@ -8,6 +8,7 @@ from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.compose.traits import is_borrowed, is_chain, is_stage
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.wording.stacks import example_of
 
 # The least share of the interest that the first block's class has, and that of any further one.
 _FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
@@ -29,7 +30,7 @@ def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
     of_kind: dict[str, float] = defaultdict(float)
     for draft in drafts:
         for found, share in _interest(draft, context, draft is drafts[0]):
-            block = typical(found.first or found)
+            block = example_of(found.first or found)
             if not any(_says_the_same(block, other) for other in shown):
                 # A repeated block is the better example of its class.
                 shares[block.structure] += share * (1.5 if found.is_fold else 1)

@@ -1,6 +1,5 @@
 """The pass that turns repeats into one item."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
@@ -11,6 +10,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import FoldOrder, Item, combined, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path, stem_of
+from sphinx_modelgraph.view.simplify.periods import Periods
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 
 _LONGEST_PERIOD = 200
@@ -39,7 +39,7 @@ def fold_repeats(
         if len(level.sources) < 4:
             break
         folder = _Folder(level, plumbing, tolerance, regions or {})
-        if not folder.has_repeats:
+        if not folder.periods.has_repeats:
             break
         level = level.merged(folder.folds(longest))
     return level
@@ -60,29 +60,25 @@ class _Folder:
             self.shapes[item.path].add(
                 (item.results and self.flow.result(item.results[0]).shape) or ()
             )
-        self.keys = [
-            (self._key(item), typical(item).marks, regions.get(item)) for item in self.items
-        ]
-        self.places: dict[Hashable, list[int]] = defaultdict(list)
-        for index, key in enumerate(self.keys):
-            self.places[key].append(index)
-        self.has_repeats = len(self.places) < len(self.items)
+        self.periods = Periods(
+            [(self._key(item), typical(item).marks, regions.get(item)) for item in self.items]
+        )
 
     def folds(self, longest: int) -> list[tuple[Sequence[Item], Item]]:
         self.consumers = self.level.consumers()
-        self.position = {item: index for index, item in enumerate(self.items)}
+        self.position: dict[Item | int, int] = {
+            item: index for index, item in enumerate(self.items)
+        }
         merges: list[tuple[Sequence[Item], Item]] = []
         start = 0
         while start < len(self.items):
             period, count = 1, 1
-            places = self.places[self.keys[start]]
-            first = bisect_right(places, start)
-            for again in places[first : bisect_right(places, start + longest)]:
-                if count > 1 and again - start < period * count and (again - start) % period == 0:
+            for length in self.periods.at(start, longest):
+                if count > 1 and length < period * count and length % period == 0:
                     continue
-                found = self._count(start, again - start)
-                if found > 1 and found * (again - start) > period * count:
-                    period, count = again - start, found
+                found = self._count(start, length)
+                if found > 1 and found * length > period * count:
+                    period, count = length, found
             if count > 1:
                 start = self._best_start(start, period, count)
                 run = self.items[start : start + period * count]
@@ -134,13 +130,9 @@ class _Folder:
 
     def _count(self, start: int, period: int) -> int:
         """How often the `period` items at `start` come in a row; 1 if that is not worth a fold."""
-        count = 1
-        while self._repeats(start, period, count):
-            count += 1
+        count = self._count_with_same_exits(start, period)
         if count == 1:
             return 1
-        while count > 1 and not self._ends_alike(start, period, count):
-            count = min(count - 1, _LONGEST_PERIOD // 4)
         unit = self.items[start : start + period]
         if (
             period == 1
@@ -154,14 +146,43 @@ class _Folder:
         is_one_layer = period == 1 and unit[0].is_step
         return count if count > 2 or has_block or is_one_layer else 1
 
+    def _count_with_same_exits(self, start: int, period: int) -> int:
+        """The most repeats that all feed the same items outside, so that no skip is folded away.
+
+        The last of a series may feed more. A reader that only some repeats have must be inside.
+        """
+        end = self.periods.end(start, period)
+        if end < start + 2 * period or not self._repeats(start, period, 1):
+            return 1
+        is_series = self._is_fed(start + period, period)
+        before = self._readers(start, period, is_series)
+        count, furthest = 1, -1
+        for number in range(1, (end - start) // period):
+            if furthest >= end or (number > 1 and not self._repeats(start, period, number)):
+                break
+            here = start + number * period
+            now = self._readers(here, period, is_series)
+            lost, gained = (
+                max((self.position.get(reader, end) for reader in odd), default=-1)
+                for odd in (before - now, now - before)
+            )
+            if max(furthest, lost, -1 if is_series else gained) < here + period:
+                count = number + 1
+            before, furthest = now, max(furthest, lost, gained)
+        return count
+
+    def _readers(self, start: int, period: int, is_series: bool) -> set[Item | int]:
+        """The items that the repetition at `start` feeds, and the operations beyond the level."""
+        return {
+            reader
+            for item in self.items[start : start + period]
+            for user in self.consumers[item]
+            for reader in (self._behind(user, item) if is_series else [user])
+        }
+
     def _repeats(self, start: int, period: int, number: int) -> bool:
-        """Whether the pattern comes once more, wired and fed as before."""
+        """Whether a repetition with the same keys is also wired and fed as the one before."""
         here = start + period * number
-        # The last key alone rules out most periods.
-        if here + period > len(self.keys) or self.keys[here + period - 1] != self.keys[here - 1]:
-            return False
-        if self.keys[here : here + period] != self.keys[start : start + period]:
-            return False
         if not self._alike(self.items[here - period], self.items[here]):
             return False
         unit = self.items[start : start + period]
@@ -243,24 +264,7 @@ class _Folder:
             if block.results
         )
 
-    def _ends_alike(self, start: int, period: int, count: int) -> bool:
-        """Whether every member feeds the same items outside, so that no skip is folded away."""
-        stop, is_series = start + period * count, self._is_fed(start + period, period)
-        exits = [
-            {
-                reader
-                for item in self.items[begin : begin + period]
-                for user in self.consumers[item]
-                if self.position.get(user, stop) >= stop
-                for reader in (self._behind(user, item) if is_series else [user])
-            }
-            for begin in range(start, stop, period)
-        ]
-        if not is_series:
-            return all(each == exits[0] for each in exits)
-        return all(each == exits[0] for each in exits[:-1]) and exits[0] <= exits[-1]
-
-    def _behind(self, user: Item, item: Item) -> list[object]:
+    def _behind(self, user: Item, item: Item) -> list[Item | int]:
         """Who reads `item` through `user`. One returned list may go to many different layers."""
         if user.kind != "output" or user.ops:
             return [user]

@@ -128,6 +128,8 @@ class Outline:
         """The item for a scope below the top."""
         is_leaf = len(scope.members) == 1 and isinstance(scope.members[0], int)
         members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
+        if self._is_helper_call(scope):
+            return combined("group", members) if members[1:] else members[0]
         if len(members) == 1 and members[0].is_op and not scope.is_group:
             is_junction = members[0].family == "junction" and len(set(members[0].entering)) > 1
             is_plain = not (scope.is_named or scope.mechanism or scope.module.weights)
@@ -142,6 +144,17 @@ class Outline:
         if is_layer:
             block.kind, block.opened = "layer", block.opened and any(p.opened for p in block.parts)
         return block
+
+    def _is_helper_call(self, scope: Scope) -> bool:
+        """Whether a layer runs without its weights here, as when only a helper method is called."""
+        if not scope.is_call or scope.is_named or scope.mechanism or not scope.module.weights:
+            return False
+        is_weightless = not any(self.plumbing.stored[op] for op in scope.ops)
+        return is_weightless and scope.module.path in self._modules_with_read_weights
+
+    @cached_property
+    def _modules_with_read_weights(self) -> set[str]:
+        return {node.module for node in self.flow.nodes if node.kind == "parameter"}
 
     def _layer(self, scope: Scope, op: Item) -> Item:
         """A module or a mechanism that is one operation."""

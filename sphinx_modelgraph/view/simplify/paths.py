@@ -3,7 +3,11 @@
 import re
 from collections.abc import Container, Iterable, Sequence
 from functools import cache
+from itertools import pairwise
 from math import prod
+from string import digits
+
+_MOST_LISTED = 4
 
 
 @cache
@@ -38,7 +42,7 @@ def siblings_path(paths: Iterable[str], modules: Container[str]) -> str:
 
 
 def joint_path(paths: Sequence[str]) -> str:
-    """One name for the same layer in several blocks, which stands for just these paths."""
+    """One name for the same layer in several blocks, which stands for no other path."""
     paths = list(dict.fromkeys(paths))
     split = [path.split(".") for path in paths]
     choices = [list(dict.fromkeys(words)) for words in zip(*split, strict=False)]
@@ -48,13 +52,20 @@ def joint_path(paths: Sequence[str]) -> str:
 
 
 def _joint_word(words: Sequence[str]) -> str:
-    """ "1–5" for a run of numbers, "layer1–3" for numbered names, and else "{left,right}"."""
+    """One word for several: "1–5", "layer1–3", "{0,2…22}" or "{left,right}"."""
     if len(words) == 1:
         return words[0]
-    if numbered := re.fullmatch(r"(.*?)(\d+)", words[0]):
-        stem, start = numbered[1], int(numbered[2])
-        if list(words) == [f"{stem}{start + step}" for step in range(len(words))]:
-            return f"{words[0]}–{start + len(words) - 1}"
+    stem = words[0].rstrip(digits)
+    endings = [word.removeprefix(stem) for word in words if word.startswith(stem)]
+    if len(endings) == len(words) and all(ending.isdecimal() for ending in endings):
+        steps = {int(second) - int(first) for first, second in pairwise(endings)}
+        if steps == {1}:
+            return f"{words[0]}–{endings[-1]}"
+        if len(steps) == 1 and len(words) > _MOST_LISTED:
+            return f"{stem}{{{endings[0]},{endings[1]}…{endings[-1]}}}"
+    if len(words) > _MOST_LISTED + 1:
+        # Without a last word, the dots promise no pattern.
+        words = [*words[:_MOST_LISTED], "…"]
     return f"{{{','.join(words)}}}"
 
 

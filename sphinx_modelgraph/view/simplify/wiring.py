@@ -44,10 +44,12 @@ class Level:
     def pattern(self) -> tuple[tuple[int, ...], ...]:
         """The wiring by position, which is the same for the same structure."""
         position = {item: index for index, item in enumerate(self.inner)}
-        return tuple(
-            tuple(sorted({position.get(source, -1) for source in self.sources[item]}))
-            for item in position
-        )
+        pattern = []
+        for item in position:
+            places = [position.get(source, -1) for source in self.sources[item]]
+            # `a - b` is not `b - a`, but the order in which a block first reads its inputs is idle.
+            pattern.append(tuple(dict.fromkeys(places) if item.is_op else sorted(set(places))))
+        return tuple(pattern)
 
 
 def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.axes import AxisRoles
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.plumbing import Content
@@ -35,13 +37,16 @@ class Difference(NamedTuple):
     explanation: str = ""
 
 
-def difference(members: Sequence[Item], costs: Costs, is_parallel: bool = False) -> Difference:
+def difference(
+    members: Sequence[Item], costs: Costs, axes: AxisRoles, is_parallel: bool = False
+) -> Difference:
     """What sets some of `members` apart; nothing if they are all the same."""
     exacts = [member.exact for member in members]
     if len(set(exacts)) == 1:
         return Difference()
-    if not is_parallel and _resizes(members[0], members[1], costs) == "downsamples":
-        rest = difference(members[1:], costs)
+    shrinking = [_downsamples(member, axes) for member in members]
+    if not is_parallel and shrinking[0] and not any(shrinking[1:]):
+        rest = difference(members[1:], costs, axes)
         return Difference(
             ("first downsamples", *(stack_patterns(members) or _about_the_rest(rest)))
         )
@@ -84,8 +89,6 @@ def _statement(presence: Sequence[bool], predicate: str) -> str:
 def _resizes(odd: Item, usual: Item, costs: Costs) -> str:
     """How `odd` changes the shape that it takes, if `usual` takes another shape than it."""
     (taken, given), (usually_taken, usually_given) = _shapes(odd, costs), _shapes(usual, costs)
-    if taken != given and _strides(odd) > _strides(usual):
-        return "downsamples"
     if taken == usually_taken or not given == usually_taken == usually_given:
         return ""
     axes = sum(a != b for a, b in zip(taken, given, strict=False))
@@ -161,11 +164,12 @@ def _shapes(item: Item, costs: Costs) -> tuple[tuple[int, ...], ...]:
     )
 
 
-def _strides(item: Item) -> int:
-    """How many of an item's layers shrink their input by a stride."""
-    modules = (part.scope.module for part in item.walk() if part.is_layer and part.scope)
-    strides = (m.facts.get("stride") for m in modules if "Transpose" not in m.type)
-    return sum(set(s if isinstance(s, tuple) else [s]) - {1, None} != set() for s in strides)
+def _downsamples(item: Item, axes: AxisRoles) -> bool:
+    """Whether an item's main result has fewer positions than its first operand."""
+    if not (item.entering and item.results):
+        return False
+    taken, given = axes.resolution(item.entering[0]), axes.resolution(item.results[0])
+    return bool(given) and prod(given) < prod(taken)
 
 
 def _contents(item: Item, costs: Costs) -> Counter[str]:
@@ -173,14 +177,15 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
     names: Counter[str] = Counter()
     todo = [(part, "") for part in item.parts]
     for part, within in todo:
-        name = part.path.removeprefix(f"{item.path}.")
+        # Each call of one module may run its own entry of a list, such as "skips.3".
+        name = re.sub(r"(?<![^.])\d+(?![^.])", "*", part.path.removeprefix(f"{item.path}."))
         if part.is_op:
             names[f"{within}.:{_op_name(part, costs)}"] += 1
         elif part.scope and not part.scope.is_call:
             names[f"{within}.:{part.type.lower()}"] += 1
         elif (part.is_step or part.is_block) and part.path:
             within = name
-            names[(part.type or name) if name.rpartition(".")[2].isdigit() else name] += 1
+            names[(part.type or name) if name.endswith("*") else name] += 1
         # The inside of a layer or a mechanism is no news beside its name.
         if not part.is_layer and not part.mechanism:
             todo += ((inner, within) for inner in part.parts)

@@ -84,7 +84,8 @@ class Labeller:
         if fold not in self._differences:
             # The steps of a loop differ in their bookkeeping, which is no news.
             members = [part.core for part in (fold.parts[:1] if fold.mechanism else fold.parts)]
-            self._differences[fold] = difference(members, self.costs, fold.order == "parallel")
+            is_parallel = fold.order == "parallel"
+            self._differences[fold] = difference(members, self.costs, self.axes, is_parallel)
         return self._differences[fold]
 
     def results_text(self, outlets: Sequence[Outlet]) -> str:
@@ -108,9 +109,21 @@ class Labeller:
         elif item.is_fold and item.order != "parallel" and not item.mechanism:
             outlets = [*item.results, *(o for m in item.parts[-2::-1] for o in m.results[:1])]
         else:
-            return item.results
+            return self._returned(item)
         inside = set(item.ops)
         return [o for o in outlets if readers(self.plumbing, [o]) - inside] or item.results
+
+    def _returned(self, item: Item) -> Sequence[Outlet]:
+        """An item's results, without the earlier writes to a tensor that it fills and returns."""
+        flow = self.flow
+        ports = item.scope.call.outputs if item.scope else ()
+        returned = {(flow.position[port.node], port.output) for port in ports}
+        kinds = {(flow.nodes[o[0]].op, flow.result(o)) for o in returned if o in item.results}
+        return [
+            outlet
+            for outlet in item.results
+            if outlet in returned or (flow.nodes[outlet[0]].op, flow.result(outlet)) not in kinds
+        ]
 
     def _shapes_text(self, each: Sequence[Sequence[Outlet]]) -> str:
         results = [self.flow.result(outlets[0]) for outlets in each if outlets]

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
@@ -92,9 +93,8 @@ class Operands:
             arguments = _index_text(node) if title == "slice" else ""
         elif is_reflected(node) and plain_name(node.op) == "pow":
             arguments = f"{_number(node)} ^ x"
-        weights = (outlet for outlet in self._sources[op] if self._is_learned(outlet))
-        if weight := next(weights, None):
-            return title, f"weight {shape_text(self.flow.result(weight))}"
+        if weights := self._weights(op):
+            return title, f"weight {shape_text(self.flow.result(weights[0]))}"
         return title, arguments if len(arguments) <= 20 else ""
 
     def weight_names(self, item: Item) -> list[str]:
@@ -157,6 +157,11 @@ class Operands:
         nodes = (self.flow.nodes[each] for each in (plumbing.stored[index] if is_made else [index]))
         return [node for node in nodes if node.kind == kind]
 
+    def _weights(self, op: int) -> list[Outlet]:
+        """The learned operands of an operation, a matrix before its bias."""
+        learned = filter(self._is_learned, self._sources[op])
+        return sorted(learned, key=lambda outlet: -prod(self.flow.result(outlet).shape or ()))
+
     def _is_learned(self, outlet: Outlet) -> bool:
         return bool(self._stored_behind(outlet, "parameter"))
 
@@ -170,8 +175,7 @@ class Operands:
             self._aside(outlet, self.flow.nodes[op].module)
             for op in ops
             if op not in self.plumbing.reasons
-            for outlet in self._sources[op]
-            if not only_learned or self._is_learned(outlet)
+            for outlet in (self._weights(op) if only_learned else self._sources[op])
         )
         return [term for term in terms if term]
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from sphinx_modelgraph.analysis.families import class_words, shared_start
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.items import Item, combined, typical
 from sphinx_modelgraph.view.wording.patterns import sequence_text, where_text
 
 _MINOR = ("norm", "activation", "dropout", "junction")
 _MIXERS = ("attention", "recurrent")
+_MOST_TURNS = 3
 
 
 def stack_patterns(members: Sequence[Item]) -> list[str]:
@@ -26,6 +27,24 @@ def stack_patterns(members: Sequence[Item]) -> list[str]:
     if not lines and len(classes) > 1:
         lines = _pattern(members, classes)
     return list(dict.fromkeys(lines))
+
+
+def major_kinds(block: Item) -> frozenset[str]:
+    """The mechanisms among a layer's large parts, such as attention and an MLP."""
+    if block.is_group:
+        return frozenset().union(*map(major_kinds, block.parts))
+    parts = [block] if block.mechanism else _major_parts(block)
+    return frozenset(part.mechanism.title for part in parts if part.mechanism)
+
+
+def example_of(item: Item) -> Item:
+    """What a panel shows of an item: a typical member, or one of each kind that takes turns."""
+    if item.is_fold and item.order == "series" and not item.mechanism:
+        kinds = [major_kinds(member) for member in item.parts]
+        period = len(set(kinds))
+        if 1 < period <= min(_MOST_TURNS, len(kinds) - 1) and kinds[period:] == kinds[:-period]:
+            return combined("group", item.parts[:period])
+    return typical(item)
 
 
 def _major_parts(block: Item) -> list[Item]:
