@@ -1,6 +1,7 @@
 """Checks of flow: arrows, what a box spans, and what is hidden between boxes."""
 
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
 from math import prod
 
@@ -32,6 +33,12 @@ def _check_arrows(reading: PanelReading) -> None:
         drawn.add(ends)
         if not (boxes[source].nodes and boxes[target].nodes):
             holds = _crosses_border(reading, source, target)
+        elif boxes[source].settings.startswith("learned") and not reading.ops(source):
+            holds = (
+                reading.evidence.nodes[boxes[source].nodes[0]].name in reading.parameters[target]
+            )
+        elif source == target:
+            holds = _feeds_its_next_step(reading, source)
         elif arrow.kind == "value":
             readers = reading.evidence.value_readers
             holds = any(reading.held[target].intersection(readers[n]) for n in boxes[source].nodes)
@@ -50,6 +57,24 @@ def _check_arrows(reading: PanelReading) -> None:
         reading.expect(
             is_stated or is_choice, "path", target, f"no arrow from [{reading.words(source)}]"
         )
+
+
+def _feeds_its_next_step(reading: PanelReading, index: int) -> bool:
+    """Whether a box reads what it made before some other box ran."""
+    evidence, ops = reading.evidence, reading.ops(index)
+    others = sorted(evidence.order[node] for node, box in reading.owner.items() if box != index)
+    is_alone = sum(box.frame == reading.boxes[index].frame for box in reading.boxes) == 1
+    for op in ops:
+        todo = [op]
+        for node in todo:
+            for reader, _ in evidence.feeds[node]:
+                places = (bisect(others, evidence.order[each]) for each in (op, reader))
+                is_later = len(set(places)) > 1
+                if reader in reading.held[index] and (is_later or is_alone):
+                    return True
+                if reader in reading.hidden and reader not in todo:
+                    todo.append(reader)
+    return False
 
 
 def _sends_numbers(reading: PanelReading, source: int, target: int) -> bool:
@@ -127,6 +152,10 @@ def _check_source(reading: PanelReading, index: int) -> None:
     if box.family == "input" or reading.incoming[index] or box.alert:
         return
     ops = reading.ops(index)
+    if box.settings.startswith("learned"):
+        is_learned = all(node not in reading.evidence.reached for node in box.nodes)
+        reading.expect(is_learned, "source", index, "an input reaches it")
+        return
     # A box with no operand but its own weights makes its data itself.
     held = reading.parameters[index]
     taken = [s for op in ops for s, _ in reading.evidence.takes[op] if s not in reading.held[index]]

@@ -46,7 +46,7 @@ def _check_shapes(reading: PanelReading, index: int) -> None:
         entering = [t for node in inside for t in evidence.takes[node] if t[0] not in inside]
         results = [*map(evidence.result, entering)] if box.family == "input" else []
         results = results or evidence.leaving(inside)
-    elif box.form in ("pill", "entry"):
+    elif box.form in ("pill", "entry") or not reading.ops(index):
         results = evidence.results(box.nodes)
     else:
         results = evidence.leaving(reading.ops(index))

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
 from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, MOVES, common_name
+from sphinx_modelgraph.analysis.training import Training
 from sphinx_modelgraph.graph import Graph
 
 
@@ -16,6 +17,12 @@ class ModelFacts(TypedDict):
     active_parameters: int
     #: The elements of the returned cache that each token adds. None if there is no such cache.
     cache_per_token: int | None
+    #: The elements that do not require a gradient.
+    frozen_parameters: int
+    #: The outermost modules that ran and are trainable, but that no output's gradient reaches.
+    without_gradient: list[str]
+    #: The outermost modules with parameters that did not run.
+    not_run: list[str]
     #: One for each time that it ran, in running order, with "kind", "module" and what is known.
     mechanisms: list[dict[str, Any]]
 
@@ -37,11 +44,14 @@ def facts_from(flow: Flow, mechanisms: list[Mechanism]) -> ModelFacts:
             # A layer that runs twice has its experts once.
             router = next((used for op in mechanism.ops if (used := flow.weights_used(op))), [])
             idle[tuple(router)] = mechanism.idle_parameters
-    parameters = flow.graph.parameters
+    parameters, training = flow.graph.parameters, Training(flow)
     return {
         "parameters": parameters,
         "active_parameters": parameters - sum(idle.values()),
         "cache_per_token": _cache_per_token(flow, mechanisms),
+        "frozen_parameters": training.frozen_parameters,
+        "without_gradient": training.without_gradient(),
+        "not_run": training.not_run(),
         "mechanisms": entries,
     }
 

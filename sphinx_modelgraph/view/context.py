@@ -6,9 +6,11 @@ from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.enclosing import ScopeTree
 from sphinx_modelgraph.analysis.facts import ModelFacts, facts_from
 from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.learned import learned_sources
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
 from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing, hidden_kinds
 from sphinx_modelgraph.analysis.scopes import select_scope
+from sphinx_modelgraph.analysis.training import Training
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.edits import apply_edits
@@ -50,6 +52,16 @@ class ViewContext:
     def mechanisms(self) -> list[Mechanism]:
         """The mechanisms of the whole run."""
         return find_mechanisms(self.flow)
+
+    @cached_property
+    def training(self) -> Training:
+        """What trains in the whole run."""
+        return Training(self.flow)
+
+    @cached_property
+    def learned_sources(self) -> dict[int, list[int]]:
+        """The parameters that are a source of data, each with the operations that read it."""
+        return learned_sources(self.plumbing)
 
     @cached_property
     def facts(self) -> ModelFacts:

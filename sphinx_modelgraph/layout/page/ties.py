@@ -1,7 +1,7 @@
 """The band that ties a box to the panel of its inside.
 
-To a panel beside it, the band fans out. To one below, it fans out only where that covers no other
-box; else it is a narrow ribbon that runs down the margin.
+The band fans out where that covers no other box. Else, to a panel below, it is a narrow ribbon that
+runs down the margin.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,9 @@ def fan(box: Rect, holder: Rect, panel: Rect, obstacles: Sequence[Rect]) -> tupl
     """The corners of a band from a box in the panel `holder`; none if something is in its way."""
     upper, lower = Point(box.right, box.y), Point(box.right, box.bottom)
     if panel.x >= holder.right:
-        return (
-            upper,
-            Point(panel.x, panel.y + _CORNER),
-            Point(panel.x, panel.bottom - _CORNER),
-            lower,
-        )
+        top, bottom = Point(panel.x, panel.y + _CORNER), Point(panel.x, panel.bottom - _CORNER)
+        is_blocked = any(_lies_between(rect, (upper, top), (lower, bottom)) for rect in obstacles)
+        return () if is_blocked else (upper, top, bottom, lower)
     if panel.y < holder.bottom:
         return ()
     end = Point(panel.right - _CORNER, panel.y)
@@ -36,6 +33,26 @@ def fan(box: Rect, holder: Rect, panel: Rect, obstacles: Sequence[Rect]) -> tupl
         corners = lower, end, Point(panel.x + _CORNER, panel.y), Point(box.x, box.bottom)
         covered = Rect.around([*corners])
     return () if any(covered.overlaps(rect) for rect in obstacles) else corners
+
+
+def _lies_between(rect: Rect, upper: tuple[Point, Point], lower: tuple[Point, Point]) -> bool:
+    """Whether a rectangle reaches in between two lines that run to the right."""
+    left, right = max(rect.x, upper[0].x + _CORNER), min(rect.right, upper[1].x)
+
+    def heights(line: tuple[Point, Point]) -> list[float]:
+        start, end = line
+        return [
+            start.y + (end.y - start.y) * (x - start.x) / (end.x - start.x) for x in (left, right)
+        ]
+
+    return left < right and min(heights(upper)) < rect.bottom and rect.y < max(heights(lower))
+
+
+def _crosses_tower(leg: Rect, obstacles: Sequence[Rect]) -> bool:
+    """Whether a level stretch passes between two boxes of another column."""
+    passed = [rect for rect in obstacles if leg.x < rect.centre.x < leg.right]
+    above, below = ([r for r in passed if (r.y < leg.y) == side] for side in (True, False))
+    return any(upper.x < lower.centre.x < upper.right for upper in above for lower in below)
 
 
 def ribbon(
@@ -55,6 +72,8 @@ def ribbon(
         Rect.around([Point(outer, near), Point(end, far)]),
     ]
     if panel.y < holder.bottom or any(leg.overlaps(rect) for leg in legs for rect in obstacles):
+        return ()
+    if _crosses_tower(legs[0], [rect for rect in obstacles if holder.holds(rect)]):
         return ()
     if end == inner:
         foot = [(outer, panel.y), (inner, panel.y)]

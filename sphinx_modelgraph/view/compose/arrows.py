@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sphinx_modelgraph.analysis.plumbing import KINDS, reads_data
 from sphinx_modelgraph.view.compose.arrow_labels import arrow_labels
-from sphinx_modelgraph.view.compose.contents import Region
+from sphinx_modelgraph.view.compose.contents import Contents, Region, chain
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
@@ -54,6 +54,24 @@ def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:
     dtypes = {outlet: labeller.flow.result(outlet).dtype or "" for outlet in router.results}
     weights = [outlet for outlet, dtype in dtypes.items() if "float" in dtype]
     return not target.is_pill and readers(labeller.plumbing, weights).isdisjoint(target.ops)
+
+
+def own_state_arrows(
+    items: Sequence[Item], contents: Contents, arrows: Sequence[Arrow], labeller: Labeller
+) -> list[Arrow]:
+    """An arrow back to itself for each cell of a loop that hands a state to its own next step."""
+    looping = {arrow.source for arrow in arrows if arrow.kind == "loop"}
+    found = []
+    for index, item in enumerate(items):
+        folds = (region.fold for region in chain(contents.regions.get(item)))
+        is_in_loop = any(fold and fold.mechanism and fold.order == "series" for fold in folds)
+        if not is_in_loop or len(item.twins) < 2 or index in looping:
+            continue
+        before, after = item.twins[-2:]
+        made = [(op, 0) for op in before.ops]
+        if not readers(labeller.plumbing, made).isdisjoint(after.ops):
+            found.append(Arrow(index, index, "loop", "state"))
+    return found
 
 
 def without_mirrored_loops(

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sphinx_modelgraph.view.compose.arrows import arrows_of, without_mirrored_loops
+from sphinx_modelgraph.view.compose.arrows import (
+    arrows_of,
+    own_state_arrows,
+    without_mirrored_loops,
+)
 from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.frames import Framing
+from sphinx_modelgraph.view.compose.learned import learned_box, with_learned_sources
 from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Panel
@@ -22,7 +27,7 @@ from sphinx_modelgraph.view.wording.shorter import Wording, reworded
 from sphinx_modelgraph.view.wording.text import listed, short_path
 
 # More outputs than this that branch off the main flow are named on their boxes, with no pill.
-_MOST_SIDE_OUTPUTS = 2
+_MOST_SIDE_OUTPUTS = 1
 # An author who asks for one of these gets it on every box.
 _RESULT_DETAILS = {"shapes", "dtype", "grad", "memory-format"}
 
@@ -49,15 +54,18 @@ class Draft(Struct, frozen=True):
 def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Draft:
     """The panel for `contents`. Unless `framed`, only repeats and named modules get a frame."""
     labeller, subject = context.labeller, contents.subject
+    contents = with_learned_sources(contents, context)
     framing = Framing(contents, framed)
-    returned = _side_outputs(contents.level, labeller)
+    returned = _side_outputs(contents, framing)
     gathered = {pill for pills in returned.values() for pill in pills}
     level = Level({i: fed for i, fed in contents.level.sources.items() if i not in gathered})
     items = list(level.sources)
     boxes = [_placed(item, framing, labeller, returned.get(item, ())) for item in items]
     frames = framing.frames(labeller)
     arrows = without_mirrored_loops(arrows_of(level, labeller), boxes, frames, framing.regions)
+    arrows += own_state_arrows(items, contents, arrows, labeller)
     boxes = _explained(boxes, items, arrows, labeller)
+    boxes = [learned_box(item, box, context) for item, box in zip(items, boxes, strict=True)]
     if _RESULT_DETAILS.isdisjoint(context.view.show):
         boxes = _without_repeated_shapes(boxes, arrows)
     boxes, sharing_notes = mark_sharing(items, boxes, labeller.costs)
@@ -83,16 +91,21 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     return Draft(subject, items, panel, framed_items)
 
 
-def _side_outputs(level: Level, labeller: Labeller) -> dict[Item, list[Item]]:
+def _side_outputs(contents: Contents, framing: Framing) -> dict[Item, list[Item]]:
     """The outputs that get no pill, by the item that makes them. They would bend the figure."""
-    consumers = level.consumers()
+    level, consumers = contents.level, contents.level.consumers()
     found: dict[Item, list[Item]] = defaultdict(list)
     for pill, sources in level.sources.items():
         if pill.kind == "output" and pill.ops and len(sources) == 1:
-            goes_on = any(not user.is_pill for user in consumers[sources[0]])
-            if goes_on and labeller.box(sources[0]).form == "card":
+            users = (user for user in consumers[sources[0]] if not user.is_pill)
+            # In a counted frame, the last repeat may end where the others go on.
+            goes_on = any(not (user.twins and sources[0].twins) for user in users)
+            if goes_on and not sources[0].is_pill:
                 found[sources[0]].append(pill)
-    return found if sum(map(len, found.values())) > _MOST_SIDE_OUTPUTS else {}
+    if sum(map(len, found.values())) > _MOST_SIDE_OUTPUTS:
+        return found
+    # The pill would stand outside the frame, and push all that follows aside.
+    return {item: pills for item, pills in found.items() if framing.around(item) is not None}
 
 
 def _placed(item: Item, framing: Framing, labeller: Labeller, returned: Sequence[Item]) -> Box:
@@ -104,12 +117,13 @@ def _placed(item: Item, framing: Framing, labeller: Labeller, returned: Sequence
     if around and around.mechanism and around.count > 1:
         # All copies ran as one batch, whose shape is not that of any one of them.
         box = replace(box, results=())
+    if names:
+        box = _saying(box, f"returned as {listed(names, 3)}")
     return replace(
         box,
         id=f"{item.kind}:{item.path}" if item.is_pill else item.path or nodes[item.ops[0]].id,
         frame=frame,
         path=framing.path_within(box.path, frame) if "paths" in labeller.details else "",
-        lines=(*box.lines, f"returned as {listed(names, 3)}") if names else box.lines,
         nodes=tuple([nodes[op].id for op in ops]),
     )
 
@@ -129,12 +143,17 @@ def _explained(
             words = f"takes {earlier[index]} earlier too"
         elif index not in fed:
             words = labeller.operands.origin(item.first or item)
-        if words and box.form == "card":
-            box = replace(box, lines=(*box.lines, words))
-        elif words and words.removeprefix("from ") not in box.settings:
-            box = replace(box, settings=f"{box.settings} {words}".strip())
-        explained.append(box)
+        explained.append(_saying(box, words) if words else box)
     return explained
+
+
+def _saying(box: Box, words: str) -> Box:
+    """A box with a few more words: a line of a card, or beside the title of any other."""
+    if box.form == "card":
+        return replace(box, lines=(*box.lines, words))
+    if words.removeprefix("from ") in box.settings:
+        return box
+    return replace(box, settings=f"{box.settings} {words}".strip())
 
 
 def _without_repeated_shapes(boxes: list[Box], arrows: list[Arrow]) -> list[Box]:

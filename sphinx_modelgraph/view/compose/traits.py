@@ -33,6 +33,9 @@ def is_wrapper(block: Item) -> bool:
     """Whether a block says little more than "a residual connection around something"."""
     if block.mechanism:
         return False
+    if all(part.is_op for part in block.parts):
+        # It wraps nothing, so its name is all that tells what its arithmetic is for.
+        return False
     layers = sum(part.family != "junction" for part in block.parts)
     # A post-norm transformer's "output" module is a projection, the residual sum and a norm.
     is_post_norm = layers == 2 and [p.family for p in block.parts[1:]] == ["junction", "norm"]

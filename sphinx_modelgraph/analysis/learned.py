@@ -1,0 +1,58 @@
+"""Learned tensors that are a source of data, as a class token is, and not a layer's weights."""
+
+from collections import defaultdict
+
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, move_of
+
+_LAYERS = ("linear", "conv", "norm", "attention", "recurrent")
+
+
+def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
+    """The node of each such parameter, and the drawn operations that read it.
+
+    It is joined to the data, or is all that a layer reads, or is handed to another module.
+    """
+    flow = plumbing.flow
+    readers: dict[int, list[int]] = defaultdict(list)
+    for op in flow.steps:
+        for stored in () if op in plumbing.reasons else plumbing.stored[op]:
+            if flow.nodes[stored].kind == "parameter":
+                readers[stored].append(op)
+    handed = _handed_on(plumbing)
+    return {
+        stored: ops
+        for stored, ops in sorted(readers.items())
+        if stored in handed
+        # A table of positions may be joined in too, but most of it is added to the data.
+        or all(JUNCTIONS.get(plain_name(flow.nodes[op].op)) == "concat" for op in ops)
+        or any(_is_data_of_layer(plumbing, stored, op) for op in ops)
+    }
+
+
+def _is_data_of_layer(plumbing: Plumbing, stored: int, op: int) -> bool:
+    flow, node = plumbing.flow, plumbing.flow.nodes[op]
+    if flow.nodes[stored].module == node.module or flow.family(node) not in _LAYERS:
+        return False
+    has_data = any(plumbing.content[source] == Content.DATA for source, _ in flow.operands[op])
+    return not has_data and any(flow.nodes[own].module == node.module for own in flow.stored[op])
+
+
+def _handed_on(plumbing: Plumbing) -> set[int]:
+    """The tables that a module with layers of its own is given as an argument."""
+    flow, found = plumbing.flow, set()
+    for call in flow.graph.calls:
+        for port in call.inputs:
+            index = flow.position[port.node]
+            while index in plumbing.reasons and move_of(flow.nodes[index]):
+                sources = [*(source for source, _ in flow.operands[index]), *flow.stored[index]]
+                if len(sources) != 1:
+                    break
+                index = sources[0]
+            node = flow.nodes[index]
+            is_table = node.kind == "parameter" and len(node.outputs[0].shape or ()) > 1
+            module = flow.modules.get(call.module)
+            is_own = f"{node.module}.".startswith(f"{call.module}.")
+            if is_table and module and flow.weights_under(module) and not is_own:
+                found.add(index)
+    return found
