@@ -1,5 +1,6 @@
 """The models that count for each library, and the one line of `values` that each is given."""
 
+import pkgutil
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -58,8 +59,22 @@ def _matched(pattern: str, not_whole: str = "") -> Callable[[], Iterator[str]]:
     return targets
 
 
-# What is left out below is model-labelled: building blocks, losses, base classes, helper
-# functions, and wrappers whose constructor takes another whole model or its parts ready-made.
+def _vit_pytorch() -> Iterator[str]:
+    """Each model has a module of its own, in which it is named after itself."""
+    import vit_pytorch
+
+    whole = "*ViT* CaiT CCT CrossFormer CvT NesT PiT RvT TwinsSVT XCiT WWT *VAT VAAT"
+    trainers = "Dino DistillWrapper LeJEPA LeVJEPA* MAE MP3 MPP SimMIM"
+    for module in pkgutil.iter_modules(vit_pytorch.__path__, "vit_pytorch."):
+        for target in _matched(f"{module.name}.[A-Zn]*", "*Block *Attention")():
+            found = Resolver().resolve(DottedName(target))
+            named = any(fnmatchcase(found.__name__, n) for n in f"{whole} {trainers}".split())
+            if named and found.__module__ == module.name:
+                yield target
+
+
+# What is left out below is model-labelled: building blocks, losses, base classes and helper
+# functions. For MONAI and torchaudio, so are classes whose constructor takes ready-made modules.
 LIBRARIES = {
     "torchvision": Library(_torchvision),
     "timm": Library(_timm),
@@ -81,6 +96,29 @@ LIBRARIES = {
         _matched(
             "torchaudio.models.*",
             "RNNT RNNTBeamSearch Wav2Vec2Model HuBERTPretrainModel SquimObjective SquimSubjective",
+        ),
+        "",
+    ),
+    "neuraloperator": Library(_matched("neuralop.models.*", "get_model"), ""),
+    "torch_geometric": Library(
+        _matched(
+            "torch_geometric.nn.models.*",
+            "to_captum_model *Layer GroupAddRev *JumpingKnowledge InnerProductDecoder MaskLabel "
+            "GPSENodeEncoder TGNMemory",
+        ),
+        "",
+    ),
+    "kornia": Library(
+        # XFeat has no `forward`; XFeatModel is its network.
+        _matched("kornia.feature.*", "FilterResponseNorm2d TLU PassLAF InterpolateSparse2d XFeat"),
+        "",
+    ),
+    "vit-pytorch": Library(_vit_pytorch, ""),
+    "diffusers": Library(
+        # The two adapters have no `forward`, and a "Multi" class is a list of other models.
+        _matched(
+            "diffusers.models.*",
+            "attention_backend ModelMixin MotionAdapter ControlNetXSAdapter *Multi*",
         ),
         "",
     ),
