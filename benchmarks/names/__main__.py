@@ -103,6 +103,9 @@ def _measure(name: str, arguments: argparse.Namespace) -> list[float]:
         if verdict.error and name == "transformers" and not _default_config_builds(target):
             print(f"left out {target}: its default config cannot be built", flush=True)
             continue
+        if "which is missing or cannot be imported" in verdict.error:
+            print(f"left out {target}: {' '.join(verdict.error.split())}", flush=True)
+            continue
         counted += 1
         drawn += not verdict.error
         said = " ".join(verdict.error.split()) or str(verdict.worked_out)

@@ -115,12 +115,16 @@ class Attempt:
     def measure(self, sizes: AxisSizes) -> Measurement:
         """Only the shapes of a run. Raises RunFailed or NeedsValues, as `trace` does."""
         if self.request.tracer == "eager":
-            with self._recorded(measure_eager, sizes) as (measurement, _, _):
-                return measurement
+            return self.observe(measure_eager, sizes)
         with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, _, _):
             measurement = Measurement()
             measurement.add_graph(draft.nodes, draft.edges)
             return measurement
+
+    def observe(self, record: Callable[[ModelRun], _Recorded], sizes: AxisSizes) -> _Recorded:
+        """What `record` makes of a run. Raises RunFailed or NeedsValues, as `trace` does."""
+        with self._recorded(record, sizes) as (recorded, _, _):
+            return recorded
 
     def _probe(self, vary: bool, sizes: AxisSizes) -> Measurement | None:
         """The shapes at other sizes, or None if the model refuses those.

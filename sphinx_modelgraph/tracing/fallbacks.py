@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import islice, product
 
 from sphinx_modelgraph.errors import ModelGraphError, TraceError
 from sphinx_modelgraph.graph import Graph
@@ -33,6 +34,10 @@ class FallbackTracer:
         with self.errors_explained():
             self._first = self._first or self._built_any_way()
         return self._first
+
+    def forget(self) -> None:
+        """Drop the model that `build` made."""
+        self._first = None
 
     def trace(self, inputs: Inputs | None, sizes: Mapping[str, int]) -> Graph:
         """Trace on `inputs`, whose axes take `sizes`, or else on the model's own example."""
@@ -131,21 +136,21 @@ class FallbackTracer:
         attempt = replace(attempt, inputs=self._inputs)
         try:
             return attempt.trace(self._sizes)
-        except RunFailed as failure:
-            if (other := gentler(attempt, failure)) is None:
-                raise
-            try:
-                return self._traced(other)
-            except RunFailed:
-                raise failure from failure.__cause__
+        except RunFailed:
+            for other in _gentler(attempt):
+                with suppress(RunFailed):
+                    return other.trace(self._sizes)
+            raise
 
 
-def gentler(attempt: Attempt, failure: RunFailed) -> Attempt | None:
-    """Another attempt, if the failure may come from a choice that was ours."""
-    text = str(failure.__cause__).lower()
-    if attempt.gradients and attempt.request.tracer != "autograd" and "grad" in text:
-        return replace(attempt, gradients=False)
-    out_of_range = "out of" in text or "class values" in text or "length" in text
-    if attempt.index and attempt.inputs is not None and out_of_range:
-        return replace(attempt, index=0)
-    return None
+def _gentler(attempt: Attempt) -> Iterator[Attempt]:
+    """The same attempt without each choice of ours that could have made it fail, then without both.
+
+    Gradients are on only for our sake, and an integer dummy of 1 may be past the end of a table.
+    """
+    specs = attempt.inputs.tensors() if attempt.inputs else []
+    has_indices = any("int" in spec.dtype and spec.bounds is None for spec in specs)
+    indices = (1, 0) if has_indices else (1,)
+    gradients = (True,) if attempt.request.tracer == "autograd" else (True, False)
+    for index, has_gradients in islice(product(indices, gradients), 1, None):
+        yield replace(attempt, index=index, gradients=has_gradients)

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack
+from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.devices import PLACES, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executed, Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
@@ -29,6 +30,9 @@ class Observer:
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         """Return what the model gets. A `hidden` operation is a kernel that no Python called."""
         return outcome.result
+
+    def failed(self, operands: list[Tensor]) -> None:
+        """Note that an operation on these tensors raised."""
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
         """Note that the model read a tensor's `.grad`."""
@@ -166,6 +170,9 @@ class _FunctionWatcher(TorchFunctionMode):
                 op, args, kwargs = without_devices(op, args, kwargs)
                 outcome = interceptor.executor.run(op, args, kwargs, below_autograd=hidden)
                 return interceptor.observer.ran(op, args, kwargs, outcome, hidden)
+        except Exception:
+            interceptor.observer.failed(tensors_in([args, list(kwargs.values())]))
+            raise
         finally:
             self.busy = False
 

@@ -21,6 +21,7 @@ _MAX_FILLED = 2**20
 _EXAMPLES = ("example_input_array", "example_inputs", "dummy_inputs")
 #: Masks that hide where they are set, as those of torch.nn do. Others hide where they are not.
 _HIDING_MASK = re.compile(r"pad\w*mask|mask\w*pad|masked|^(src|tgt|memory|attn)_mask$|ignore")
+_EDGES = re.compile(r"edge(_label)?_index$")
 _LENGTHS = re.compile(r"(^|_)(lengths?|lens?)$")
 
 
@@ -76,6 +77,8 @@ class Dummies:
             return tensor.fill_(0 if hiding else 1)
         if continuous:
             return tensor.uniform_(generator=self._generator)
+        if _EDGES.search(name) and len(shape) == 2 and shape[0] == 2:
+            return tensor.copy_(self._edges(shape[1]))
         if "position" in name and shape:
             return tensor.copy_(torch.arange(shape[-1], device=CPU) * self._index)
         if name.endswith("grid_thw") and shape[1:] == [3] and (side := self._grid_side(shape[0])):
@@ -90,6 +93,12 @@ class Dummies:
             return fill(*spec.bounds or (), generator=self._generator)
         except RuntimeError:
             raise RequestError(f"The range of the input {spec!r} does not fit its dtype.") from None
+
+    def _edges(self, count: int) -> Tensor:
+        """Edges from each node to the next few. Equal ends would be dropped as self-loops."""
+        features = (len(t) for t in self._made if t.is_floating_point() and t.dim() == 2)
+        nodes, numbers = max(next(features, 2), 1), torch.arange(count, device=CPU)
+        return torch.stack([numbers, numbers + 1 + numbers // nodes % max(nodes - 1, 1)]) % nodes
 
     def _grid_side(self, images: int) -> int:
         """The side of square images that hold all the patches that came before."""

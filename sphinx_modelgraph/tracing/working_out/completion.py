@@ -1,7 +1,7 @@
 """Tracing a model whose call or input may be incomplete, and recording what was worked out."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -11,17 +11,38 @@ from torch import Tensor
 
 from sphinx_modelgraph.errors import NotAModelError, RequestError, TraceError
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.request import Inputs, TraceRequest, check_axes, parse_inputs, read_values
+from sphinx_modelgraph.request import (
+    CallOf,
+    DottedName,
+    Inputs,
+    TraceRequest,
+    check_axes,
+    parse_inputs,
+    read_values,
+)
 from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
+from sphinx_modelgraph.tracing.recording.failures import explain
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.devices import OnCpu
 from sphinx_modelgraph.tracing.subjects.dummies import OwnExample, own_example
 from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe, call_mismatch
 from sphinx_modelgraph.tracing.subjects.state import isolated
+from sphinx_modelgraph.tracing.working_out.checkpoints import (
+    CheckpointNeeded,
+    Loader,
+    loader_of,
+    without_checkpoints,
+)
 from sphinx_modelgraph.tracing.working_out.constructors import KeywordSearch
+from sphinx_modelgraph.tracing.working_out.conventions import (
+    DOWNLOADS,
+    FILE_ARGUMENTS,
+    matches,
+    row_for,
+)
 from sphinx_modelgraph.tracing.working_out.guesses import as_typed
-from sphinx_modelgraph.tracing.working_out.offline import offline
+from sphinx_modelgraph.tracing.working_out.offline import DownloadRefused, offline
 from sphinx_modelgraph.tracing.working_out.search import InputSearch
 from sphinx_modelgraph.tracing.working_out.signatures import by_name
 
@@ -61,17 +82,20 @@ def trace_completed(
         completed = call.with_keywords(keywords)
         completion = _Completion(replace(recipe, source=completed), request, max_memory)
         try:
-            with offline() if search.needed else nullcontext():
-                graph = completion.trace(prefer_named_axes=bool(search.needed))
+            graph = completion.trace_sparingly(is_guessed=bool(search.needed))
         except NotAModelError:
             raise
         except (RequestError, TraceError) as error:
+            if isinstance(error.__cause__, ImportError):
+                raise TraceError(
+                    _missing_package(recipe.label, error.__cause__)
+                ) from error.__cause__
             if not (may_complete and _other_arguments_may_help(error, completion, search)):
                 raise
             failures.append(_FailedCall(completed, completion.is_built, error))
             if sum(failure.was_built for failure in failures) == _MOST_MODELS:
                 break
-            search.learn(str(error.__cause__ or error), completion.is_built)
+            search.learn(error.__cause__ or error, completion.is_built)
             continue
         if keywords.keys() <= search.from_values.keys():
             return graph
@@ -94,6 +118,41 @@ class _Completion:
         }
         self._sizes = whole | dict(request.dims)
         self.is_built = False
+
+    def trace_sparingly(self, is_guessed: bool) -> Graph:
+        """Trace without the network, and without a checkpoint that is not at hand.
+
+        Only a call that `is_guessed` must do so. Any other is made as it is if that fails.
+        """
+        network = offline if is_guessed else nullcontext
+        if not _asks_for_weights(self._recipe):
+            with suppress(CheckpointNeeded), self._built_offline(), network():
+                return self.trace(is_guessed)
+        with network():
+            return self.trace(is_guessed)
+
+    @contextmanager
+    def _built_offline(self) -> Iterator[None]:
+        """Build the model, and keep what that took in place: a trace may have to build it again."""
+        loaders: list[Loader] = []
+        while True:
+            with without_checkpoints(loaders) as checkpoint:
+                try:
+                    with offline():
+                        self._tracer.build()
+                except TraceError as error:
+                    cause = error.__cause__
+                    if not (loaders or _is_unreachable(cause)):
+                        raise
+                    if cause is None or (loader := loader_of(cause)) in (None, *loaders):
+                        raise CheckpointNeeded from None
+                    loaders.append(loader)
+                    continue
+                if loaders and not checkpoint.only_filled_weights():
+                    self._tracer.forget()
+                    raise CheckpointNeeded
+                yield
+                return
 
     def trace(self, prefer_named_axes: bool = False) -> Graph:
         subject = self._tracer.build().subject
@@ -134,10 +193,10 @@ class _Completion:
         errors = []
         with self._tracer.errors_explained():
             search = InputSearch(self._tracer.build(), function, arguments, self._values)
-            for inputs in islice(search, _MOST_TRACES):
+            for inputs, dims in islice(search, _MOST_TRACES):
                 self._check_dims(inputs.axis_sizes({}))
                 try:
-                    return self._without_idle_inputs(inputs)
+                    return self._without_idle_inputs(inputs, dims)
                 except TraceError as error:
                     errors.append((inputs, error))
         account = search.account()
@@ -149,15 +208,18 @@ class _Completion:
             "the model an `example_input_array`."
         ) from (errors[0][1].__cause__ if errors else None)
 
-    def _without_idle_inputs(self, inputs: Inputs) -> Graph:
+    def _without_idle_inputs(self, inputs: Inputs, dims: dict[str, int]) -> Graph:
         """An optional input that the model ignores would suggest a part that it does not have."""
-        graph = self._tracer.trace(inputs, self._sizes)
+        sizes = dims | self._sizes
+        graph = self._tracer.trace(inputs, sizes)
         read = {edge.source for edge in graph.edges}
         idle = {node.name for node in graph.nodes if node.kind == "input" and node.id not in read}
         kept = Inputs(inputs.args, {k: v for k, v in inputs.kwargs.items() if k not in idle})
         if kept != inputs and kept.tensors():
             with suppress(TraceError):
-                graph, inputs = self._tracer.trace(kept, self._sizes), kept
+                graph, inputs = self._tracer.trace(kept, sizes), kept
+        if dims.keys() - self._sizes.keys():
+            graph = _stating(graph, "dims", ", ".join(f"{name}={sizes[name]}" for name in dims))
         return _stating(graph, "input", as_typed(inputs))
 
     def _check_dims(self, named: Mapping[str, int]) -> None:
@@ -169,11 +231,33 @@ class _Completion:
 def _other_arguments_may_help(
     error: Exception, completion: _Completion, search: KeywordSearch
 ) -> bool:
-    if isinstance(error.__cause__, ImportError):
-        return False
     if not completion.is_built:
         return True
     return bool(search.needed) and isinstance(error, TraceError | InputNotFound)
+
+
+def _asks_for_weights(recipe: Recipe) -> bool:
+    """Whether the call itself turns on a download, or names a file."""
+    call = recipe.construction
+    given = by_name(call.function, call.args, call.kwargs) if call else {}
+    return any(
+        value and (row_for(DOWNLOADS, name) or matches(FILE_ARGUMENTS, name))
+        for name, value in given.items()
+        if isinstance(value, str | bool | DottedName | CallOf)
+    )
+
+
+def _is_unreachable(error: BaseException | None) -> bool:
+    """Libraries wrap a missing file or a failed download in errors of their own."""
+    if error is None:
+        return False
+    is_own = isinstance(error, OSError | DownloadRefused)
+    return is_own or _is_unreachable(error.__cause__ or error.__context__)
+
+
+def _missing_package(label: str, error: ImportError) -> str:
+    package = f"the package {error.name.partition('.')[0]}" if error.name else "a package"
+    return f"{label} needs {package}, which is missing or cannot be imported: {explain(error)}"
 
 
 def _is_placeholder(example: OwnExample) -> bool:

@@ -1,13 +1,13 @@
 """Keywords that complete a constructor's call, proposed one after another until one works.
 
-They come from `values`, then a declared config class, then a literal call in the docstring or
-beside the constructor in its module, then the table of conventions.
+They come from `values`, then a config class, then a literal call in the docstring or beside the
+constructor in its module, then the table of conventions, or the library's own modules.
 """
 
-import dataclasses
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from inspect import Parameter
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,19 +15,30 @@ from typing import Any, NamedTuple
 from sphinx_modelgraph import stand_ins
 from sphinx_modelgraph.request import CallOf, DottedName
 from sphinx_modelgraph.tracing.subjects.recipes import Construction
-from sphinx_modelgraph.tracing.working_out import examples, signatures
+from sphinx_modelgraph.tracing.working_out import (
+    conventions,
+    examples,
+    neighbours,
+    signatures,
+    usage,
+)
 from sphinx_modelgraph.tracing.working_out.conventions import (
     ARGUMENTS,
     DOWNLOADS,
     Spatial,
     StandIn,
+    matches,
     row_for,
 )
+from sphinx_modelgraph.tracing.working_out.statements import statements_of
 
 Keywords = dict[str, Any]
 _MOST_EXAMPLES = 3
+_MOST_MODULES = 2
+#: The part that a model gets when its library has none that suits.
+_PLAIN_PART = CallOf(DottedName("torch.nn.Linear"), (64, 64), {})
 #: An example may set these for its reader's machine, and they say nothing of the model.
-_NOT_FROM_EXAMPLES = re.compile(r"device|progress|.*(path|dir|file|url|checkpoint)")
+_NOT_FROM_EXAMPLES = re.compile(f"device|progress|{conventions.FILE_ARGUMENTS}")
 
 
 class _Plan(NamedTuple):
@@ -72,16 +83,19 @@ class KeywordSearch:
         """The needed arguments for which no convention has a value."""
         return [name for name in self.needed if not self._options(name, _Plan({}, False), {})]
 
-    def learn(self, message: str, built: bool) -> None:
+    def learn(self, error: BaseException, built: bool) -> None:
         """Take in why the last proposal failed, in its constructor or, if `built`, in a run."""
-        plan, words = self._current, set(re.findall(r"\w+", message))
+        plan, message = self._current, str(error)
+        words = set(re.findall(r"\w+", message))
+        statements = [each.variables() for each in statements_of(error)]
+        absent = [name for each in statements[:2] for name, value in each.items() if value is None]
         repeated = re.search(r"multiple values for (?:keyword )?argument '(\w+)'", message)
         if repeated and repeated[1] in self._settled:
             # A subclass passes its own value for an argument of its base class.
             del self._settled[repeated[1]]
             self.from_values.pop(repeated[1], None)
             self._queue.appendleft(plan)
-        elif not built and (lacking := self._lacking(message, words, plan)):
+        elif not built and (lacking := self._lacking(message, words, absent, plan)):
             is_first = not self.needed
             self._settled |= {name: self._values[name] for name in lacking if name in self._values}
             self.from_values |= {n: self._values[n] for n in lacking if n in self._values}
@@ -91,14 +105,16 @@ class KeywordSearch:
             else:
                 self._queue.appendleft(plan)
         else:
+            involved = [name for variables in statements for name in variables]
             blamed = [name for name in self.needed if name in words]
+            blamed = blamed or [name for name in dict.fromkeys(involved) if name in self.needed][:2]
             self._queue.extendleft(reversed(list(self._varied(plan, blamed))))
             self._queue.extend(self._varied(plan, self.needed))
 
     def _is_open(self, name: str) -> bool:
         return name not in self._given and name not in self._settled
 
-    def _lacking(self, message: str, words: set[str], plan: _Plan) -> list[str]:
+    def _lacking(self, message: str, words: set[str], absent: list[str], plan: _Plan) -> list[str]:
         """The arguments that an error asks for, though the signature did not."""
         if missing := re.search(r"missing \d+ required [\w -]+: (.*)", message):
             names = re.findall(r"'(\w+)'", missing[1])
@@ -108,6 +124,11 @@ class KeywordSearch:
             names = [name for name in conventional if name in words]
             if not names and ("NoneType" in words or "None" in words):
                 names = [name for name in conventional if _describes_data(name)]
+            names += [
+                name
+                for name in unset
+                if name in absent and name not in names and self._options(name, plan, {})
+            ]
         taken = {*self.needed, *plan.example}
         return [name for name in names if self._is_open(name) and name not in taken]
 
@@ -143,8 +164,7 @@ class KeywordSearch:
     def _keywords(self, plan: _Plan) -> Keywords | None:
         """None if the plan has no value for a needed argument."""
         keywords = plan.example | self._settled
-        # The numbers of spatial axes and of channels come first, since others depend on them.
-        for name in sorted({*self.needed, *plan.example}, key=_turn):
+        for name in sorted({*self.needed, *plan.example}, key=self._turn):
             if name in plan.example:
                 keywords[name] = next(iter(self._from_input(name, plan)), keywords[name])
                 continue
@@ -158,9 +178,12 @@ class KeywordSearch:
     def _options(self, name: str, plan: _Plan, chosen: Keywords) -> list[Any]:
         if configs := self._configs(name):
             return configs
+        if self._wants_module(name):
+            return [*islice(self._modules(name, chosen), _MOST_MODULES), _PLAIN_PART]
         parameter = self._parameters.get(name)
         rank, channels = self._chosen("rank", chosen, 2), self._chosen("channels", chosen, 22)
-        usual = [_spread(value, rank, channels) for value in _usual_values(name)]
+        usual = [_spread(value, rank, channels) for value in _usual_values(name, parameter)]
+        usual = self._with_lists(name, usual, chosen)
         suitable = [value for value in usual if signatures.suits(value, parameter)]
         if signatures.annotation_text(parameter).lower().startswith(("list", "typing.list")):
             suitable = [list(value) if isinstance(value, tuple) else value for value in suitable]
@@ -179,10 +202,44 @@ class KeywordSearch:
             *annotated,
         ]
 
+    def _turn(self, name: str) -> tuple[bool, bool, str]:
+        """Numbers of axes, channels and layers come first, and modules last: they depend on all."""
+        is_first = _role(name) in ("rank", "channels") or matches(conventions.LAYER_COUNTS, name)
+        return self._wants_module(name), not is_first, name
+
+    def _with_lists(self, name: str, usual: list[Any], chosen: Keywords) -> list[Any]:
+        """`usual`, and each of those values once for each layer, first if the code counts them."""
+        function = self._construction.function
+        counts = (v for k, v in self._known(chosen).items() if matches(conventions.LAYER_COUNTS, k))
+        unpacked = usage.unpacked_length(function, name)
+        length = unpacked or next((count for count in counts if type(count) is int), 0)
+        is_shape = any(isinstance(value, Spatial) for value in _usual_values(name, None))
+        entries = [value for value in usual if is_shape or not isinstance(value, tuple)]
+        lists = [(entry,) * (length or 4) for entry in entries]
+        if unpacked or (length and usage.is_list(function, name)):
+            return [*lists, *usual]
+        return [*usual, *lists]
+
+    def _known(self, chosen: Keywords) -> Keywords:
+        defaults = {name: parameter.default for name, parameter in self._parameters.items()}
+        return defaults | self._given | chosen
+
+    def _wants_module(self, name: str) -> bool:
+        parameter = self._parameters.get(name)
+        return bool(parameter and neighbours.wants_module(self._construction.function, parameter))
+
+    def _modules(self, name: str, chosen: Keywords) -> Iterator[CallOf]:
+        """Calls of the library's modules. They share the sizes that were chosen for the whole."""
+        outer = self._construction
+        shared = {**self._values, **{k: v for k, v in chosen.items() if _role(k)}}
+        for kind in neighbours.module_classes(outer.function, self._parameters[name]):
+            call = replace(outer, function=kind, args=(), kwargs={})
+            for keywords in islice(KeywordSearch(call, shared, self._shape), 1):
+                yield CallOf(outer.name_of(kind), (), call.with_keywords(keywords).kwargs)
+
     def _chosen(self, role: str, chosen: Keywords, usual: int) -> int:
         """The number that the call has for the argument with this role."""
-        defaults = {name: parameter.default for name, parameter in self._parameters.items()}
-        for name, value in (defaults | self._given | chosen).items():
+        for name, value in self._known(chosen).items():
             if _role(name) == role and type(value) is int:
                 return value
         return usual
@@ -204,21 +261,20 @@ class KeywordSearch:
         return [value for value in readings.get(role, ()) if signatures.suits(value, parameter)]
 
     def _configs(self, name: str) -> list[CallOf]:
-        """A call of each config class that is declared for the argument `name`."""
-        function, parameter = self._construction.function, self._parameters.get(name)
-        declared = getattr(function, "config_class", None) if name in ("config", "cfg") else None
-        annotated = signatures.annotated_class(parameter, function) if parameter else None
-        classes = [declared] if isinstance(declared, type) else []
-        if annotated and (dataclasses.is_dataclass(annotated) or "Config" in annotated.__name__):
-            classes.append(annotated)
-        return [self._config_call(config) for config in dict.fromkeys(classes)]
+        """Calls of each config class for `name`: as it is, and with its placeholders filled in."""
+        parameter = self._parameters.get(name) or Parameter(name, Parameter.KEYWORD_ONLY)
+        classes = neighbours.config_classes(self._construction.function, parameter)
+        return [self._config_call(kind, fill) for fill in (False, True) for kind in classes]
 
-    def _config_call(self, config: type) -> CallOf:
+    def _config_call(self, config: type, fill_placeholders: bool) -> CallOf:
         parameters = signatures.keyword_parameters(config)
         keywords = _without_downloads(parameters, {}) | _named(self._values, parameters, {})
         for name, parameter in signatures.own_parameters(config).items():
-            if signatures.is_required(parameter) and name not in keywords:
-                usual = (_spread(value, 2, 22) for value in _usual_values(name))
+            # As in `vocab_size: int = -1`, which a tokenizer would replace.
+            is_placeholder = type(parameter.default) is int and parameter.default == -1
+            is_open = signatures.is_required(parameter) or (fill_placeholders and is_placeholder)
+            if is_open and name not in keywords:
+                usual = (_spread(value, 2, 22) for value in _usual_values(name, parameter))
                 if suitable := [value for value in usual if signatures.suits(value, parameter)]:
                     keywords[name] = suitable[0]
         return CallOf(self._construction.name_of(config), (), keywords)
@@ -247,8 +303,10 @@ def _without_downloads(parameters: Mapping[str, Parameter], given: Keywords) -> 
     return off
 
 
-def _usual_values(name: str) -> tuple[Any, ...]:
-    return row.values if (row := row_for(ARGUMENTS, name)) else ()
+def _usual_values(name: str, parameter: Parameter | None) -> tuple[Any, ...]:
+    if row := row_for(ARGUMENTS, name):
+        return row.values
+    return conventions.ANNOTATED.get(signatures.annotation_text(parameter), ())
 
 
 def _role(name: str) -> str:
@@ -257,10 +315,6 @@ def _role(name: str) -> str:
 
 def _describes_data(name: str) -> bool:
     return bool(_role(name)) or re.search("class|out|freq|rate", name) is not None
-
-
-def _turn(name: str) -> tuple[bool, str]:
-    return _role(name) not in ("rank", "channels"), name
 
 
 def _spread(value: Any, rank: int, channels: int) -> Any:

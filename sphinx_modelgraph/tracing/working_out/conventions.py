@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
+from sphinx_modelgraph.request import CallOf, DottedName
+
 _COUNT = "(n|nb|num|number_of)_?"
 _CHANNELS = (
     rf"(in|input|audio|image|img)_?(channels?|chans?|ch|nc)|{_COUNT}(input_)?(channels|chans)|c_in"
@@ -29,6 +31,8 @@ DOWNLOADS = (
     Download(r"(encoder|backbone|pretrained)_weights|weights(_backbone)?", None),
     Download(r"(pretrained|weights|checkpoint)_url", None),
 )
+#: Arguments that name a file.
+FILE_ARGUMENTS = r".*(path|dir|file|url|checkpoint|ckpt)"
 
 
 class Argument(NamedTuple):
@@ -66,12 +70,14 @@ ARGUMENTS = (
     Argument(rf"{_COUNT}(times|samples|timesteps)", (1000, 3000), "length"),
     Argument(rf"{_LENGTH}|max_(seq_)?len(gth)?|block_size|n_ctx", (128,), "length"),
     Argument(rf"{_COUNT}(mels|mel_bins|mfcc)", (80,)),
-    Argument(rf"{_COUNT}frames", (16,)),
+    Argument(rf"({_COUNT})?frames", (16,)),
     Argument(_FEATURES, (64,), "features"),
     Argument("chs_info", (StandIn("eeg_channels"),)),
     Argument("sfreq", (250, 100)),
     Argument("sampl(e|ing)_(rate|freq(uency)?)|sr|fs", (16000, 250)),
     Argument(rf"(\w+_)?vocab(ulary)?(_size)?|{_COUNT}(tokens?|symbols|words|embeddings)", (1000,)),
+    Argument(rf"{_COUNT}nodes", (20,)),
+    Argument("edge_index", (CallOf(DottedName("torch.tensor"), ([[0, 1, 2], [1, 2, 0]],), {}),)),
     # What goes out.
     Argument(rf"({_COUNT})?(classes|labels|outputs|targets|actions|tags)|n_?class", (10, 2)),
     Argument(r"(\w+_)?(out|output)_?(channels?|chans?|ch|nc)|c_out|label_nc", (2, 3)),
@@ -81,10 +87,14 @@ ARGUMENTS = (
     # The layers between.
     Argument(r"(latent|z|noise)_(size|dims?|channels|shape)|nz", (16, (16,))),
     Argument("start_shape", (Spatial(8, (16,)),)),
-    Argument(r"patch_(size|len)", (16, Spatial(16), 8)),
+    Argument(r"(frame|temporal|time)_patch_size", (2,)),
+    Argument(r"(\w+_)?patch_(size|len)", (16, Spatial(16), 8)),
+    Argument(r"(\w+_)?window_size", (7, 8, 4)),
+    Argument(r"(\w+_)?modes", (Spatial(16), 16)),
+    Argument(r"(\w+_)?scal(e|ing)s?(_factors?)?", (1, Spatial(1))),
     Argument("(up|upsample|pool)_(kernel_)?sizes?", (2, (2, 2, 2))),
     Argument(r"(\w+_)?kernel_sizes?", (3, (3, 3, 3, 3))),
-    Argument("reduction(_ratio)?|(mlp|expansion|expand)_(ratio|factor)", (4,)),
+    Argument("reduction(_ratio)?|(mlp|ff|expansion|expand)_(ratio|factor|mult)", (4,)),
     Argument(r"(\w+_)?strides", ((2, 2, 2), (2, 2, 2, 2), (1, 2, 2, 2))),
     Argument("stride|groups|dilation", (1,)),
     Argument(rf"(\w+_)?({_COUNT})?heads?", (4, (4, 4, 4, 4))),
@@ -103,7 +113,19 @@ ARGUMENTS = (
     Argument(r"(\w+_)?(dropout|drop)(_\w+)?", (0.1,)),
     Argument("(backbone|encoder)(_name)?", ("resnet18",)),
     Argument("(rnn|cell)_type", ("LSTM",)),
+    Argument(r"(\w+_)?(prob|probability|rate|ratio|alpha|beta|gamma|momentum)", (0.5, 8)),
+    Argument(r"(\w+_)?(dim|width|size)_\w+", (64,)),
 )
+#: Values for an argument of any other name, by its annotation.
+ANNOTATED = {"int": (16, 4, 1), "float": (0.5,)}
+#: Arguments that hold the number of layers, and so the length of the lists that describe those.
+LAYER_COUNTS = rf"depth|{_COUNT}(layers|blocks|levels|stages)"
+#: Arguments that take settings, and the classes that hold settings.
+CONFIG_ARGUMENTS = r"(\w+_)?(config|cfg|conf|args|params|hparams|opts?|options|settings)"
+CONFIG_CLASSES = r"\w*config\w*|\w*(cfg|args|params|options|settings)"
+#: Arguments that take a whole model, and those that take a part of one.
+MODEL_ARGUMENTS = r"(\w+_)?(net|network|model)|teacher|student"
+PART_ARGUMENTS = r"\w*(encoder|decoder|backbone|discriminator|generator|transformer|module|head)"
 
 
 class InputAxis(NamedTuple):
@@ -135,15 +157,25 @@ SIZES = (
     InputAxis("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
     InputAxis("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
     InputAxis(
-        "frames", f"{_COUNT}frames|frames_per_clip|clip_len(gth)?", (16, 8, 32), None, "video"
+        "frames",
+        f"({_COUNT})?frames|frames_per_clip|clip_len(gth)?",
+        (16, 8, 32, 17),
+        None,
+        "video",
     ),
     InputAxis("samples", _LENGTH, (16000, 48000, 1024), None, "audio"),
     InputAxis("steps", _LENGTH, (256, 1024, 100, 4096), None, "series"),
     InputAxis("patch", "", (1176,)),
-    # These two stay named in the input, as long as they keep their first size.
+    # These stay named in the input, as long as they keep their first size.
+    InputAxis("N", rf"{_COUNT}nodes", (20,), None, "nodes"),
+    InputAxis("E", "", (60,), None, "edges"),
     InputAxis("T", "", (16, 64, 256, 1024), None, "tokens"),
-    InputAxis("B", "", (2, 1)),
+    # The trace itself has a batch of 2, so a guess that needs one size or the other fails.
+    InputAxis("B", "", (6, 1)),
 )
+#: A model whose first input has such a name works on a small code, and not on pixels.
+LATENT_NAMES = r"hidden_states|\w*latents?|z"
+LATENT_SIZES = {"height": (32,), "width": (32,), "frames": (4,)}
 
 IMAGE = "float[B,channels,height,width]"
 VOLUME = "float[B,channels,slices,rows,columns]"
@@ -157,6 +189,13 @@ VECTOR = "float[B,features]"
 SEQUENCE = "float[B,T,features]"
 #: The forms that are tried last, for a model that gives no clue.
 ANY = (IMAGE, VECTOR, SEQUENCE, TOKENS, SIGNAL, VOLUME, WAVEFORM)
+#: Further forms, for code that shows how many axes it wants.
+RARE = (
+    *("float[B]", "int64[B]", "float[T,features]", VIDEO, FRAMES),
+    *("float[B,1,T,features]", "float[B,frames,height,width,channels]"),
+)
+_GRAPH = r"(\w+_)?edge_index|adj(acency|_t|_matrix)?"
+_ATOMS = "z|atomic_numbers|atom_types"
 
 
 class Input(NamedTuple):
@@ -173,6 +212,20 @@ class Input(NamedTuple):
 
 
 INPUTS = (
+    # A graph has N nodes and E edges, and its nodes all belong to the first of a batch of graphs.
+    Input(r"(\w+_)?edge(_label)?_index", ("int64[2,E]",)),
+    Input("adj(acency|_t|_matrix)?", ("float[N,N]", "float[B,N,N]")),
+    Input(r"edge_(attrs?|feat\w*)", ("float[E,features]",)),
+    Input("edge_weights?", ("float[E]",)),
+    Input("edge_types?", ("int64[E]",)),
+    Input(_ATOMS, ("int64[N]",), beside="pos|positions|coords"),
+    Input("pos|positions|coords", ("float[N,3]",), beside=f"{_GRAPH}|{_ATOMS}"),
+    Input("batch", ("int64[N](0, 1)", "int64[2,E]"), beside=f"{_GRAPH}|pos"),
+    Input(
+        r"[xhzy]|inputs?|(node_)?feat\w*",
+        ("float[N,features]", "float[B,N,features]", "int64[N]"),
+        beside=_GRAPH,
+    ),
     # Images of any size come as one list of patches, with the grid of each: here one of 8×8.
     Input("pixel_values|hidden_states", ("float[64,patch]",), True, beside="(image_)?grid_thw"),
     Input("(image_)?grid_thw", ("int64[1,3]",), comes_with="pixel_values"),
@@ -189,33 +242,65 @@ INPUTS = (
     Input("input_features", ("float[B,bands,steps]", "float[B,steps,bands]"), main=True),
     Input("input_values", (WAVEFORM, "float[B,1,samples]", AUDIO, "float[B,steps,bands]"), True),
     Input(r"(\w+_)?(lengths?|lens?)", ("int64[B]",)),
-    Input("(time_?steps?|t|time|sigmas?|noise_levels?)", ("int64[B]", "float[B]")),
+    Input(
+        r"(\w+_)?(time_?steps?|time|sigmas?|noise_levels?)(_r|_ratio)?|t", ("int64[B]", "float[B]")
+    ),
+    Input(r"guidance(_scale)?|fps|(\w+_)?seconds|temperature", ("float[B]", "int64[B]")),
+    Input(r"\w+_sizes?|\w*(coords|coordinates)", ("float[B,2]", "float[B,T,3]", "float[T,3]")),
+    Input(r"\w*(points|kpts)", ("float[B,T,2]", "float[B,T,3]", "float[B,3,T]")),
+    Input(r"\w*pool\w*|\w*t(ime)?_?emb\w*", (VECTOR,)),
     Input("(class_)?labels?|class_ids?|y|freq", ("int64[B]", "int64[B,T]")),
     Input("targets", (TOKENS,)),
-    Input(r"(\w+_)?(tokens?|ids|idx|indices|words|text)", (TOKENS,)),
+    # An id may be a token, or the coordinates of one in a picture or a video.
+    Input(r"\w+_ids", (TOKENS, "float[T,3]", "float[T,4]", "float[B,T,3]", "int64[T]")),
+    Input(
+        r"(\w+_)?(tokens?|ids?|idx|indices|indexes|words|text)", (TOKENS, "int64[T]", "int64[B]")
+    ),
     Input(r"(\w+_)?attention_mask", (TOKENS,)),
     Input(r"\w*observed_mask", ("float[B,steps,channels]", "float[B,steps]")),
     Input(r"\w*(mask|padding)", ("bool[B,T]", "bool[B,steps]", "bool[B,samples]")),
     Input("(past|future)_values", ("float[B,steps,channels]", "float[B,steps]")),
-    Input(r"encoder_hidden_states|context|memory", ("float[B,T,context]", SEQUENCE)),
-    Input(r"hidden_states|\w+_embeds|embeddings", (SEQUENCE, "float[B,features,steps]")),
+    Input(r"\w*encoder_hidden_states\w*|context|memory", ("float[B,T,context]", SEQUENCE)),
+    Input(r"\w*hidden_states\w*|\w+_embeds|\w*embeddings", (SEQUENCE, "float[B,features,steps]")),
     Input(r"\w*(mel|spec)(gram|trogram|_specgram)?s?", ("float[B,bands,steps]",)),
     Input(r"waveforms?|wavs?|audio|speech", (WAVEFORM, "float[B,1,samples]", AUDIO)),
     Input(r"videos?|clips?", (VIDEO, FRAMES)),
     Input(r"(\w+_)?(images?|imgs?)\d?", (IMAGE, VOLUME)),
-    Input("edge_index", ("int64[2,T]",)),
+)
+#: What a recurrent layer's state is called, when it follows the data.
+STATE_NAMES = r"(\w+_)?(hidden|state|cell|carry|memory)s?(_?\d|_states?)?|[hc](x|c|_?[0nt]|_prev)?"
+
+
+class PlainInput(NamedTuple):
+    """Values for a parameter of `forward` that takes no tensor. `annotation` is searched for."""
+
+    names: str
+    annotation: str
+    values: tuple[Any, ...]
+
+
+#: The grids have as many cells as a sequence has tokens.
+PLAIN_INPUTS = (
+    PlainInput(".*", r"tuple\[int, int, int\]", ((1, 4, 4),)),
+    PlainInput(".*", r"tuple\[int, int\]", ((4, 4),)),
+    PlainInput("h|w|height|width", r"(\bint\b|^$)", (4,)),
+    PlainInput(r"\w*len(gth)?", r"\bint\b", (16,)),
+    PlainInput(".*", r"\bint\b", (1, 2, 0)),
+    PlainInput(".*", r"\bfloat\b", (1.0,)),
 )
 
 #: The words by which docstrings and annotations name an axis, and the role of each.
 AXIS_WORDS = (
     ("b|n|bs|n_batch|batch(_?size)?", "B"),
     (f"c|ch|channels?|{_CHANNELS}", "channels"),
-    ("h|height", "height"),
-    ("w|width", "width"),
+    (r"h|height|\w+_height", "height"),
+    (r"w|width|\w+_width", "width"),
     ("depth", "slices"),
+    (rf"({_COUNT})?nodes", "N"),
+    (rf"({_COUNT})?edges", "E"),
     (rf"({_COUNT})?(mels?|freqs?|frequency|mel_bins)", "bands"),
-    (rf"[def]|dim|features?|\w+_dim|hidden(_size)?|d_model|{_FEATURES}", "features"),
-    ("[tls]|seq|tokens|seq(uence)?_len(gth)?", "T"),
+    (rf"[def]|dims?|features?|\w+_(dims?|channels)|hidden(_size)?|d_\w+|{_FEATURES}", "features"),
+    (r"[tls]|\w*seq(uence)?(_?len(gth)?)?|\w*tokens|\w*te?xt(_len(gth)?)?", "T"),
     (rf"({_COUNT})?(times?|frames?|samples|steps|length)|\w+_length", "steps"),
 )
 

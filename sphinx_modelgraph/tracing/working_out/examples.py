@@ -16,6 +16,7 @@ from sphinx_modelgraph.tracing.working_out.signatures import by_name
 _PROMPT = re.compile(r"^\s*(?:>>>|\.\.\.)?\s*")
 _STATEMENT = re.compile(r"(?:([\w, ]+?)\s*=(?!=)\s*)?(.+)", re.DOTALL)
 _CHOICE = re.compile(r"""["']([\w-]+)["']|(?:from|of|:) +[\[{]([\w-]+),""")
+_SHAPE = re.compile(r"[(\[]([\w .*/+-]+,[\w .*/+,-]*)[)\]]")
 _MOST_LINES = 40
 _MOST_REPEATS = 64
 #: torch's functions that make a tensor from a shape, and the dtype that each gives.
@@ -77,11 +78,14 @@ def documented_inputs(owners: Sequence[Any], method: Any) -> Iterator[dict[str, 
             _assign(variable, expression, known, method)
 
 
-def documented_shape(method: Any, name: str) -> list[str]:
+def documented_shapes(method: Any, name: str) -> list[list[str]]:
     """The axes that a docstring gives the parameter `name`, as in "x: shape (batch, time)"."""
-    entry = _description(inspect.getdoc(method) or "", name)
-    shape = re.search(r"[(\[]\s*(\w+(?:\s*,\s*\w+)+)\s*[)\]]", entry)
-    return re.split(r"\s*,\s*", shape[1]) if shape and "optional" not in shape[1].lower() else []
+    entry = " ".join(_description(inspect.getdoc(method) or "", name).split())
+    shapes = (shape for shape in _SHAPE.findall(entry) if "optional" not in shape.lower())
+    return [
+        [re.sub(r"\W+", "_", axis.strip()) for axis in shape.split(",") if axis.strip()]
+        for shape in shapes
+    ]
 
 
 def documented_choices(function: Any, name: str) -> list[str]:

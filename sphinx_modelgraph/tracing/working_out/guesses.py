@@ -1,4 +1,7 @@
-"""A guess at a model's input: a form for each parameter, and a size for each role in the forms."""
+"""A guess at a model's input: a form for each slot, and a size for each role in the forms.
+
+A *slot* is a parameter of `forward`, or an entry of a dict that one takes, as in "data/image".
+"""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +14,10 @@ from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.working_out.conventions import SIZES
 
 ROLES = {size.role: size for size in SIZES}
-_NAMED = ("B", "T")
+#: The form of a slot that holds further slots.
+DICT = "{}"
+_NAMED = ("B", "T", "N", "E")
+_AXES = re.compile(r"(?<=\w\[)[\w,]*(?=\])")
 
 
 @dataclass(frozen=True)
@@ -25,13 +31,12 @@ class Guess:
 
     def roles(self) -> list[str]:
         """The roles that the forms use."""
-        specs = (spec for form in self.forms.values() for spec in read_form(form).tensors())
-        return list(dict.fromkeys(a for spec in specs for a in spec.shape if isinstance(a, str)))
+        axes = (axis for slot in self.forms for axis in axes_of(self.forms[slot]))
+        return list(dict.fromkeys(axis for axis in axes if isinstance(axis, str)))
 
-    def shapes(self, parameter: str) -> list[tuple[int, ...]]:
-        """The shapes of the tensors that `parameter` gets."""
-        specs = read_form(self.forms[parameter]).tensors()
-        return [tuple(self.sizes[a] if isinstance(a, str) else a for a in s.shape) for s in specs]
+    def shape(self, slot: str) -> tuple[int, ...]:
+        """The shape of the tensor that `slot` gets, or of each if it gets several."""
+        return tuple(self.sizes[a] if isinstance(a, str) else a for a in axes_of(self.forms[slot]))
 
     def resized(self, sizes: Mapping[str, int]) -> "Guess":
         """The same forms, with some sizes changed."""
@@ -41,24 +46,36 @@ class Guess:
         """The same sizes, with some forms changed."""
         return replace(self, forms={**self.forms, **forms})
 
-    def fixed(self, parameter: str, sizes: Mapping[str, int]) -> "Guess":
-        """The same, with sizes that hold for `parameter` alone."""
-        form = re.sub(r"\w+", lambda word: str(sizes.get(word[0], word[0])), self.forms[parameter])
-        return self.reformed({parameter: form})
+    def fixed(self, slot: str, sizes: Mapping[str, int]) -> "Guess":
+        """The same, with sizes that hold for `slot` alone."""
+        form = re.sub(r"\w+", lambda word: str(sizes.get(word[0], word[0])), self.forms[slot])
+        return self.reformed({slot: form})
+
+    def with_axis(self, slot: str, place: int, size: int) -> "Guess":
+        """The same, with another size for the axis numbered `place` of `slot` alone."""
+        axes = [*axes_of(self.forms[slot])]
+        axes[place] = size
+        return self.reformed({slot: _AXES.sub(",".join(map(str, axes)), self.forms[slot])})
+
+    def named_sizes(self) -> dict[str, int]:
+        """The axes that stay named in the input, which they do as long as their size is usual."""
+        return {role: size for role in _NAMED if (size := self.sizes[role]) == ROLES[role].usual[0]}
 
     def inputs(self, names: Mapping[str, str] | None = None) -> Inputs:
-        """The input. `names` has a name for each role that is to keep one, beside B and T."""
-        kept = {role: role for role in _NAMED if self.sizes[role] == ROLES[role].usual[0]}
-        kept |= names or {}
+        """The input. `names` has a name for each further role that is to keep one."""
+        kept = {role: role for role in self.named_sizes()} | dict(names or {})
 
         def sized(spec: TensorSpec) -> TensorSpec:
             shape = (kept.get(a, self.sizes[a]) if isinstance(a, str) else a for a in spec.shape)
             return replace(spec, shape=tuple(shape))
 
-        values: dict[str, Any] = {
-            name: substituted(read_form(form).args[0], sized, TensorSpec)
-            for name, form in self.forms.items()
-        }
+        values: dict[str, Any] = {}
+        dicts = {"": values}
+        for slot, form in self.forms.items():
+            owner, _, key = slot.rpartition("/")
+            dicts[slot] = dicts[owner][key] = substituted(
+                _read(form).kwargs["_"], sized, TensorSpec
+            )
         args = []
         for name in self.positional:
             if name not in values:
@@ -67,15 +84,29 @@ class Guess:
         return Inputs(tuple(args), values)
 
 
+def entry_slot(owner: str, key: str) -> str:
+    """The slot for `key` in the dict `owner`. The parameters themselves have no owner."""
+    return f"{owner}/{key}" if owner else key
+
+
+def axes_of(form: str) -> tuple[int | str, ...]:
+    """The roles and sizes of a form's tensors, which are all alike. A plain value has none."""
+    return next((spec.shape for spec in _read(form).tensors()), ())
+
+
+def dtype_of(form: str) -> str:
+    """The dtype of a form's tensors, or "" for a plain value."""
+    return next((spec.dtype for spec in _read(form).tensors()), "")
+
+
 @lru_cache(maxsize=512)
-def read_form(form: str) -> Inputs:
-    """A form as the input of one argument."""
-    return parse_inputs(form)
+def _read(form: str) -> Inputs:
+    return parse_inputs(f"_={form}")
 
 
 def as_typed(inputs: Inputs) -> str:
     """The shortest text that reads back as `inputs`."""
     plain = all(isinstance(arg, TensorSpec) and arg.dtype == "float" for arg in inputs.args)
-    if inputs.kwargs or not plain:
+    if inputs.kwargs or not plain or any(spec.bounds for spec in inputs.args):
         return str(inputs)
     return "; ".join(",".join(map(str, spec.shape)) for spec in inputs.args)

@@ -73,6 +73,32 @@ def first_demands(model: nn.Module) -> Iterator[Demand]:
             yield demand
 
 
+def takes_sequences(model: nn.Module) -> bool:
+    """Whether any layer looks along a sequence."""
+    return any(
+        isinstance(layer, SEQUENCE_LAYERS) or "attention" in type(layer).__name__.lower()
+        for layer in model.modules()
+    )
+
+
+def state_forms(model: nn.Module) -> list[str]:
+    """The state of each kind of recurrent layer. That of an LSTM may come as a pair, or apart."""
+    found = []
+    for layer in model.modules():
+        if isinstance(layer, nn.RNNBase):
+            rows = layer.num_layers * (2 if layer.bidirectional else 1)
+            state = f"float[{rows},B,{layer.proj_size or layer.hidden_size}]"
+            cell = f"float[{rows},B,{layer.hidden_size}]"
+        elif isinstance(layer, nn.RNNCellBase):
+            state = cell = f"float[B,{layer.hidden_size}]"
+        else:
+            continue
+        if isinstance(layer, nn.LSTM | nn.LSTMCell):
+            found.append(f"({state}, {cell})")
+        found += [state, cell]
+    return list(dict.fromkeys(found))
+
+
 def patch_size(model: nn.Module) -> int | None:
     """How many numbers the first layer reads for each of its outputs."""
     for layer in model.modules():

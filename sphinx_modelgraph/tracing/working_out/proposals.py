@@ -1,44 +1,21 @@
-"""The first guesses at a model's input, the best founded first.
+"""Guesses at a model's whole input: which parameters to give, and which offer to take for each."""
 
-A parameter's forms come from what the model declares, then its docstring, then the parameter's
-name, and then what the first layers demand.
-"""
-
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from inspect import Parameter
-from itertools import combinations, islice
-from typing import Any, NamedTuple
+from itertools import chain, combinations, islice
+from keyword import iskeyword
+from typing import Any
 
 from torch import nn
 
 from sphinx_modelgraph.request import TensorSpec
 from sphinx_modelgraph.tracing.working_out import conventions, examples, layers, signatures
-from sphinx_modelgraph.tracing.working_out.conventions import (
-    AXIS_WORDS,
-    SPECIAL_TOKENS,
-    input_row,
-    matches,
-)
+from sphinx_modelgraph.tracing.working_out.conventions import input_row, matches
 from sphinx_modelgraph.tracing.working_out.declarations import Declarations
-from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
+from sphinx_modelgraph.tracing.working_out.guesses import DICT, ROLES, Guess, axes_of, dtype_of
+from sphinx_modelgraph.tracing.working_out.offers import Offer, Offers
 
-_MOST_LAYERS = 3
 _MOST_SUBSETS = 8
-#: The roles of a declared shape's axes after the batch, by their number.
-_ROLES_BY_RANK = {
-    1: ("features",),
-    2: ("channels", "steps"),
-    3: ("channels", "height", "width"),
-    4: ("channels", "slices", "rows", "columns"),
-}
-
-
-class _Offer(NamedTuple):
-    """A form for one parameter, with the sizes that its source gives."""
-
-    form: str
-    sizes: Mapping[str, int] = {}
 
 
 class Proposals:
@@ -54,14 +31,16 @@ class Proposals:
         # A `forward(*args)` is taken to want one tensor.
         named = named or [Parameter("input", Parameter.POSITIONAL_ONLY)]
         self._parameters = {parameter.name: parameter for parameter in named}
-        self._demands = list(islice(layers.first_demands(model), _MOST_LAYERS))
+        self.offers = Offers(model, method, self.declared)
         self._sizes = {role: self.sizes_for(role)[0] for role in ROLES}
         self._sizes["patch"] = layers.patch_size(model) or self._sizes["patch"]
 
     def sizes_for(self, role: str) -> list[int]:
         """The sizes to try for an axis: those declared, then the usual ones."""
         size = ROLES[role]
-        return list(dict.fromkeys([*self.declared.sizes(size)[:2], *size.usual]))
+        is_latent = matches(conventions.LATENT_NAMES, next(iter(self._parameters)))
+        latent = conventions.LATENT_SIZES.get(role, ()) if is_latent else ()
+        return list(dict.fromkeys([*self.declared.sizes(size)[:2], *latent, *size.usual]))
 
     def first_guesses(self) -> Iterator[Guess]:
         """For each set of parameters, each form of its first, with the best form of the others."""
@@ -76,21 +55,44 @@ class Proposals:
         for names in sets:
             yield from self._guesses(names)
 
-    def other_forms(self, guess: Guess) -> Iterator[Guess]:
-        """`guess` with another form for one of its later parameters."""
-        first, *later = guess.forms
-        for name in later:
-            for offer in islice(self._offers(name, guess.forms[first], guess.forms), 4):
-                unused = {r: size for r, size in offer.sizes.items() if r not in guess.roles()}
-                yield guess.reformed({name: offer.form}).resized(unused)
+    def unset(self, guess: Guess) -> list[str]:
+        """The parameters that `guess` leaves at None."""
+        unset = (name for name, p in self._parameters.items() if p.default is None)
+        return [name for name in unset if name not in guess.forms]
 
-    def with_named_parameters(self, guess: Guess, message: str) -> Iterator[Guess]:
-        """`guess` with an optional parameter that an error asks for by name."""
-        first = next(iter(guess.forms.values()))
-        for name in dict.fromkeys(re.findall(r"\w+", message)):
-            parameter = self._parameters.get(name)
-            if parameter and parameter.default is None and name not in guess.forms:
-                yield guess.reformed({name: next(self._offers(name, first, guess.forms)).form})
+    def with_slot(self, guess: Guess, slot: str) -> Guess:
+        """`guess` with the best form for one more parameter, or entry of a dict."""
+        return next(self.other_forms(guess, slot))
+
+    def other_forms(self, guess: Guess, slot: str) -> Iterator[Guess]:
+        """`guess` with each other form for `slot`."""
+        return _taking(guess, slot, self._offers_within(guess, slot))
+
+    def forms_with_axes(self, guess: Guess, slot: str, words: Sequence[str]) -> Iterator[Guess]:
+        """The same for the forms that have these axes, or at least as many."""
+        described = self.offers.described(words, dtype_of(guess.forms[slot]) or "float")
+        parameter = self._parameter(slot)
+        own = (o for o in self._offers_within(guess, slot) if len(axes_of(o.form)) == len(words))
+        usual = self.offers.of_rank(len(words))
+        wrapped = (each for offer in described for each in self.offers.wrapped(offer, parameter))
+        return _taking(guess, slot, chain(wrapped, islice(own, 2), usual))
+
+    def _offers_within(self, guess: Guess, slot: str) -> Iterator[Offer]:
+        slots = [
+            each for each in dict.fromkeys([*guess.forms, slot]) if guess.forms.get(each) != DICT
+        ]
+        first_form = "" if slots[:1] in ([], [slot]) else guess.forms[slots[0]]
+        return self._offers(slot, first_form, slots)
+
+    def _offers(self, slot: str, first_form: str, given: Iterable[str]) -> Iterator[Offer]:
+        names = [each.rpartition("/")[2] for each in given]
+        return self.offers.of(self._parameter(slot), first_form, names)
+
+    def _parameter(self, slot: str) -> Parameter:
+        """An entry of a dict counts as a parameter that is named after its key."""
+        key = slot.rpartition("/")[2]
+        name = key if key.isidentifier() and not iskeyword(key) else "entry"
+        return self._parameters.get(slot) or Parameter(name, Parameter.KEYWORD_ONLY)
 
     def _parameter_sets(self) -> list[list[str]]:
         """The required parameters with all the main ones, then with ever fewer of those."""
@@ -140,112 +142,17 @@ class Proposals:
             required = {name: f for name, f in usual.forms.items() if name in usual.positional}
             yield self._guess(required | forms, usual.sizes)
 
-    def _offers(self, name: str, first_form: str, given: Collection[str]) -> Iterator[_Offer]:
-        """The forms for `name`, one of the parameters `given`. The first has no `first_form`."""
-        parameter = self._parameters[name]
-        depth = signatures.list_depth(parameter)
-        for offer in self._tensor_offers(parameter, first_form, given):
-            if depth:
-                # The list stands for the batch, or else each of its tensors has one.
-                for item in (offer.form.replace("[B,", "["), offer.form):
-                    yield offer._replace(form="[" * depth + item + "]" * depth)
-            yield offer
 
-    def _tensor_offers(
-        self, parameter: Parameter, first_form: str, given: Collection[str]
-    ) -> Iterator[_Offer]:
-        annotation = signatures.annotation_text(parameter)
-        row = input_row(parameter.name, given)
-        forms = [self._with_tokens(form) for form in row.forms] if row else []
-        dtype = forms[0].partition("[")[0] if forms else "float"
-        # jaxtyping writes Float[Tensor, "batch 3 height width"].
-        if typed := re.search(r"""(\w+)\[[\w.]*Tensor, ['"]([\w ]+)['"]\]""", annotation):
-            kind = {"Int": "int64", "Integer": "int64", "Int64": "int64", "Bool": "bool"}
-            yield from self._described(typed[2].split(), kind.get(typed[1], "float"))
-        if "LongTensor" in annotation and not row:
-            yield _Offer(conventions.TOKENS)
-        if row and row.beside:
-            yield from map(self._fitted, forms)
-            return
-        if not first_form and dtype == "float":
-            yield from (o for shape in self.declared.shapes() for o in _declared_offers(shape))
-        documented = self._described(examples.documented_shape(self._method, parameter.name), dtype)
-        if forms and "samples" in forms[0]:
-            # What a waveform's docstring calls frames are samples, of which it needs thousands.
-            documented = [o._replace(form=o.form.replace("steps", "samples")) for o in documented]
-        named = map(self._fitted, forms)
-        # A range of values says more than a shape in words does.
-        is_sure = row is not None and (row.main or "(" in forms[0])
-        yield from (*named, *documented) if is_sure else (*documented, *named)
-        if is_sure and dtype != "float":
-            return
-        if first_form:
-            yield _Offer(first_form)
-        for demand in self._demands:
-            sizes = {demand.role: demand.size} if demand.size else {}
-            yield from (_Offer(form, sizes) for form in self._in_order(demand.forms))
-        yield from map(self._fitted, conventions.ANY)
-
-    def _with_tokens(self, form: str) -> str:
-        """`form` with the range of the special token that it names, or without if there is none."""
-        for token, names in SPECIAL_TOKENS.items():
-            value = next(filter(None, map(self.declared.size_named, names)), None)
-            form = form.replace(f"({token})", f"({value}, {value + 1})" if value else "")
-        return form
-
-    def _in_order(self, forms: Sequence[str]) -> Sequence[str]:
-        """A linear layer takes vectors and sequences alike; later layers tell which is meant."""
-        if forms[0] == conventions.VECTOR and any(
-            isinstance(layer, layers.SEQUENCE_LAYERS) or "attention" in type(layer).__name__.lower()
-            for layer in self._model.modules()
-        ):
-            return (conventions.SEQUENCE, *forms)
-        return forms
-
-    def _fitted(self, form: str) -> _Offer:
-        """`form`, with the size that a first layer demands where the model declares none."""
-        sizes = {
-            demand.role: demand.size
-            for demand in reversed(self._demands)
-            if demand.size and demand.role in form and not self.declared.sizes(ROLES[demand.role])
-        }
-        return _Offer(form, sizes)
-
-    def _described(self, words: Sequence[str], dtype: str) -> list[_Offer]:
-        """The form for axes that are named in words, if one of them is the batch."""
-        axes: list[str] = []
-        sizes: dict[str, int] = {}
-        for word in words:
-            role = next((role for names, role in AXIS_WORDS if matches(names, word)), None)
-            size = int(word) if word.isdecimal() else self.declared.size_named(word.lower())
-            if role in (None, *axes) and size is None:
-                # An axis that nothing declares is taken to be of any length.
-                role = next((r for r in ("T", "steps") if r not in axes), None)
-                if role is None:
-                    return []
-            if role is not None and role not in axes:
-                axes.append(role)
-                sizes |= {role: size} if size and role not in ("B", "T") else {}
-            else:
-                axes.append(str(size))
-        if "B" not in axes:
-            return []
-        offer = self._fitted(f"{dtype}[{','.join(axes)}]")
-        return [offer._replace(sizes={**offer.sizes, **sizes})]
-
-
-def _declared_offers(shape: tuple[int, ...]) -> Iterator[_Offer]:
-    """A first size of 1 may be a batch or a single channel, so both readings are tried."""
-    readings = [shape[1:]] if shape[0] == 0 else [shape]
-    if shape[0] == 1:
-        readings.insert(len(shape) == 3 and shape[1] == shape[2], shape[1:])
-    for sizes in readings:
-        if roles := _ROLES_BY_RANK.get(len(sizes)):
-            yield _Offer(f"float[B,{','.join(roles)}]", dict(zip(roles, sizes, strict=True)))
-    if len(shape) in (2, 3) and shape[0] > 1:
-        # It may have been the size of an image or a volume, without channels.
-        roles = _ROLES_BY_RANK[len(shape) + 1]
-        yield _Offer(f"float[B,{','.join(roles)}]", dict(zip(roles[1:], shape, strict=True)))
+def _taking(guess: Guess, slot: str, offers: Iterable[Offer]) -> Iterator[Guess]:
+    """`guess` with each new form in `slot`. The sizes that other slots use stay as they are."""
+    seen = {guess.forms.get(slot)}
+    others = [form for name, form in guess.forms.items() if name != slot]
+    used = {axis for form in others for axis in axes_of(form)}
+    for form, sizes in offers:
+        if form not in seen:
+            seen.add(form)
+            unused = {role: size for role, size in sizes.items() if role not in used}
+            yield guess.reformed({slot: form}).resized(unused)
 
 
 def _with_batch(spec: TensorSpec, batch: int | str) -> str:

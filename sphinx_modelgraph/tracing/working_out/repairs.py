@@ -1,20 +1,18 @@
-"""Better guesses, from the way in which a trial run failed."""
+"""Guesses with other sizes, from the way in which a trial failed."""
 
 import math
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from torch import nn
+from collections.abc import Iterator, Sequence
 
 from sphinx_modelgraph.tracing.working_out.declarations import Declarations
-from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess
-from sphinx_modelgraph.tracing.working_out.layers import Demand, demand_of
+from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess, axes_of
+from sphinx_modelgraph.tracing.working_out.layers import demand_of
+from sphinx_modelgraph.tracing.working_out.setbacks import Setback
 
 #: Sizes that authors choose, preferred where an estimate comes close to one.
 _ROUND_LENGTHS = (100, 128, 256, 500, 512, 1000, 1024, 2000, 2048, 3000, 4096, 16000)
 _ROUND_SIDES = (8, 16, 28, 32, 48, 64, 84, 96, 112, 128, 160, 192, 224, 256, 299, 320, 384, 512)
-_MOST_ELEMENTS = 2**27
+_MOST_ELEMENTS = 2**29
 _MOST_TOKENS = 8192
 _SHORTEST_SIDE = 5
 _TOO_SMALL = re.compile(
@@ -25,23 +23,14 @@ _TOO_SMALL = re.compile(
 #: Two sizes that should be equal. Only in a matrix product is it plain which of them came.
 _DISAGREEMENT = re.compile(
     r"tensor a \((\d+)\).*tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
-    r"|\(\d+x(?P<came>\d+) and (\d+)x\d+\)"
+    r"|\(\d+x(?P<came>\d+) and (\d+)x\d+\)|, (\d+)\] X \[(\d+),"
+    r"|sum exactly to (\d+).*split_sizes=\[([\d, ]+)\]"
+    r"|to have (\d+) channels, but got (\d+)|size of the tensor \((\d+)\) must.*size \((\d+)\)"
+    r"|tensor to be: \[\d+, (\d+)\] but got: \[\d+, (\d+)\]"
 )
+_RESHAPE = re.compile(r"shape '\[([\d, ]+)\]' is invalid for input of size (\d+)")
 _NOT_A_SIZE = re.compile(r"(dim|dimension|axis|number|rank) \d+|\d+[- ]dim", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.]\w)|(?<=\dx)\d+|\d+(?=x\d)")
-
-
-class Setback(NamedTuple):
-    """How a trial run failed."""
-
-    message: str
-    #: The number of operations that ran first.
-    progress: int
-    #: The innermost module that was running, and the shape of the first tensor that it got.
-    layer: nn.Module | None = None
-    shape: tuple[int, ...] = ()
-    #: The same input might work with real weights.
-    may_need_weights: bool = False
 
 
 class Repairs:
@@ -63,29 +52,28 @@ class Repairs:
                 factor = 4 if len(roles) == 1 else 2
                 yield guess.resized({role: factor * guess.sizes[role] for role in roles})
             return
-        if demand:
-            yield from _reformed_for(guess, demand, shape, only_misfits=True)
-            if demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
-                got = shape[demand.axis]
-                yield from _substituted(guess, got, demand.size)
-                if demand.axis == -1:
-                    # A flattened image reaches a linear layer, but hardly ever a convolution.
-                    yield from self._rescaled(guess, got, demand.size, setback.layer)
-            yield from _reformed_for(guess, demand, shape, only_misfits=False)
+        slots = setback.blamed or list(guess.forms)
+        if demand and demand.size and len(shape) > 1 and shape[demand.axis] != demand.size:
+            got = shape[demand.axis]
+            yield from _substituted(guess, slots, got, demand.size)
+            yield from _adjusted(guess, slots, got, demand.size)
+            if demand.axis == -1:
+                # A flattened image reaches a linear layer, but hardly ever a convolution.
+                yield from self._rescaled(guess, got, demand.size, setback.layer)
             return
-        if pair := _DISAGREEMENT.search(setback.message):
-            one, other = (int(number) for number in pair.groups() if number)
-            yield from _scaled_alone(guess, one, other)
-            readings = [(one, other)] if pair["came"] else [(one, other), (other, one)]
-            for got, wanted in readings:
-                yield from _substituted(guess, got, wanted)
-            for got, wanted in readings:
-                yield from self._rescaled(guess, got, wanted, setback.progress)
-        else:
+        readings = _disagreeing_sizes(setback)
+        for got, wanted in readings[:1]:
+            yield from _scaled_alone(guess, slots, got, wanted)
+        for got, wanted in readings:
+            yield from _substituted(guess, slots, got, wanted)
+        for got, wanted in readings:
+            yield from _adjusted(guess, slots, got, wanted)
+            yield from self._rescaled(guess, got, wanted, setback.progress)
+        if not _DISAGREEMENT.search(setback.message):
             widths = self._declared.sizes(ROLES["features"])
             yield from _as_many_tokens(guess, setback.message, widths)
             named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
-            yield from _as_the_message_says(guess, setback.message, [*filter(None, named)])
+            yield from _as_the_message_says(guess, slots, setback.message, [*filter(None, named)])
 
     def _rescaled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
         """Larger or smaller inputs, with which `wanted` might arrive where `got` did."""
@@ -96,49 +84,80 @@ class Repairs:
                 yield guess.resized(dict.fromkeys(family, size))
 
 
-def _substituted(guess: Guess, got: int, wanted: int) -> Iterator[Guess]:
+def _disagreeing_sizes(setback: Setback) -> list[tuple[int, int]]:
+    """Each reading of the failure as a size that came, and the one that was due."""
+    pairs = list(setback.unequal)
+    if found := _DISAGREEMENT.search(setback.message):
+        one, other = (sum(map(int, sizes.split(","))) for sizes in found.groups() if sizes)
+        if found["came"]:
+            return [(one, other)]
+        pairs.insert(0, (one, other))
+    elif found := _RESHAPE.search(setback.message):
+        pairs.append((int(found[2]), math.prod(map(int, found[1].split(",")))))
+    return [reading for pair in pairs if all(pair) for reading in (pair, pair[::-1])]
+
+
+def _substituted(guess: Guess, slots: Sequence[str], got: int, wanted: int) -> Iterator[Guess]:
     """Guesses that take `got`, which arrived where `wanted` was due, for the size of an axis."""
-    roles = [role for role in guess.roles() if role != "B" and got and wanted]
-    for role in (role for role in roles if guess.sizes[role] == got):
-        yield guess.resized(dict.fromkeys(_alike(guess, role), wanted))
-        sharing = [name for name, form in guess.forms.items() if role in form]
-        for name in reversed(sharing if len(sharing) > 1 else ()):
-            yield guess.fixed(name, {role: wanted})
-        yield guess.resized({role: wanted})
-    for role in roles:
-        # Inputs are often joined, or cut into patches, on their way to the first layer.
-        size, rest = divmod(guess.sizes[role] * wanted, got)
-        if not (ROLES[role].family or rest or got % guess.sizes[role]):
-            yield guess.resized({role: size})
+    for slot, place, size in _axes(guess, slots):
+        if size == got:
+            yield from _with_size(guess, slot, place, wanted)
 
 
-def _reformed_for(
-    guess: Guess, demand: Demand, shape: tuple[int, ...], only_misfits: bool
-) -> Iterator[Guess]:
-    """A layer that was given an input just as it came says which form that input should have."""
-    reached = [name for name in guess.forms if shape in guess.shapes(name)]
-    if only_misfits:
-        reached = [name for name in reached if guess.forms[name] not in demand.forms]
-    form = demand.forms[0]
-    for name in reversed(reached if len(guess.forms) > 1 else ()):
-        yield guess.reformed({name: form}).fixed(name, {demand.role: demand.size})
-    if reached:
-        sizes = {demand.role: demand.size} if demand.size else {}
-        yield guess.reformed(dict.fromkeys(reached, form)).resized(sizes)
+def _adjusted(guess: Guess, slots: Sequence[str], got: int, wanted: int) -> Iterator[Guess]:
+    """Inputs are often cut into patches, or joined, on their way to the first layer."""
+    widths = [axis for axis in _axes(guess, slots) if not _family_at(guess, *axis[:2])]
+    for slot, place, size in widths:
+        if got % size == 0 and size * wanted % got == 0:
+            yield from _with_size(guess, slot, place, size * wanted // got)
+    for slot, place, size in widths:
+        if size < got and size + wanted > got:
+            yield from _with_size(guess, slot, place, size + wanted - got)
 
 
-def _scaled_alone(guess: Guess, one: int, other: int) -> Iterator[Guess]:
+def _axes(guess: Guess, slots: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+    """The slot, the number and the size of each axis but the batch."""
+    for slot in slots:
+        for place, size in enumerate(guess.shape(slot)):
+            axis = axes_of(guess.forms[slot])[place]
+            # A lone input has its numbers from an example, which is no use once they are wrong.
+            if axis != "B" and (isinstance(axis, str) or len(guess.forms) > 1):
+                yield slot, place, size
+
+
+def _family_at(guess: Guess, slot: str, place: int) -> str:
+    axis = axes_of(guess.forms[slot])[place]
+    return ROLES[axis].family if isinstance(axis, str) else ""
+
+
+def _with_size(guess: Guess, slot: str, place: int, size: int) -> Iterator[Guess]:
+    """Lengths are mostly shared between inputs, and widths are mostly each input's own."""
+    role = axes_of(guess.forms[slot])[place]
+    if isinstance(role, int):
+        yield guess.with_axis(slot, place, size)
+        return
+    family = dict.fromkeys(_alike(guess, role), size)
+    is_shared = sum(role in axes_of(form) for form in guess.forms.values()) > 1
+    if is_shared and not ROLES[role].family:
+        yield guess.fixed(slot, family)
+    yield guess.resized(family)
+    if is_shared:
+        yield guess.fixed(slot, family)
+    yield guess.resized({role: size})
+
+
+def _scaled_alone(guess: Guess, slots: Sequence[str], one: int, other: int) -> Iterator[Guess]:
     """Of two inputs that had one size, one may be meant to be a multiple of the other."""
-    factor, rest = divmod(max(one, other), min(one, other) or 1)
+    factor, rest = divmod(max(one, other), min(one, other))
     for family in families(guess) if factor > 1 and not rest else ():
-        sharing = [name for name, form in guess.forms.items() if family[0] in form]
-        for name in reversed(sharing if len(sharing) > 1 else ()):
-            yield guess.fixed(name, {role: factor * guess.sizes[role] for role in family})
+        sharing = [slot for slot in slots if family[0] in axes_of(guess.forms[slot])]
+        for slot in sharing if len(sharing) > 1 else ():
+            yield guess.fixed(slot, {role: factor * guess.sizes[role] for role in family})
 
 
 def _is_plausible(guess: Guess) -> bool:
     """Many models happen to run on an image of two pixels, which would mislead a reader."""
-    shapes = (shape for name in guess.forms for shape in guess.shapes(name))
+    shapes = map(guess.shape, guess.forms)
     sides = (guess.sizes[role] for family in families(guess) if len(family) > 1 for role in family)
     return all(0 < math.prod(shape) <= _MOST_ELEMENTS for shape in shapes) and all(
         side >= _SHORTEST_SIDE for side in sides
@@ -191,7 +210,9 @@ def _as_many_tokens(guess: Guess, message: str, widths: list[int]) -> Iterator[G
                 yield guess.resized({"T": length})
 
 
-def _as_the_message_says(guess: Guess, message: str, named: list[int]) -> Iterator[Guess]:
+def _as_the_message_says(
+    guess: Guess, slots: Sequence[str], message: str, named: list[int]
+) -> Iterator[Guess]:
     """Many errors name the size that came and the one that was due: "3000, but found 256".
 
     `named` are the sizes that the model declares under a name that the message mentions.
@@ -209,6 +230,9 @@ def _as_the_message_says(guess: Guess, message: str, named: list[int]) -> Iterat
             for step in due[:2]:
                 yield guess.resized({r: -(-guess.sizes[r] // step) * step for r in family})
         return
+    for slot, place, size in _axes(guess, slots) if len(guess.forms) > 1 else ():
+        for number in due[:2] if size in numbers and not _family_at(guess, slot, place) else ():
+            yield guess.with_axis(slot, place, number)
     # An error that gives only what was due may name the axis in words.
     blamed = blamed or [role for role in roles if role.rstrip("s") in message.lower()]
     for role in blamed:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
-from itertools import chain
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import msgspec
 from torch import Tensor, nn
@@ -13,22 +13,57 @@ from torch import Tensor, nn
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.request import Inputs
 from sphinx_modelgraph.tracing.attempts import Attempt, RunFailed, RunKind
-from sphinx_modelgraph.tracing.fallbacks import gentler
 from sphinx_modelgraph.tracing.recording.runs import signed_method, unwrapped_model
 from sphinx_modelgraph.tracing.running.execution import NeedsValues
+from sphinx_modelgraph.tracing.working_out import reforms
 from sphinx_modelgraph.tracing.working_out.conventions import matches
-from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess, as_typed
+from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess, as_typed, axes_of
 from sphinx_modelgraph.tracing.working_out.layers import SEQUENCE_LAYERS
 from sphinx_modelgraph.tracing.working_out.proposals import Proposals
-from sphinx_modelgraph.tracing.working_out.repairs import Repairs, Setback, families
+from sphinx_modelgraph.tracing.working_out.repairs import Repairs, families
+from sphinx_modelgraph.tracing.working_out.setbacks import Setback, setback_of
+from sphinx_modelgraph.tracing.working_out.trials import Trial
 
-MOST_TRIALS = 64
+MOST_TRIALS = 96
 #: Trials that fail late are costly, so together they may run only this many whole models.
 _MOST_PASSES = 12
-_SHORT_RUN = 200
-#: Repairs of one guess stop after this many that got no further.
-_PATIENCE = 6
+_SHORT_RUN = 600
+#: Repairs of one guess stop after this many that got no further, or sooner if it lags behind.
+_PATIENCE, _PATIENCE_BEHIND = 12, 4
 _LISTED = 5
+_FIRST_TWO_AXES = re.compile(r"(?<=\w\[)(\w+),(\w+)")
+
+
+class Candidate(NamedTuple):
+    """An input, and the sizes of those of its named axes that need more than the usual one."""
+
+    inputs: Inputs
+    dims: dict[str, int]
+
+
+@dataclass(frozen=True)
+class _Failure:
+    guess: Guess
+    setback: Setback
+    error: RunFailed | TraceError
+
+    def leads_on_from(self, earlier: "_Failure") -> bool:
+        """Whether the repair of `earlier` that ended in this failure is worth repairing in turn."""
+        if (
+            self.setback.message == earlier.setback.message
+            and self.setback.layer is earlier.setback.layer
+        ):
+            return (
+                self.setback.absent != earlier.setback.absent
+                or self.setback.blamed != earlier.setback.blamed
+            )
+        # A slot with a new form may well meet its first layer before the place of the old failure.
+        changed = {s for s, form in self.guess.forms.items() if earlier.guess.forms.get(s) != form}
+        is_new = (
+            bool(changed & set(self.setback.blamed))
+            and self.setback.layer is not earlier.setback.layer
+        )
+        return self.setback.progress >= earlier.setback.progress or is_new
 
 
 class InputSearch:
@@ -50,95 +85,130 @@ class InputSearch:
         self._proposals = Proposals(unwrapped_model(model), method, constructor, declared)
         self._repairs = Repairs(self._proposals.declared)
         self._tried: set[str] = set()
-        self._failures: list[tuple[Guess, Setback, RunFailed | TraceError]] = []
+        self._failures: list[_Failure] = []
         #: Whether the last trial gave a sequence layer the batch where it expects time.
         self._is_transposed = False
+        #: How far the failure had got that was last tried again with gentler settings.
+        self._doubted = -1
 
-    def __iter__(self) -> Iterator[Inputs]:
+    def __iter__(self) -> Iterator[Candidate]:
         for guess in chain(self._proposals.first_guesses(), self._variations()):
             if self._is_spent():
                 break
-            if found := self._mended(guess):
-                yield self._named(self._batch_in_place(found))
-        if self._failures:
-            guess, setback, _ = self._furthest()
-            if setback.may_need_weights:
-                yield self._named(guess)
+            if found := self._mended(guess) or self._mended_gently():
+                yield self._candidate(self._batch_in_place(found))
+        if self._failures and (furthest := self._furthest()).setback.may_need_weights:
+            yield self._candidate(furthest.guess)
 
     def account(self) -> str:
         """What was tried, and how the input that got furthest failed."""
         if not self._failures:
             return ""
-        texts = [f"'{as_typed(guess.inputs())}'" for guess, _, _ in self._failures[:_LISTED]]
+        texts = [f"'{as_typed(each.guess.inputs())}'" for each in self._failures[:_LISTED]]
         more = len(self._failures) - len(texts)
         tried = f"Tried {', '.join(texts)}{f' and {more} more' * (more > 0)}."
-        guess, _, error = self._furthest()
-        return f"{tried} With '{as_typed(guess.inputs())}', which got furthest, {error}"
+        furthest = self._furthest()
+        text = as_typed(furthest.guess.inputs())
+        return f"{tried} With '{text}', which got furthest, {furthest.error}"
 
     def _is_spent(self) -> bool:
         """The limits count trials and operations, and not time, which differs between machines."""
-        operations = [setback.progress for _, setback, _ in self._failures]
+        operations = [failure.setback.progress for failure in self._failures]
         longest = max([_SHORT_RUN, *operations])
         return len(self._tried) >= MOST_TRIALS or sum(operations) > _MOST_PASSES * longest
 
-    def _furthest(self) -> tuple[Guess, Setback, RunFailed | TraceError]:
-        return max(self._failures, key=lambda failure: failure[1].progress)
+    def _furthest(self) -> _Failure:
+        return max(self._failures, key=lambda failure: failure.setback.progress)
 
     def _mended(self, guess: Guess) -> Guess | None:
-        """`guess` if it runs, or what repairs make of it, as long as they get no less far."""
-        pending, best, patience = [(iter([guess]), -1)], -1, _PATIENCE
-        while pending and patience and not self._is_spent():
-            candidates, floor = pending[-1]
-            candidate = next((c for c in candidates if str(c.inputs()) not in self._tried), None)
+        """`guess` if it runs, or what repairs make of it, as long as they lead somewhere."""
+        pending: list[tuple[Iterator[Guess], _Failure | None]] = [(iter([guess]), None)]
+        best, stalled, patience = -1, 0, _PATIENCE
+        while pending and stalled < patience and not self._is_spent():
+            candidates, earlier = pending[-1]
+            candidate = next((c for c in candidates if _key(c) not in self._tried), None)
             if candidate is None:
                 pending.pop()
                 continue
-            if (setback := self._trial(candidate)) is None:
+            if (failure := self._trial(candidate) or self._coincidence(candidate)) is None:
                 return candidate
-            patience = _PATIENCE if setback.progress > best else patience - 1
-            best = max(best, setback.progress)
-            if setback.progress >= floor:
-                repairs = chain(
-                    self._proposals.with_named_parameters(candidate, setback.message),
-                    self._repairs.of(candidate, setback),
-                )
-                pending.append((repairs, setback.progress))
+            stalled = 0 if failure.setback.progress > best else stalled + 1
+            best = max(best, failure.setback.progress)
+            is_behind = best < self._furthest().setback.progress
+            patience = _PATIENCE_BEHIND if is_behind else _PATIENCE
+            if earlier is None or failure.leads_on_from(earlier):
+                pending.append((self._repairs_of(failure, self._is_transposed), failure))
         return None
+
+    def _mended_gently(self) -> Guess | None:
+        """The furthest failure may be due to our own settings. If others help, they are kept."""
+        if not self._failures or (furthest := self._furthest()).setback.progress <= self._doubted:
+            return None
+        self._doubted, usual = furthest.setback.progress, self._attempt
+        self._attempt = replace(usual, gradients=False, index=0)
+        if (failure := self._trial(furthest.guess)) is None:
+            return furthest.guess
+        self._failures.pop()
+        if failure.setback.progress <= self._doubted:
+            self._attempt = usual
+            return None
+        self._tried.remove(_key(furthest.guess))
+        return self._mended(furthest.guess)
+
+    def _repairs_of(self, failure: _Failure, is_transposed: bool) -> Iterator[Guess]:
+        guess, setback = failure.guess, failure.setback
+        if is_transposed:
+            yield self._transposed(guess)
+        yield from reforms.asked_for(self._proposals, guess, setback)
+        yield from self._repairs.of(guess, setback)
+        yield from reforms.last_resorts(self._proposals, guess, setback)
 
     def _variations(self) -> Iterator[Guess]:
         """Changes with no evidence behind them, each time of the guess that has got furthest."""
         changes: dict[int, Iterator[Guess]] = {}
         spent: set[int] = set()
         while left := [n for n in range(len(self._failures)) if n not in spent]:
-            number = max(left, key=lambda n: self._failures[n][1].progress)
-            changed = changes.setdefault(number, self._changes_of(self._failures[number][0]))
+            number = max(left, key=lambda n: self._failures[n].setback.progress)
+            changed = changes.setdefault(number, self._changes_of(self._failures[number].guess))
             if guess := next(changed, None):
                 yield guess
             else:
                 spent.add(number)
 
     def _changes_of(self, guess: Guess) -> Iterator[Guess]:
-        yield from self._proposals.other_forms(guess)
+        yield guess.resized({"B": 1})
+        for slot in list(guess.forms)[1:]:
+            yield from islice(self._proposals.other_forms(guess, slot), 3)
         fixed = [[role] for role in guess.roles() if not ROLES[role].family]
         for roles in (*families(guess), *reversed(fixed)):
             for size in self._proposals.sizes_for(roles[0]):
                 yield guess.resized(dict.fromkeys(roles, size))
 
-    def _trial(self, guess: Guess) -> Setback | None:
+    def _trial(self, guess: Guess) -> _Failure | None:
         """None if the model runs on `guess`, or gets to where it needs real values."""
-        inputs = guess.inputs()
-        self._tried.add(str(inputs))
+        self._tried.add(_key(guess))
+        trial = Trial(guess)
         try:
             with self._watching_the_batch(guess.sizes["B"]):
-                _measure(replace(self._attempt, inputs=inputs))
+                trial.run(replace(self._attempt, inputs=guess.inputs()))
         except NeedsValues:
             return None
         except (RunFailed, TraceError) as error:
-            setback = _setback(error)
-            self._failures.append((guess, setback, error))
+            if isinstance(error.__cause__, ImportError):
+                raise
+            self._failures.append(_Failure(guess, setback_of(error, trial), error))
             # The traceback would keep every tensor of the run alive.
             error.__cause__ = error.__context__ = error.__traceback__ = None
-            return setback
+            return self._failures[-1]
+        return None
+
+    def _coincidence(self, guess: Guess) -> _Failure | None:
+        """The failure of `guess`, which runs, once a named axis is no longer as long as another."""
+        sizes = [size for slot in guess.forms for size in guess.shape(slot)]
+        axes = [axis for form in guess.forms.values() for axis in axes_of(form)]
+        for role, size in guess.named_sizes().items():
+            if role in axes and sizes.count(size) > axes.count(role):
+                return self._trial(guess.resized({role: 4 * size}))
         return None
 
     def _watching_the_batch(self, batch: int) -> ExitStack:
@@ -159,12 +229,18 @@ class InputSearch:
         """`guess`, which has just run, with its first two axes swapped if that puts them right."""
         if not self._is_transposed:
             return guess
-        swapped = guess.reformed(
-            {name: re.sub(r"\[(\w+),(\w+)", r"[\2,\1", form) for name, form in guess.forms.items()}
-        )
+        swapped = self._transposed(guess)
         return swapped if self._trial(swapped) is None and not self._is_transposed else guess
 
-    def _named(self, guess: Guess) -> Inputs:
+    def _transposed(self, guess: Guess) -> Guess:
+        """A recurrent state has its batch in one place, however the layer takes its input."""
+        states = self._proposals.offers.states
+        forms = {slot: form for slot, form in guess.forms.items() if form not in states}
+        return guess.reformed(
+            {slot: _FIRST_TWO_AXES.sub(r"\2,\1", form) for slot, form in forms.items()}
+        )
+
+    def _candidate(self, guess: Guess) -> Candidate:
         """An axis that one of the user's values has sized takes that value's name."""
         names = {
             role: name
@@ -172,28 +248,10 @@ class InputSearch:
             for name, value in self._values.items()
             if value == guess.sizes[role] and matches(ROLES[role].declared_as, name)
         }
-        return guess.inputs(names)
+        named = guess.named_sizes().keys() & guess.roles() - names.keys()
+        dims = {role: guess.sizes[role] for role in ("N", "E") if role in named}
+        return Candidate(guess.inputs(names), dims)
 
 
-def _measure(attempt: Attempt) -> None:
-    assert attempt.inputs is not None
-    try:
-        attempt.measure(attempt.inputs.axis_sizes({}))
-    except RunFailed as failure:
-        if (other := gentler(attempt, failure)) is None:
-            raise
-        try:
-            _measure(other)
-        except RunFailed:
-            raise failure from failure.__cause__
-
-
-def _setback(error: RunFailed | TraceError) -> Setback:
-    message = str(error.__cause__ or error)
-    if not isinstance(error, RunFailed) or error.site is None:
-        return Setback(message, 0)
-    site = error.site
-    # torch raises RuntimeError for what it cannot do without weights; a model's own checks do not.
-    doubtful = not error.certain and isinstance(error.__cause__, RuntimeError)
-    shape = site.shapes[0] if site.shapes else ()
-    return Setback(message, site.progress, site.layer, shape, doubtful)
+def _key(guess: Guess) -> str:
+    return str(guess.inputs())

@@ -88,6 +88,19 @@ def list_depth(parameter: Parameter) -> int:
     return lists[1].count("[") if lists else 0
 
 
+def tuple_length(parameter: Parameter) -> int:
+    """How many tensors the annotation puts in a tuple, or 0 if it says no such thing."""
+    pattern = r"(?:[\w.]*Optional\[)?[\w.]*[tT]uple\[((?:[\w.]*Tensor(?:, )?){2,})\]"
+    listed = re.match(pattern, annotation_text(parameter))
+    return listed[1].count("Tensor") if listed else 0
+
+
+def takes_dict(parameter: Parameter) -> bool:
+    """Whether the annotation's first choice is a dict."""
+    pattern = r"(?:[\w.]*Optional\[)?[\w.]*\b(?:dict|Dict|Mapping)\b"
+    return re.match(pattern, annotation_text(parameter)) is not None
+
+
 def annotated_subclass(parameter: Parameter | None, function: Any) -> tuple[type, ...]:
     """The first class of `type[Block | Bottleneck]`, for an argument that takes a class."""
     named = re.search(r"\b[tT]ype\[(?:[\w.]*Union\[)?(?:\w+\.)*(\w+)", annotation_text(parameter))
@@ -95,11 +108,11 @@ def annotated_subclass(parameter: Parameter | None, function: Any) -> tuple[type
     return (found,) if isinstance(found, type) else ()
 
 
-def annotated_choice(parameter: Parameter | None) -> tuple[Any, ...]:
+def annotated_choice(parameter: Parameter | None, or_none: bool = True) -> tuple[Any, ...]:
     """A value that the annotation alone suggests: the first of a `Literal`, or False."""
     text = annotation_text(parameter)
     if literal := re.search(r"""Literal\[(?:['"]([^'"]*)|(\d+))""", text):
         return (int(literal[2]) if literal[2] else literal[1],)
-    if re.search(r"\bOptional\[|\bNone\b", text):
+    if or_none and re.search(r"\bOptional\[|\bNone\b", text):
         return (None,)
     return (False,) if text == "bool" else ()

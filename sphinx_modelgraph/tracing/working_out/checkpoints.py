@@ -1,0 +1,127 @@
+"""Building a model without the checkpoint that its constructor insists on loading.
+
+Libraries fetch and read checkpoints in many ways. So the failed build shows which function did,
+and the next build gets an empty checkpoint from that function. The result counts only if the
+checkpoint went into `load_state_dict`, and had no say in which layers there are.
+"""
+
+import ast
+import inspect
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
+
+from torch import nn
+from torch.nn.modules.module import (
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
+
+from sphinx_modelgraph.tracing.running.patching import patched
+from sphinx_modelgraph.tracing.working_out.statements import statement_at
+
+
+class CheckpointNeeded(Exception):
+    """The checkpoint does more than fill weights."""
+
+
+class Loader(NamedTuple):
+    """A function that fetches or reads a checkpoint, as the module that holds it and its name."""
+
+    module: ModuleType
+    name: str
+
+
+class _LoadedKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class AbsentCheckpoint(dict[str, Any]):
+    """Stands for a checkpoint and for each of its entries, and notes what is done with it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: Whether the code has looked at its contents since it was last loaded.
+        self.is_inspected = False
+        self.is_loaded = False
+        self.has_shaped_model = False
+
+    def _entry(self, *args: Any, **kwargs: Any) -> "AbsentCheckpoint":
+        return self
+
+    def _nothing(self, *args: Any) -> Any:
+        self.is_inspected = True
+        return iter(())
+
+    def _no(self, *args: Any) -> Any:
+        self.is_inspected = True
+        return False
+
+    __getitem__ = __delitem__ = get = pop = copy = _entry  # type: ignore[assignment]
+    __iter__ = keys = values = items = _nothing
+    __contains__ = __len__ = __eq__ = __ne__ = _no
+
+    def only_filled_weights(self) -> bool:
+        """Whether the model would have the same layers with the real checkpoint."""
+        return self.is_loaded and not (self.has_shaped_model or self.is_inspected)
+
+
+@contextmanager
+def without_checkpoints(loaders: Sequence[Loader]) -> Iterator[AbsentCheckpoint]:
+    """Have `loaders` return an empty checkpoint, which any module accepts."""
+    absent, plain_load = AbsentCheckpoint(), nn.Module.load_state_dict
+
+    def load(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        # Code that renames the keys makes a new dict, which is empty too.
+        if state_dict is not absent and state_dict:
+            return plain_load(module, state_dict, *args, **kwargs)
+        absent.is_loaded, absent.is_inspected = True, False
+        return _LoadedKeys([], [])
+
+    def registered(*_: Any) -> None:
+        absent.has_shaped_model |= absent.is_inspected
+
+    with ExitStack() as stack:
+        if loaders:
+            stack.enter_context(patched(nn.Module, "load_state_dict", load))
+            stack.enter_context(register_module_module_registration_hook(registered))
+            stack.enter_context(register_module_parameter_registration_hook(registered))
+        for module, name in loaders:
+            stack.enter_context(patched(module, name, lambda *args, **kwargs: absent))
+        yield absent
+
+
+def loader_of(error: BaseException) -> Loader | None:
+    """The function that failed with `error`, if its caller was going to load a state dict."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    for (caller, number), (callee, _) in reversed(list(pairwise(frames))):
+        if "load_state_dict" in caller.f_code.co_names:
+            calls = (
+                node for node in statement_at(caller, number).nodes() if isinstance(node, ast.Call)
+            )
+            named = filter(None, (_named_by(call.func, caller) for call in calls))
+            return next((each for each in named if _runs_in(getattr(*each), callee)), None)
+    return None
+
+
+def _named_by(node: ast.expr, frame: FrameType) -> Loader | None:
+    """What `load` or `torch.hub.load` stands for in `frame`, if a module holds it."""
+    first, *rest = ast.unparse(node).split(".")
+    if rest:
+        owner = frame.f_locals.get(first, frame.f_globals.get(first))
+        for name in rest[:-1]:
+            owner = getattr(owner, name, None)
+    elif first in frame.f_locals:
+        owner = inspect.getmodule(frame.f_locals[first])
+    else:
+        owner = inspect.getmodule(frame.f_code)
+    name = [first, *rest][-1]
+    return Loader(owner, name) if isinstance(owner, ModuleType) and hasattr(owner, name) else None
+
+
+def _runs_in(function: Any, frame: FrameType) -> bool:
+    return getattr(function, "__code__", None) is frame.f_code

@@ -1,0 +1,52 @@
+"""How a constructor's source uses an argument, for those that have no telling annotation."""
+
+import inspect
+import re
+from functools import lru_cache
+from typing import Any
+
+from torch import nn
+
+
+def attributes_read(function: Any, name: str) -> set[str]:
+    """What the code takes from the argument `name`, such as `width` in `config.width`."""
+    read = re.findall(rf"(?<![\w.])(?:self\.)?{name}\.(\w+)", _source(function))
+    return {each for each in read if not hasattr(nn.Module, each) and not hasattr("", each)}
+
+
+def has_attributes(kind: type, names: set[str]) -> bool:
+    """Whether a class or its constructor defines all of `names`."""
+    sources = "\n".join(_source(base) for base in kind.__mro__ if base not in (object, nn.Module))
+    return all(
+        hasattr(kind, name) or re.search(rf"self\.{name}\b[^=\n(]*=|^\s+{name}:", sources, re.M)
+        for name in names
+    )
+
+
+def is_called(function: Any, name: str) -> bool:
+    """Whether the argument is called, as a module is."""
+    return re.search(rf"(?<![\w.])(?:self\.)?{name}\(", _source(function)) is not None
+
+
+def is_list(function: Any, name: str) -> bool:
+    """Whether the code counts the entries of the argument."""
+    return re.search(rf"\blen\({name}\)\s*[=!]=", _source(function)) is not None
+
+
+def unpacked_length(function: Any, name: str) -> int:
+    """3 for an argument that is used as in `first, second, third = name`, and otherwise 0."""
+    found = re.search(rf"^\s*((?:\w+, )+\w+) = {name}\s*$", _source(function), re.M)
+    return found[1].count(",") + 1 if found else 0
+
+
+@lru_cache(maxsize=256)
+def _source(function: Any) -> str:
+    """A class's methods stand for it: to find the class itself, its whole file would be parsed."""
+    members = vars(function).values() if isinstance(function, type) else [function]
+    texts = []
+    for member in filter(inspect.isfunction, members):
+        try:
+            texts.append(inspect.getsource(member).replace(member.__doc__ or "\0", ""))
+        except OSError:
+            continue  # It was generated, as the methods of a dataclass are.
+    return "\n".join(texts)
