@@ -67,7 +67,8 @@ ARGUMENTS = (
     Argument(_CHANNELS, (3, 1, 2), "channels"),
     Argument(_IMAGE_SIZE, (Spatial(96), 224, Spatial(64), 256), "spatial"),
     Argument("(in|input)_shape", (Spatial(64, (1,)), Spatial(64)), "shape"),
-    Argument(rf"{_COUNT}(times|samples|timesteps)", (1000, 3000), "length"),
+    Argument(rf"{_COUNT}(times|samples)", (1000, 3000), "length"),
+    Argument(rf"{_COUNT}timesteps", (16, 1000), "length"),
     Argument(rf"{_LENGTH}|max_(seq_)?len(gth)?|block_size|n_ctx", (128,), "length"),
     Argument(rf"{_COUNT}(mels|mel_bins|mfcc)", (80,)),
     Argument(rf"({_COUNT})?frames", (16,)),
@@ -102,6 +103,7 @@ ARGUMENTS = (
     Argument(r"dim_feedforward", (256,)),
     Argument(r"(\w+_)?(hidden|embed(ding)?|emb|model)_?(dims?|sizes?|units)?", (64, (64, 64))),
     Argument(rf"(\w+_)?dim|d_(model|hidden|embed)|{_COUNT}(hid(den)?|embd|units)", (64,)),
+    Argument("(hidden|mid|base|model)_channels", (16, (16, 32, 64, 128))),
     Argument(
         r"(\w+_)?(channels|features|filters|planes|inplanes|widths|dims)|\w*channel\w*",
         ((16, 32, 64, 128), 16),
@@ -213,7 +215,8 @@ class Input(NamedTuple):
 
 INPUTS = (
     # A graph has N nodes and E edges, and its nodes all belong to the first of a batch of graphs.
-    Input(r"(\w+_)?edge(_label)?_index", ("int64[2,E]",)),
+    Input("edge_index", ("int64[2,E]",), main=True),
+    Input(r"\w*edge(_label)?_index", ("int64[2,E]",)),
     Input("adj(acency|_t|_matrix)?", ("float[N,N]", "float[B,N,N]")),
     Input(r"edge_(attrs?|feat\w*)", ("float[E,features]",)),
     Input("edge_weights?", ("float[E]",)),

@@ -64,10 +64,11 @@ def module_classes(function: Any, parameter: Parameter) -> Iterator[type]:
 
 
 def _stands_alone(kind: type[nn.Module]) -> bool:
-    required = filter(signatures.is_required, signatures.own_parameters(kind).values())
-    return kind.forward is not nn.Module.forward and not any(
-        wants_module(kind, p) for p in required
-    )
+    """Whether it can run, says what arguments it needs, and needs no module among them."""
+    parameters = signatures.own_parameters(kind).values()
+    if kind.forward is nn.Module.forward or not any(map(signatures.is_named, parameters)):
+        return False
+    return not any(wants_module(kind, p) for p in parameters if signatures.is_required(p))
 
 
 def _is_config(kind: type) -> bool:
