@@ -103,6 +103,12 @@ def apply_formula(formula: Any, args: Any, kwargs: dict[str, Any], result: Any) 
     return int(formula(*args, **kwargs, out_val=result))
 
 
+def stored_elements(tensor: Tensor) -> int:
+    """How many values a sparse or nested tensor holds. A COO tensor may hold a position twice."""
+    values = tensor._values() if tensor.layout is torch.sparse_coo else tensor.values()
+    return values.numel()
+
+
 def written_arguments(kernel: OpOverload) -> tuple[tuple[int, str, bool], ...]:
     """Position, name and whether it is an `out=`, of each argument that `kernel` writes."""
     return tuple(

@@ -73,7 +73,7 @@ class Inventory:
         for path, module in modules.items():
             for name, item in kept_in_containers(module):
                 full_name = f"{path}.{name}" if path else name
-                if isinstance(item, nn.Parameter):
+                if isinstance(item, Tensor):
                     self._hold("parameter", path, {name: item}, registered=False)
                 elif not isinstance(item, nn.Module):
                     self._containers[full_name] = type(item).__name__

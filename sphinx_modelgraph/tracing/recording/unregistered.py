@@ -35,11 +35,18 @@ def kept_in_containers(module: nn.Module) -> Iterator[tuple[str, Any]]:
 def _has_parameters(item: Any) -> bool:
     if isinstance(item, nn.Module):
         return next(item.parameters(), None) is not None
-    return isinstance(item, nn.Parameter)
+    return isinstance(item, Tensor)
+
+
+def _is_weight(value: Any) -> bool:
+    """Whether it is a parameter, or a plain tensor that is trained, as a stack for vmap is."""
+    if type(value) is Tensor:
+        return value.requires_grad and value.is_leaf
+    return isinstance(value, nn.Parameter)
 
 
 def _search(path: str, value: Any, depth: int) -> list[tuple[str, Any]]:
-    if isinstance(value, nn.Module | nn.Parameter):
+    if isinstance(value, nn.Module) or _is_weight(value):
         return [(path, value)]
     if type(value) not in _PLAIN_CONTAINERS or not depth or len(value) > _MAX_ITEMS:
         return []

@@ -23,6 +23,7 @@ from sphinx_modelgraph.tracing.running.arguments import (
 )
 from sphinx_modelgraph.tracing.running.blanks import blank_result, untouched_zeros, with_history
 from sphinx_modelgraph.tracing.running.devices import CPU, META
+from sphinx_modelgraph.tracing.running.flops import unrehearsed_flops
 from sphinx_modelgraph.tracing.running.guards import failure_is_caught, may_fail_by_values
 from sphinx_modelgraph.tracing.running.improvising import improvised
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
@@ -168,6 +169,9 @@ class Executor:
             result = self._really(op, args, kwargs)
         else:
             result = self._without_data(op, args, kwargs, Executed(None, operands, effect), hollow)
+        if effect.flops is None:
+            flops = unrehearsed_flops(op, args, kwargs, operands, result)
+            effect = dataclasses.replace(effect, flops=flops)
         return Executed(result, operands, effect)
 
     def _is_cheap_view(self, op: Operation, operands: list[Tensor], hollow: set[int]) -> bool:

@@ -8,6 +8,7 @@ which is why they agree.
 
 import enum
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,14 +23,8 @@ from sphinx_modelgraph.tracing.running.arguments import (
     tensors_in,
 )
 from sphinx_modelgraph.tracing.running.devices import META
-from sphinx_modelgraph.tracing.running.kernels import (
-    Kernel,
-    borrows_shape,
-    composite_flops,
-    is_free,
-    kernel_facts,
-    kernel_flops,
-)
+from sphinx_modelgraph.tracing.running.flops import composite_flops, is_free, kernel_flops
+from sphinx_modelgraph.tracing.running.kernels import Kernel, borrows_shape, kernel_facts
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.shortcuts import predicted, run_on_meta
 
@@ -170,14 +165,16 @@ def rehearse_with(
         kwargs = {**kwargs, "device": META}
     probe = _KernelWatcher(effect)
     try:
-        doubles = [
-            operand.detach().clone() if index in real else _meta_like(operand)
-            for index, operand in enumerate(operands)
-        ]
-        probe.watch(doubles)
-        # A meta kernel may import torch's compiler, which tries out a function mode as it loads.
-        with probe, internals.FunctionModesEnabled():
-            result = call_with(op.function, args, kwargs, doubles)
+        # In inference mode, torch would not break `linear` and its like down into their kernels.
+        with torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext():
+            doubles = [
+                operand.detach().clone() if index in real else _meta_like(operand)
+                for index, operand in enumerate(operands)
+            ]
+            probe.watch(doubles)
+            # A meta kernel may import torch's compiler, which tries a function mode as it loads.
+            with probe, internals.FunctionModesEnabled():
+                result = call_with(op.function, args, kwargs, doubles)
     except Exception as error:
         return _failed(op, kwargs, operands, probe, error)
     effect.result = substituted(result, probe.blank)

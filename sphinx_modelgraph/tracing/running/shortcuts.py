@@ -16,7 +16,8 @@ from torch.nn import functional as F
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import Signature
 from sphinx_modelgraph.tracing.running.devices import CPU, META
-from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts, kernel_flops
+from sphinx_modelgraph.tracing.running.flops import kernel_flops
+from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts
 
 _ACTIVATIONS = frozenset({F.relu, F.silu, F.hardswish})
 _MAX_REMEMBERED = 10_000

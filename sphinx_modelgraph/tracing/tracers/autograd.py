@@ -22,7 +22,7 @@ from sphinx_modelgraph.tracing.recording.inventory import Holding
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
-from sphinx_modelgraph.tracing.running.kernels import is_free
+from sphinx_modelgraph.tracing.running.flops import is_free
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.tracers.backward import (

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.flop_counter import register_flop_formula
 
 from sphinx_modelgraph.errors import TraceError
 from tests.tracing.graphs import Layers, OnCpu, flops, only, results, rows, traced
@@ -27,6 +28,10 @@ from tests.tracing.graphs import Layers, OnCpu, flops, only, results, rows, trac
         (Layers(lambda m, x: x @ x[0]), "3,4", 12),
         (Layers(lambda m, x: x @ x), "4", 4),
         (nn.Sequential(nn.LayerNorm(4), nn.GELU(), nn.Softmax(1)), "3,4", 0),
+        (Layers(lambda m, x: x.new_zeros(3, 3).addmm_(x, x.T)), "3,4", 36),
+        (Layers(lambda m, x: torch.addbmm(x[0, 0, 0], x, x.mT)), "2,3,4", 72),
+        (nn.Bilinear(4, 5, 6), "3,4; 3,5", 3 * 6 * (4 * 5 + 5)),
+        (Layers(torch.inference_mode()(lambda m, x: m.a(x) @ x.mT)), "2,7,4", 14 * (16 + 28)),
     ],
 )
 def test_a_multiply_add_counts_as_two_with_and_without_weights(model, text, multiply_adds):
@@ -36,10 +41,83 @@ def test_a_multiply_add_counts_as_two_with_and_without_weights(model, text, mult
 
 @pytest.mark.parametrize(
     ("op", "forward"),
-    [("linalg_qr", lambda m, x: torch.linalg.qr(x)), ("matmul", lambda m, x: x.to_sparse() @ x.T)],
+    [("linalg_qr", lambda m, x: torch.linalg.qr(x)), ("cdist", lambda m, x: torch.cdist(x, x))],
 )
 def test_arithmetic_that_torch_cannot_count_is_unknown(op, forward):
     assert only(traced(Layers(forward), rows()), op=op).flops is None
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x, w: x @ w,
+        lambda x, w: torch.einsum("bti,io->bto", x, w),
+        lambda x, w: F.linear(x, w.T),
+        lambda x, w: F.conv1d(x.mT, w.T[..., None]),
+        lambda x, w: F.conv2d(
+            x.mT[..., None], w.T[..., None, None], None, (1, 1), (0, 0), (1, 1), 1
+        ),
+        lambda x, w: F.conv_transpose1d(x.mT, w[..., None]),
+        lambda x, w: torch.linalg.vecdot(x[:, :, None], w.T),
+    ],
+)
+def test_a_complex_multiply_add_is_four_real_ones_in_every_spelling(product):
+    graph = traced(Layers(lambda m, x, w: product(x, w)), input="complex64[2,5,8], complex64[8,6]")
+    assert flops(graph) == 4 * 2 * 10 * 8 * 6
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+@pytest.mark.parametrize(
+    "product",
+    [
+        torch.sparse.mm,
+        torch.matmul,
+        lambda links, x: torch.addmm(x, links, x),
+        lambda links, x: F.linear(x.T, links),
+    ],
+)
+def test_a_sparse_product_pays_for_the_elements_that_are_stored(layout, product):
+    model = Layers(lambda m, x: product(torch.eye(5).to_sparse(layout=layout), x))
+    assert flops(traced(model, rows(5))) == 2 * 5 * 4
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="Jagged attention on the CPU came later.")
+def test_a_jagged_batch_pays_for_no_padding():
+    def forward(m, x):
+        heads = m.a(x).unflatten(-1, (2, 2)).transpose(1, 2)
+        return F.scaled_dot_product_attention(heads, heads, heads)
+
+    batch = torch.nested.nested_tensor([rows(3), rows(7)], layout=torch.jagged)
+    assert flops(traced(Layers(forward), batch)) == 2 * (10 * 16 + 2 * (9 + 49) * 4)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="flex_attention on the CPU came later.")
+@pytest.mark.filterwarnings("ignore:flex_attention")
+def test_flex_attention_costs_what_attention_does():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    def cost(attend):
+        model = Layers(lambda m, q, k: attend(q, k, k, enable_gqa=True))
+        return flops(traced(model, input="2,4,8,16; 2,2,12,16"))
+
+    assert cost(flex_attention) == cost(F.scaled_dot_product_attention) == 4 * 64 * 12 * 16
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="Only built-in operators had formulas.")
+def test_a_custom_operator_costs_what_its_formula_says_from_when_it_has_one():
+    @torch.library.custom_op("modelgraph_tests::costly", mutates_args=())
+    def costly(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    def cost():
+        return only(traced(Layers(lambda m, x: costly(x)), rows()), op="costly").flops
+
+    assert cost() is None
+    register_flop_formula(torch.ops.modelgraph_tests.costly)(lambda x, **_: 100 * x[0])
+    assert cost() == 300
+    costly.register_fake(torch.empty_like)
+    assert cost() == 300
 
 
 @pytest.mark.parametrize(
@@ -112,3 +190,12 @@ def test_a_weightless_result_or_refusal_is_that_of_the_cpu(seed):
     assert (graph.device, result.shape) == ("meta", real.shape)
     assert f"torch.{result.dtype}" == str(real.dtype)
     assert (result.memory_format == "contiguous") == real.is_contiguous()
+
+
+def test_weights_that_are_stacked_for_vmap_count_as_do_the_products_of_all_members():
+    def forward(m, x):
+        return torch.vmap(lambda one: torch.func.functional_call(m.a, one, (x,)))(m.stacked)
+
+    stacked, _ = torch.func.stack_module_state([nn.Linear(4, 4) for _ in range(5)])
+    graph = traced(Layers(forward, stacked=stacked), input="B,4")
+    assert (graph.parameters, flops(graph)) == ((4 + 5) * 20, 5 * 2 * 2 * 16)
