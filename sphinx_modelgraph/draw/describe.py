@@ -19,7 +19,7 @@ def describe(figure: Figure) -> str:
     panels = figure.panels[: figure.shown]
     opened = {box.opens for panel in panels for box in panel.boxes}
     sentences = [_panel_text(panel, number in opened) for number, panel in enumerate(panels)]
-    return printable(" ".join([*sentences, *figure.notes]))
+    return printable(" ".join([*sentences, *figure.notes, *figure.asides]))
 
 
 def _panel_text(panel: Panel, is_inside: bool) -> str:

@@ -55,7 +55,7 @@ def _empty(panels: Sequence[Panel], theme: str) -> Digraph:
         fontname=FONT,
         pad=_inches(3),
     )
-    if theme == "dark":
+    if theme.startswith("dark"):
         graph.attr(bgcolor=colour_of("body", theme))
     if len(panels) == 1 and panels[0].frames:
         # Graphviz 2.43 fails to rank some clustered graphs without it. Where several panels are
@@ -102,7 +102,7 @@ def _add_panel(graph: graphviz.Digraph, panel: Panel, prefix: str, theme: str) -
 def _cards(panel: Panel, straight: list[list[int]]) -> list[Card]:
     """The card of each box. Those of one column have one width, so that they line up."""
     cards = [card_of(box, panel.style) for box in panel.boxes]
-    for column in straight if panel.direction == "TB" else ():
+    for column in straight if panel.direction != "LR" else ():
         indices = [index for index in column if panel.boxes[index].form == "card"]
         width = max((cards[index].width for index in indices), default=0)
         for index in indices:
@@ -165,7 +165,11 @@ def _node_attributes(box: Box, card: Card, theme: str) -> dict[str, str]:
     border = colour_of(_MARKED.get(box.emphasis, role), theme)
     if box.form in ("card", "entry"):
         return {"label": table_label(card.lines, card.width, border, theme)}
-    look = {"color": border, "fillcolor": colour_of(box.family, theme), "style": "rounded,filled"}
+    look = {
+        "color": border,
+        "fillcolor": colour_of(box.colour or box.family, theme),
+        "style": "rounded,filled",
+    }
     if box.emphasis in _MARKED:
         look["penwidth"] = str(THICK)
     if card.width == card.height:

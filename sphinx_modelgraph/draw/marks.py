@@ -142,11 +142,14 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
     if box.shape == "slabs":
         yield from _faces(box.polygons, box.emphasis)
         return
+    if box.shape == "words":
+        return
     radius = _RADII[box.shape]
     fills = [line.fill or "body" for line in box.lines] if box.shape in ("card", "entry") else []
+    own = next((line.fill for line in box.lines if line.fill), box.role)
     marked = f"{box.emphasis}-fill" if box.emphasis in _CHANGES else ""
     marked = "op" if box.emphasis == "quiet" else marked
-    fills = [marked if marked and fill != "body" else fill for fill in fills or [box.role]]
+    fills = [marked if marked and fill != "body" else fill for fill in fills or [own]]
     paint = _paint(fills[0] if len(set(fills)) == 1 else "body", box.border, box.emphasis)
     if box.emphasis == "highlight":
         glow = rounded_rect(_inset(box.rect, -_GLOW), radius + _GLOW, radius + _GLOW)

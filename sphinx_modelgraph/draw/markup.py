@@ -34,7 +34,11 @@ def figure_html(
         f'<g class="mg-panel" transform="translate({x:g} {y:g})">{LINK.sub(link, picture.svg)}</g>'
         for (x, y), picture in zip(drawing.places, drawing.pictures, strict=False)
     )
-    classes = "modelgraph" + " mg-sized" * bool(width) + " mg-wide" * (drawing.width > WIDEST)
+    classes = (
+        "modelgraph"
+        + " mg-sized" * bool(width)
+        + " mg-wide" * (drawing.width * drawing.scale > WIDEST)
+    )
     attributes = f' id="{escape(id)}"' * bool(id) + f' style="width:{escape(width)}"' * bool(width)
     return (
         f'<div class="{classes}"{attributes} role="group" '

@@ -13,6 +13,7 @@ from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.diff_figure import diff_figure
 from sphinx_modelgraph.layout.maps.fitting import maps_scene
+from sphinx_modelgraph.layout.page.sheet import on_sheet
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view import Figure
@@ -36,9 +37,13 @@ def arrange(
     Only with `insides` are there panels that a reader must open.
     """
     if view.style == "maps" and not old:
-        return maps_scene(graph, view)
-    figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
-    return figure, page_of(figure)
+        figure, scene = maps_scene(graph, view)
+    else:
+        figure = (
+            diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
+        )
+        scene = page_of(figure)
+    return figure, on_sheet(scene, view.size) if view.size else scene
 
 
 def make_drawing(

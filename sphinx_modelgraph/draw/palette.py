@@ -7,6 +7,9 @@ the CSS variable `--modelgraph-NAME`.
 import colorsys
 from typing import NamedTuple
 
+from sphinx_modelgraph.layout.text.cards import INKED_ROLES
+from sphinx_modelgraph.request.css_colours import as_hex, luminance
+
 
 class Colour(NamedTuple):
     light: str
@@ -37,6 +40,8 @@ FAMILY_COLOURS = {
     "value": Colour("lightgrey", "#454545"),
 }
 FILLS = FAMILY_COLOURS | {
+    # Where a legend says what the colour of "conv" stands for, other convolutions have this one.
+    "other-conv": Colour("#edf5fd", "#1d2c42"),
     "body": Colour("#ffffff", "#1b2028"),
     "cluster": Colour("#f9fafc", "#171b22"),
     "added-fill": Colour("#d5f5dd", "#17432a"),
@@ -63,6 +68,8 @@ COLOURS = {
     **STROKES,
     "text": Colour("#111827", "#f3f5f9"),
     "muted": Colour("#434e60", "#d3dae6"),
+    "black": Colour("#000000", "#000000"),
+    "white": Colour("#ffffff", "#ffffff"),
 }
 #: The colour of text in each role, where it is not "text".
 INKS = {
@@ -73,6 +80,13 @@ INKS = {
     "added": "added",
     "removed": "removed",
     "changed": "changed",
+    **INKED_ROLES,
+}
+# The families' colours are about equally light, so in grey each has a shade of its own, of 255.
+_GREYS = {
+    **{"attention": 200, "recurrent": 200, "experts": 188, "conv": 212, "block": 222},
+    **{"linear": 230, "embedding": 216, "resample": 238, "norm": 244, "activation": 252},
+    **{"other-conv": 240, "added-fill": 200, "changed-fill": 228, "removed-fill": 250},
 }
 #: How much of a fill shows, for each way to thin it.
 OPACITIES = {"wash": 0.4, "tint": 0.12}
@@ -82,14 +96,28 @@ FONT_STACK = "Arial,Helvetica,'Liberation Sans',Arimo,sans-serif"
 
 
 def colour_of(name: str, theme: str = "light") -> str:
-    """The colour called `name`. The theme "auto" starts from the light ones."""
-    return COLOURS[name].dark if theme == "dark" else COLOURS[name].light
+    """The colour called `name`, or the author's if that is "#rrggbb".
+
+    The theme "auto" starts from the light colours. "light-gray" and "dark-gray" have no hues.
+    """
+    if name.startswith("#"):
+        return name
+    colour = COLOURS[name].dark if theme.startswith("dark") else COLOURS[name].light
+    if theme == "light-gray" and name in _GREYS:
+        return "#" + f"{_GREYS[name]:02x}" * 3
+    return _grey(colour) if theme.endswith("gray") else colour
+
+
+def _grey(colour: str) -> str:
+    return "#" + f"{round(255 * luminance(as_hex(colour)) ** (1 / 2.2)):02x}" * 3
 
 
 def line_colour(role: str, theme: str = "light") -> str:
     """The colour of a line. That of a family has the hue of its fill, and suits both themes."""
     if role in STROKES:
         return colour_of(role, theme)
+    if theme.endswith("gray") or role not in FAMILY_COLOURS:
+        return colour_of("frame", theme)
     hue, _, saturation = colorsys.rgb_to_hls(
         *(c / 255 for c in bytes.fromhex(FILLS[role].dark[1:]))
     )

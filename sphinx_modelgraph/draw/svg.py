@@ -29,16 +29,14 @@ _NUMBER = re.compile(r"-?[\d.]+")
 _DATA = {"node": ("box",), "cluster": ("frame",), "edge": ("from", "to"), "": ()}
 
 
-def panel_svg(
-    panel: PlacedPanel, dot: str = "", titles: Sequence[str] = (), pin_widths: bool = True
-) -> str:
+def panel_svg(panel: PlacedPanel, dot: str = "", titles: Sequence[str] = ()) -> str:
     """The content of one panel's `svg` element, for a page that has the palette's CSS.
 
     `titles` are the tooltips of its boxes.
     """
     named = {f"b{number}": title for number, title in enumerate(titles)}
     marks = panel_marks(panel)
-    body = SvgWriter("", named, pin_widths).write(marks, panel.width, panel.height, dot)
+    body = SvgWriter("", named).write(marks, panel.width, panel.height, dot)
     return f'<g font-size="12">{body}</g>'
 
 
@@ -51,12 +49,15 @@ def ties_svg(scene: Scene, dot: str = "") -> str:
 class SvgWriter:
     """Writes marks. With a `theme` they carry its colours, and without one they have open links.
 
-    `titles` are tooltips by the mark's id. With `pin_widths`, each text is exactly as wide as it
-    would be in Arial, so it fits whichever fonts a reader has.
+    `titles` are tooltips, and `names` the ids of elements, both by the mark's id. In a page, each
+    text is exactly as wide as it would be in Arial, so it fits whichever fonts a reader has. In a
+    file it is left free, so that it can be retyped.
     """
 
-    def __init__(self, theme: str, titles: Mapping[str, str], pin_widths: bool = True) -> None:
-        self._theme, self._titles, self._pin_widths = theme, titles, pin_widths
+    def __init__(
+        self, theme: str, titles: Mapping[str, str], names: Mapping[str, str] = {}
+    ) -> None:
+        self._theme, self._titles, self._names = theme, titles, names
 
     def write(self, marks: Sequence[Mark], width: float, height: float, dot: str) -> str:
         """A group for each of `marks` that has something to show."""
@@ -83,14 +84,18 @@ class SvgWriter:
         data = (f' data-{k}="{n}"' for k, n in zip(_DATA[mark.kind], mark.numbers, strict=True))
         lines = self._titles.get(mark.id, "").splitlines()
         title = escape("\n".join(map(printable, lines)), quote=False)
-        start = f'<g class="{classes}"{"".join(data)}>' if classes else "<g>"
+        name = f' id="{self._names[mark.id]}"' if mark.id in self._names else ""
+        start = f'<g class="{classes}"{"".join(data)}{name}>' if classes else "<g>"
         return f"{start}<title>{title}</title>" if title else start
 
     def _shape(self, shape: Element, paint: Paint, is_closed: bool = True) -> str:
         fill, stroke, effects = paint
-        classes = ["mg-tip" if fill == "tip" else f"mg-f-{fill}"] if fill else []
+        # A colour of the author's is the same in every theme, and so needs no class.
+        is_own = fill.startswith("#")
+        classes = ["mg-tip" if fill == "tip" else f"mg-f-{fill}"] if fill and not is_own else []
         classes += [f"mg-s-{stroke}"] * bool(stroke) + [f"mg-{effect}" for effect in effects]
-        look = self._look(paint) if self._theme else "" if fill else ' fill="none"'
+        look = f' fill="{fill or "none"}"' if is_own or not fill else ""
+        look = self._look(paint) if self._theme else look
         return f'<path class="{" ".join(classes)}"{look} d="{_short_path(shape, is_closed)}"/>'
 
     def _look(self, paint: Paint) -> str:
@@ -113,7 +118,7 @@ class SvgWriter:
         place = f'x="{round(x, 1):g}" y="{round(baseline, 1):g}"'
         if anchor != "start":
             place += f' text-anchor="{anchor}"'
-        if self._pin_widths:
+        if not self._theme:
             place += f' textLength="{round(width_of(spans), 1):g}" lengthAdjust="spacingAndGlyphs"'
         return f"<text {place}>{''.join(map(self._span, spans))}</text>"
 

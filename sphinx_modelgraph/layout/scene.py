@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from sphinx_modelgraph.layout.text.cards import Line, Span
+from sphinx_modelgraph.request import Size
 from sphinx_modelgraph.view.figure import Emphasis
 
 #: The width of a docs column.
@@ -21,6 +22,7 @@ SHRINK = 0.925
 WIDEST = int(COLUMN / SHRINK)
 #: The tallest page. With the viewer's toolbar and its last line, this makes 1,400 px.
 TALLEST = 1320
+POINTS_PER_PIXEL = 0.75
 
 
 class Point(NamedTuple):
@@ -91,7 +93,8 @@ class PlacedBox(Struct, frozen=True):
 
     id: str
     #: "slabs" has no outline of its own: it is its `polygons` and `texts`, all within `rect`.
-    shape: Literal["card", "entry", "pill", "circle", "slabs"]
+    #: "words" has none either, and is only its lines.
+    shape: Literal["card", "entry", "pill", "circle", "slabs", "words"]
     rect: Rect
     role: str
     lines: tuple[Line, ...] = ()
@@ -147,6 +150,19 @@ class PlacedPanel(Struct, frozen=True):
     arrangement: str = ""
 
 
+class Room(NamedTuple):
+    """The most that a panel or a page may measure."""
+
+    width: float
+    height: float
+
+    def holds(self, panel: PlacedPanel) -> bool:
+        return panel.width <= self.width and panel.height <= self.height
+
+
+DOCS_ROOM = Room(WIDEST, TALLEST)
+
+
 class Scene(Struct, frozen=True):
     """Every panel of a Figure, in its order, and the page that holds those shown at first."""
 
@@ -155,17 +171,25 @@ class Scene(Struct, frozen=True):
     panels: tuple[PlacedPanel, ...]
     #: The top left corner on the page of each panel that is shown at first.
     places: tuple[Point, ...]
-    #: Bands from a box to the panel of its inside. They lie behind the panels.
+    #: Bands from a box to the panel of its inside, and a legend's swatches. They lie at the back.
     ties: tuple[Polygon, ...] = ()
-    #: The notes on the figure as a whole.
+    #: The notes on the figure as a whole, and the words of its legend.
     texts: tuple[Text, ...] = ()
+    room: Room = DOCS_ROOM
+    #: The sheet that the page fills from side to side, once it has been set on one.
+    size: Size | None = None
+    is_transparent: bool = False
 
     @property
     def scale(self) -> float:
         """The factor at which to show the page: below 1 where that makes it fit the column."""
+        if self.size:
+            return self.size.width / POINTS_PER_PIXEL / self.width
         return COLUMN / self.width if COLUMN < self.width <= WIDEST else 1
 
     @property
     def fits(self) -> bool:
-        """Whether the page fits a docs column at its `scale`."""
+        """Whether the page fits its room, which for a docs column is at its `scale`."""
+        if self.room != DOCS_ROOM:
+            return self.width <= self.room.width and self.height <= self.room.height
         return self.width <= WIDEST and self.height * self.scale <= TALLEST

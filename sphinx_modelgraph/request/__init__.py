@@ -10,6 +10,7 @@ from sphinx_modelgraph.request.options import (
     Option,
     parse_options,
 )
+from sphinx_modelgraph.request.page_size import Size
 from sphinx_modelgraph.request.requests import (
     TraceRequest,
     ViewOptions,
@@ -32,6 +33,7 @@ __all__ = [
     "Inputs",
     "Option",
     "Rules",
+    "Size",
     "TensorSpec",
     "TraceRequest",
     "ViewOptions",

@@ -9,6 +9,7 @@ from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.request.constructor import parse_arguments, parse_values
 from sphinx_modelgraph.request.entries import Entries, parse_entries
 from sphinx_modelgraph.request.inputs import parse_inputs
+from sphinx_modelgraph.request.page_size import parse_size
 from sphinx_modelgraph.request.shapes import MAX_SIZE
 from sphinx_modelgraph.typeset import read_symbol, read_text
 
@@ -21,7 +22,7 @@ PLUMBING_KINDS = (
 DETAILS = (
     *("shapes", "params", "flops", "dtype", "grad", "memory-format", "paths", "notes"),
     *("names", "formulas"),
-    *("plumbing", *PLUMBING_KINDS),
+    *("heading", "legend", "plumbing", *PLUMBING_KINDS),
 )
 Group = Literal["trace", "view", "table", "figure"]
 
@@ -186,7 +187,8 @@ OPTIONS: dict[str, Option] = {
     ),
     "focus": Option("view", _text, "the path of the one submodule to draw"),
     "fold": Option("view", _switch, "on or off: whether repeats become one box"),
-    "direction": Option("view", _choice("TB", "LR"), "TB or LR"),
+    "direction": Option("view", _choice("TB", "BT", "LR"), "TB, BT or LR"),
+    "size": Option("view", parse_size, "the room to fit, such as 85mm, 170mm x 60mm or 16:9"),
     "show": Option("view", _details, f"details to add: {', '.join(DETAILS)}"),
     "hide": Option("view", _details, "details to leave out, named as for show"),
     "labels": Option(
@@ -198,7 +200,7 @@ OPTIONS: dict[str, Option] = {
     ),
     "symbols": Option("view", _symbols, "symbols for variables and weights, such as hidden = h"),
     "highlight": Option("view", _every_word, "globs on paths or class names of modules to stress"),
-    "style": Option("view", _choice("boxes", "maps"), "boxes or maps"),
+    "style": Option("view", _choice("boxes", "paper", "maps"), "boxes, paper or maps"),
     "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),
     "columns": Option("table", _columns, "the names of a table's columns, parted by commas"),
     "sort": Option("table", _sort, "the column to sort by, with - before it for falling order"),

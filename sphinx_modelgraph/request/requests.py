@@ -9,6 +9,7 @@ from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.request.constructor import Values
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.options import OPTIONS, Group
+from sphinx_modelgraph.request.page_size import Size
 from sphinx_modelgraph.request.target import DottedName, parse_target
 
 
@@ -38,7 +39,9 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
     collapse: tuple[str, ...] = ()
     focus: str = ""
     fold: bool = True
+    #: "auto" leaves the choice to the `size`.
     direction: str = "TB"
+    size: Size | None = None
     show: tuple[str, ...] = ()
     hide: tuple[str, ...] = ()
     #: An author's edits, each as what stands before and after its "=".
@@ -109,6 +112,8 @@ def make_view(*layers: Mapping[str, Any]) -> ViewOptions:
         for mine, other in (("show", "hide"), ("hide", "show")):
             options[other] = tuple(d for d in options[other] if d not in layer.get(mine, ()))
         options |= _merged((layer,), "view") | _merged((layer,), "table")
+    if "size" in options:
+        options.setdefault("direction", "auto")
     return ViewOptions(**options)
 
 

@@ -5,10 +5,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from sphinx_modelgraph.graph import Symbol
+from sphinx_modelgraph.request import Size
 from sphinx_modelgraph.view.explore.details import FigureDetails
 
 #: "tight" boxes have less air, "narrow" ones trade width for height, and "flat" ones the reverse.
-Style = Literal["roomy", "tight", "narrow", "flat"]
+#: The boxes of a paper are filled with their colour, and their few words are centred.
+Style = Literal[
+    "roomy", "tight", "narrow", "flat", "paper", "paper-narrow", "paper-slim", "paper-flat"
+]
 #: An author asks for "highlight". The others mark what a diff found, or found unchanged.
 Emphasis = Literal["", "highlight", "quiet", "added", "removed", "changed"]
 
@@ -18,6 +22,10 @@ class Name(NamedTuple):
 
     text: str
     symbol: str = ""
+
+
+#: Each colour that needs explaining, by its role, with the words for it.
+Legend = tuple[tuple[str, tuple[Name, ...]], ...]
 
 
 class Box(Struct, frozen=True):
@@ -61,6 +69,10 @@ class Box(Struct, frozen=True):
     #: Text to set beside the box.
     note: str = ""
     emphasis: Emphasis = ""
+    #: Its colour in place of that of its family: a role of the palette, or "#rrggbb".
+    colour: str = ""
+    #: Words that it leaves to the legend, which gives them for its colour.
+    legend: str = ""
 
     @property
     def heading(self) -> str:
@@ -118,6 +130,14 @@ class Panel(Struct, frozen=True):
     direction: str = "TB"
     style: Style = "roomy"
     tag: str = ""
+    has_heading: bool = True
+    #: The width that it should keep to, or 0 for that of a docs column.
+    room: float = 0
+
+    @property
+    def is_paper(self) -> bool:
+        """Whether it has one of the styles of a paper."""
+        return self.style.startswith("paper")
 
 
 class Figure(Struct, frozen=True):
@@ -132,3 +152,9 @@ class Figure(Struct, frozen=True):
     symbols: dict[str, Symbol] = {}
     #: What lies behind each box, if the panels that open on request were asked for.
     details: FigureDetails | None = None
+    #: The room in print that it is made for, or None for a docs column.
+    size: Size | None = None
+    legend: Legend = ()
+    #: Notes that only its description gives.
+    asides: tuple[str, ...] = ()
+    is_transparent: bool = False

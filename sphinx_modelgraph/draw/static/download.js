@@ -11,6 +11,11 @@ function download(stage) {
     const style = getComputedStyle(element);
     for (const name of PAINT) copies[at].setAttribute(name, style.getPropertyValue(name));
   });
+  // A word that is retyped in the file must not be squeezed into the width of the old one.
+  for (const text of all(file, "text")) {
+    text.removeAttribute("textLength");
+    text.removeAttribute("lengthAdjust");
+  }
   for (const control of all(file, ".mg-controls, .mg-heading")) control.remove();
   for (const link of all(file, "a")) link.replaceWith(...link.childNodes);
   const text = getComputedStyle(stage.picture.querySelector("text"));

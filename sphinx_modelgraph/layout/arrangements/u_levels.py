@@ -25,6 +25,8 @@ from sphinx_modelgraph.view.figure import Arrow, Panel
 
 # No page holds a U of more boxes, and the search for level skips is not linear.
 _MOST_BOXES = 120
+# The most by which a level is set in from the one above it.
+_STEP, _PAPER_STEP = 24, 56
 
 
 def has_levels(panel: Panel) -> bool:
@@ -52,8 +54,9 @@ def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram
     ):
         diagram = _draw_u(upright, shape, shape.columns(stacked=True), cards, width)
     # The other styles are chosen to save room, and a slope takes some.
-    if diagram and panel.style == "roomy":
-        return sloped(diagram, shape.falling, shape.rising, width)
+    if diagram and (panel.style == "roomy" or panel.is_paper):
+        step = _PAPER_STEP if panel.is_paper else _STEP
+        return sloped(diagram, shape.falling, shape.rising, width, step)
     return diagram
 
 

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.scene import Point, Rect, Route
 
-_LEAST_STEP, _STEP = 10, 24
+_LEAST_STEP = 10
 # An arrow keeps this far from the corners of the boxes that it joins.
 _CORNER = 11
 
 
-def sloped(diagram: Diagram, left: Sequence[int], right: Sequence[int], width: float) -> Diagram:
+def sloped(
+    diagram: Diagram, left: Sequence[int], right: Sequence[int], width: float, step: float
+) -> Diagram:
     """The diagram with the upper boxes of both columns moved outwards, as far as `width` allows.
 
     It stays as it is unless its arrows are the steps along the U and level skips.
@@ -23,7 +25,7 @@ def sloped(diagram: Diagram, left: Sequence[int], right: Sequence[int], width: f
     is_plain = len(boxes) <= len(columns) + 1 and len(diagram.routes) <= len(inner) + 2
     if not is_plain or diagram.frames or diagram.texts or any(r.points[2:] for r in inner):
         return diagram
-    step = min(_STEP, (width - diagram.bounds().width) // (2 * max(1, len(skips))))
+    step = min(step, (width - diagram.bounds().width) // (2 * max(1, len(skips))))
     if step < _LEAST_STEP:
         return diagram
     shifts = [0.0] * len(boxes)

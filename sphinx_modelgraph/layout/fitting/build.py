@@ -1,17 +1,26 @@
 """From a Graph and view options to the Figure that fits the page."""
 
+from math import inf
+
+from msgspec.structs import replace
+
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.fitting.first_page import first_panels
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
 from sphinx_modelgraph.layout.fitting.insides import add_insides
+from sphinx_modelgraph.layout.fitting.sized_page import sized_page
 from sphinx_modelgraph.layout.fitting.skeleton import passes
+from sphinx_modelgraph.layout.fitting.smallest_size import too_small
+from sphinx_modelgraph.layout.fitting.wordings import BOXES, looks_for, restyled_to_fit
+from sphinx_modelgraph.layout.scene import Room
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
 from sphinx_modelgraph.view.compose.linking import linked_panels
-from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.figure import Figure, Panel
+from sphinx_modelgraph.view.presentation import presented, presented_panel
+from sphinx_modelgraph.view.wording.paper import PaperWords, paper_words
 
 #: The most boxes in one panel. More are slow to lay out, and too many to read.
 MAX_BOXES = 2000
@@ -23,23 +32,35 @@ def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Fi
     """The figure of `graph`. Without `insides` it holds only the panels that are shown at first."""
     is_complete = wants_every_node(graph, view)
     context = ViewContext(graph, view, is_complete)
-    notes = figure_notes(context)
+    notes: tuple[str, ...] = ()
     if is_complete:
         panel = complete_panel(context.scope, context.labeller, view.direction)
         if not (excess := _excess(panel)):
-            return _figure(context, [panel], notes)
+            return _finished(context, _whole(context, panel))
         if view.depth == "all":
             raise _refusal(excess)
-        notes.append(f"The complete graph has {excess}, so this is the overview.")
+        notes = (f"The complete graph has {excess}, so this is the overview.",)
         context = ViewContext(graph, view)
-    fitter = Fitter(context)
-    if isinstance(view.depth, int):
-        drafts = [fitter.plain(context.outline.root)]
-    else:
-        drafts = first_panels(fitter, tuple(notes))
-    if excess := _excess(drafts[0].panel):
+    words = paper_words(context) if view.size or view.style == "paper" else None
+    look = looks_for(words, None)[0] if words else BOXES
+    fitter = Fitter(context, look, "TB" if view.direction == "auto" else "")
+    drafts = [fitter.plain(context.outline.root)] if isinstance(view.depth, int) else []
+    if drafts and (excess := _excess(drafts[0].panel)):
         raise _refusal(excess)
-    figure = _figure(context, linked_panels(drafts), notes)
+    if words and (page := sized_page(context, words, view.size)):
+        drafts, figure = page.drafts, page.figure
+    elif words and view.size:
+        raise too_small(view.size, lambda size: bool(sized_page(context, words, size, True)))
+    else:
+        if not drafts and words:
+            # What the author has opened is more than a column holds.
+            drafts = [fitter.fitted(context.outline.root, Room(inf, inf))]
+        drafts = drafts or first_panels(fitter)
+        if excess := _excess(drafts[0].panel):
+            raise _refusal(excess)
+        figure = Figure(tuple(linked_panels(drafts)), len(drafts))
+        figure = presented(figure, context, bool(words))
+    figure = _finished(context, replace(figure, notes=(*figure.notes, *notes)))
     return add_insides(figure, drafts, fitter) if insides else figure
 
 
@@ -47,14 +68,28 @@ def complete_figure(graph: Graph) -> Figure:
     """Every node of `graph`, however many: for callers who lay it out themselves."""
     context = ViewContext(graph, ViewOptions(), is_complete=True)
     panel = complete_panel(context.scope, context.labeller, "TB")
-    return _figure(context, [panel], figure_notes(context))
+    return _finished(context, presented(Figure((panel,)), context))
 
 
-def _figure(context: ViewContext, panels: list[Panel], notes: list[str]) -> Figure:
+def _whole(context: ViewContext, panel: Panel) -> Figure:
+    """The figure of the complete graph, of which nothing may be left out to make it fit."""
+    view, model = context.view, context.graph.model
+    figure = presented(Figure((panel,)), context, view.style == "paper")
+    if not view.size:
+        words = PaperWords(model, view) if view.style == "paper" else None
+        return replace(figure, panels=(presented_panel(panel, view, words),))
+    if fitted := restyled_to_fit(figure, model, view, view.size):
+        return fitted
+    raise too_small(view.size, lambda size: bool(restyled_to_fit(figure, model, view, size)))
+
+
+def _finished(context: ViewContext, figure: Figure) -> Figure:
+    """`figure` with its warnings, and with what its names link to."""
+    panels = figure.panels
     names = [name for p in panels for name in (p.title, *(n for b in p.boxes for n in b.title))]
     keys = [*(name.symbol for name in names), *(f.symbol for p in panels for f in p.frames)]
     symbols = {key: context.graph.symbols.get(key, Symbol()) for key in keys if key}
-    return Figure(tuple(panels), len(panels), tuple(notes), tuple(context.warnings), symbols)
+    return replace(figure, warnings=tuple(context.warnings), symbols=symbols)
 
 
 def _refusal(excess: str) -> ViewError:

@@ -9,13 +9,18 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.graph.diff import compare_graphs
 from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.fitting.smallest_size import too_small
+from sphinx_modelgraph.layout.fitting.wordings import restyled_to_fit
 from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.layout.scene import WIDEST
-from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request import Size, ViewOptions
 from sphinx_modelgraph.view import Figure, Panel
 from sphinx_modelgraph.view.diff.findings import Findings
 from sphinx_modelgraph.view.diff.merged import focused, merged_figure
 from sphinx_modelgraph.view.diff.plan import DiffPlan
+from sphinx_modelgraph.view.presentation import presented_panel
+from sphinx_modelgraph.view.wording.legend import legend_of
+from sphinx_modelgraph.view.wording.paper import PaperWords
 
 UNRELATED = "These models have too little in common to be drawn as one, so both are shown."
 # No page holds more boxes than this, so such a plan is not even laid out.
@@ -26,22 +31,34 @@ _MOST_TRIES = 24
 def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
     """One merged figure, or both models if they are unrelated."""
     findings = Findings(compare_graphs(old, new), view)
-    if not (view.focus or findings.is_related):
-        return _both(old, new, view)
+
+    def at(size: Size | None) -> Figure | None:
+        if view.focus or findings.is_related:
+            return _merged(findings, size)
+        return _both(old, new, replace(view, size=size))
+
+    if figure := at(view.size):
+        return figure
+    assert view.size
+    raise too_small(view.size, lambda size: bool(at(size)))
+
+
+def _merged(findings: Findings, size: Size | None) -> Figure | None:
+    """The merged figure; None if there is a size, and nothing fits it."""
     subject = focused(findings)
-    if view.depth not in (None, "auto"):
-        return merged_figure(DiffPlan(findings, subject))
+    if findings.view.depth not in (None, "auto"):
+        return _as_it_is(DiffPlan(findings, subject), size)
     told = _told_in_words(findings)
     for short_run in (2, 1):
-        if figure := _fitting(DiffPlan(findings, subject, told, short_run)):
+        if figure := _fitting(DiffPlan(findings, subject, told, short_run), size):
             return figure
     closed = set(subject.walk())
     for by_list in (False, True):
         plan = DiffPlan(findings, subject, closed, short_run=1, by_list=by_list)
-        if figure := _fitting(plan):
+        if figure := _fitting(plan, size):
             break
     else:
-        return _chunked(findings, subject, closed, len(plan.pieces))
+        return _chunked(findings, subject, closed, len(plan.pieces), size)
     tried = set(told)
     for _ in range(_MOST_TRIES):
         # The largest first, since a box says the least about it.
@@ -50,7 +67,7 @@ def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
             break
         tried.add(block := max(left, key=lambda pairing: len(pairing.part.nodes)))
         wider = DiffPlan(findings, subject, closed - {block}, short_run=1, by_list=by_list)
-        if opened := _fitting(wider):
+        if opened := _fitting(wider, size):
             plan, figure, closed = wider, opened, closed - {block}
     return figure
 
@@ -65,34 +82,49 @@ def _told_in_words(findings: Findings) -> set[Pairing]:
     }
 
 
-def _fitting(plan: DiffPlan) -> Figure | None:
+def _fitting(plan: DiffPlan, size: Size | None) -> Figure | None:
     if sum(piece.is_marked for piece in plan.pieces) > _MOST_BOXES * plan.chunk:
         return None
-    figure = merged_figure(plan)
-    for style in ("roomy", "tight") if len(plan.pieces) <= _MOST_BOXES else ():
-        styled = replace(figure, panels=(replace(figure.panels[0], style=style),))
-        if page_of(styled).fits:
-            return styled
-    return None
+    # Making the figure shrinks the plan.
+    figure, findings = _figure_of(plan), plan.findings
+    if len(plan.pieces) > _MOST_BOXES:
+        return None
+    return restyled_to_fit(figure, findings.comparison.new.model, findings.view, size)
+
+
+def _as_it_is(plan: DiffPlan, size: Size | None) -> Figure | None:
+    """The figure of a plan that cannot give way. Only a size can refuse it."""
+    figure, view, model = _figure_of(plan), plan.findings.view, plan.findings.comparison.new.model
+    if size:
+        return restyled_to_fit(figure, model, view, size)
+    words = PaperWords(model, view) if view.style == "paper" else None
+    return replace(figure, panels=(presented_panel(figure.panels[0], view, words),))
+
+
+def _figure_of(plan: DiffPlan) -> Figure:
+    figure, view = merged_figure(plan), plan.findings.view
+    return replace(figure, legend=legend_of(figure, view), is_transparent=view.style == "paper")
 
 
 def _chunked(
-    findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int
-) -> Figure:
+    findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int, size: Size | None
+) -> Figure | None:
     """Neighbours share boxes, ever more of them, until the figure fits."""
     chunk = 1
     while chunk < count:
         chunk = ceil(chunk * 1.4)
-        if figure := _fitting(DiffPlan(findings, subject, closed, 1, True, chunk)):
+        if figure := _fitting(DiffPlan(findings, subject, closed, 1, True, chunk), size):
             return figure
-    return merged_figure(DiffPlan(findings, subject, closed, 1, True))
+    return _as_it_is(DiffPlan(findings, subject, closed, 1, True), size)
 
 
-def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:
+def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure | None:
     figures = []
+    # Each is drawn in full words, and the pair is then fitted as one.
+    plain = replace(view, size=None, style="boxes")
     for depth in (view.depth, 1) if view.depth in (None, "auto") else (view.depth,):
         before, after = (
-            build_figure(g, replace(view, depth=depth), insides=False) for g in (old, new)
+            build_figure(g, replace(plain, depth=depth), insides=False) for g in (old, new)
         )
         figure = Figure(
             (_overview(before, "Old"), _overview(after, "New")),
@@ -100,10 +132,17 @@ def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure:
             notes=(UNRELATED,),
             warnings=tuple(warning for warning in after.warnings if warning in before.warnings),
             symbols=before.symbols | after.symbols,
+            is_transparent=view.style == "paper",
         )
-        if page_of(figure).fits:
+        if not (view.size or view.style == "paper") and page_of(figure).fits:
             return figure
+        # Their headings tell the two apart.
+        headed = replace(view, show=(*view.show, "heading"), hide=())
+        if fitted := restyled_to_fit(figure, "", headed, view.size):
+            return fitted
         figures.append(figure)
+    if view.size:
+        return None
     return min(figures, key=lambda each: (page_of(each).width > WIDEST, page_of(each).height))
 
 
@@ -113,4 +152,4 @@ def _overview(figure: Figure, tag: str) -> Panel:
         replace(box, opens=None, tag="", has_inside=False, nodes=box.nodes if tag == "New" else ())
         for box in figure.panels[0].boxes
     )
-    return replace(figure.panels[0], boxes=boxes, tag=tag)
+    return replace(figure.panels[0], boxes=boxes, tag=tag, has_heading=True)

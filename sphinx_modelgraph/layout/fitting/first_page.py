@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, prod
 
-from sphinx_modelgraph.layout.fitting.fitter import Fitter, Room
+from sphinx_modelgraph.layout.fitting.fitter import Fitter
 from sphinx_modelgraph.layout.page.assembly import PANEL_GAP, SIDE_GAP, page_of
-from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
+from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Room, Scene
 from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, wrap_notes
 from sphinx_modelgraph.view.compose.choosing import Chooser
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
 from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks
+from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.figure import Figure
 from sphinx_modelgraph.view.simplify.items import Item
@@ -30,15 +31,17 @@ _U_PAIRS: tuple[tuple[Wording, Wording], ...] = (*_PAIRS[:6], ("brief", "tight")
 OPENED_ROOM = Room(WIDEST, 2600)
 
 
-def first_panels(fitter: Fitter, notes: tuple[str, ...]) -> list[Draft]:
-    """The overview and the blocks beside it, leaving room for the figure's `notes`."""
+def first_panels(fitter: Fitter) -> list[Draft]:
+    """The overview and the blocks beside it, leaving room for the figure's notes."""
     context = fitter.context
     root, view = context.outline.root, context.view
     if view.expand or not view.fold:
         # The author has asked for more than a column holds, so nothing is squeezed for it.
         drafts = [fitter.fitted(root, Room(inf, inf))]
         return drafts + [fitter.fitted(b, Room(inf, inf)) for b in main_blocks(context, drafts)[:1]]
+    notes = tuple(figure_notes(context))
     reserved = len(wrap_notes(notes, WIDEST / 2)) * LINE_HEIGHT + 8 if notes else 0
+    reserved += 3 * LINE_HEIGHT * ("legend" in view.show)
     page = _PageSearch(fitter, Room(WIDEST, TALLEST - reserved), notes)
     chooser = fitter.chooser(root)
     drafts = [fitter.chosen(chooser, page.room)]

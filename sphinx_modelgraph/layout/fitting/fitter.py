@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.arrangements.u_levels import has_levels
+from sphinx_modelgraph.layout.fitting.wordings import BOXES, Look
 from sphinx_modelgraph.layout.page.panels import place_panel
-from sphinx_modelgraph.layout.scene import PlacedPanel
+from sphinx_modelgraph.layout.scene import PlacedPanel, Room
 from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.panel import Draft, compose
+from sphinx_modelgraph.view.compose.steps_on_arrows import with_steps_on_arrows
 from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.presentation import presented_panel
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.fuse import fuse_joins, group_evenly, group_loose_ops, is_loose
 from sphinx_modelgraph.view.simplify.items import Item
@@ -23,18 +25,6 @@ _HOPELESS = 90
 _MOST_LOOSE_OPS = 14
 # A U with more boxes than this outside counted frames is a maze.
 _LARGEST_U = 28
-# Every simplification is tried with two-line boxes before any is with flat ones.
-_STYLES: tuple[tuple[Wording, ...], ...] = (("roomy", "tight", "narrow"), ("flat", "brief"))
-
-
-class Room(NamedTuple):
-    """The most that a panel may measure, with its heading and notes."""
-
-    width: float
-    height: float
-
-    def holds(self, panel: PlacedPanel) -> bool:
-        return panel.width <= self.width and panel.height <= self.height
 
 
 @dataclass(frozen=True)
@@ -42,10 +32,14 @@ class Fitter:
     """Makes panels that fit a given room."""
 
     context: ViewContext
+    look: Look = BOXES
+    #: The direction and the width of its panels, where they are not those of the options.
+    direction: str = ""
+    width: float = 0
 
     def plain(self, subject: Item) -> Draft:
         """The inside of `subject` as the options have it, whatever its size."""
-        return compose(contents_of(self.context.outline, subject), self.context)
+        return self._composed(contents_of(self.context.outline, subject))
 
     def fitted(self, subject: Item, room: Room) -> Draft:
         """The most telling picture of `subject` that fits `room`."""
@@ -84,6 +78,14 @@ class Fitter:
         """A draft as it will be laid out."""
         return place_panel(draft.panel, is_overview=draft.subject is self.context.outline.root)
 
+    def _composed(self, contents: Contents, framed: bool = True) -> Draft:
+        context, draft = self.context, compose(contents, self.context, framed)
+        is_overview = contents.subject is context.outline.root
+        panel = presented_panel(draft.panel, context.view, self.look.words, is_overview)
+        panel = replace(panel, direction=self.direction or panel.direction, room=self.width)
+        draft = replace(draft, panel=panel, wording=self.look.first[0])
+        return with_steps_on_arrows(draft) if self.look.words and has_levels(panel) else draft
+
     def _first_fit(self, contents: Contents, room: Room) -> Draft | None:
         if (
             joined := contents.regrouped(
@@ -91,10 +93,10 @@ class Fitter:
             )
         ) is not contents:
             # A grid of blocks that each join several results holds no box for each join.
-            draft = self._styled(joined, room, _STYLES[0])
+            draft = self._styled(joined, room, self.look.first)
             if draft and self.placed(draft).arrangement == "levels":
                 return draft
-        for styles in _STYLES:
+        for styles in (self.look.first, self.look.second):
             for variant in self._simplifications(contents):
                 if draft := self._styled(variant, room, styles):
                     return draft
@@ -129,11 +131,11 @@ class Fitter:
         variant = contents
         kept = {item for item in contents.level.inner if contents.must_show(item)}
         while most > 2:
-            if draft := self._styled(variant, room, _STYLES[0] + _STYLES[1]):
+            if draft := self._styled(variant, room, self.look.wordings):
                 return replace(draft, is_squeezed=True)
-            most = int(min(most * 2 // 3, room.height / 60))
+            most = int(min(most * 2 // 3, max(room) / 60))
             variant = contents.regrouped(group_evenly(contents.level, max(2, most), kept))
-        return replace(compose(variant, self.context), is_squeezed=True)
+        return replace(self._composed(variant), is_squeezed=True)
 
     def _styled(self, contents: Contents, room: Room, styles: Sequence[Wording]) -> Draft | None:
         """The contents in the first of `styles` that fits, if need be without plain frames.
@@ -142,9 +144,10 @@ class Fitter:
         """
         in_a_column = None
         for framed in (True, False) if len(contents.level.inner) <= _HOPELESS else ():
-            draft = compose(contents, self.context, framed)
+            draft = self._composed(contents, framed)
             could_be_u = has_levels(draft.panel)
-            for style in (*styles, "brief") if could_be_u and "brief" not in styles else styles:
+            briefest = [self.look.second[1]] if could_be_u else []
+            for style in dict.fromkeys([*styles, *briefest]):
                 if room.holds(placed := self.placed(styled := draft.styled(style))):
                     if placed.arrangement == "levels" or not could_be_u:
                         return styled

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
+from sphinx_modelgraph.layout.fitting.smallest_size import too_small
 from sphinx_modelgraph.layout.maps.cells import skip_levels
 from sphinx_modelgraph.layout.maps.panel import MapLook, MapPanel, sources_of
-from sphinx_modelgraph.layout.page.assembly import arrange_page
-from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Scene
-from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.layout.page.assembly import LEAST_NOTE_WIDTH, arrange_page
+from sphinx_modelgraph.layout.page.sheet import room_of
+from sphinx_modelgraph.layout.scene import Room, Scene
+from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, wrap_notes
+from sphinx_modelgraph.request import Size, ViewOptions
 from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure
@@ -20,7 +23,7 @@ from sphinx_modelgraph.view.maps.steps import Opening, StepFinder
 #: The height of a slide's figure, which a plain classifier keeps to.
 STRIP_HEIGHT = 450
 # Notes on the figure as a whole need some of the page.
-_PAGE_HEIGHT = TALLEST - 130
+_NOTES_HEIGHT = 130
 _MOST_STACKS = 26
 # More arrows than this for each stack make a tangle.
 _MOST_ARROWS = 1.7
@@ -41,16 +44,29 @@ _Candidate = tuple[list[SlabStack], MapLook]
 def maps_scene(graph: Graph, view: ViewOptions) -> tuple[Figure, Scene]:
     """The figure of `graph` as feature maps, and its Scene."""
     context = ViewContext(graph, view)
-    panel, placed = _fitted(context).finished()
+    notes = tuple(figure_notes(context))
+
+    def at(size: Size | None) -> MapPanel | None:
+        width, height = room_of(size)
+        lines = wrap_notes(notes, min(width, LEAST_NOTE_WIDTH) - 6)
+        foot = len(lines) * LINE_HEIGHT + 8 * bool(lines) if size else _NOTES_HEIGHT
+        room = Room(width, height - foot)
+        panel = _fitted(context, room)
+        return panel if _fits(panel, room) or not size else None
+
+    if not (fitted := at(view.size)):
+        assert view.size
+        raise too_small(view.size, lambda size: bool(at(size)))
+    panel, placed = fitted.finished()
     keys = [panel.title.symbol, *(s.symbol for text in placed.texts for s in text.spans)]
     keys += (name.symbol for box in panel.boxes for name in box.title)
     keys += (s.symbol for box in placed.boxes for text in box.texts for s in text.spans)
     symbols = {key: graph.symbols.get(key, Symbol()) for key in keys if key}
-    figure = Figure((panel,), 1, tuple(figure_notes(context)), tuple(context.warnings), symbols)
+    figure = Figure((panel,), 1, notes, tuple(context.warnings), symbols, size=view.size)
     return figure, arrange_page(figure, [placed])
 
 
-def _fitted(context: ViewContext) -> MapPanel:
+def _fitted(context: ViewContext, room: Room) -> MapPanel:
     finder = StepFinder(context)
     slabs = {opening: slabs_of(finder, finder.steps(opening)) for opening in Opening}
     if not slabs[Opening.STAGES]:
@@ -61,12 +77,13 @@ def _fitted(context: ViewContext) -> MapPanel:
     most = 4 * _MOST_STACKS if is_asked else _MOST_STACKS
     strips = [stacks_of(slabs[opening], widths, in_rows=False) for opening, widths in _STRIPS]
     for stacks, look in _low_strips(strips, most) if levels < 2 else ():
-        panel = MapPanel(stacks, context, look)
-        if _fits(panel, STRIP_HEIGHT) and panel.lines <= 1 + (look.tallest <= _WRAPPED_SIDE):
+        panel = MapPanel(stacks, context, look, room.width)
+        low = Room(room.width, min(room.height, STRIP_HEIGHT))
+        if _fits(panel, low) and panel.lines <= 1 + (look.tallest <= _WRAPPED_SIDE):
             return panel
     rows = [stacks_of(slabs[opening], widths, in_rows=True) for opening, widths in _US if levels]
     for stacks, look in _pages(rows, strips, most):
-        if _fits(panel := MapPanel(stacks, context, look), _PAGE_HEIGHT):
+        if _fits(panel := MapPanel(stacks, context, look, room.width), room):
             break
     return panel
 
@@ -114,8 +131,8 @@ def _ever_fewer(
             yield stacks
 
 
-def _fits(panel: MapPanel, height: float) -> bool:
-    return panel.width <= WIDEST and panel.height <= height
+def _fits(panel: MapPanel, room: Room) -> bool:
+    return panel.width <= room.width and panel.height <= room.height
 
 
 def _is_tidy(stacks: list[SlabStack], most: int) -> bool:

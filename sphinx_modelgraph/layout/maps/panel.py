@@ -12,13 +12,12 @@ from sphinx_modelgraph.layout.maps.cells import strip_cells, u_cells
 from sphinx_modelgraph.layout.maps.drawn import CAPTION_LINE, draw_stack
 from sphinx_modelgraph.layout.maps.grid import COLUMN_GAP, FRAME_PAD, Grid, Slot, wrapped
 from sphinx_modelgraph.layout.maps.scales import Scales
+from sphinx_modelgraph.layout.page.legend import set_legend
 from sphinx_modelgraph.layout.scene import (
-    WIDEST,
     PlacedBox,
     PlacedFrame,
     PlacedPanel,
     Point,
-    Polygon,
     Rect,
     Route,
     Text,
@@ -35,12 +34,12 @@ from sphinx_modelgraph.layout.text.headings import (
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Panel
 from sphinx_modelgraph.view.maps.stacks import SlabStack
-from sphinx_modelgraph.view.maps.wording import LegendEntry, box_of, caption_of, legend_of
+from sphinx_modelgraph.view.maps.wording import box_of, caption_of, legend_of
+from sphinx_modelgraph.view.presentation import has_heading
 from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.text import shortened
 
 _MARGIN = 3
-_SWATCH = 12
 _LEAST_WIDTH = 320
 _WIDEST_GAPS = {"strip": 44, "u": 30, "steep u": 80}
 
@@ -57,7 +56,9 @@ class MapLook(NamedTuple):
 class MapPanel:
     """The stacks on their grid. `size` is cheap, and `finished` gives the panel itself."""
 
-    def __init__(self, stacks: Sequence[SlabStack], context: ViewContext, look: MapLook) -> None:
+    def __init__(
+        self, stacks: Sequence[SlabStack], context: ViewContext, look: MapLook, width: float
+    ) -> None:
         self._stacks, self._context, self._look = stacks, context, look
         scales = Scales(
             (slab.size for s in stacks for slab in s.slabs), look.tallest, look.thickest
@@ -78,7 +79,7 @@ class MapPanel:
             if group and (not number or groups[number - 1] is not group):
                 widths[number] = max(widths[number], 2 * ceil(width_of(_group_title(group)) / 2))
         framed = {number for number, group in enumerate(groups) if group}
-        room: float = WIDEST - 2 * _MARGIN
+        room = width - 2 * _MARGIN
         limit = room
         while True:
             self._slots = wrapped(cells, widths, limit if look.shape == "strip" else 1e9)
@@ -90,16 +91,19 @@ class MapPanel:
         self.lines = max(slot.line for slot in self._slots) + 1
         columns = max(slot.column for slot in self._slots)
         gap = min(
-            _WIDEST_GAPS[look.shape], COLUMN_GAP + (744 - self._grid.width) // max(1, columns)
+            _WIDEST_GAPS[look.shape],
+            COLUMN_GAP + (min(744, room) - self._grid.width) // max(1, columns),
         )
         if gap > COLUMN_GAP:
             self._grid = Grid(self._drawn, self._slots, self._links, widths, framed, gap)
         self._groups = groups
         self._title = model_heading(context.scope, context.flow)
-        self._heading = wrap(heading_of(Panel(*self._title, (), ())), max(self._grid.width, 500))
-        self._top = _MARGIN + len(self._heading) * LINE_HEIGHT + 10
-        room = max(self._grid.width, _LEAST_WIDTH, widest(self._heading))
-        self._legend = _legend(legend_of(stacks), room, self._top + self._grid.height + 14)
+        heading = heading_of(Panel(*self._title, (), ())) if has_heading(context.view) else ()
+        self._heading = wrap(heading, max(self._grid.width, min(500, room)))
+        self._top = _MARGIN + (len(self._heading) * LINE_HEIGHT + 10 if heading else 0)
+        room = max(self._grid.width, min(_LEAST_WIDTH, room), widest(self._heading))
+        entries = [] if "legend" in context.view.hide else legend_of(stacks)
+        self._legend = set_legend(entries, room, Point(_MARGIN, self._top + self._grid.height + 14))
         rects = [text.rect for text in self._legend[1]]
         self.width = (
             ceil(max([self._grid.width, widest(self._heading), *(r.right for r in rects)]))
@@ -201,22 +205,3 @@ def sources_of(stacks: Sequence[SlabStack]) -> list[list[int]]:
 def _group_title(group: Scope) -> Spans:
     note = [span(f" {shortened(group.note, 40)}", "muted")] if group.note else []
     return span(shortened(group.label, 40), "title"), *note
-
-
-def _legend(
-    entries: Sequence[LegendEntry], room: float, y: float
-) -> tuple[tuple[Polygon, ...], tuple[Text, ...]]:
-    """The swatches and their words, in lines of at most `room` that start at the height `y`."""
-    swatches, texts, x = [], list[Text](), float(_MARGIN)
-    for family, names in entries:
-        spans = [
-            span(", " * bool(n) + name.text, "plain", name.symbol) for n, name in enumerate(names)
-        ]
-        lines = wrap(spans, room - _SWATCH - 6)
-        if x > _MARGIN and x + _SWATCH + 6 + widest(lines) > room:
-            x, y = _MARGIN, max(text.rect.bottom for text in texts) + 4
-        corners = (0, 0), (_SWATCH, 0), (_SWATCH, _SWATCH), (0, _SWATCH)
-        swatches.append(Polygon(tuple(Point(x + dx, y + 2 + dy) for dx, dy in corners), family))
-        texts += set_lines(lines, x + _SWATCH + 6, y)
-        x += _SWATCH + 6 + widest(lines) + 22
-    return tuple(swatches), tuple(texts)

@@ -10,7 +10,8 @@ from sphinx_modelgraph.layout.arrangements.operand_arrows import parted, width_f
 from sphinx_modelgraph.layout.arrangements.spine import arrange_spine
 from sphinx_modelgraph.layout.arrangements.strips import wrap_strip
 from sphinx_modelgraph.layout.arrangements.u_levels import arrange_levels
-from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedPanel, Rect
+from sphinx_modelgraph.layout.arrangements.upwards import upwards
+from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedFrame, PlacedPanel, Rect
 from sphinx_modelgraph.layout.text.cards import Card, card_of, width_of
 from sphinx_modelgraph.layout.text.headings import (
     LINE_HEIGHT,
@@ -34,37 +35,45 @@ def place_panel(
     panel: Panel,
     *,
     is_overview: bool = False,
-    width: float = WIDEST,
+    width: float = 0,
     least_widths: tuple[int, ...] = (),
 ) -> PlacedPanel:
-    """Lay out `panel`, within `width` if it can be. All but the overview have a border.
+    """Lay out `panel`, within `width` or its own room if it can be.
+
+    All but the overview have a border.
 
     `least_widths` has a width for each box, to leave room for other text than its own.
     """
     margin = _BARE_MARGIN if is_overview else _MARGIN
-    room = width - 2 * margin
+    room = (width or panel.room or WIDEST) - 2 * margin
     cards = [card_of(box, panel.style) for box in panel.boxes]
     wanted_widths = [(box, width_for(a.label)) for a in panel.arrows if a.label for box in a[:2]]
     for index, least in [*enumerate(least_widths), *wanted_widths]:
         if least > (card := cards[index]).width != card.height:
             cards[index] = Card(card.lines, least, card.height)
     diagram = parted(_arranged(panel, cards, room))
+    # A U has no one direction, and stays as it is.
+    if panel.direction == "BT" and diagram.arrangement != "levels":
+        diagram = upwards(diagram)
     bounds = diagram.bounds()
 
-    title = heading_of(panel)
+    title = heading_of(panel) if panel.has_heading else ()
     wanted = _TEXT_WIDTH if panel.notes else min(_TEXT_WIDTH, width_of(title) + 1)
     text_width = max(bounds.width, min(wanted, room))
     heading, notes = wrap(title, text_width), wrap_notes(panel.notes, text_width)
     inner = max(bounds.width, widest([*heading, *notes]))
-    top = margin + len(heading) * LINE_HEIGHT + _TEXT_GAP
+    top = margin + len(heading) * LINE_HEIGHT + _TEXT_GAP * bool(heading)
     diagram = diagram.moved(margin + (inner - bounds.width) // 2 - bounds.x, top - bounds.y)
     bottom = top + bounds.height + _TEXT_GAP * bool(notes)
     return PlacedPanel(
         inner + 2 * margin,
         bottom + len(notes) * LINE_HEIGHT + margin,
-        tuple(map(_placed_box, panel.boxes, cards, diagram.boxes)),
+        tuple(
+            _placed_box(*each, panel.is_paper)
+            for each in zip(panel.boxes, cards, diagram.boxes, strict=True)
+        ),
         diagram.routes,
-        diagram.frames,
+        tuple(map(_in_black, diagram.frames)) if panel.is_paper else diagram.frames,
         (*set_lines(heading, margin, margin), *diagram.texts, *set_lines(notes, margin, bottom)),
         border="" if is_overview else "frame",
         arrangement=diagram.arrangement,
@@ -100,8 +109,23 @@ def _arranged(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     return levels if levels and levels.bounds().width <= spine.bounds().width else spine
 
 
-def _placed_box(box: Box, card: Card, rect: Rect) -> PlacedBox:
-    border = "alert" if box.is_alarming else "accent" if box.tag else "border"
+def _in_black(frame: PlacedFrame) -> PlacedFrame:
+    """The frame with its count in the colour of titles, as a paper has it."""
+    texts = (
+        replace(
+            text,
+            spans=tuple(s._replace(role="title") if s.role == "repeat" else s for s in text.spans),
+        )
+        for text in frame.texts
+    )
+    return replace(frame, texts=tuple(texts))
+
+
+def _placed_box(box: Box, card: Card, rect: Rect, is_paper: bool) -> PlacedBox:
+    plain = "edge" if is_paper else "border"
+    border = "alert" if box.is_alarming else "accent" if box.tag else plain
+    if is_paper and box.family in ("input", "output") and not (box.emphasis or box.colour):
+        return PlacedBox(box.id, "words", rect, box.family, card.lines)
     if box.form in ("card", "entry"):
         return PlacedBox(box.id, box.form, rect, box.family, card.lines, border, box.emphasis)
     if rect.width == rect.height:

@@ -4,10 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from math import ceil
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.layout.text.font_metrics import text_width
+from sphinx_modelgraph.request.css_colours import ink_on
 from sphinx_modelgraph.typeset import Typeset, joined
 from sphinx_modelgraph.view.figure import Box, Style
 from sphinx_modelgraph.view.wording.text import printable, short_path, shortened
@@ -25,11 +29,17 @@ FONTS = {
     "removed": (12, True),
     "changed": (12, True),
 }
+# On a colour of the author's, text is black or white in either theme, in any of these fonts.
+_INKED = {FONTS[role]: role for role in ("title", "head", "plain", "tag")}
+INKED_ROLES = {f"{role}-{ink}": ink for role in _INKED.values() for ink in ("black", "white")}
+FONTS |= {role: FONTS[role.partition("-")[0]] for role in INKED_ROLES}
 PADDING = 8
 _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
 _MATH_ROW = 21
 _WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
+_PAPER_WIDEST = {"paper": 150, "paper-narrow": 84, "paper-slim": 50, "paper-flat": 300}
+_PAPER_PADDING, _PAPER_ROW = 6, 15
 # A line with text at both ends may be this much wider.
 _OVERHANG = 20
 # What the styles other than "roomy" take off the height of a line.
@@ -83,8 +93,16 @@ def width_of(spans: Iterable[Span]) -> float:
 @lru_cache(maxsize=1024)
 def card_of(box: Box, style: Style) -> Card:
     """Set the text of `box` in lines."""
+    if box.colour:
+        return _coloured(card_of(replace(box, colour=""), style), box)
+    if style in _PAPER_WIDEST and box.form in ("card", "pill"):
+        return _paper_card(box, style)
     if box.form == "entry":
         lines = _entry_lines(box)
+    elif style in _PAPER_WIDEST:
+        lines = _pill_lines(box, "tight")
+        if len(box.heading) > 1:
+            lines = [line._replace(left=tuple(map(_as_in_print, line.left))) for line in lines]
     elif box.form == "card":
         lines = _card_lines(box, style)
     else:
@@ -100,6 +118,22 @@ def card_of(box: Box, style: Style) -> Card:
     if box.form == "junction" and len(lines) == 1 and text < 12:
         return Card(tuple(lines), height, height)
     return Card(tuple(lines), ceil(text) + 2 * PADDING + (0 if box.form == "card" else 4), height)
+
+
+def _coloured(card: Card, box: Box) -> Card:
+    """The card with the box's own colour in place of its family's, and text that reads on it."""
+    ink = ink_on(box.colour) if box.colour.startswith("#") else ""
+
+    def inked(spans: tuple[Span, ...]) -> tuple[Span, ...]:
+        return tuple(s._replace(role=f"{_INKED[FONTS[s.role]]}-{ink}") if ink else s for s in spans)
+
+    lines = (
+        Line(inked(line.left), line.right and inked(line.right), line.height, box.colour)
+        if line.fill == box.family or box.form in ("pill", "junction")
+        else line
+        for line in card.lines
+    )
+    return Card(tuple(lines), card.width, card.height)
 
 
 def _with_room_for_math(line: Line) -> Line:
@@ -155,6 +189,47 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
     if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
         details = [details[0]._replace(right=details[1].left)]
     return lines + details
+
+
+def _paper_card(box: Box, style: Style) -> Card:
+    """A title, and under or beside it the few other words, all centred on the box's colour."""
+    words = [[_as_in_print(part) for part in word] for word in _title_words(box)]
+    if len(box.title) == 1 and len(words[0]) <= 2 and not has_math(words[0]):
+        # One name may break at its spaces, and before its count.
+        name, *count = words[0]
+        pieces = [
+            name._replace(text=text) for text in re.split(r"(?= )|(?<=[a-z])(?=Norm$)", name.text)
+        ]
+        words = [[piece] for piece in (*pieces, *count)] or words
+    widest = max(_PAPER_WIDEST[style], *map(width_of, words))
+    rows = [_merged(row) for row in _wrapped(words, widest)]
+    said = [box.settings, box.path, *box.results, *box.lines, *box.remarks]
+    text = joined(", ", filter(None, [*said, *(text for text, _ in box.details)]))
+    beside = _spaced(rows[-1], _spans(text, "muted"))
+    if text and style == "paper-flat" and width_of(beside) <= widest:
+        rows[-1] = beside
+    else:
+        rows += _phrases(
+            text, max(widest, _PAPER_WIDEST["paper-narrow"]) + _OVERHANG * (style != "paper-slim")
+        )
+    rows += [_spans(box.alert, "alert" if box.is_alarming else "muted")] if box.alert else []
+    fill = box.family if box.form == "card" else ""
+    lines = tuple(_with_room_for_math(Line(row, None, _PAPER_ROW, fill)) for row in rows)
+    width = ceil(max(map(width_of, rows))) + 2 * (_PAPER_PADDING if fill else 2)
+    height = sum(line.height for line in lines) + (7 if fill else 3)
+    # A box that is as wide as it is high would be taken for a circle.
+    return Card(lines, width + (width == height), height)
+
+
+def _as_in_print(part: Span) -> Span:
+    """A title is not bold in a paper, and its count is."""
+    return part._replace(role={"title": "head", "repeat": "title"}.get(part.role, part.role))
+
+
+def _merged(row: Sequence[Span]) -> tuple[Span, ...]:
+    """Neighbours of one style as one span."""
+    runs = (list(run) for _, run in groupby(row, lambda part: part[1:]))
+    return tuple(run[0]._replace(text=joined("", (part.text for part in run))) for run in runs)
 
 
 def _title_words(box: Box) -> list[list[Span]]:

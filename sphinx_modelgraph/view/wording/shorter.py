@@ -1,14 +1,21 @@
 """Shorter wordings of a panel, for layout to choose from when room is short."""
 
 import re
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.view.figure import Box, Panel, Style
+from sphinx_modelgraph.view.figure import Box, Name, Panel, Style
 
 #: A style of the boxes, or "brief" for narrow ones that keep their paths for the details.
-Wording = Style | Literal["brief"]
+#: A "bare" wording is a style of a paper with only those words that a box cannot do without.
+Wording = Style | Literal["brief", "bare", "bare-narrow", "bare-slim", "bare-flat"]
+_BARE: dict[Wording, Style] = {
+    "bare": "paper",
+    "bare-narrow": "paper-narrow",
+    "bare-slim": "paper-slim",
+    "bare-flat": "paper-flat",
+}
 # What papers write for torch's layers in a row.
 _SHORT = {"BatchNorm": "BN", "LayerNorm": "LN", "GroupNorm": "GN", "InstanceNorm": "IN"}
 _DIMENSIONS = re.compile(r"(?<=[a-z])[123]d$")
@@ -16,8 +23,10 @@ _DIMENSIONS = re.compile(r"(?<=[a-z])[123]d$")
 
 def reworded(panel: Panel, wording: Wording) -> Panel:
     """`panel` in the given wording."""
-    if wording != "narrow" and wording != "brief":
-        return replace(panel, style=wording)
+    if wording in _BARE:
+        return replace(panel, style=_BARE[wording], boxes=tuple(map(_bare, panel.boxes)))
+    if wording not in ("narrow", "brief"):
+        return replace(panel, style=cast(Style, wording))
     panel = replace(panel, style="narrow", boxes=tuple(map(_abbreviated, panel.boxes)))
     if wording == "narrow":
         return panel
@@ -33,16 +42,26 @@ def _brief(box: Box) -> Box:
     return replace(box, path="", settings="" if is_rescaling else box.settings)
 
 
-def _abbreviated(box: Box) -> Box:
-    """ "Conv · BN · ReLU" for "Conv2d · BatchNorm2d · ReLU"."""
-    if len(box.title) < 2:
+def _bare(box: Box) -> Box:
+    """A card without its lines and its shape. A kernel's size stays, and so does "causal"."""
+    if box.form != "card":
         return box
+    return replace(box, lines=(), results=(), settings="" if "→" in box.settings else box.settings)
+
+
+def _abbreviated(box: Box) -> Box:
+    return replace(box, title=abbreviated(box.title))
+
+
+def abbreviated(title: tuple[Name, ...]) -> tuple[Name, ...]:
+    """ "Conv · BN · ReLU" for "Conv2d · BatchNorm2d · ReLU"."""
+    if len(title) < 2:
+        return title
 
     def short(text: str) -> str:
         plain = _DIMENSIONS.sub("", text)
         return _SHORT.get(plain, plain)
 
-    names = (
-        n._replace(text=short(n.text)) if n.symbol.startswith("torch.") else n for n in box.title
+    return tuple(
+        n._replace(text=short(n.text)) if n.symbol.startswith("torch.") else n for n in title
     )
-    return replace(box, title=tuple(names))

@@ -1,0 +1,54 @@
+"""What the options make of a composed figure: its heading, its words, its notes and its legend."""
+
+import re
+
+from msgspec.structs import replace
+
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.compose.notes import figure_notes
+from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.figure import Figure, Panel
+from sphinx_modelgraph.view.wording.legend import legend_of
+from sphinx_modelgraph.view.wording.paper import PaperWords
+from sphinx_modelgraph.view.wording.text import shortened
+
+
+def has_heading(view: ViewOptions) -> bool:
+    """Whether the overview has a heading. In a paper, the caption takes its place."""
+    return "heading" in view.show if view.style == "paper" else "heading" not in view.hide
+
+
+def presented_panel(
+    panel: Panel, view: ViewOptions, words: PaperWords | None, is_overview: bool = True
+) -> Panel:
+    """`panel` with or without its heading, and perhaps in the words of a paper."""
+    if is_overview and not has_heading(view):
+        panel = replace(panel, has_heading=False)
+    if not words:
+        return panel
+    short = words.panel(panel)
+    return replace(short, title=panel.title, subtitle=panel.subtitle) if is_overview else short
+
+
+def presented(figure: Figure, context: ViewContext, is_paper: bool = False) -> Figure:
+    """`figure` with the notes on the run, and with a legend if it needs one."""
+    view, notes = context.view, figure_notes(context)
+    if is_paper and "notes" not in view.show:
+        # Only a doubt about the flow itself stays in sight. The rest is for the description.
+        grave = {shortened(note.message, 400) for note in context.graph.notes if note.warns}
+        moved = [note for note in notes if note not in grave]
+        notes = [note for note in notes if note in grave]
+        figure = replace(figure, asides=tuple(moved))
+    if is_paper:
+        figure = replace(figure, panels=tuple(map(_without_letters, figure.panels)))
+    figure = replace(figure, notes=(*notes, *figure.notes), is_transparent=view.style == "paper")
+    return replace(figure, legend=legend_of(figure, view))
+
+
+def _without_letters(panel: Panel) -> Panel:
+    """In a paper, a band and the same name tie a box to the panel of its inside."""
+    boxes = (
+        replace(box, tag="", lines=tuple(re.sub(r" \(panel \w\)$", "", n) for n in box.lines))
+        for box in panel.boxes
+    )
+    return replace(panel, boxes=tuple(boxes), tag="")

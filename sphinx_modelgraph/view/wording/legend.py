@@ -1,0 +1,45 @@
+"""What the colours of a figure of boxes stand for."""
+
+from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.figure import Figure, Legend, Name
+
+_FAMILIES = {
+    "conv": "Convolution",
+    "linear": "Linear or MLP",
+    "norm": "Normalization",
+    "activation": "Activation",
+    "attention": "Attention",
+    "experts": "Experts",
+    "resample": "Pooling or resampling",
+    "embedding": "Embedding",
+    "recurrent": "Recurrent",
+    "dropout": "Dropout",
+    "block": "Block of layers",
+    "op": "Other operation",
+    "parameter": "Parameter",
+    "saved": "Saved tensor",
+    "buffer": "Buffer",
+    "constant": "Constant",
+}
+_CHANGES = ("added", "removed", "changed")
+
+
+def legend_of(figure: Figure, view: ViewOptions) -> Legend:
+    """An entry for each colour if the author asks for a legend.
+
+    Unasked, there is one for the colours that say more than the titles of their boxes.
+    """
+    is_asked = "legend" in view.show
+    if "legend" in view.hide:
+        return ()
+    boxes = [box for panel in figure.panels[: figure.shown] for box in panel.boxes]
+    entries = {}
+    for box in boxes:
+        if box.legend:
+            entries[box.colour or box.family] = (Name(box.legend),)
+        elif box.emphasis in _CHANGES and (is_asked or view.style == "paper"):
+            entries[f"{box.emphasis}-fill"] = (Name(box.emphasis.capitalize()),)
+        elif is_asked and box.emphasis != "quiet" and box.form in ("card", "entry"):
+            words = _FAMILIES.get(box.family, box.family.replace("_", " ").capitalize())
+            entries.setdefault(box.colour or box.family, (Name(words),))
+    return tuple(entries.items())
