@@ -175,7 +175,9 @@ class Evidence:
             return node.outputs[0].shape in [self.result(t).shape for t in self.takes[op]]
         if re.fullmatch(r"i?(add|mul|div|truediv)", name):
             is_unit = node.arguments.removesuffix(".0") == ("0" if "add" in name else "1")
-            return is_unit and not ("div" in name and node.facts.get("reflected"))
+            return is_unit and not (
+                "div" in name and isinstance([*node.args, None][0], int | float)
+            )
         return bool(node.inert or _MOVE.fullmatch(name))
 
     def held(self, path: str) -> set[str]:

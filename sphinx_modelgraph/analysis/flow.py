@@ -7,10 +7,9 @@ from functools import cache, cached_property
 from itertools import takewhile
 
 from sphinx_modelgraph.analysis.families import family_of_class, family_of_op
-from sphinx_modelgraph.graph import Graph, Module, Node, Note, Result, Weight
+from sphinx_modelgraph.graph import Graph, Module, Node, Note, Weight
+from sphinx_modelgraph.program import Outlet, Program
 
-#: A node and the number of one of its results.
-Outlet = tuple[int, int]
 _STORED = ("parameter", "buffer", "constant", "saved")
 
 
@@ -20,7 +19,9 @@ class Flow:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes = nodes = graph.nodes
-        self.position = position = {node.id: index for index, node in enumerate(nodes)}
+        self.program = Program(graph)
+        self.position = position = self.program.position
+        self.result = self.program.result
         self.modules = {module.path: module for module in graph.modules}
         self.weights = {w.name: w for module in graph.modules for w in module.weights}
         self.notes: dict[int, Note] = {
@@ -54,12 +55,7 @@ class Flow:
 
     def alarms(self, index: int) -> bool:
         """Whether flow may be missing at a node."""
-        return index in self.notes and self.notes[index].warns
-
-    def result(self, outlet: Outlet) -> Result:
-        """The result at `outlet`; an empty one if the node recorded none."""
-        outputs = self.nodes[outlet[0]].outputs
-        return outputs[outlet[1]] if outlet[1] < len(outputs) else Result()
+        return index in self.program.lost
 
     def shared_via(self, ops: Iterable[int]) -> tuple[str, ...]:
         """The functions, outermost first, through which all of `ops` were reached."""

@@ -11,9 +11,12 @@ from collections.abc import Collection
 from enum import IntEnum
 from math import prod
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.graph import Graph, Node, Result
+from sphinx_modelgraph.graph.arguments import Operand, decoded
+from sphinx_modelgraph.program import Origin
+from sphinx_modelgraph.program.spellings import canonical_name, kind_of
+from sphinx_modelgraph.program.steps import Elementwise, Scatter, Step, Term
 from sphinx_modelgraph.request import ViewOptions
 
 #: Each word that `show` and `hide` take, and what a figure calls that kind of plumbing.
@@ -35,27 +38,23 @@ KINDS = {
 }
 # These tell something about the model, so they are hidden only where `hide` has their word.
 _TELLING = {"slices": "slices for branches", "dropout": "dropout"}
+#: The word for each kind of step that hands on values unchanged.
 _MOVES = {
-    name: kind
-    for kind, names in {
-        "reshapes": "view view_as reshape reshape_as flatten unflatten permute transpose t m_t"
-        " swapaxes swapdims movedim moveaxis squeeze unsqueeze expand expand_as broadcast_to"
-        " contiguous repeat tile repeat_interleave unsafe_view reshape_alias rearrange ravel"
-        " view_as_real view_as_complex broadcast_tensors atleast_1d atleast_2d",
-        "slices": "getitem slice select narrow split split_with_sizes tensor_split chunk unbind"
-        " unsafe_split unsafe_chunk",
-        "casts": "to type type_as float half double bfloat16 long int bool cpu cuda to_copy"
-        " as_subclass as_tensor",
-        "copies": "clone detach data alias identity requires_grad",
-        "padding": "pad constant_pad_nd",
-    }.items()
-    for name in names.split()
+    "reshape": "reshapes",
+    "repeat": "reshapes",
+    "slice": "slices",
+    "cast": "casts",
+    "copy": "copies",
+    "pad": "padding",
 }
-_NEUTRAL = {"add": "0", "mul": "1", "div": "1", "truediv": "1"}
+_X = Operand(0)
+_NEUTRAL = frozenset(
+    Term(function, arguments)
+    for function, unit in (("add", 0), ("mul", 1))
+    for arguments in ((_X, unit), (unit, _X))
+) | {Term("div", (_X, 1))}
 _CACHE = re.compile(r"cache|past_key|presents?\b", re.IGNORECASE)
 _POSITIONS = re.compile(r"position_ids$|cache_position$")
-# Noise is made from no input, but is no constant either.
-_NOISE = re.compile(r"rand|normal_?$|uniform|bernoulli|multinomial|poisson|exponential")
 _LAYERS = ("embedding", "linear", "conv", "attention", "recurrent")
 
 
@@ -84,6 +83,7 @@ class Plumbing:
 
     def __init__(self, flow: Flow, hide: bool | Collection[str]) -> None:
         self.flow = flow
+        self._steps = flow.program.steps
         self.kinds = frozenset(KINDS.values() if hide is True else hide or ())
         self.hides = bool(self.kinds)
         self.reasons: dict[int, str] = {}
@@ -104,7 +104,9 @@ class Plumbing:
         for index, node in enumerate(flow.nodes):
             if node.kind == "input":
                 content[index] = _input_content(node)
-            elif node.kind == "op" and not (flow.alarms(index) or _NOISE.match(node.op)):
+            elif node.kind == "op" and not (
+                flow.alarms(index) or self._steps[index].kind == "noise"
+            ):
                 content[index] = self._content_of(index)
 
     def _content_of(self, op: int) -> Content:
@@ -138,15 +140,15 @@ class Plumbing:
 
     def _makes_features(self, op: int) -> bool:
         """Whether an operation on whole numbers gives features, as a timestep's sines are."""
-        name = plain_name(self.flow.nodes[op].op)
-        if name == "one_hot":
+        step = self._steps[op]
+        if step.name == "one_hot":
             return True
-        return _is_real(self.flow.result((op, 0))) and (name not in _MOVES or self._looks_up(op))
+        return _is_real(self.flow.result((op, 0))) and (not _moves(step) or self._looks_up(op))
 
     def _looks_up(self, op: int) -> bool:
         """Whether an operation is `table[indices]`, where either of the two is from the input."""
         flow = self.flow
-        if plain_name(flow.nodes[op].op) != "getitem":
+        if self._steps[op].name != "getitem":
             return False
         taken = [*flow.operands[op], *((stored, 0) for stored in flow.stored[op])]
         indices = [o for o in taken if _is_integer(flow.result(o)) and flow.result(o).shape]
@@ -181,16 +183,10 @@ class Plumbing:
                     fills_cache.add(source)
             for source, _ in flow.values[index]:
                 needed[source] |= needed[index] and reads_data(nodes[source])
-        learned: set[int] = set()
         for op in flow.steps:
-            if self.content[op] < Content.DATA and (
-                any(nodes[stored].kind == "parameter" for stored in flow.stored[op])
-                or any(source in learned for source, _ in flow.operands[op])
-            ):
-                learned.add(op)
             if flow.alarms(op):
                 continue
-            if kind := self._kind(op, serves_data[op], op in fills_cache, op in learned):
+            if kind := self._kind(op, serves_data[op], op in fills_cache):
                 found[op] = kind
         return found
 
@@ -198,10 +194,10 @@ class Plumbing:
         """Such an operation is drawn even if nothing uses its result."""
         return self.content[index] == Content.DATA and bool(self.flow.weights_used(index))
 
-    def _kind(self, op: int, serves_data: bool, fills_cache: bool, is_learned: bool) -> str:
+    def _kind(self, op: int, serves_data: bool, fills_cache: bool) -> str:
         node, content = self.flow.nodes[op], self.content[op]
         if all(result.shape is None for result in node.outputs) and node.outputs:
-            if plain_name(node.op) in ("numpy", "tolist") and self.flow.users[op]:
+            if self._steps[op].name in ("numpy", "tolist") and self.flow.users[op]:
                 # The array is returned, and the output says what it is.
                 return KINDS["casts"]
             if not (reads_data(node) and content == Content.DATA and self.needed[op]):
@@ -210,6 +206,7 @@ class Plumbing:
         if not self.needed[op]:
             return KINDS["caches" if fills_cache else "unused"]
         if content < Content.DATA and serves_data:
+            is_learned = self.flow.program.origins[op] & Origin.WEIGHT
             return KINDS["weights" if is_learned else ("positions", "masks", "indices")[content]]
         if self.flow.family(node) == "dropout":
             return KINDS["dropout"] if node.inert else _TELLING["dropout"]
@@ -223,29 +220,28 @@ class Plumbing:
         contents = sorted(self.content[source] for source, _ in flow.operands[op])
         return (
             contents in ([Content.CONSTANT, Content.DATA], [Content.MASK, Content.DATA])
-            and plain_name(flow.nodes[op].op) in ("add", "mul")
+            and self._steps[op].name in ("add", "mul")
             and _is_integer(flow.result((op, 0)))
         )
 
     def _kind_of_move(self, op: int) -> str:
         """The kind of an operation that hands on its operand's values unchanged, or ""."""
-        flow, node = self.flow, self.flow.nodes[op]
-        name = plain_name(node.op)
-        if _is_neutral(node) and (name in ("add", "mul") or has_operand_order(flow.graph)):
+        flow, step = self.flow, self._steps[op]
+        if _is_neutral(step):
             return KINDS["copies"]
-        if name not in _MOVES and JUNCTIONS.get(name) != "concat":
+        if not _moves(step) and (step.kind != "join" or step.name == "stack"):
             return ""
         data = [o for o in flow.operands[op] if self.content[o[0]] == Content.DATA]
-        if name not in _MOVES:
+        if step.kind == "join":
             # Joining to an empty tensor is how a cache takes its first entry.
             if len(data) != 1 or flow.result(data[0]).shape != flow.result((op, 0)).shape:
                 return ""
             return KINDS["caches" if len(flow.operands[op]) > 1 else "copies"]
         # A cast from real numbers to whole ones rounds them.
         rounds = data and _is_real(flow.result(data[0])) and _is_whole(flow.result((op, 0)))
-        if rounds or self._looks_up(op) or (len(data) > 1 and not name.endswith("_as")):
+        if rounds or self._looks_up(op) or (len(data) > 1 and not step.name.endswith("_as")):
             return ""
-        return KINDS[_MOVES[name]]
+        return KINDS[_MOVES[step.kind]]
 
     def _branching_slices(self, found: dict[int, str]) -> set[int]:
         """The slices without which several boxes would seem to read the same tensor."""
@@ -270,10 +266,7 @@ class Plumbing:
 
         def spelling(cuts: tuple[Outlet, ...]) -> tuple[object, ...]:
             # The same slice, taken twice, gives the same data.
-            return tuple(
-                (flow.nodes[op].op, flow.nodes[op].arguments, number, *flow.operands[op][1:])
-                for op, number in cuts
-            )
+            return tuple((self._steps[op], number, *flow.operands[op][1:]) for op, number in cuts)
 
         return {
             op
@@ -294,7 +287,17 @@ class Plumbing:
 
 def move_of(node: Node) -> str:
     """ "reshapes", "slices", "casts", "copies" or "padding" if an operation is one, else ""."""
-    return "copies" if _is_neutral(node) else _MOVES.get(plain_name(node.op), "")
+    name = canonical_name(node.op)
+    if name == "copy":
+        return ""
+    if Term(name, decoded(node.args)) in _NEUTRAL if name in ("add", "mul", "div") else False:
+        return "copies"
+    return _MOVES.get(kind_of(node.op), "")
+
+
+def _moves(step: Step) -> bool:
+    """Whether a step hands on values unchanged. A copy into another tensor is a write."""
+    return step.kind in _MOVES and not isinstance(step, Scatter)
 
 
 def is_part(flow: Flow, piece: Outlet, whole: Outlet) -> bool:
@@ -304,16 +307,13 @@ def is_part(flow: Flow, piece: Outlet, whole: Outlet) -> bool:
 
 def reads_data(node: Node) -> bool:
     """Whether an operation turns a tensor's contents, and not just its size, into a number."""
-    name = plain_name(node.op)
     is_number = all(result.shape is None for result in node.outputs)
-    return is_number and name in ("item", "tolist", "bool", "int", "float", "index", "numpy")
+    return is_number and kind_of(node.op) in ("read", "cast")
 
 
 def is_reflected(node: Node) -> bool:
     """Whether an operation has a number on its left, as `1 - x` does."""
-    if node.opcode:
-        return bool(re.match(r"-?\d", node.arguments))
-    return bool(node.facts.get("reflected")) or plain_name(node.op) == "rsub"
+    return bool(node.args) and isinstance(node.args[0], int | float)
 
 
 def has_operand_order(graph: Graph) -> bool:
@@ -321,10 +321,9 @@ def has_operand_order(graph: Graph) -> bool:
     return graph.revision > 0 or graph.tracer != "eager"
 
 
-def _is_neutral(node: Node) -> bool:
+def _is_neutral(step: Step) -> bool:
     """Whether an operation adds zero, or multiplies or divides by one."""
-    is_unit = node.arguments.removesuffix(".0") == _NEUTRAL.get(plain_name(node.op))
-    return is_unit and not is_reflected(node)
+    return isinstance(step, Elementwise) and step.term in _NEUTRAL
 
 
 def _is_real(result: Result) -> bool:

@@ -1,6 +1,6 @@
 """The data model of a trace. Field names are those of the stored format."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -27,6 +27,24 @@ class Result(Record, frozen=True):
     key: str = ""
 
 
+class Mask(Record, frozen=True):
+    """The values of an operand that holds only two, as an attention mask does.
+
+    They take turns, in runs of the given lengths: in the order of the elements, or else from the
+    lowest diagonal to the highest. A causal mask of 3×3 flags has the values (True, False), and by
+    diagonal the runs (3, 2).
+    """
+
+    operand: int
+    #: The operand's shape, with 1 for each leading axis along which it repeats itself.
+    shape: tuple[int, ...]
+    values: tuple[bool | float, ...]
+    runs: tuple[int, ...]
+    is_by_diagonal: bool = False
+    #: Where it hides nothing it holds various numbers, for which the 0 among `values` stands.
+    has_bias: bool = False
+
+
 class Node(Record, frozen=True):
     """An operation, or a tensor that enters or leaves the run."""
 
@@ -47,8 +65,12 @@ class Node(Record, frozen=True):
     #: fx's own opcode and target.
     opcode: str = ""
     target: str = ""
-    #: Arguments as text: all of them for fx, those that are not tensors for eager.
+    #: Arguments as a reader sees them: all of them for fx, those that are not tensors for eager.
     arguments: str = ""
+    #: All arguments as typed values: see `graph/arguments.py`. Both are empty if there is nothing
+    #: but the operands in order. A whole module has its settings as `kwargs`.
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
     #: Key into `Graph.symbols` for the function that ran.
     symbol: str = ""
     #: A multiply-add counts as two. None when the cost is unknown.
@@ -63,6 +85,7 @@ class Node(Record, frozen=True):
     #: An input or output that is no tensor has its Python "type" here, and an output that comes
     #: from weights alone is "learned".
     facts: dict[str, Fact] = {}
+    masks: tuple[Mask, ...] = ()
 
     @property
     def call_id(self) -> str:

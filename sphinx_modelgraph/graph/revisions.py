@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.graph.model import Graph, Module, Node
 
 #: Raise this whenever the trace of an unchanged model changes.
-REVISION = 1
+REVISION = 2
 _MOST_LINES = 25
 #: The name of a tensor that may have been found inside an object, as "data.x" was.
 _ATTRIBUTE = re.compile(r"\.[^\W\d]")
@@ -178,6 +178,8 @@ def _updated_node(node: Node, later: Node | None) -> Node:
         outputs=later.outputs,
         form=later.form if is_end else node.form,
         facts=later.facts,
+        args=later.args,
+        kwargs=later.kwargs,
         # A cost that was counted stays, so that a real change of it shows.
         flops=node.flops or later.flops,
         arguments=later.arguments

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import FormatError
-from sphinx_modelgraph.graph.model import Call, Graph, Module
+from sphinx_modelgraph.graph.model import Graph
+from sphinx_modelgraph.graph.upgrade import as_stored, upgraded
 
 FORMAT = 1
 _LISTS = ("notes", "modules", "calls", "nodes", "edges")
@@ -18,6 +18,7 @@ class _Header(msgspec.Struct):
 
 def to_json(graph: Graph) -> str:
     """The stored form of `graph`."""
+    graph = as_stored(graph)
     encode = msgspec.json.Encoder().encode
     fields = []
     for field in msgspec.structs.fields(graph):
@@ -57,7 +58,7 @@ def from_json(text: str | bytes, origin: str = "The trace") -> Graph:
             f"{origin} is damaged or is not a trace: {cause}. "
             "Restore it from version control, or delete it and trace the model again."
         ) from None
-    return _completed(graph)
+    return upgraded(graph)
 
 
 def read_graph(path: Path) -> Graph:
@@ -96,23 +97,3 @@ def _check(graph: Graph) -> None:
         begun.add(call.id)
         for port in call.inputs + call.outputs:
             check_result(port.node, port.output)
-
-
-def _completed(graph: Graph) -> Graph:
-    """Add what a file that holds only the format's required fields leaves out."""
-    calls = {call.id: call for call in graph.calls} or {"": Call("", "")}
-
-    def add_call(call_id: str, path: str) -> None:
-        if call_id not in calls:
-            parent = path.rpartition(".")[0]
-            add_call(parent, parent)
-            calls[call_id] = Call(call_id, path, parent)
-
-    for node in graph.nodes:
-        if node.kind == "op":
-            add_call(node.call_id, node.module)
-    modules = {module.path: module for module in graph.modules}
-    for call in calls.values():
-        if call.module not in modules:
-            modules[call.module] = Module(call.module, "Module")
-    return replace(graph, calls=tuple(calls.values()), modules=tuple(modules.values()))

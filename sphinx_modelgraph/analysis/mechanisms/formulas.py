@@ -116,10 +116,7 @@ def evaluate(
             scalar = call.number(next(iter(call.keywords.keys() & _SCALAR_KEYWORDS), ""))
             if scalar is None:
                 return None
-            # "1 - x" is "rsub" in old traces, and has its order kept by fx.
-            node = survey.nodes[op]
-            is_first = bool(node.opcode) and node.arguments[:1] in "-0123456789"
-            is_first |= bool(node.facts.get("reflected")) and name not in ("rsub", "rdiv")
+            is_first = not isinstance([*survey.nodes[op].args, {}][0], dict)
             operands.insert(0 if is_first else 1, scalar)
         program.append(Instruction(name, tuple(operands), elements))
     return _run(tuple(program))

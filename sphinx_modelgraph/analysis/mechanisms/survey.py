@@ -1,19 +1,18 @@
 """A run as recognisers see it: what each tensor was made from, and what is known so far."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from heapq import heappop, heappush
 from math import prod
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.mechanisms import vocabulary
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import CallText, common_name, read_call
+from sphinx_modelgraph.analysis.mechanisms.vocabulary import CallText, read_call
+from sphinx_modelgraph.program import Origin
+from sphinx_modelgraph.program.regions import Cutter
 
-_NOISE = re.compile(r"rand(n|_like|n_like)?$|normal$|uniform$")
 _KEEPS_VALUES = vocabulary.RESHAPES | vocabulary.COPIES
 #: The kinds of mechanism that turn one tensor into another, as a layer does.
 _LAYER_KINDS = ("norm", "activation", "softmax", "rotary", "adapter")
@@ -30,6 +29,16 @@ class MadeFrom(IntEnum):
     DATA = 3
 
 
+@cache
+def _made_from(origin: int) -> MadeFrom:
+    is_looked_up = origin & Origin.INDICES and origin & Origin.WEIGHT
+    if is_looked_up or origin & (Origin.REAL | Origin.NOISE):
+        return MadeFrom.DATA
+    if origin & Origin.INDICES:
+        return MadeFrom.INDICES
+    return MadeFrom.LEARNED if origin & Origin.WEIGHT else MadeFrom.CONSTANT
+
+
 class Survey:
     """Operations are known by their position, as in a Flow."""
 
@@ -37,11 +46,12 @@ class Survey:
         self.flow = flow
         self.nodes = flow.nodes
         #: The common name of each operation, and "" for other nodes.
-        self.names = [common_name(node.op) if node.kind == "op" else "" for node in flow.nodes]
-        self._by_name: dict[str, list[int]] = defaultdict(list)
-        for op, name in enumerate(self.names):
-            self._by_name[name].append(op)
-        self.inputs = [op for op in self._by_name[""] if self.nodes[op].kind == "input"]
+        self.program = program = flow.program
+        self.steps = program.steps
+        self.names = [step.name for step in program.steps]
+        self.named = program.named
+        self.cutter = Cutter(program)
+        self.inputs = [op for op in program.named("") if self.nodes[op].kind == "input"]
         self.found: list[Mechanism] = []
         #: For each operation, the mechanisms that hold it, the innermost first.
         self.holders: dict[int, list[Mechanism]] = {}
@@ -57,10 +67,6 @@ class Survey:
         if mechanism.kind in _LAYER_KINDS:
             self._layers |= dict.fromkeys(mechanism.ops, mechanism)
             self._entries[mechanism] = self.entries(mechanism.ops)
-
-    def named(self, *names: str) -> list[int]:
-        """The operations that have one of these names, in running order."""
-        return sorted(op for name in names for op in self._by_name.get(name, ()))
 
     # What an operation takes and gives.
 
@@ -133,27 +139,7 @@ class Survey:
     @cached_property
     def origins(self) -> list[MadeFrom]:
         """What each node's result was made from."""
-        origins = [MadeFrom.CONSTANT] * len(self.nodes)
-        for op, node in enumerate(self.nodes):
-            if node.kind == "input":
-                is_whole = self.dtype(op).startswith(("int", "bool"))
-                origins[op] = MadeFrom.INDICES if is_whole else MadeFrom.DATA
-            elif node.kind == "parameter":
-                origins[op] = MadeFrom.LEARNED
-            else:
-                made_from = {origins[maker] for _, (maker, _) in self.slots[op]}
-                if node.form == "module" and self.flow.weights_used(op):
-                    made_from.add(MadeFrom.LEARNED)
-                if (
-                    MadeFrom.DATA in made_from
-                    or _NOISE.match(self.names[op])
-                    or self.flow.alarms(op)
-                    or (MadeFrom.INDICES in made_from and MadeFrom.LEARNED in made_from)
-                ):
-                    origins[op] = MadeFrom.DATA
-                elif made_from:
-                    origins[op] = max(made_from)
-        return origins
+        return [_made_from(origin) for origin in self.program.origins]
 
     @cached_property
     def inputs_reaching(self) -> list[int]:
@@ -179,16 +165,11 @@ class Survey:
     @cached_property
     def is_live(self) -> list[bool]:
         """Whether each node leads to an output, or to a layer that has weights."""
-        flow = self.flow
-        live = [node.kind == "output" for node in self.nodes]
-        if not any(live):
-            return [True] * len(live)
-        for op in reversed(range(len(live))):
-            if live[op] or (flow.stored[op] and flow.operands[op]):
-                live[op] = True
-                for maker, _ in flow.operands[op]:
-                    live[maker] = True
-        return live
+        flow, program = self.flow, self.program
+        if not program.outputs:
+            return [True] * len(self.nodes)
+        layers = (op for op in flow.steps if flow.stored[op] and flow.operands[op])
+        return program.behind([*program.outputs, *layers])
 
     # Walking along the data.
 

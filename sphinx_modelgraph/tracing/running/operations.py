@@ -81,8 +81,6 @@ _REFLECTED = frozenset(
     {"rsub", "__rsub__", "__rdiv__", "__rtruediv__", "__rfloordiv__", "__rmod__", "__rpow__"}
     | {"__rmatmul__"}
 )
-#: Arithmetic whose operands cannot change places.
-ORDERED = frozenset({"sub", "rsub", "div", "true_divide", "floor_divide", "remainder", "pow"})
 
 
 class Operation(NamedTuple):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Edge, Port, Result
+from sphinx_modelgraph.graph.arguments import UNKNOWN
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
 from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, find, leaves
@@ -17,10 +18,11 @@ from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
 from sphinx_modelgraph.tracing.recording.observations import observed_facts
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
+from sphinx_modelgraph.tracing.recording.typed_arguments import typed_arguments
 from sphinx_modelgraph.tracing.recording.unregistered import packed_flops
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
-from sphinx_modelgraph.tracing.running.operations import ORDERED, Operation, Role
+from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
@@ -188,14 +190,15 @@ class _EagerRecorder(Observer):
         facts = observed_facts(op.name, operands, call.module, self._run.executor.is_hollow)
         if op.reflected and len(operands) == 2:
             links = [(source, 1 - number, kind) for source, number, kind in links]
-        elif op.name in ORDERED and (op.reflected or isinstance(args and args[0], int | float)):
-            facts = facts | {"reflected": True}
+        positional, keywords = typed_arguments(_as_computed(op, args), kwargs)
         node = draft.add_op(
             call,
             op.name,
             results or [Result(value=type(result).__name__)],
             form=op.form,
             arguments="" if is_layer(call.module) else arguments_text(_shown(op, args), kwargs),
+            args=positional,
+            kwargs=keywords,
             symbol=draft.add_symbol(function_symbol(op.function, op.name, op.form)),
             flops=_flops(op, outcome, made, call.module),
             inert=inert,
@@ -292,6 +295,15 @@ class _EagerRecorder(Observer):
 def _shown(op: Operation, args: Any) -> Any:
     """The arguments worth keeping: a tensor's data may be long, and may be the dummies'."""
     return args[1:] if op.role is Role.IMPORT and not isinstance(args[0], int | float) else args
+
+
+def _as_computed(op: Operation, args: Any) -> Any:
+    """The arguments in the order of the formula: torch runs `1 - x` as `x.__rsub__(1)`."""
+    if op.reflected and len(args) > 1:
+        return args[1], args[0], *args[2:]
+    if len(shown := _shown(op, args)) < len(args) and not isinstance(args[0], Tensor):
+        return UNKNOWN, *shown
+    return args
 
 
 def _flops(op: Operation, outcome: Executed, made: list[Tensor], module: nn.Module) -> int | None:

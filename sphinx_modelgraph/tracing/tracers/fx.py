@@ -2,12 +2,14 @@
 
 import operator
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 from torch import Tensor, fx
 from torch.fx.immutable_collections import immutable_list
 
 from sphinx_modelgraph.graph import Edge, Port, Result
+from sphinx_modelgraph.graph.arguments import UNKNOWN, Operand
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall
 from sphinx_modelgraph.tracing.recording.containers import leaves
@@ -17,6 +19,7 @@ from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.recording.labels import result_of, value_text
 from sphinx_modelgraph.tracing.recording.runs import ModelRun, Step
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
+from sphinx_modelgraph.tracing.recording.typed_arguments import layer_settings, typed_arguments
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation
@@ -94,6 +97,7 @@ class _Interpreter(fx.Interpreter, Observer):
             return draft.add(name, kind, kind, module, results, name=name, **own)
         op, form, symbol = _spelling(n, origin.call)
         costs = [outcome.effect.flops for outcome in self._outcomes]
+        args, kwargs = self._typed_arguments(n, op, origin.call)
         node = draft.add_op(
             origin.call,
             op,
@@ -101,6 +105,8 @@ class _Interpreter(fx.Interpreter, Observer):
             name=n.name,
             form=form,
             arguments=_arguments_text(n),
+            args=args,
+            kwargs=kwargs,
             symbol=draft.add_symbol(symbol),
             flops=None if None in costs else sum(filter(None, costs)),
             inert=self._is_inert(n, value),
@@ -110,6 +116,25 @@ class _Interpreter(fx.Interpreter, Observer):
         if any(outcome.effect.by_values for outcome in self._outcomes):
             draft.remark("shape", origin.call.place_of(op), node)
         return node
+
+    def _typed_arguments(self, n: fx.Node, op: str, call: ModuleCall) -> tuple[Any, Any]:
+        """Each earlier node among the arguments is an operand, or the size that it gave."""
+        numbers = count()
+
+        def typed(part: fx.Node) -> Any:
+            number, value = next(numbers), self.env[part]
+            if isinstance(value, Tensor):
+                return Operand(number)
+            return UNKNOWN if leaves(value) else value
+
+        args: Any = fx.map_arg(n.args, typed)
+        kwargs: Any = fx.map_arg(n.kwargs, typed)
+        if op == "getitem" and args[0] is UNKNOWN:
+            return (), {}  # It only picks one of several results.
+        if op == "rsub":
+            args = (*reversed(args[:2]), *args[2:])
+        args, kwargs = typed_arguments(args, kwargs)
+        return args, layer_settings(call.module) | kwargs if n.op == "call_module" else kwargs
 
     def _is_inert(self, n: fx.Node, value: Any) -> bool:
         same = isinstance(value, Tensor) and any(value is self.env[p] for p in n.all_input_nodes)

@@ -345,9 +345,8 @@ def test_a_ragged_axis_has_the_size_of_its_longest_member():
     ],
 )
 def test_a_number_on_the_left_is_told_from_one_on_the_right(forward, reflected):
-    assert (
-        only(traced(Layers(forward), rows()), kind="op").facts.get("reflected", False) is reflected
-    )
+    first, _ = only(traced(Layers(forward), rows()), kind="op").args
+    assert (first != {"tensor": 0}) is reflected
 
 
 def test_the_operands_of_a_reflected_operator_are_numbered_as_in_its_formula():
