@@ -235,7 +235,7 @@ def has_shape(result: Result, text: str) -> bool:
     if result.shape is None:
         return (result.value or "").startswith(text.rstrip("…"))
     sizes = [] if text == "scalar" else text.split("×")
-    actual = result.axes or tuple(map(str, result.shape))
+    actual = result.labels
     return len(sizes) == len(actual) and all(
         size in (axis, "…") for size, axis in zip(sizes, actual, strict=True)
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.graph import Graph, Result, Weight
+from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Result, Weight
 
 
 class Work(Protocol):
@@ -106,16 +106,22 @@ def flops_of_one_sample(graph: Graph) -> list[int | None]:
     label = re.compile(rf"(?<![A-Za-z_]){name}\b")
 
     def batch_axes(result: Result) -> int:
-        return len(label.findall(" ".join(result.axes)))
+        """How many factors of the result's number of elements are the batch."""
+        terms = (re.split(r"[-+](?![^(]*\))", size) for size in result.axes)
+        return sum(max(len(label.findall(term)) for term in each) for each in terms)
 
-    powers = {node.id: max(map(batch_axes, node.outputs), default=0) for node in graph.nodes}
-    sources: dict[str, list[str]] = {}
+    labelled = {node.id: max(map(batch_axes, node.outputs), default=0) for node in graph.nodes}
+    inputs = [node.id for node in graph.nodes if node.kind == "input"]
+    powers = dict(labelled)
+    # Labels show where the batch goes, unless it has one size only, or values decide sizes.
+    is_fixed = not any(map(labelled.get, inputs))
+    is_hidden = is_fixed or any(note.kind == "shape" for note in graph.notes)
+    if is_fixed:
+        powers |= dict.fromkeys(inputs, 1)
+    unknown = {n.id for n in graph.nodes if any(UNKNOWN_SIZE in r.axes for r in n.outputs)}
     for edge in graph.edges:
-        if edge.kind == "tensor":
-            sources.setdefault(edge.target, []).append(edge.source)
-    for node in graph.nodes:
-        # A size that depends on values has no label, though the batch reaches it.
-        if not powers[node.id] and any(powers[source] for source in sources.get(node.id, ())):
-            powers[node.id] = 1
+        if edge.kind == "tensor" and powers[edge.source] and not powers[edge.target]:
+            is_carried = is_hidden or labelled[edge.source] or edge.source in unknown
+            powers[edge.target] = int(bool(is_carried))
     size = graph.dims[name]
     return [node.flops and node.flops // size ** powers[node.id] for node in graph.nodes]

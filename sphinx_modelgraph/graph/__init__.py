@@ -1,6 +1,7 @@
 """The facts about one run of a model."""
 
 from sphinx_modelgraph.graph.model import (
+    UNKNOWN_SIZE,
     Call,
     Edge,
     Fact,
@@ -20,6 +21,7 @@ from sphinx_modelgraph.graph.storage import FORMAT, from_json, read_graph, to_js
 __all__ = [
     "FORMAT",
     "REVISION",
+    "UNKNOWN_SIZE",
     "Call",
     "Edge",
     "Fact",

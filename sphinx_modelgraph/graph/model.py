@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 NodeKind = Literal["input", "output", "op", "parameter", "buffer", "constant", "saved"]
+#: The label of a size that changes with a named axis, by no formula that tracing could establish.
+UNKNOWN_SIZE = "?"
 Fact = bool | int | float | str | tuple[int | float | None, ...]
 
 
@@ -18,13 +20,29 @@ class Result(Record, frozen=True):
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
     value: str | None = None
-    #: One label for each size, such as ("B·T", "768"); empty when no named axis reaches here.
+    #: One label for each size, such as ("B", "T+3", "768"); empty when no named axis reaches here.
     axes: tuple[str, ...] = ()
     requires_grad: bool = False
     #: "contiguous", "channels_last", "channels_last_3d", "strided", or a sparse layout.
     memory_format: str = "contiguous"
     #: Where the result sits in a nested return value, such as "1.0" or "logits".
     key: str = ""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The text of each size as it stands in a shape, where a sum needs brackets: "(T+3)"."""
+        if not self.axes:
+            return tuple(map(str, self.shape or ()))
+        return tuple([f"({axis})" if _is_sum(axis) else axis for axis in self.axes])
+
+
+def _is_sum(label: str) -> bool:
+    depth = 0
+    for character in label:
+        depth += (character == "(") - (character == ")")
+        if character in "+-" and not depth:
+            return True
+    return False
 
 
 class Mask(Record, frozen=True):
@@ -75,6 +93,10 @@ class Node(Record, frozen=True):
     symbol: str = ""
     #: A multiply-add counts as two. None when the cost is unknown.
     flops: int | None = 0
+    #: The cost of its backward pass, should a gradient reach it, and the bytes that it is the first
+    #: to keep for that pass. None when unknown. See `Graph.has_backward_costs`.
+    backward_flops: int | None = 0
+    kept_bytes: int | None = 0
     #: The operation changed nothing, as dropout does outside training.
     inert: bool = False
     #: "package/file.py:12", the line of the model's code that ran the operation.
@@ -199,6 +221,8 @@ class Graph(Record, frozen=True, kw_only=True):
     device: str = ""
     #: Bytes in all parameters and buffers.
     size: int = 0
+    #: Whether the tracer worked out each node's `backward_flops` and `kept_bytes`.
+    has_backward_costs: bool = False
     #: The size at which each named axis ran.
     dims: dict[str, int] = {}
     #: The options that nobody gave and tracing worked out, as they would be typed.

@@ -101,7 +101,7 @@ def shapes(graph, kind="output"):
 
 def labels(graph):
     """The outputs' shapes as a figure shows them."""
-    return ["×".join(result.axes or map(str, result.shape)) for result in results(graph)]
+    return ["×".join(result.labels) for result in results(graph)]
 
 
 def notes(graph):

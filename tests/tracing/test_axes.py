@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.axis_labels import verdicts
 from tests.tracing.graphs import Layers, labels, traced
 
 
@@ -21,31 +22,40 @@ from tests.tracing.graphs import Layers, labels, traced
         (lambda m, x: x[..., ::2, ::4], "B,3,H,W", "B×3×H/2×W/4"),
         (lambda m, x: x.new_zeros(2, 16), "B,T", "2×16"),
         (lambda m, x, y: x @ y.T, "S,4; T,4", "S×T"),
-        (lambda m, x: x[:, 1:], "B,T", "B×15"),
+        (lambda m, x: x[:, 1:], "B,T", "B×(T-1)"),
         (lambda m, x: x[:, :16], "B,T", "B×16"),
-        (lambda m, x: x[:, :20], "B,T", "B×16"),
-        (lambda m, x, y: torch.cat([x, y]), "S,4; T,4", "32×4"),
-        (lambda m, x, y: x.new_zeros(max(len(x), len(y))), "S,4; T,4", "16"),
+        (lambda m, x: x[:, :20], "B,T", "B×?"),
+        (lambda m, x, y: torch.cat([x, y]), "S,4; T,4", "(S+T)×4"),
+        (lambda m, x, y: x.new_zeros(max(len(x), len(y))), "S,4; T,4", "?"),
         (lambda m, x: m.a(x.view(-1, 4, 4).view(len(x), 4, 4)), "B,T", "B×4×4"),
-        (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 8)), "B,T", "B×16"),
-        (lambda m, x, y: x.new_zeros(len(x) + x.shape[1] // 8), "B,S; T", "4"),
+        (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 8)), "B,T", "B×?"),
+        (lambda m, x, y: x.new_zeros(len(x) + x.shape[1] // 8), "B,S; T", "?"),
+        (lambda m, x: nn.functional.pad(x, (3, 0)), "B,T", "B×(T+3)"),
+        (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 256)), "B,T", "B×?"),
+        (lambda m, x: nn.functional.max_pool1d(x, 7), "B,T", "B×T/7"),
+        (lambda m, x: x[..., ::30, ::10], "B,H,W", "B×H/30×W/10"),
+        (lambda m, x: x.unfold(1, 3, 2), "B,T", "B×(T/2-1)×3"),
+        (lambda m, x: x[:, ::8].repeat(1, 8), "B,T", "B×8·(T/8)"),
+        (lambda m, x: x[:, 1:].flatten(), "B,T", "B·(T-1)"),
+        (lambda m, x: torch.cat([x, x[:, 1:]], 1), "B,T", "B×(2·T-1)"),
+        (lambda m, x: x.relu() if x.shape[1] == 16 else x.tanh(), "B,T", "B×T"),
         (lambda m, x: x[0, ::8], "B,T", "T/8"),
         (lambda m, x, y: y[::2], "B,8; T", "T/2"),
-        (lambda m, x: nn.functional.pad(x[..., ::32], (0, 1)), "B,W", "B×8"),
+        (lambda m, x: nn.functional.pad(x[..., ::32], (0, 1)), "B,W", "B×(W/32+1)"),
         (lambda m, x: x[..., ::4, ::4].flatten(1), "B,H,W", "B×H·W/16"),
-        (lambda m, x: x.unflatten(1, (-1, 8))[:, :, 0, :-1], "B,H,T", "B×H/8×15"),
+        (lambda m, x: x.unflatten(1, (-1, 8))[:, :, 0, :-1], "B,H,T", "B×H/8×(T-1)"),
         (lambda m, x: torch.from_numpy(np.ones((x.shape[1], 3))), "B,T", "T×3"),
-        (lambda m, x: x[x > 0], "B,T", "32"),
-        (lambda m, x: x[:, x[0] != 5], "int64[B,T]", "B×16"),
-        (lambda m, x: x.unique(), "B,T", "32"),
+        (lambda m, x: x[x > 0], "B,T", "?"),
+        (lambda m, x: x[:, x[0] != 5], "int64[B,T]", "B×?"),
+        (lambda m, x: x.unique(), "B,T", "?"),
         (lambda m, x, n: x[:, : int(n.max())], "float[B,T], n=int64[B]", "B×1"),
-        (lambda m, x, lengths: x[:, : lengths.max()], "float[B,T], lengths=int64[B]", "B×16"),
-        (lambda m, x: x.new_zeros(int(x.sum())), "int64[T]", "16"),
+        (lambda m, x, lengths: x[:, : lengths.max()], "float[B,T], lengths=int64[B]", "B×?"),
+        (lambda m, x: x.new_zeros(int(x.sum())), "int64[T]", "?"),
         (lambda m, x: x * x[x > 0].mean(), "B,T", "B×T"),
         (lambda m, x: torch.stack([m.a(step) for step in x]), "T,B,4", "T×B×4"),
     ],
 )
-def test_a_size_is_labelled_only_where_it_follows_the_axes(forward, text, wanted):
+def test_a_size_has_its_formula_or_says_that_it_has_none(forward, text, wanted):
     assert labels(traced(Layers(forward), input=text)) == [wanted]
 
 
@@ -53,6 +63,7 @@ def test_a_size_is_labelled_only_where_it_follows_the_axes(forward, text, wanted
     ("forward", "text", "runs"),
     [
         (lambda m, x: m.a(x.flatten(0, 1)), "B,T,4", 2),
+        (lambda m, x: x[:, 1:], "B,T", 2),
         (lambda m, x: x[..., ::2, ::2], "B,3,H,W", 3),
     ],
 )
@@ -62,13 +73,13 @@ def test_all_axes_are_tried_in_one_run_and_strides_in_one_more(forward, text, ru
     assert next(counter) == runs
 
 
-def test_a_packed_sequence_has_no_label_for_what_its_lengths_decide():
+def test_a_packed_sequence_has_no_formula_for_what_its_lengths_decide():
     def forward(m, x, lengths):
         packed = nn.utils.rnn.pack_padded_sequence(x, lengths, True)
         return packed.data, nn.utils.rnn.pad_packed_sequence(packed, True)[0]
 
     graph = traced(Layers(forward), input="float[B,T,4], lengths=int64[B]")
-    assert labels(graph) == ["32×4", "B×16×4"]
+    assert labels(graph) == ["?×4", "B×?×4"]
 
 
 def test_dims_set_the_sizes_that_run():
@@ -89,3 +100,15 @@ def test_an_axis_that_has_a_value_keeps_its_name_although_the_model_takes_one_si
     graph = traced(lambda: Layers(forward), input="B,chans,times", values="chans=4, times=10")
     assert graph.nodes[0].outputs[0].axes == ("B", "chans", "times")
     assert labels(graph) == ["B×1×times×chans", "B×times×4"]
+
+
+def test_the_labels_of_random_models_hold_in_real_runs_at_other_sizes():
+    found = [each for seed in range(40) for each in verdicts(seed) if not each.is_irregular]
+    assert [each.text for each in found if each.verdict == "wrong"] == []
+    assert sum(each.verdict == "right" for each in found) > 0.9 * len(found) > 30
+
+
+def test_a_model_that_loops_over_an_axis_is_not_run_at_a_great_length():
+    lengths = []
+    traced(Layers(lambda m, x: (lengths.append(len(x)), [m.a(row) for row in x])[1]), input="T,4")
+    assert max(lengths) < 50
