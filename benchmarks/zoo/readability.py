@@ -161,7 +161,8 @@ def save_sheet(pictures: dict[str, bytes], path: Path) -> None:
     sheet.save(path)
 
 
-def _graphs(options: argparse.Namespace) -> Iterator[tuple[str, Graph | None]]:
+def graphs(options: argparse.Namespace) -> Iterator[tuple[str, Graph | None]]:
+    """The models that `patterns` names, from `traces` if given. None is one that did not trace."""
     if options.traces:
         for pattern in options.patterns:
             for path in sorted(options.traces.glob(f"{pattern}.json")):
@@ -191,7 +192,7 @@ def _measure(options: argparse.Namespace, page: Page | None) -> Iterator[tuple[s
         save_sheet(pictures, options.sheets / f"{next(iter(pictures))}.png")
         pictures.clear()
 
-    for name, graph in _graphs(options):
+    for name, graph in graphs(options):
         if graph is None:
             yield name, Readability(LEAST_TEXT, 0, ["not traced"], Counter())
             continue

@@ -38,6 +38,9 @@ class Scope(Struct, eq=False):
     note: str = ""
     is_highlighted: bool = False
     is_group: bool = False
+    colour: str = ""
+    #: It is there only because an edit names its operations, which are otherwise loose.
+    is_loose: bool = False
 
     @property
     def is_pointed_at(self) -> bool:
@@ -59,7 +62,7 @@ class Scope(Struct, eq=False):
 
 
 def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
-    """The scope to draw, with `expand` and `collapse` marked in it, and warnings about them."""
+    """The scope to draw, with `expand` and `collapse` marked in it, and warnings on `expand`."""
     root = _call_tree(flow)
     focus, titles = view.focus, [title for title, _ in view.groups]
     edited = [*(pattern for pattern, _ in (*view.labels, *view.notes)), *view.highlight]
@@ -89,10 +92,9 @@ def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
         scope.expanded = scope.module.path in to_expand and not scope.collapsed
     names = {name for scope in scopes for name in (scope.module.path, scope.module.type)} - {""}
     return root, [
-        f"The {option} pattern {pattern!r} matches no module that ran."
+        f"The expand pattern {pattern!r} matches no module that ran."
         + suggest(pattern, names.union(titles))
-        for option, matches in (("expand", expand), ("collapse", collapse))
-        for pattern, paths in matches.items()
+        for pattern, paths in expand.items()
         if not paths & drawn
     ]
 

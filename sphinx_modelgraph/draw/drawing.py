@@ -67,6 +67,7 @@ class Drawing(Struct, frozen=True):
     #: What its boxes and details can link to.
     symbols: dict[str, Symbol]
     warnings: tuple[str, ...]
+    is_gray: bool = False
 
 
 def draw_figure(figure: Figure, scene: Scene, graph: Graph, dot: str = "") -> Drawing:

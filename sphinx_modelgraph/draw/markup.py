@@ -39,6 +39,7 @@ def figure_html(
         + " mg-sized" * bool(width)
         + " mg-wide" * (drawing.width * drawing.scale > WIDEST)
     )
+    classes += " mg-gray" * drawing.is_gray
     attributes = f' id="{escape(id)}"' * bool(id) + f' style="width:{escape(width)}"' * bool(width)
     return (
         f'<div class="{classes}"{attributes} role="group" '

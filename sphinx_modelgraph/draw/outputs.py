@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.dot import figure_digraph
 from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
+from sphinx_modelgraph.draw.drawio import drawio_file
 from sphinx_modelgraph.draw.markup import page_html
 from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture, pinned_digraph
+from sphinx_modelgraph.draw.tikz import tikz_picture
 from sphinx_modelgraph.engine import Digraph
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import page_of
@@ -16,9 +20,11 @@ from sphinx_modelgraph.layout.maps.fitting import maps_scene
 from sphinx_modelgraph.layout.page.sheet import on_sheet
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request.css_colours import GRAY
 from sphinx_modelgraph.view import Figure
 
-FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html")
+_EDITABLE = {"tex": tikz_picture, "drawio": drawio_file}
+FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html", *_EDITABLE)
 
 
 class FigureFile(NamedTuple):
@@ -51,7 +57,7 @@ def make_drawing(
 ) -> Drawing:
     """The figure for the viewer. `dot` names a system program to use for Graphviz."""
     figure, scene = arrange(graph, view, old=old, insides=True)
-    return draw_figure(figure, scene, graph, dot)
+    return replace(draw_figure(figure, scene, graph, dot), is_gray=view.colors == GRAY)
 
 
 def make_digraph(
@@ -63,8 +69,8 @@ def make_digraph(
     """
     figure, scene = arrange(graph, view, old=old)
     if view.style == "maps" and not old:
-        return figure, pinned_digraph(scene, view.theme)
-    return figure, figure_digraph(figure, view.theme)
+        return figure, pinned_digraph(scene, _theme(view))
+    return figure, figure_digraph(figure, _theme(view))
 
 
 def make_file(
@@ -79,5 +85,15 @@ def make_file(
         data = digraph.source.encode()
     else:
         figure, scene = arrange(graph, view, old=old)
-        data = picture(figure, scene, format, view.theme, dot)
+        if format in _EDITABLE:
+            data = _EDITABLE[format](figure, scene, _theme(view)).encode()
+        else:
+            data = picture(figure, scene, format, _theme(view), dot)
     return FigureFile(data, describe(figure), figure.warnings)
+
+
+def _theme(view: ViewOptions) -> str:
+    """The palette of a file. One in grey is for print, and so never follows its reader's theme."""
+    if view.colors != GRAY:
+        return view.theme
+    return "dark-gray" if view.theme == "dark" else "light-gray"

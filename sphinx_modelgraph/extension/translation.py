@@ -85,6 +85,7 @@ def _translated_view(view: ViewOptions, translations: Mapping[str, str]) -> View
         labels=tuple((glob, text(title)) for glob, title in view.labels),
         notes=tuple((text(key) if key in titles else key, text(note)) for key, note in view.notes),
         groups=tuple((text(title), members) for title, members in view.groups),
+        colors=tuple((text(key) if key in titles else key, colour) for key, colour in view.colors),
         expand=globs(view.expand),
         collapse=globs(view.collapse),
         highlight=globs(view.highlight),

@@ -1,4 +1,4 @@
-"""Options that hold several "left = right" entries: `labels`, `groups` and `notes`."""
+"""Options that hold several "left = right" entries: `labels`, `groups`, `colors` and more."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,8 @@ _ENTRY = re.compile(
     r"(?P<end>;\s*|\n|$)",
     re.DOTALL,
 )
+_NEXT_ENTRY = re.compile(r",\s*([^\s,=$()]+(?: \d+)?)\s*=\s*")
+_MATH = re.compile(r"\$[^$]*\$")
 
 
 def parse_entries(value: object, example: str) -> Entries:
@@ -50,7 +52,7 @@ def _read(text: str, example: str) -> list[tuple[str, str]]:
     for match in _ENTRY.finditer(text.replace("\r\n", "\n")):
         left, right = _side(match, "left"), _side(match, "right")
         if left is not None and right is not None:
-            entries.append((left, right))
+            entries += [(left, right)] if match["quoted_right"] else _parted_at_commas(left, right)
         elif match["quoted_left"] and left and "=" in left:
             key, _, rest = left.partition("=")
             entries.append((key, rest))
@@ -64,6 +66,15 @@ def _read(text: str, example: str) -> list[tuple[str, str]]:
             )
         wrapped = match["end"] == "\n"
     return entries
+
+
+def _parted_at_commas(left: str, right: str) -> list[tuple[str, str]]:
+    """Two entries for "conv1 = Stem, fc = Head", and one for "conv1 = k=3, s=2" or "$a, b = c$"."""
+    first, *rest = _NEXT_ENTRY.split(right)
+    texts = [first, *rest[1::2]]
+    if any("=" in _MATH.sub("", text) or text.count("$") % 2 for text in texts):
+        return [(left, right)]
+    return list(zip([left, *rest[::2]], texts, strict=True))
 
 
 def _side(match: re.Match[str], side: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sphinx_modelgraph.errors import RequestError, suggest
 from sphinx_modelgraph.request.constructor import parse_arguments, parse_values
+from sphinx_modelgraph.request.css_colours import parse_colors
 from sphinx_modelgraph.request.entries import Entries, parse_entries
 from sphinx_modelgraph.request.inputs import parse_inputs
 from sphinx_modelgraph.request.page_size import parse_size
@@ -200,6 +201,7 @@ OPTIONS: dict[str, Option] = {
     ),
     "symbols": Option("view", _symbols, "symbols for variables and weights, such as hidden = h"),
     "highlight": Option("view", _every_word, "globs on paths or class names of modules to stress"),
+    "colors": Option("view", parse_colors, "colours such as attention = #ffd8a8, or gray"),
     "style": Option("view", _choice("boxes", "paper", "maps"), "boxes, paper or maps"),
     "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),
     "columns": Option("table", _columns, "the names of a table's columns, parted by commas"),

@@ -51,6 +51,8 @@ class ViewOptions(Struct, frozen=True, omit_defaults=True):
     #: Names of variables and weights, each with the LaTeX of its symbol.
     symbols: tuple[tuple[str, str], ...] = ()
     highlight: tuple[str, ...] = ()
+    #: Names with a colour each, as "#rrggbb"; or `css_colours.GRAY`.
+    colors: tuple[tuple[str, str], ...] = ()
     style: str = "boxes"
     theme: str = "light"
     #: For tables: column names in lower case, and one of them, after "-" for falling order.

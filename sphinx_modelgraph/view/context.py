@@ -30,7 +30,8 @@ class ViewContext:
         self.flow = Flow(graph)
         self.scope, self.warnings = select_scope(self.flow, view)
         self.plumbing = Plumbing(self.flow, hidden_kinds(view, is_complete))
-        self.warnings += apply_edits(self.scope, self.plumbing, view)
+        self.edits = apply_edits(self.scope, self.plumbing, view, lambda: self.mechanisms)
+        self.warnings += self.edits.warnings
         self.costs = Costs(self.plumbing)
         details = {"shapes", "paths", "notes", *view.show} - set(view.hide)
         self.labeller = Labeller(self.plumbing, self.costs, details)

@@ -1,4 +1,4 @@
-"""What the options make of a composed figure: its heading, its words, its notes and its legend."""
+"""What the options make of a composed figure: its heading, words, notes, colours and legend."""
 
 import re
 
@@ -9,8 +9,8 @@ from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.wording.legend import legend_of
-from sphinx_modelgraph.view.wording.paper import PaperWords
-from sphinx_modelgraph.view.wording.text import shortened
+from sphinx_modelgraph.view.wording.paper import PaperWords, with_notes_aside
+from sphinx_modelgraph.view.wording.text import short_path, shortened
 
 
 def has_heading(view: ViewOptions) -> bool:
@@ -24,14 +24,32 @@ def presented_panel(
     """`panel` with or without its heading, and perhaps in the words of a paper."""
     if is_overview and not has_heading(view):
         panel = replace(panel, has_heading=False)
+    if not {"params", "paths"}.isdisjoint(view.hide):
+        panel = _without_hidden_details(panel, view)
     if not words:
         return panel
     short = words.panel(panel)
     return replace(short, title=panel.title, subtitle=panel.subtitle) if is_overview else short
 
 
+def shown_subtitle(subtitle: str, view: ViewOptions) -> str:
+    """The facts of a heading without those that `hide` names."""
+    facts = subtitle.split(" · ")
+    if "params" in view.hide:
+        facts = [fact for fact in facts if not re.search(r"\d\w? parameter", fact)]
+    if "paths" in view.hide:
+        facts = [fact for fact in facts if fact != short_path(view.focus, 40)]
+    return " · ".join(facts)
+
+
+def _without_hidden_details(panel: Panel, view: ViewOptions) -> Panel:
+    panel = replace(panel, subtitle=shown_subtitle(panel.subtitle, view))
+    # A panel's notes say what they are about by its path.
+    return with_notes_aside(panel) if "paths" in view.hide else panel
+
+
 def presented(figure: Figure, context: ViewContext, is_paper: bool = False) -> Figure:
-    """`figure` with the notes on the run, and with a legend if it needs one."""
+    """`figure` with the notes on the run, the author's colours, and a legend if it needs one."""
     view, notes = context.view, figure_notes(context)
     if is_paper and "notes" not in view.show:
         # Only a doubt about the flow itself stays in sight. The rest is for the description.
@@ -42,6 +60,7 @@ def presented(figure: Figure, context: ViewContext, is_paper: bool = False) -> F
     if is_paper:
         figure = replace(figure, panels=tuple(map(_without_letters, figure.panels)))
     figure = replace(figure, notes=(*notes, *figure.notes), is_transparent=view.style == "paper")
+    figure = context.edits.colouring.applied(figure, is_paper or "legend" in view.show)
     return replace(figure, legend=legend_of(figure, view))
 
 

@@ -49,8 +49,8 @@ def _with_frame_wrapped(diagram: Diagram, number: int, width: float) -> Diagram:
     around = {n for n, f in enumerate(diagram.frames) if f.rect.holds(rect) and n <= number}
     # The frames around it are drawn anew at the end, and keep their place in the order till then.
     nowhere = PlacedFrame("", Rect(rect.x, rect.y, 0, 0))
-    frames = tuple(nowhere if n in around else f for n, f in enumerate(diagram.frames))
-    bare = replace(diagram, frames=frames)
+    others = tuple(nowhere if n in around else f for n, f in enumerate(diagram.frames))
+    bare = replace(diagram, frames=others)
     level = [r for r in bare.rects() if r.width and r.x < rect.right and rect.x < r.right]
     if not all(map(rect.holds, level)):
         return diagram

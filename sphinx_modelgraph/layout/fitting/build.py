@@ -18,6 +18,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
 from sphinx_modelgraph.view.compose.linking import linked_panels
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
+from sphinx_modelgraph.view.edits.ends import with_edited_ends
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.presentation import presented, presented_panel
 from sphinx_modelgraph.view.wording.paper import PaperWords, paper_words
@@ -61,7 +62,11 @@ def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Fi
         figure = Figure(tuple(linked_panels(drafts)), len(drafts))
         figure = presented(figure, context, bool(words))
     figure = _finished(context, replace(figure, notes=(*figure.notes, *notes)))
-    return add_insides(figure, drafts, fitter) if insides else figure
+    if not insides:
+        return figure
+    whole = add_insides(figure, drafts, fitter)
+    inner = context.edits.colouring.applied(replace(whole, panels=whole.panels[figure.shown :]))
+    return replace(whole, panels=whole.panels[: figure.shown] + inner.panels)
 
 
 def complete_figure(graph: Graph) -> Figure:
@@ -74,10 +79,12 @@ def complete_figure(graph: Graph) -> Figure:
 def _whole(context: ViewContext, panel: Panel) -> Figure:
     """The figure of the complete graph, of which nothing may be left out to make it fit."""
     view, model = context.view, context.graph.model
+    if context.edits.ends:
+        panel, _ = with_edited_ends(panel, context.edits.ends)
     figure = presented(Figure((panel,)), context, view.style == "paper")
     if not view.size:
         words = PaperWords(model, view) if view.style == "paper" else None
-        return replace(figure, panels=(presented_panel(panel, view, words),))
+        return replace(figure, panels=(presented_panel(figure.panels[0], view, words),))
     if fitted := restyled_to_fit(figure, model, view, view.size):
         return fitted
     raise too_small(view.size, lambda size: bool(restyled_to_fit(figure, model, view, size)))

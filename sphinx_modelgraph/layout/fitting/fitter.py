@@ -14,6 +14,7 @@ from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.compose.steps_on_arrows import with_steps_on_arrows
 from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.edits.ends import with_edited_ends
 from sphinx_modelgraph.view.presentation import presented_panel
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.fuse import fuse_joins, group_evenly, group_loose_ops, is_loose
@@ -81,10 +82,16 @@ class Fitter:
     def _composed(self, contents: Contents, framed: bool = True) -> Draft:
         context, draft = self.context, compose(contents, self.context, framed)
         is_overview = contents.subject is context.outline.root
+        if is_overview and context.edits.ends:
+            panel, kept = with_edited_ends(draft.panel, context.edits.ends)
+            draft = replace(draft, panel=panel, items=[draft.items[index] for index in kept])
         panel = presented_panel(draft.panel, context.view, self.look.words, is_overview)
         panel = replace(panel, direction=self.direction or panel.direction, room=self.width)
         draft = replace(draft, panel=panel, wording=self.look.first[0])
-        return with_steps_on_arrows(draft) if self.look.words and has_levels(panel) else draft
+        # An arrow has no fill, so with the author's colours every step keeps its box.
+        if self.look.words and not context.edits.colouring.rules and has_levels(panel):
+            return with_steps_on_arrows(draft)
+        return draft
 
     def _first_fit(self, contents: Contents, room: Room) -> Draft | None:
         if (

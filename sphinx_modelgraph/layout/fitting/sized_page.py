@@ -39,6 +39,8 @@ _NAMED, _NAMED_MLP, _SIMILAR = 0.75, 0.96, 0.7
 _SQUEEZED, _FURTHER_PANEL, _UNTIED, _PER_BOX, _MOST_BOXES = 4, 0.35, 0.6, 0.04, 24
 _U_SHAPE, _PER_RETURN, _MIXED_DIRECTIONS, _LARGER_TEXT, _ACROSS = 3, 0.6, 0.15, 1.6, 2
 
+_LEAST_ON_SCREENS = 8
+
 
 @dataclass(frozen=True)
 class _Laid:
@@ -111,7 +113,7 @@ class _Search:
     def _drafts_of(self, subject: Item) -> list[Draft]:
         """The distinct panels of `subject` that fit the room or a part of it."""
         if subject not in self._drafts:
-            found = {}
+            found: dict[object, Draft] = {}
             for direction, room in product(self._look.directions, self._rooms()):
                 fitter = Fitter(self._context, self._look, direction, room.width)
                 draft = fitter.plain(subject) if self._has_depth else fitter.fitted(subject, room)
@@ -209,7 +211,9 @@ class _Search:
         larger = text_size(size, *fitting[0]) / size.text
         # A wide room asks for a figure that reaches across it.
         across = larger * fitting[0][0] / self._room.width if size.width > size.height > 0 else 0
-        return _LARGER_TEXT * min(0.3, larger - 1) + _ACROSS * across
+        # Text of 7 pt is sharp on paper, but a screen has only 9 px for it.
+        is_blurred = size.unit == "px" and size.text * larger < _LEAST_ON_SCREENS
+        return _LARGER_TEXT * (min(0.3, larger - 1) - is_blurred) + _ACROSS * across
 
     def _told(self, drafts: Sequence[Draft]) -> float:
         """How much of the model a page shows, less what its panels cost the reader."""

@@ -7,6 +7,7 @@ A concat is left to the box that takes its result, and the skip into it is label
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.figure import Arrow, Box
 
@@ -56,7 +57,7 @@ def _step(boxes: list[Box], entering: list[Arrow], leaving: Arrow) -> list[Arrow
         return []
     before = boxes[entering[0].source]
     is_rescaling = before.resolution and box.resolution and before.resolution != box.resolution
-    words = f"{box.heading} {box.settings.partition(',')[0]}".strip()
+    words = joined(" ", filter(None, [box.title[0].text, box.settings.partition(",")[0]]))
     if not is_rescaling or box.title[1:] or box.legend or len(words) > _LONGEST_LABEL:
         return []
     return [entering[0]._replace(target=leaving.target, label=words)]

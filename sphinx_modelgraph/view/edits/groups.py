@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.analysis.enclosing import ScopeTree
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -50,7 +52,11 @@ def _operations(title: str, text: str, finder: CallFinder) -> list[set[int]]:
 
 def _ranges(title: str, first: str, last: str, finder: CallFinder) -> Iterator[set[int]]:
     """All that runs from each call of `first` to the end of the next call of `last`."""
-    starts, stops = finder.calls("groups", first), finder.calls("groups", last)
+    # A range from an input or to an output reaches that end of the run.
+    starts, stops = (
+        [replace(finder.root, ops=ops)] if finder.ends(word) else finder.calls("groups", word)
+        for word, ops in ((first, finder.root.ops[:1]), (last, finder.root.ops[-1:]))
+    )
     end = -1
     for start in starts if stops else ():
         later = [call for call in stops if call.ops[-1] >= start.ops[0]]

@@ -46,5 +46,6 @@ def block_heading(block: Item, labeller: Labeller) -> tuple[Name, str]:
     else:
         module = block.path or labeller.flow.nodes[block.ops[0]].module
         where = module and f"in {short_path(module, 30)}"
+    where = where if "paths" in labeller.details else ""
     count = labeller.costs.parameters(block)
     return name, " · ".join(filter(None, [where, parameters_text(count) if count else ""]))

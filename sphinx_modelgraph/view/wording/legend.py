@@ -3,7 +3,7 @@
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.figure import Figure, Legend, Name
 
-_FAMILIES = {
+FAMILY_NAMES = {
     "conv": "Convolution",
     "linear": "Linear or MLP",
     "norm": "Normalization",
@@ -33,13 +33,17 @@ def legend_of(figure: Figure, view: ViewOptions) -> Legend:
     if "legend" in view.hide:
         return ()
     boxes = [box for panel in figure.panels[: figure.shown] for box in panel.boxes]
-    entries = {}
+    entries: dict[str, tuple[Name, ...]] = {}
+    told = {box.colour for box in boxes if box.legend}
     for box in boxes:
         if box.legend:
             entries[box.colour or box.family] = (Name(box.legend),)
         elif box.emphasis in _CHANGES and (is_asked or view.style == "paper"):
             entries[f"{box.emphasis}-fill"] = (Name(box.emphasis.capitalize()),)
         elif is_asked and box.emphasis != "quiet" and box.form in ("card", "entry"):
-            words = _FAMILIES.get(box.family, box.family.replace("_", " ").capitalize())
-            entries.setdefault(box.colour or box.family, (Name(words),))
+            words = FAMILY_NAMES.get(box.family, box.family.replace("_", " ").capitalize())
+            known = entries.get(box.colour or box.family, ())
+            # One colour of the author's may take boxes of several families.
+            is_new = not known or (box.colour not in told and Name(words) not in known)
+            entries[box.colour or box.family] = (*known, Name(words)) if is_new else known
     return tuple(entries.items())

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import class_words, shared_start
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Box, Frame, Name, Panel
 from sphinx_modelgraph.view.wording.shorter import abbreviated
@@ -43,7 +44,9 @@ def paper_words(context: ViewContext) -> "PaperWords":
     words = PaperWords(context.graph.model, context.view)
     rows = (item for item in context.outline.root.walk() if item.is_row and item.family == "conv")
     titles = Counter(words.title(title_of(row, context.plumbing), "conv") for row in rows)
-    for title, count in titles.most_common(1) if "legend" not in context.view.hide else ():
+    # A colour can stand for the row only if there is a legend, and the author leaves it alone.
+    may_explain = "legend" not in context.view.hide and not context.edits.colouring.rules
+    for title, count in titles.most_common(1) if may_explain else ():
         is_torch = all(name.symbol.startswith("torch") for name in title)
         if count >= _LEAST_ROWS and is_torch and title[0].text == "Conv":
             return PaperWords(words.model, words.view, " · ".join(name.text for name in title))
@@ -61,15 +64,13 @@ class PaperWords:
 
     def panel(self, panel: Panel) -> Panel:
         """`panel` as a paper would word it. Its notes move to the description."""
-        keeps_notes = "notes" in self.view.show
+        panel = panel if "notes" in self.view.show else with_notes_aside(panel)
         return replace(
             panel,
             title=self._name(panel.title),
             subtitle="",
             boxes=tuple(map(self._box, panel.boxes, _shapes(panel))),
             frames=tuple(self._frame(frame, panel) for frame in panel.frames),
-            notes=panel.notes if keeps_notes else (),
-            hidden_text=" ".join([*(() if keeps_notes else panel.notes), panel.hidden_text]),
             style="paper",
         )
 
@@ -80,7 +81,7 @@ class PaperWords:
 
     def _is_own(self, name: Name) -> bool:
         own = (*(text for _, text in self.view.labels), *(title for title, _ in self.view.groups))
-        return name.text in own
+        return name.text in own or isinstance(name.text, Typeset)
 
     def _name(self, name: Name, family: str = "") -> Name:
         """ "Decoder layer" for "LlamaDecoderLayer" in a "LlamaModel"."""
@@ -161,6 +162,11 @@ class PaperWords:
             path=frame.path if "paths" in self.view.show else "",
             lines=tuple(line for line in frame.lines if not _INCIDENTAL.match(line)),
         )
+
+
+def with_notes_aside(panel: Panel) -> Panel:
+    """`panel` with its notes only in its description and its details."""
+    return replace(panel, notes=(), hidden_text=" ".join([*panel.notes, panel.hidden_text]).strip())
 
 
 def _shapes(panel: Panel) -> list[str]:
