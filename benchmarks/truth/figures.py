@@ -8,6 +8,7 @@ from benchmarks.truth.boxes import check_boxes
 from benchmarks.truth.evidence import Evidence, Report, rounds_to
 from benchmarks.truth.reading import PanelReading
 from benchmarks.truth.sharing import check_sharing
+from benchmarks.truth.training import check_conditions, check_shares, check_training
 
 
 def check_figure(evidence: Evidence, figure: Any, focus: str = "") -> Report:
@@ -19,6 +20,7 @@ def check_figure(evidence: Evidence, figure: Any, focus: str = "") -> Report:
         ops = {node.id for node in evidence.graph.nodes if node.kind == "op"}
         lost = sorted(ops - first.owner.keys() - first.hidden)
         first.expect(not lost, "coverage", None, f"{lost[:3]} are neither in a box nor hidden")
+        check_shares(first, figure.notes)
     if stated := re.search(r"([\d.]+[kMBT]?) parameters?", first.panel.subtitle):
         count = evidence.count(evidence.held(focus)) if focus else evidence.graph.parameters
         first.expect(rounds_to(stated[1], count), "parameters", None, f"the model has {count:,}")
@@ -26,4 +28,6 @@ def check_figure(evidence: Evidence, figure: Any, focus: str = "") -> Report:
         check_flow(reading)
         check_boxes(reading)
         check_sharing(reading)
+        check_training(reading)
+        check_conditions(reading)
     return report

@@ -25,7 +25,10 @@ def describe(figure: Figure) -> str:
 def _panel_text(panel: Panel, is_inside: bool) -> str:
     def ends(family: str) -> str:
         pills = [box for box in panel.boxes if box.family == family][:_MOST_ENDS]
-        return ", ".join(_with_facts(_name(box), *box.results) for box in pills)
+        return ", ".join(
+            _with_facts(_name(box), *box.results, box.gives and f"the condition {box.gives}")
+            for box in pills
+        )
 
     steps = list(_steps(panel))
     if len(steps) > _MOST_STEPS:
@@ -83,7 +86,10 @@ def _name(box: Box) -> str:
 def _box_text(box: Box) -> str:
     text = f"{_name(box)} {box.settings if box.form != 'entry' else ''}".strip()
     text += f" ×{box.repeat}" * (box.repeat > 1)
-    return _with_facts(text, box.path, *box.remarks, *box.lines, box.alert, box.note)
+    conditions = [f"takes the condition {letter}" for letter in box.takes]
+    conditions += [f"gives the condition {box.gives}"] if box.gives else []
+    facts = (box.path, *box.remarks, *box.lines, *conditions, box.alert, box.note)
+    return _with_facts(text, *facts)
 
 
 def _with_facts(text: str, *facts: str) -> str:

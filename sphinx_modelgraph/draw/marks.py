@@ -18,13 +18,14 @@ from sphinx_modelgraph.layout.scene import (
     Scene,
     Text,
 )
-from sphinx_modelgraph.layout.text.cards import Line
+from sphinx_modelgraph.layout.text.cards import PADDING, Line, width_of
 
 #: The length of an arrowhead.
 TIP = 7
 _RADII = {"card": 4, "entry": 3, "pill": 13, "circle": 1000}
 _FRAME_RADIUS = 8
 _GLOW = 3
+_LETTER_RADIUS = 7.5
 _CORNER = Point(0, 0)
 _CHANGES = ("added", "removed", "changed")
 _EDGE_ROLES = {"tensor": "edge", "value": "value-edge", "loop": "accent"}
@@ -116,7 +117,7 @@ def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -
         marks.append(Mark(f"{prefix}e{number}", "edge", origin, (), label, ends, shaft=shaft))
     for number, box in enumerate(panel.boxes):
         lines = tuple(map(_muted, box.lines)) if box.emphasis == "quiet" else box.lines
-        patches, name = tuple(_box_patches(box)), f"{prefix}b{number}"
+        patches, name = (*_box_patches(box), *_letter_circles(box)), f"{prefix}b{number}"
         marks.append(
             Mark(name, "node", origin, patches, box.texts, (number,), box.rect, box.role, lines)
         )
@@ -154,7 +155,8 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
     if box.emphasis == "highlight":
         glow = rounded_rect(_inset(box.rect, -_GLOW), radius + _GLOW, radius + _GLOW)
         yield Patch(glow, Paint("highlight"))
-    yield Patch(rounded_rect(box.rect, radius, radius), paint)
+    outline = paint._replace(effects=(*paint.effects, "dashed")) if box.is_dashed else paint
+    yield Patch(rounded_rect(box.rect, radius, radius), outline)
     if len(set(fills)) == 1:
         return
     inset = THICK / 2 if paint.effects else 0.5
@@ -169,6 +171,25 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
         if fill != "body":
             radii = (radius - inset) * is_first, (radius - inset) * is_last
             yield Patch(rounded_rect(band, *radii), Paint(fill))
+
+
+def _letter_circles(box: PlacedBox) -> Iterator[Patch]:
+    """A circle around the letter of each condition. The letters end their line."""
+    top = box.rect.y + (box.rect.height - sum(line.height for line in box.lines)) / 2
+    for line in box.lines:
+        middle, top = top + line.height / 2, top + line.height
+        spans = line.left if line.right is None else line.right
+        for number in (n for n, span in enumerate(spans) if span.role == "condition"):
+            is_centred = line.right is None
+            end = (
+                box.rect.centre.x + width_of(spans) / 2 if is_centred else box.rect.right - PADDING
+            )
+            letter = spans[number]._replace(text=spans[number].text.strip())
+            x = end - width_of(spans[number + 1 :]) - width_of([letter]) / 2
+            circle = _inset(Rect(x, middle, 0, 0), -_LETTER_RADIUS)
+            yield Patch(
+                rounded_rect(circle, _LETTER_RADIUS, _LETTER_RADIUS), Paint("body", "accent")
+            )
 
 
 def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]:

@@ -76,6 +76,7 @@ INKS = {
     "muted": "muted",
     "repeat": "accent",
     "tag": "accent",
+    "condition": "accent",
     "alert": "alert",
     "added": "added",
     "removed": "removed",

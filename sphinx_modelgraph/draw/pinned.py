@@ -102,7 +102,13 @@ def _patch(patch: Patch, origin: Point, theme: str) -> str:
     fill, stroke, effects = patch.paint
     pen = line_colour(stroke, theme) if stroke else "transparent"
     width = f"setlinewidth({THICK if 'thick' in effects else 1})"
-    settings = [("S", width), ("c", pen), *[("C", _fill(patch.paint, theme))] * bool(fill)]
+    dashes = "dashed" if "dashed" in effects else "solid"
+    settings = [
+        ("S", dashes),
+        ("S", width),
+        ("c", pen),
+        *[("C", _fill(patch.paint, theme))] * bool(fill),
+    ]
     operation = ("b" if fill else "B") if patch.is_curve else ("P" if fill else "p")
     points = " ".join(_place(point, origin, " ") for point in patch.points)
     start = " ".join(f"{name} {len(value)} -{value}" for name, value in settings)

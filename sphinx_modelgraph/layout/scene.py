@@ -102,6 +102,7 @@ class PlacedBox(Struct, frozen=True):
     emphasis: Emphasis = ""
     polygons: tuple[Polygon, ...] = ()
     texts: tuple[Text, ...] = ()
+    is_dashed: bool = False
 
 
 class PlacedFrame(Struct, frozen=True):

@@ -83,6 +83,14 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def is_in_custom_function() -> bool:
+    """Whether the `forward` of an `autograd.Function` is running, whose `backward` is its own.
+
+    That turns forward-mode gradients off as well, which `no_grad` does not.
+    """
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
+
 def has_own_kernels(tensor: Tensor) -> bool:
     """Whether `tensor` is of a subclass that runs its kernels in Python, but is not ragged."""
     own = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__

@@ -15,6 +15,8 @@ Style = Literal[
 ]
 #: An author asks for "highlight". The others mark what a diff found, or found unchanged.
 Emphasis = Literal["", "highlight", "quiet", "added", "removed", "changed"]
+#: The label of an arrow along which no gradient goes back.
+NO_GRADIENT = "no gradient"
 
 
 class Name(NamedTuple):
@@ -69,6 +71,13 @@ class Box(Struct, frozen=True):
     #: Text to set beside the box.
     note: str = ""
     emphasis: Emphasis = ""
+    #: The letter of the condition that it gives, and those of the conditions that it takes.
+    gives: str = ""
+    takes: tuple[str, ...] = ()
+    #: It only serves to compute conditions, and stands apart from the rest.
+    is_at_side: bool = False
+    #: None of its weights trains, though others in the model do.
+    is_frozen: bool = False
     #: Its colour in place of that of its family: a role of the palette, or "#rrggbb".
     colour: str = ""
     #: Words that it leaves to the legend, which gives them for its colour.
@@ -84,7 +93,7 @@ class Arrow(NamedTuple):
     """Flow between two boxes, given by index.
 
     A "loop" goes back to the start of a repeated frame. An "implied" arrow is not drawn: its
-    target says that it takes earlier results too.
+    target says that it takes earlier results too, or bears the letter of its source.
     """
 
     source: int

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram
 from sphinx_modelgraph.layout.arrangements.network import Network
+from sphinx_modelgraph.layout.arrangements.side_groups import main_part
 from sphinx_modelgraph.layout.arrangements.spine import draw_columns
 from sphinx_modelgraph.layout.arrangements.spine.chains import Chain
 from sphinx_modelgraph.layout.arrangements.spine.rows import Rows, with_label_rows
@@ -31,6 +32,7 @@ _STEP, _PAPER_STEP = 24, 56
 
 def has_levels(panel: Panel) -> bool:
     """Whether a panel's resolutions call for a row each: it is a U, or it has streams."""
+    panel = main_part(panel)
     if not _could_have_levels(panel):
         return False
     network = Network(panel)

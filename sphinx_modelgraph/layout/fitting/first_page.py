@@ -10,7 +10,12 @@ from sphinx_modelgraph.layout.scene import TALLEST, WIDEST, Room, Scene
 from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, wrap_notes
 from sphinx_modelgraph.view.compose.choosing import Chooser
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
-from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks
+from sphinx_modelgraph.view.compose.main_blocks import (
+    inner_blocks,
+    main_blocks,
+    novel_blocks,
+    ordinary_backbone,
+)
 from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.figure import Figure
@@ -44,9 +49,18 @@ def first_panels(fitter: Fitter) -> list[Draft]:
     reserved += 3 * LINE_HEIGHT * ("legend" in view.show)
     page = _PageSearch(fitter, Room(WIDEST, TALLEST - reserved), notes)
     chooser = fitter.chooser(root)
-    drafts = [fitter.chosen(chooser, page.room)]
-    overview = drafts[0]
-    drafts = page.with_main_blocks(drafts)
+    overview = fitter.chosen(chooser, page.room)
+    drafts = page.with_main_blocks([overview])
+    novel = novel_blocks(context, [overview])
+    is_left_out = novel and not any(draft.subject in novel for draft in drafts)
+    if is_left_out and (backbone := ordinary_backbone(context, overview)):
+        # What is new has the first claim on the room.
+        sparing = fitter.chooser(root)
+        sparing.keep_shut(backbone)
+        smaller = fitter.chosen(sparing, page.room)
+        more = page.with_main_blocks([smaller])
+        if {draft.subject.type for draft in more} & {block.type for block in novel}:
+            chooser, overview, drafts = sparing, smaller, more
     is_whole = drafts[0].items is overview.items and not overview.is_squeezed
     return in_reading_order(page.with_extras(drafts, chooser) if is_whole else drafts)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.arrangements.operand_arrows import parted, width_for
+from sphinx_modelgraph.layout.arrangements.side_groups import arrange_with_side_groups
 from sphinx_modelgraph.layout.arrangements.spine import arrange_spine
 from sphinx_modelgraph.layout.arrangements.strips import wrap_strip
 from sphinx_modelgraph.layout.arrangements.u_levels import arrange_levels
@@ -51,7 +52,7 @@ def place_panel(
     for index, least in [*enumerate(least_widths), *wanted_widths]:
         if least > (card := cards[index]).width != card.height:
             cards[index] = Card(card.lines, least, card.height)
-    diagram = parted(_arranged(panel, cards, room))
+    diagram = parted(arrange_with_side_groups(panel, cards, room, _arranged))
     # A U has no one direction, and stays as it is.
     if panel.direction == "BT" and diagram.arrangement != "levels":
         diagram = upwards(diagram)
@@ -126,8 +127,9 @@ def _placed_box(box: Box, card: Card, rect: Rect, is_paper: bool) -> PlacedBox:
     border = "alert" if box.is_alarming else "accent" if box.tag else plain
     if is_paper and box.family in ("input", "output") and not (box.emphasis or box.colour):
         return PlacedBox(box.id, "words", rect, box.family, card.lines)
+    placed = PlacedBox(
+        box.id, "pill", rect, box.family, card.lines, border, box.emphasis, is_dashed=box.is_frozen
+    )
     if box.form in ("card", "entry"):
-        return PlacedBox(box.id, box.form, rect, box.family, card.lines, border, box.emphasis)
-    if rect.width == rect.height:
-        return PlacedBox(box.id, "circle", rect, box.family, card.lines, border, box.emphasis)
-    return PlacedBox(box.id, "pill", rect, box.family, card.lines, border, box.emphasis)
+        return replace(placed, shape=box.form)
+    return replace(placed, shape="circle") if rect.width == rect.height else placed

@@ -49,6 +49,19 @@ def _wordless(panel: Panel) -> Hashable:
             for span in spans
         )
         look = box.form, box.family, box.emphasis, box.is_alarming, card.width == card.height
-        boxes.append((look, lines, box.frame, box.note, sizes.index(box.resolution)))
+        # A letter's circle is drawn where its text stands, which depends on the other words.
+        letters = card.lines if box.gives or box.takes else ()
+        boxes.append(
+            (
+                look,
+                box.is_frozen,
+                box.is_at_side,
+                letters,
+                lines,
+                box.frame,
+                box.note,
+                sizes.index(box.resolution),
+            )
+        )
     frames = tuple(frame._replace(id="") for frame in panel.frames)
     return panel.title, panel.notes, panel.direction, panel.arrows, frames, tuple(boxes)

@@ -25,6 +25,7 @@ FONTS = {
     "muted": (12, False),
     "alert": (12, True),
     "tag": (12, True),
+    "condition": (12, True),
     "added": (12, True),
     "removed": (12, True),
     "changed": (12, True),
@@ -95,6 +96,8 @@ def card_of(box: Box, style: Style) -> Card:
     """Set the text of `box` in lines."""
     if box.colour:
         return _coloured(card_of(replace(box, colour=""), style), box)
+    if box.gives or box.takes:
+        return _with_letters(card_of(replace(box, gives="", takes=()), style), box)
     if style in _PAPER_WIDEST and box.form in ("card", "pill"):
         return _paper_card(box, style)
     if box.form == "entry":
@@ -118,6 +121,33 @@ def card_of(box: Box, style: Style) -> Card:
     if box.form == "junction" and len(lines) == 1 and text < 12:
         return Card(tuple(lines), height, height)
     return Card(tuple(lines), ceil(text) + 2 * PADDING + (0 if box.form == "card" else 4), height)
+
+
+def _with_letters(card: Card, box: Box) -> Card:
+    """The card with the letters of its conditions, each with room for a circle around it."""
+
+    def letters(texts: Sequence[str]) -> tuple[Span, ...]:
+        return tuple(Span(f"\u2002\u2002{text}", "condition") for text in texts)
+
+    def width(line: Line) -> int:
+        right = width_of(line.right) + _GAP if line.right else 0
+        return ceil(width_of(line.left) + right) + 2 * PADDING + 4 * (line.right is None)
+
+    lines, height = list(card.lines), card.height
+    if taken := letters(box.takes):
+        marked = [
+            line._replace(left=line.left + taken)
+            if line.right is None
+            else line._replace(right=line.right + taken)
+            for line in lines
+        ]
+        at = min(range(len(lines)), key=lambda number: max(card.width, width(marked[number])))
+        lines[at] = marked[at]
+    if box.gives:
+        words = (Span("to boxes marked", "muted"), *letters([box.gives]))
+        lines.append(Line(words, None, _ROW, lines[-1].fill if lines[-1].right is None else ""))
+        height += _ROW
+    return Card(tuple(lines), max(card.width, *map(width, lines)), height)
 
 
 def _coloured(card: Card, box: Box) -> Card:

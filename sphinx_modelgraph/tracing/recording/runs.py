@@ -6,6 +6,7 @@ from types import GeneratorType
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.distributions import Distribution, TransformedDistribution
 
 from sphinx_modelgraph.errors import RequestError, TraceError, suggest
 from sphinx_modelgraph.tracing import internals
@@ -16,7 +17,7 @@ from sphinx_modelgraph.tracing.recording.calls import (
     named_arguments,
     named_leaves,
 )
-from sphinx_modelgraph.tracing.recording.containers import Leaf
+from sphinx_modelgraph.tracing.recording.containers import Leaf, leaves
 from sphinx_modelgraph.tracing.recording.foreign import ForeignValue, foreign_values
 from sphinx_modelgraph.tracing.recording.inventory import Inventory, type_name
 from sphinx_modelgraph.tracing.recording.sources import SourceLine
@@ -50,9 +51,11 @@ class ModelRun:
     step: Step | None = None
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Call the model. A generator does its work only when it is asked for its items."""
+        """Call the model. A generator or a lazy distribution does its work only when asked."""
         model = self.inventory.model
         result = (getattr(model, self.method) if self.method else model)(*args, **kwargs)
+        if _is_lazy_distribution(result):
+            return {"sample": _sample_of(result)}
         if not isinstance(result, GeneratorType | map | zip):
             return result
         items = list(islice(result, _MAX_YIELDED + 1))
@@ -81,6 +84,23 @@ class ModelRun:
         """The path of the module that holds `tensor` or what it is a view of, if one does."""
         held = self.inventory.holdings.get(id(internals.view_base(tensor)))
         return held.module if held else ""
+
+
+def _is_lazy_distribution(result: Any) -> bool:
+    """Whether a result is a distribution that can draw samples, and that no layer has fed yet."""
+    if not isinstance(result, Distribution):
+        return False
+    kind = type(result)
+    is_plain = kind.__module__.startswith("torch.") and kind is not TransformedDistribution
+    can_sample = kind.rsample is not Distribution.rsample or kind.sample is not Distribution.sample
+    is_fed = any(leaf.tensor.requires_grad and not leaf.tensor.is_leaf for leaf in leaves(result))
+    return can_sample and not (is_plain or is_fed)
+
+
+def _sample_of(distribution: Distribution) -> Tensor:
+    """A sample through which gradients flow, if the distribution has such."""
+    is_own = "rsample" in vars(type(distribution))
+    return distribution.rsample() if distribution.has_rsample or is_own else distribution.sample()
 
 
 def unwrapped_model(model: nn.Module) -> nn.Module:

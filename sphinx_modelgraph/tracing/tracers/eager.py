@@ -25,6 +25,7 @@ from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
+from sphinx_modelgraph.tracing.tracers.circumstances import circumstances
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
 from sphinx_modelgraph.tracing.tracers.ledger import Ledger
 from sphinx_modelgraph.tracing.tracers.memory import Producer
@@ -188,6 +189,7 @@ class _EagerRecorder(Observer):
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
         links, viewed = self._links(outcome, made)
         facts = observed_facts(op.name, operands, call.module, self._run.executor.is_hollow)
+        facts = facts | circumstances(outcome, made, sys._getframe(3))
         if op.reflected and len(operands) == 2:
             links = [(source, 1 - number, kind) for source, number, kind in links]
         positional, keywords = typed_arguments(_as_computed(op, args), kwargs)

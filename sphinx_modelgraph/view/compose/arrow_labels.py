@@ -23,7 +23,7 @@ _ROLES = {
 def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], str]:
     """The label of each arrow that needs one, by its source and its target."""
     labels: dict[tuple[Item, Item], list[str]] = {}
-    makers = _Makers(level, labeller)
+    makers = Makers(level, labeller)
     for item, sources in level.sources.items():
         example = item.first or item
         if example.mechanism:
@@ -60,7 +60,7 @@ def _skip_uses(block: Item, labeller: Labeller) -> dict[Outlet, str]:
     return uses
 
 
-class _Makers:
+class Makers:
     """Finds the items from which a tensor comes, through any plumbing."""
 
     def __init__(self, level: Level, labeller: Labeller) -> None:
@@ -68,6 +68,7 @@ class _Makers:
         self._owner: dict[int, Item] = {}
 
     def of(self, outlet: Outlet) -> Sequence[Item]:
+        """The items of the level that make the tensor at `outlet`."""
         if not self._owner:
             for item in self._level.sources:
                 ops = [op for op, _ in item.results] if item.kind == "input" else item.ops

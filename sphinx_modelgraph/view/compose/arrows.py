@@ -39,11 +39,26 @@ def arrows_of(level: Level, labeller: Labeller) -> list[Arrow]:
             )
             if is_shown and owner.get(node, target) != target:
                 arrows.setdefault((owner[node], target), Arrow(owner[node], target, "value"))
-    found = list(arrows.values())
+    found = _without_second_skips(list(arrows.values()))
     if any(item.is_joined for item in items):
         return _implied(found, [labeller.box(item).resolution for item in items])
     thinned = _implied(found, [()] * len(items))
     return thinned if _is_dense(thinned) else found
+
+
+def _without_second_skips(arrows: list[Arrow]) -> list[Arrow]:
+    """Where each block of a U also takes the result before its own skip's, that one is implied."""
+    skips = {arrow[:2] for arrow in arrows if arrow.label == "concat"}
+    following = {arrow[:2] for arrow in arrows} - skips
+    second = {
+        (source, target)
+        for source, target in skips
+        for later, other in skips
+        if other == target and (source, later) in following
+    }
+    if len(second) < _DENSE_BOXES:
+        return arrows
+    return [a._replace(kind="implied", label="") if a[:2] in second else a for a in arrows]
 
 
 def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from string import digits
 from typing import NamedTuple
 
+from sphinx_modelgraph.view.compose.conditions import find_conditions
 from sphinx_modelgraph.view.compose.contents import Contents, chain, contents_of
 from sphinx_modelgraph.view.compose.traits import (
     is_borrowed,
@@ -43,9 +44,14 @@ class Chooser:
     def __init__(self, context: ViewContext, subject: Item, is_overview: bool = False) -> None:
         self._context, self._subject, self._is_overview = context, subject, is_overview
         self._tried: set[Item] = set()
+        self._kept_shut: set[Item] = set()
         #: Whether `best` has the shape of a U, which opening its stages would blur.
         self.is_u = False
         self.best = Candidate(contents_of(context.outline, subject), frozenset())
+
+    def keep_shut(self, block: Item) -> None:
+        """Offer no candidate that opens `block`."""
+        self._kept_shut.add(block)
 
     def candidates(self, with_frames: bool = True) -> Iterator[Candidate]:
         """Ever more open contents. Each builds on `best`, which the caller sets to one that fits.
@@ -79,7 +85,11 @@ class Chooser:
         opened = self.best.opened.union(item.first or item for item in batch)
         contents = contents_of(self._context.outline, self._subject, opened)
         is_repeat = any(item.count > 1 for item in batch)
-        return Candidate(contents, opened, not is_repeat and _is_tangled(contents, self.best[0]))
+        return Candidate(
+            contents,
+            opened,
+            not is_repeat and _is_tangled(contents, self.best.contents, self._context),
+        )
 
     def _wraps(self, block: Item, contents: Contents) -> bool:
         is_all = len(contents.level.inner) == 1
@@ -89,7 +99,8 @@ class Chooser:
         return self._context.costs.share(item, self._subject)
 
     def _untried(self) -> list[Item]:
-        return [i for i in self.best.contents.level.inner if (i.first or i) not in self._tried]
+        barred = self._tried | self._kept_shut
+        return [i for i in self.best.contents.level.inner if (i.first or i) not in barred]
 
     def _blocks(self) -> list[Item]:
         return [i for i in self._untried() if i.is_block and i.can_open and i.count == 1]
@@ -310,13 +321,16 @@ def _growth(blocks: Sequence[Item]) -> int:
     return sum(len(typical(block).parts) - 1 for block in blocks)
 
 
-def _is_tangled(candidate: Contents, before: Contents) -> bool:
+def _is_tangled(candidate: Contents, before: Contents, context: ViewContext) -> bool:
     def surplus(contents: Contents) -> int:
         order = {item: index for index, item in enumerate(contents.level.sources)}
         fed = contents.level.sources.items()
-        return sum(order[s] < order[item] for item, sources in fed for s in sources) - len(order)
+        arrows = sum(order[s] < order[item] for item, sources in fed for s in sources)
+        tags = sum(len(each.takers) - 1 for each in find_conditions(contents, context))
+        return arrows - tags - len(order)
 
     boxes = len(candidate.level.sources)
-    more, new_boxes = surplus(candidate) - surplus(before), boxes - len(before.level.sources)
-    is_crowded = more > 0 and surplus(candidate) > 8 + boxes // 3
+    now = surplus(candidate)
+    more, new_boxes = now - surplus(before), boxes - len(before.level.sources)
+    is_crowded = more > 0 and now > 8 + boxes // 3
     return is_crowded or more > 2 * new_boxes + 2

@@ -1,6 +1,6 @@
 """The items of one panel, given which blocks are open."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from sphinx_modelgraph.view.simplify.borders import ops_inside
@@ -59,6 +59,11 @@ class Contents:
             first, *rest = (chain(r) for r in {owner[op] for op in item.ops if op in owner})
             regions[item] = next((r for r in first if all(r in other for other in rest)), None)
         return Contents(self.subject, level, regions)
+
+    def unframed(self, items: Iterable[Item]) -> "Contents":
+        """The contents with some of the items taken out of their regions."""
+        regions = self.regions | {item: None for item in items if item in self.regions}
+        return Contents(self.subject, self.level, regions)
 
     def borders(self) -> dict[Item, Region | None]:
         """For each item, the innermost region that no box may straddle. Plain containers may."""

@@ -1,9 +1,14 @@
-"""Which blocks deserve a panel beside the overview: those that are particular to the model."""
+"""Which blocks deserve a panel beside the overview.
+
+Those come first whose shut boxes leave the most unexplained. Room that is left goes to the
+ordinary blocks that make up most of the model.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.view.compose.novelty import Novelty
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.compose.traits import is_borrowed, is_chain, is_stage
 from sphinx_modelgraph.view.context import ViewContext
@@ -14,16 +19,83 @@ from sphinx_modelgraph.view.wording.stacks import example_of
 _FIRST_SHARE, _FURTHER_SHARE = 0.08, 0.15
 # A block that is little more than this one part has not been shown until the part is.
 _NEARLY_ALL = 0.8
-_MOST = 0.7
+_MOST, _LEAST_BACKBONE = 0.7, 0.25
 _MIXERS = {"attention", "recurrent", "experts"}
 # How much of its size counts as interest, for a block that is only layers in a line.
 _CHAIN = 0.4
 # Beside blocks of the model's own that are at least this much of it, borrowed ones have this share.
 _LEAST_OWN, _BORROWED = 0.01, 0.2
+# A block with less news than this is an ordinary one, and one with more parts is bookkeeping.
+_LEAST_NEWS, _MOST_PARTS = 2, 24
+# What a model repeats is likelier to be its idea, and what it borrows is not.
+_IF_REPEATED, _IF_BORROWED = 2, 0.5
 
 
 def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
     """The blocks that most deserve to be shown after `drafts`, the best first."""
+    novel = novel_blocks(context, drafts)
+    return [*novel, *(block for block in _large_blocks(context, drafts) if block not in novel)]
+
+
+def ordinary_backbone(context: ViewContext, overview: Draft) -> Item | None:
+    """A large block that the overview opens though it holds no news, such as a ResNet."""
+    root, novelty = context.outline.root, Novelty(context, [])
+    boxes = {item.ops[0] for item in overview.items if item.ops}
+    found = (
+        block
+        for block in root.walk()
+        if block.is_block and block.can_open and not (block.is_container or block.opened)
+        if len(block.entering) == 1 and len(block.results) <= 2
+        if _LEAST_BACKBONE <= context.costs.share(block, root) <= _NEARLY_ALL
+        if len(boxes.intersection(block.ops)) > 1 and novelty.of(block) < _LEAST_NEWS
+    )
+    return next(found, None)
+
+
+def novel_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
+    """The blocks whose shut boxes leave much unexplained, the most first."""
+    novelty, costs = Novelty(context, drafts), context.costs
+    shown = [draft.subject for draft in drafts[1:]]
+    scores: dict[int, tuple[float, float, Item]] = {}
+    for item in (item for draft in drafts for item in draft.items):
+        for found in _building_blocks(item, costs):
+            block = _heart(example_of(found.first or found), novelty)
+            is_repeated = bool(found.is_fold or found.twins)
+            is_repeated |= block.type in context.outline.common_classes
+            # What learns nothing, such as a detector's filtering of boxes, is not the model's idea.
+            is_part = costs.weights(block) or block.mechanism or found.is_fold or found.twins
+            is_shown = any(_is_like(block, other) for other in shown)
+            if not is_part or is_shown or len(block.parts) > _MOST_PARTS:
+                continue
+            if (news := novelty.of(block)) >= _LEAST_NEWS:
+                news *= _IF_REPEATED if is_repeated else 1
+                news *= _IF_BORROWED if is_borrowed(block, context) else 1
+                most, share, first = scores.get(block.structure, (0, 0, block))
+                share += costs.share(found, drafts[0].subject)
+                scores[block.structure] = max(most, news), share, first
+    return [block for *_, block in sorted(scores.values(), key=lambda s: s[:2], reverse=True)]
+
+
+def _is_like(block: Item, other: Item) -> bool:
+    """Whether two blocks are one kind. Two attentions may differ, as latent attention does."""
+    if block.mechanism:
+        return block.structure == other.structure
+    return _says_the_same(block, other)
+
+
+def _heart(block: Item, novelty: Novelty) -> Item:
+    """The whole layer inside a block that holds all of the block's news; else the block itself."""
+    if block.mechanism or novelty.of_own_parts(block):
+        return block
+    for part in map(typical, block.parts):
+        skips = sum(each.family == "junction" for each in part.parts)
+        is_layer = part.can_open and not part.mechanism and part.family != "attention" and skips > 1
+        if is_layer and novelty.of(part) == novelty.of(block) > 0:
+            return _heart(part, novelty)
+    return block
+
+
+def _large_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
     shown = [draft.subject for draft in drafts[1:]]
     shares: dict[int, float] = defaultdict(float)
     examples: dict[int, Item] = {}
@@ -103,7 +175,10 @@ def _building_blocks(item: Item, costs: Costs) -> Iterator[Item]:
     if (not block.scope and not item.is_fold) or (block.is_container and is_chain(block)):
         # Its box names its layers already, and it has no name of its own for a heading.
         return
-    is_residual = any(part.family == "junction" for part in block.parts[-2:])
+    steps = costs.flow.program.steps
+    is_residual = any(
+        part.family == "junction" and steps[part.ops[0]].kind != "join" for part in block.parts[-2:]
+    )
     if item.is_fold or item.twins or is_residual or not is_stage(block):
         yield item
         return

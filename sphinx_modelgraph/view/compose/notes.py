@@ -1,11 +1,13 @@
 """The notes below a panel and below a figure. A note is for what changes the reader's idea."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from sphinx_modelgraph.analysis.facts import module_of
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.wording.basis import figure_flops_note, worked_out_notes
-from sphinx_modelgraph.view.wording.text import listed, plural, shortened
+from sphinx_modelgraph.view.wording.text import listed, plural, short_path, shortened
 
 _MOST_NOTES = 3
 
@@ -26,9 +28,39 @@ def figure_notes(context: ViewContext) -> list[str]:
         more = len(messages) - _MOST_NOTES + 1
         messages[_MOST_NOTES - 1 :] = [f"{more} more such notes belong to the marked boxes."]
     if is_wanted:
+        messages += _not_run_notes(context)
         messages += [figure_flops_note(graph)] * ("flops" in context.view.show)
         messages += worked_out_notes(graph)
     return messages
+
+
+def _not_run_notes(context: ViewContext) -> list[str]:
+    """Names the modules that the heading counts but that did not run, with their share."""
+    flow, subject = context.flow, context.scope.module
+    prefix = f"{subject.path}." if subject.path else ""
+    paths = [path for path in context.training.not_run() if path.startswith(prefix)]
+    if paths:
+        # A router leaves experts idle, which its own box tells.
+        mixtures = [module_of(flow, m) for m in context.mechanisms if m.kind == "experts"]
+        paths = [p for p in paths if not any(_is_expert(p, mixture) for mixture in mixtures)]
+    if not paths:
+        return []
+    idle = {w.name: w.size for path in paths for w in flow.weights_under(flow.modules[path])}
+    share = sum(idle.values()) / max(1, sum(w.size for w in flow.weights_under(subject)))
+    amount = "under 1%" if share < 0.01 else f"{share:.0%}"
+    # The same part of every layer is named once.
+    names = [short_path(re.sub(r"\.\d+\.", ".*.", path.removeprefix(prefix)), 40) for path in paths]
+    if len(set(names)) == len(paths):
+        names = [short_path(path.removeprefix(prefix), 40) for path in paths]
+    text = f"Not run: {listed(dict.fromkeys(names), 4)}, with {amount} of the parameters."
+    chosen = (flow.nodes[op] for op, note in flow.notes.items() if note.kind == "shape")
+    if any(0 in (result.shape or ()) for node in chosen for result in node.outputs):
+        text += " The dummy values selected nothing, so real data may reach more."
+    return [text]
+
+
+def _is_expert(path: str, mixture: str) -> bool:
+    return path.startswith(f"{mixture}." if mixture else "") and path.rpartition(".")[2].isdigit()
 
 
 def fold_notes(explanations: Sequence[tuple[str, str]]) -> list[str]:

@@ -11,10 +11,12 @@ from sphinx_modelgraph.view.compose.arrows import (
     own_state_arrows,
     without_mirrored_loops,
 )
+from sphinx_modelgraph.view.compose.conditions import find_conditions, with_conditions
 from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.frames import Framing
 from sphinx_modelgraph.view.compose.learned import learned_box, with_learned_sources
 from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
+from sphinx_modelgraph.view.compose.training import with_frozen, with_stopped_gradients
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Panel
 from sphinx_modelgraph.view.simplify.borders import ops_inside
@@ -55,7 +57,10 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     """The panel for `contents`. Unless `framed`, only repeats and named modules get a frame."""
     labeller, subject = context.labeller, contents.subject
     contents = with_learned_sources(contents, context)
-    framing = Framing(contents, framed)
+    conditions = find_conditions(contents, context)
+    framing = Framing(
+        contents.unframed(item for each in conditions for item in each.makers), framed
+    )
     returned = _side_outputs(contents, framing)
     gathered = {pill for pills in returned.values() for pill in pills}
     level = Level({i: fed for i, fed in contents.level.sources.items() if i not in gathered})
@@ -64,11 +69,15 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     frames = framing.frames(labeller)
     arrows = without_mirrored_loops(arrows_of(level, labeller), boxes, frames, framing.regions)
     arrows += own_state_arrows(items, contents, arrows, labeller)
+    boxes, arrows = with_conditions(conditions, items, boxes, arrows)
     boxes = _explained(boxes, items, arrows, labeller)
     boxes = [learned_box(item, box, context) for item, box in zip(items, boxes, strict=True)]
     if _RESULT_DETAILS.isdisjoint(context.view.show):
         boxes = _without_repeated_shapes(boxes, arrows)
     boxes, sharing_notes = mark_sharing(items, boxes, labeller.costs)
+    if "gradients" not in context.view.hide:
+        boxes, frames = with_frozen(items, boxes, frames, context)
+        arrows = with_stopped_gradients(level, arrows, context)
     framed_items = [region.fold or region.block for region in framing.regions]
     notes = [*_stack_notes([*items, *framed_items], framing, labeller), *sharing_notes]
     in_boxes = {op for item in items for op in item.ops}
@@ -132,7 +141,11 @@ def _explained(
     boxes: list[Box], items: list[Item], arrows: list[Arrow], labeller: Labeller
 ) -> list[Box]:
     """The boxes with words where arrows are missing: for a source, a target, or to spare room."""
-    earlier = Counter(arrow.target for arrow in arrows if arrow.kind == "implied")
+    earlier = Counter(
+        arrow.target
+        for arrow in arrows
+        if arrow.kind == "implied" and not boxes[arrow.source].gives
+    )
     feeding, fed = {arrow.source for arrow in arrows}, {arrow.target for arrow in arrows}
     explained = []
     for index, (box, item) in enumerate(zip(boxes, items, strict=True)):

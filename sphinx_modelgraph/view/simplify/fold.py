@@ -109,7 +109,7 @@ class _Folder:
             return item.path, item.structure
         if self.tolerance and item.is_fold and item.order == "series":
             item = item.parts[-1]
-        shape = self.flow.result(item.results[0]).shape if item.results else None
+        shape = self._returned_shape(item)
         size = len(shape or ()) if self.tolerance else shape
         if item.is_block:
             kind = item.mechanism.title if item.mechanism else item.type
@@ -119,6 +119,16 @@ class _Folder:
             facts = tuple(layer.facts.get(name) for layer in layers for name in _LABEL_FACTS)
             return item.structure, size, facts
         return item.structure, size
+
+    def _returned_shape(self, item: Item) -> tuple[int, ...] | None:
+        """The shape of an item's first result, even that of a last block which nothing reads."""
+        ports = (
+            item.scope.call.outputs if item.is_block and item.scope and item.scope.is_call else ()
+        )
+        returned = [(self.flow.position[port.node], port.output) for port in ports]
+        if item.results and item.results[0] in returned[1:]:
+            return self.flow.result(returned[0]).shape
+        return self.flow.result(item.results[0]).shape if item.results else None
 
     def _is_reapplied(self, item: Item) -> bool:
         """Whether an item has weights and runs at several sizes, as a head does on each scale."""
@@ -252,6 +262,11 @@ class _Folder:
         if len({any(p.family == "attention" for p in each.walk()) for each in (before, item)}) > 1:
             return False
         layers = [{p.type for p in each.walk() if p.is_layer} for each in (before, item)]
+        if all(
+            each.is_container and any(p.is_block for p in each.parts) for each in (before, item)
+        ):
+            # The entries of a flat list have only numbers for names.
+            return len(layers[0] & layers[1]) * 2 >= len(layers[0] | layers[1])
         names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]
         return all(len(a & b) * 2 >= len(a | b) for a, b in (layers, names))
 

@@ -29,7 +29,7 @@ from sphinx_modelgraph.view.wording.text import (
     result_text,
     shortened,
 )
-from sphinx_modelgraph.view.wording.titles import counted_title, title_of
+from sphinx_modelgraph.view.wording.titles import title_of
 from sphinx_modelgraph.view.wording.tooltips import tooltip_of
 
 _ALERTS = {
@@ -161,7 +161,7 @@ class Labeller:
             settings=settings.beside or self._rescaling(item),
             repeat=item.count,
             remarks=(*where, *self._remarks(item)),
-            lines=(*settings.lines, *self._scales(item)),
+            lines=(*settings.lines, *self._scales(item), *self._members(item)),
             path=item.path or self._stand_in_path(member.first or member),
             results=tuple(filter(None, [self.item_results_text(item)])),
             details=self._rows(item),
@@ -232,6 +232,18 @@ class Labeller:
             sizes["×".join(labels[axis] for axis in (axes.space if axes else ()))] = None
         return (f"at {listed(sizes, 5)}",) if len(sizes) > 1 else ()
 
+    def _members(self, item: Item) -> tuple[str, ...]:
+        """Says that `vmap` runs all of an item for several members, whose axis no shape shows."""
+        nodes, hidden = self.flow.nodes, self.plumbing.reasons
+        drawn = (op for op in item.ops if op not in hidden)
+        count = nodes[next(drawn, item.ops[0])].facts.get("members")
+        if not count or any(nodes[op].facts.get("members") != count for op in drawn):
+            return ()
+        is_batch = self.flow.graph.dims.get("B") == count and "B" not in self.item_results_text(
+            item
+        )
+        return ("vmap over B" if is_batch else f"vmap over {count} members",)
+
     def _remarks(self, item: Item) -> tuple[str, ...]:
         if item.is_fold:
             fold = item.first or item
@@ -250,8 +262,7 @@ class Labeller:
             is_all = sum(scope.module.type == main.type for scope in scopes) == len(alike)
             if is_most and is_all and not main.is_container:
                 return (f"{len(alike)} × {title_of(main, self.plumbing)[0].text}",)
-        names = (name.text for part in item.parts for name in counted_title(part, self.plumbing))
-        return (f"of {listed(names, 3)}",) if item.is_container else ()
+        return ()
 
     def _rows(self, item: Item) -> tuple[tuple[str, str], ...]:
         """The costs that the options ask for. Twins that are all the same give those of one."""

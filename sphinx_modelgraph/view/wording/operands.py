@@ -91,6 +91,8 @@ class Operands:
         arguments = re.sub(r"(, )?inplace=\w+", "", "" if node.opcode else node.arguments)
         if plain_name(node.op) == "getitem":
             arguments = _index_text(node) if title == "slice" else ""
+        elif plain_name(node.op) == "setitem":
+            arguments = _index_text(node)
         elif is_reflected(node) and plain_name(node.op) == "pow":
             arguments = f"{_number(node)} ^ x"
         if weights := self._weights(op):
@@ -282,6 +284,8 @@ def operation_title(flow: Flow, op: int) -> str:
     node = flow.nodes[op]
     if plain_name(node.op) == "getitem":
         return "index" if len(flow.operands[op]) + len(flow.stored[op]) > 1 else "slice"
+    if plain_name(node.op) == "setitem":
+        return "write"
     return node.op if node.form == "backward" else node.op.strip("_")
 
 
@@ -321,11 +325,14 @@ def _stored_name(node: Node, here: str) -> str:
 
 
 def _index_text(node: Node) -> str:
-    """ "[…, 0:13]" for `x[..., 0:13]`; "" for any other operation."""
-    if plain_name(node.op) != "getitem" or node.opcode:
+    """ "[…, 0:13]" for `x[..., 0:13]`, read or written; "" for any other operation."""
+    if plain_name(node.op) not in ("getitem", "setitem") or node.opcode:
         return ""
-    index = node.arguments[1:-1] if node.arguments.startswith("(") else node.arguments
-    return f"[{index.replace('...', '…')}]"
+    index = node.arguments
+    if index.startswith("("):
+        index, _, written = index[1:].rpartition(")")
+        return f"[{index.replace('...', '…')}]{written.replace(',', ' =', 1)}"
+    return f"[{index.replace('...', '…')}]" if plain_name(node.op) == "getitem" else ""
 
 
 def _number(node: Node) -> str:

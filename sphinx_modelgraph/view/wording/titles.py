@@ -17,6 +17,8 @@ _JUNCTION_RANK = 4
 
 def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     """The names that head an item's box: the author's label, what it computes, or its class."""
+    if item.is_container and not item.is_named:
+        return _summary(item, plumbing)
     if item.scope:
         module = item.scope.module
         computes = item.mechanism.title if item.mechanism else ""
@@ -60,8 +62,7 @@ def _fold_title(fold: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     classes = list(dict.fromkeys(part.type for part in fold.parts if not part.mechanism))
     if len(classes) > 1:
         return (Name(_shared_name(classes)),)
-    is_vague = member.is_container and not member.is_named
-    return _summary(member, plumbing) if is_vague else title_of(member, plumbing)
+    return title_of(member, plumbing)
 
 
 def _shared_name(classes: Sequence[str]) -> str:

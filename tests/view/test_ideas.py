@@ -1,0 +1,214 @@
+"""What a figure says of a model's idea: what is new, learned, a condition, or not run."""
+
+import re
+
+import pytest
+import torch
+from torch import nn
+
+from sphinx_modelgraph import trace
+from sphinx_modelgraph.layout import make_scene
+from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.request import make_view, parse_options
+from tests.layout.flaws import AVOIDABLE, flaws_of
+from tests.models import Function
+from tests.view.invariants import check_figure
+
+
+def figure_of(model, input, **options):
+    """The figure, which is checked against its graph too."""
+    graph = trace(model, input=input).graph
+    figure = build_figure(graph, make_view(parse_options(options)), insides=False)
+    check_figure(graph, figure)
+    return figure
+
+
+def box_at(panel, path):
+    (box,) = (box for box in panel.boxes if box.path == path)
+    return box
+
+
+def headings(panel):
+    return [box.heading for box in panel.boxes]
+
+
+def mlp(width=16):
+    return nn.Sequential(nn.Linear(16, width), nn.GELU(), nn.Linear(width, 16))
+
+
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.context = nn.Linear(16, 16), nn.Linear(16, 16)
+
+    def forward(self, x):
+        return self.query(x) * self.context(x.cumsum(1)).sort(1).values.flip(1)
+
+
+class Layer(nn.Module):
+    def __init__(self, mixer):
+        super().__init__()
+        self.norm, self.mixer, self.mlp = nn.LayerNorm(16), mixer, mlp(2048)
+
+    def forward(self, x):
+        x = x + self.mixer(self.norm(x))
+        return x + self.mlp(x)
+
+
+class Residual(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x):
+        return x + self.inner(x)
+
+
+class Conditioned(nn.Module):
+    def __init__(self, width_in, width):
+        super().__init__()
+        self.data, self.time = nn.Linear(width_in, width), nn.Linear(4, width)
+
+    def forward(self, x, t):
+        return (self.data(x) + self.time(t)).relu()
+
+
+class Denoiser(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Linear(1, 4)
+        self.a, self.b, self.c = Conditioned(8, 16), Conditioned(16, 32), Conditioned(32, 8)
+
+    def forward(self, x, timestep):
+        t = self.embed(timestep)
+        return self.c(self.b(self.a(x, t), t), t)
+
+
+class Neuron(nn.Module):
+    charge = 0.0
+
+    def forward(self, x):
+        self.charge = 0.9 * self.charge + x
+        spikes = (self.charge > 1).float()
+        self.charge = self.charge - spikes
+        return spikes
+
+
+def test_a_small_new_block_is_opened_before_a_large_plain_one():
+    figure = figure_of(nn.Sequential(*(Layer(Gate()) for _ in range(4))), "B,9,16")
+    assert figure.panels[1].title.text == "Gate"
+
+
+def test_wrappers_and_containers_are_no_titles():
+    def stage():
+        return nn.Sequential(Residual(Gate()), Residual(mlp()), nn.AvgPool2d((2, 1)))
+
+    figure = figure_of(nn.Sequential(nn.Linear(16, 16), *(stage() for _ in range(4))), "B,64,16")
+    titles = [name.text for panel in figure.panels for box in panel.boxes for name in box.title]
+    titles += [frame.title for panel in figure.panels for frame in panel.frames]
+    titles += [panel.title.text for panel in figure.panels[1:]]
+    assert "Gate" in titles
+    assert not re.search("Residual|Sequential", " ".join(titles))
+
+
+def test_a_value_that_feeds_many_boxes_is_a_letter_and_stands_apart():
+    figure = figure_of(Denoiser, "float[B,8], float[B,1]", depth=1)
+    panel, placed = figure.panels[0], make_scene(figure).panels[0]
+    assert box_at(panel, "embed").gives == "t"
+    assert [box.path for box in panel.boxes if box.takes == ("t",)] == ["a", "b", "c"]
+    source = panel.boxes.index(box_at(panel, "embed"))
+    assert source not in {route.source for route in placed.routes}
+    assert not any(flaws_of(placed)[flaw] for flaw in AVOIDABLE)
+
+
+def test_the_data_itself_is_no_condition():
+    layers = {name: nn.Linear(8, 4) for name in "abc"}
+    model = Function(lambda m, x: (m.a(x), m.b(x), m.c(x)), **layers)
+    assert not any(box.gives for box in figure_of(model, "B,8").panels[0].boxes)
+
+
+def test_a_learned_token_is_a_source_and_a_scale_is_not():
+    def run(m, x):
+        return m.mix(torch.cat([m.token.expand(len(x), 1, 16), x * m.scale], 1))
+
+    model = Function(run, mix=nn.Linear(16, 16))
+    model.token, model.scale = nn.Parameter(torch.ones(16)), nn.Parameter(torch.ones(16))
+    panel = figure_of(model, "B,9,16").panels[0]
+    (source,) = (at for at, box in enumerate(panel.boxes) if box.settings == "learned")
+    assert panel.boxes[source].heading == "token"
+    assert [panel.boxes[a.target].heading for a in panel.arrows if a.source == source] == ["concat"]
+
+
+def test_a_cell_keeps_its_name_and_has_an_arrow_for_its_state():
+    def run(m, x):
+        m.fire.charge = 0.0
+        return torch.stack([m.fire(m.fc(step)) for step in x.unbind(1)], 1)
+
+    panel = figure_of(Function(run, fc=nn.Linear(8, 4), fire=Neuron()), "B,6,8").panels[0]
+    cell = headings(panel).index("Neuron")
+    assert [arrow[:2] for arrow in panel.arrows if arrow.kind == "loop"] == [(cell, cell)]
+
+
+def test_modules_that_did_not_run_are_named_with_their_share():
+    model = Function(lambda m, x: m.actor(x), actor=nn.Linear(4, 1), critic=nn.Linear(4, 3))
+    assert "Not run: critic, with 75% of the parameters." in figure_of(model, "B,4").notes
+
+
+def test_a_stage_that_an_empty_selection_skips_is_said_to_be_so():
+    def run(m, x):
+        (kept,) = torch.where(m.score(x)[:, 0].softmax(0) > 0.5)
+        return m.refine(x[kept]) if len(kept) else x[kept]
+
+    model = Function(run, score=nn.Linear(4, 1), refine=nn.Linear(4, 4))
+    assert re.search("Not run: refine.*selected nothing", " ".join(figure_of(model, "50,4").notes))
+
+
+def test_a_lazy_distribution_is_sampled():
+    class Lazy(torch.distributions.Distribution):
+        def __init__(self, net, context):
+            self.net, self.context = net, context
+            super().__init__(validate_args=False)
+
+        def rsample(self, sample_shape=()):
+            return self.net(self.context) + torch.randn(3)
+
+    model = Function(lambda m, x: Lazy(m.net, x), net=nn.Linear(4, 3))
+    assert {"Linear", "sample"} <= set(headings(figure_of(model, "B,4").panels[0]))
+
+
+def test_a_layer_under_vmap_says_how_many_members_it_has():
+    def run(m, x):
+        return torch.vmap(lambda weight: x @ weight)(m.weights).mean(0)
+
+    model = Function(run)
+    model.weights = nn.Parameter(torch.ones(7, 4, 3))
+    lines = [box.lines for box in figure_of(model, "B,4").panels[0].boxes if box.lines]
+    assert lines == [("vmap over 7 members",)]
+
+
+def distiller(frozen):
+    def run(m, x):
+        return (m.student(x) - m.teacher(x).detach()).square()
+
+    model = Function(run, student=nn.Linear(4, 4), teacher=nn.Linear(4, 4))
+    for name in frozen:
+        getattr(model, name).requires_grad_(False)
+    return model
+
+
+def test_a_frozen_part_says_so_and_its_arrow_carries_no_gradient():
+    figure = figure_of(distiller(["teacher"]), "B,4")
+    panel = figure.panels[0]
+    teacher = panel.boxes.index(box_at(panel, "teacher"))
+    assert [box.path for box in panel.boxes if "frozen" in box.remarks] == ["teacher"]
+    assert [at for at, box in enumerate(make_scene(figure).panels[0].boxes) if box.is_dashed] == [
+        teacher
+    ]
+    assert [arrow.source for arrow in panel.arrows if "no gradient" in arrow.label] == [teacher]
+
+
+@pytest.mark.parametrize("frozen", [[], ["student", "teacher"]])
+def test_nothing_looks_frozen_where_all_is_alike(frozen):
+    panel = figure_of(distiller(frozen), "B,4").panels[0]
+    assert not any(box.is_frozen or box.remarks for box in panel.boxes)
+    assert any("no gradient" in arrow.label for arrow in panel.arrows) == (not frozen)
