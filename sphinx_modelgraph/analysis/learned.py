@@ -17,7 +17,7 @@ def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
     readers: dict[int, list[int]] = defaultdict(list)
     for op in flow.steps:
         for stored in () if op in plumbing.reasons else plumbing.stored[op]:
-            if flow.nodes[stored].kind == "parameter":
+            if flow.nodes[stored].name in flow.weights:
                 readers[stored].append(op)
     handed = _handed_on(plumbing)
     return {

@@ -22,7 +22,7 @@ PLUMBING_KINDS = (
 #: Every word that `show` and `hide` take.
 DETAILS = (
     *("shapes", "params", "flops", "dtype", "grad", "memory-format", "paths", "notes"),
-    *("names", "formulas"),
+    *("names", "formulas", "gradients"),
     *("heading", "legend", "plumbing", *PLUMBING_KINDS),
 )
 Group = Literal["trace", "view", "table", "figure"]

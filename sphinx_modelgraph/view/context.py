@@ -10,6 +10,7 @@ from sphinx_modelgraph.analysis.learned import learned_sources
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
 from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing, hidden_kinds
 from sphinx_modelgraph.analysis.scopes import select_scope
+from sphinx_modelgraph.analysis.single_steps import find_single_steps
 from sphinx_modelgraph.analysis.training import Training
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
@@ -45,8 +46,13 @@ class ViewContext:
             hidden.update(dict.fromkeys(routing, KINDS["indices"]))
         for op in (op for mechanism in self.mechanisms for op in mechanism.shown):
             hidden.pop(op, None)
+        steps = find_single_steps(self.plumbing, self.mechanisms)
+        for op in (op for step in steps for op in step.shown if "slices" not in self.view.hide):
+            hidden.pop(op, None)
         tree = ScopeTree(self.scope, self.flow, hidden)
-        mark_mechanisms(tree, self.mechanisms, keeps_modules=isinstance(self.view.depth, int))
+        mark_mechanisms(
+            tree, [*self.mechanisms, *steps], keeps_modules=isinstance(self.view.depth, int)
+        )
         return Outline(self.plumbing, self.scope, self.view)
 
     @cached_property

@@ -255,7 +255,7 @@ def test_a_graph_whose_long_edges_would_take_minutes_is_refused():
 
 def test_noise_is_drawn_and_not_hidden_as_a_constant():
     model = Function(lambda m, x: x + torch.randn_like(x))
-    assert titles(figure(model, "2,4").panels[0])[1:-1] == ["randn_like", "+"]
+    assert titles(figure(model, "2,4").panels[0])[1:-1] == ["Noise", "+"]
 
 
 def test_a_fold_shows_no_setting_that_only_some_members_have():

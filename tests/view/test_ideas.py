@@ -186,6 +186,49 @@ def test_a_layer_under_vmap_says_how_many_members_it_has():
     assert lines == [("vmap over 7 members",)]
 
 
+def said(panel):
+    return [" ".join([box.heading, box.settings, *box.lines]).strip() for box in panel.boxes]
+
+
+def kept_at_random(m, x):
+    kept = torch.rand(x.shape[:2]).argsort(1)[:, :3, None].expand(-1, -1, 16)
+    return m.head(x.gather(1, kept))
+
+
+def placed_among(m, x):
+    is_image = (torch.arange(9) < 2)[None, :, None]
+    return x.masked_scatter(is_image, m.head(x[0, :2]))
+
+
+def sampled(m, x):
+    policy = torch.distributions.Categorical(logits=m.head(x))
+    action = policy.sample()
+    return action, policy.log_prob(action)
+
+
+@pytest.mark.parametrize(
+    ("run", "words"),
+    [
+        (lambda m, x: m.head(x.tanh()[:, 0]), "Select first of 9"),
+        (lambda m, x: m.head(x.tanh()[:, -1:]), "Select last of 9"),
+        (kept_at_random, "Keep 3 of 9 chosen at random"),
+        (placed_among, "Place tokens 2 among 9"),
+        (lambda m, x: m.head(x + torch.randn_like(x)), "Noise normal"),
+        (sampled, "Categorical sample, log_prob"),
+    ],
+)
+def test_a_step_that_selects_or_samples_is_one_box(run, words):
+    assert words in said(figure_of(Function(run, head=nn.Linear(16, 16)), "1,9,16").panels[0])
+
+
+def test_a_loss_is_one_box():
+    def run(m, x):
+        return {"loss": (m.head(x) - x).square().sum(-1).sqrt().mean()}
+
+    panel = figure_of(Function(run, head=nn.Linear(16, 16)), "B,16").panels[0]
+    assert headings(panel)[1:] == ["Linear", "Loss", "loss"]
+
+
 def distiller(frozen):
     def run(m, x):
         return (m.student(x) - m.teacher(x).detach()).square()
@@ -205,6 +248,14 @@ def test_a_frozen_part_says_so_and_its_arrow_carries_no_gradient():
         teacher
     ]
     assert [arrow.source for arrow in panel.arrows if "no gradient" in arrow.label] == [teacher]
+    assert panel.subtitle == "40 parameters, 20 trained"
+
+
+def test_gradients_can_be_hidden():
+    panel = figure_of(distiller(["teacher"]), "B,4", hide="gradients").panels[0]
+    assert not any(box.is_frozen or box.remarks for box in panel.boxes)
+    assert not any("gradient" in arrow.label for arrow in panel.arrows)
+    assert panel.subtitle == "40 parameters"
 
 
 @pytest.mark.parametrize("frozen", [[], ["student", "teacher"]])

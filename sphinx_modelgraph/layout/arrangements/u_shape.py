@@ -5,6 +5,9 @@ from math import prod
 from sphinx_modelgraph.layout.arrangements.network import Network
 from sphinx_modelgraph.layout.arrangements.spine.chains import longest_chains
 
+# The levels of a U differ by at least this factor, and not by a class token.
+_LEAST_STEP = 1.5
+
 
 class UShape:
     """The longest path cut at its lowest point, and the other chains."""
@@ -14,7 +17,7 @@ class UShape:
         path, *self.others = (chain.boxes for chain in longest_chains(network).chains)
         #: How many positions each box's result has. One without any takes its source's.
         self.size = [prod(box.resolution) if box.resolution else 0 for box in network.boxes]
-        for box in network.order:
+        for box in (box for box in network.order if network.boxes[box].results != ("scalar",)):
             self.size[box] = self.size[box] or max(
                 (self.size[source] for source in network.sources(box)), default=0
             )
@@ -22,7 +25,7 @@ class UShape:
         #: The resolutions above the lowest at which skips reach the rising side.
         self.skipped: set[int] = set()
         self._cut(path)
-        self.is_bridged = len(self.skipped) > 1
+        self.is_bridged = max(self.skipped, default=0) >= _LEAST_STEP * min(self.skipped, default=1)
         #: The chains on the skips, from the top down.
         self.laterals = self._laterals()
 

@@ -15,6 +15,7 @@ from sphinx_modelgraph.view.compose.main_blocks import (
     main_blocks,
     novel_blocks,
     ordinary_backbone,
+    tells_more,
 )
 from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.compose.panel import Draft
@@ -51,15 +52,13 @@ def first_panels(fitter: Fitter) -> list[Draft]:
     chooser = fitter.chooser(root)
     overview = fitter.chosen(chooser, page.room)
     drafts = page.with_main_blocks([overview])
-    novel = novel_blocks(context, [overview])
-    is_left_out = novel and not any(draft.subject in novel for draft in drafts)
-    if is_left_out and (backbone := ordinary_backbone(context, overview)):
+    if novel_blocks(context, drafts) and (backbone := ordinary_backbone(context, overview)):
         # What is new has the first claim on the room.
         sparing = fitter.chooser(root)
         sparing.keep_shut(backbone)
         smaller = fitter.chosen(sparing, page.room)
         more = page.with_main_blocks([smaller])
-        if {draft.subject.type for draft in more} & {block.type for block in novel}:
+        if tells_more(context, more, drafts):
             chooser, overview, drafts = sparing, smaller, more
     is_whole = drafts[0].items is overview.items and not overview.is_squeezed
     return in_reading_order(page.with_extras(drafts, chooser) if is_whole else drafts)

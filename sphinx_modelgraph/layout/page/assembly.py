@@ -105,7 +105,8 @@ def _tie(
     openers = [rect for rect, box in pairs if _may_be_tied(box, figure.panels[opens], opens)]
     is_below = end.y >= start.bottom
     openers.sort(key=lambda box: -box.bottom if is_below else -box.centre.x)
-    ways = [(box, [*others, *(other for other in boxes if other is not box)]) for box in openers]
+    things = [*boxes, *(frame.rect.moved(start.x, start.y) for frame in placed.frames)]
+    ways = [(box, [*others, *(rect for rect in things if not rect.holds(box))]) for box in openers]
     bands = [fan(box, start, end, obstacles) for box, obstacles in ways]
     if _size(rects).x + 2 * RIBBON_ROOM <= room_of(figure.size).width:
         sides = (1, -1) if end.centre.x >= start.centre.x - 1 else (-1, 1)

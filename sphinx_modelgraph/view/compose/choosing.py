@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.view.compose.conditions import find_conditions
 from sphinx_modelgraph.view.compose.contents import Contents, chain, contents_of
+from sphinx_modelgraph.view.compose.novelty import Novelty
 from sphinx_modelgraph.view.compose.traits import (
     is_borrowed,
     is_chain,
@@ -132,15 +133,22 @@ class Chooser:
         ]
 
     def _repeats(self) -> list[Batch]:
-        """Repeats that no one name describes: experts, a loop, or several layers in turn."""
-        return [
-            [item]
+        """Repeats that no one name describes: experts, a loop, or several layers in turn.
+
+        Those that hold the most news come first.
+        """
+        found = [
+            item
             for item in self._untried()
             if item.count > 1 and (member := typical(item)).can_open
             if (item.mechanism or not member.is_block) and len(member.parts) <= _MOST_FRAMED
             if not (self._is_overview and self.best.contents.is_counted(item))
             if item.mechanism or any(part.scope for part in member.walk())
         ]
+        if found[1:]:
+            novelty = Novelty(self._context, [])
+            found.sort(key=lambda item: -novelty.of(typical(item)))
+        return [[item] for item in found]
 
     def _essential(self) -> list[Batch]:
         """Containers, stages, and blocks that are a large part of the model."""

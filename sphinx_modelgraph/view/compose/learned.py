@@ -1,5 +1,7 @@
 """Gives a box to each learned tensor that is a source of data in a panel."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import plain_name
@@ -53,7 +55,20 @@ def _takes_from_outside(item: Item, name: str, ops: list[int]) -> bool:
     return not is_inside and (reading > 1 or len(members) == 1)
 
 
-def learned_box(item: Item, box: Box, context: ViewContext) -> Box:
+def with_learned_boxes(level: Level, boxes: Sequence[Box], context: ViewContext) -> list[Box]:
+    """The boxes of `level`, with the words of its learned sources."""
+    found = []
+    for (item, sources), box in zip(level.sources.items(), boxes, strict=True):
+        names = [source.path for source in sources if source.family == "parameter"]
+        # A concat need not name what an arrow brings it.
+        is_said = box.form == "junction" and any(
+            n.endswith(box.settings.lstrip("…")) for n in names
+        )
+        found.append(replace(box, settings="") if is_said else _learned_box(item, box, context))
+    return found
+
+
+def _learned_box(item: Item, box: Box, context: ViewContext) -> Box:
     """The box of a learned source, or of a layer that only hands on all of its own table."""
     flow = context.flow
     if item.family == "parameter":

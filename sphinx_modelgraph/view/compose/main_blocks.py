@@ -38,7 +38,7 @@ def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
 
 
 def ordinary_backbone(context: ViewContext, overview: Draft) -> Item | None:
-    """A large block that the overview opens though it holds no news, such as a ResNet."""
+    """A large block or a stack that the overview opens though it holds no news."""
     root, novelty = context.outline.root, Novelty(context, [])
     boxes = {item.ops[0] for item in overview.items if item.ops}
     found = (
@@ -49,7 +49,19 @@ def ordinary_backbone(context: ViewContext, overview: Draft) -> Item | None:
         if _LEAST_BACKBONE <= context.costs.share(block, root) <= _NEARLY_ALL
         if len(boxes.intersection(block.ops)) > 1 and novelty.of(block) < _LEAST_NEWS
     )
-    return next(found, None)
+    stacks = (
+        fold
+        for fold in overview.framed
+        if fold.is_fold and not fold.mechanism and novelty.of(typical(fold)) < _LEAST_NEWS
+    )
+    return next(stacks, None) or next(found, None)
+
+
+def tells_more(context: ViewContext, page: Sequence[Draft], other: Sequence[Draft]) -> bool:
+    """Whether a page shows a block that another has no room for, or explains clearly more."""
+    if not set(novel_blocks(context, other)).isdisjoint(draft.subject for draft in page):
+        return True
+    return Novelty(context, page).of_model() + _LEAST_NEWS <= Novelty(context, other).of_model()
 
 
 def novel_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:

@@ -38,12 +38,18 @@ class Novelty:
 
     def of(self, block: Item) -> float:
         """The weight of all that lies in a block and is not on show."""
-        news = self._inside(block)
-        return min(_MOST, sum(weight for name, weight in news.items() if name not in self._shown))
+        return min(_MOST, self._unshown(self._inside(block)))
+
+    def of_model(self) -> float:
+        """The weight of all that the page leaves unexplained."""
+        return self._unshown(self._inside(self._context.outline.root))
 
     def of_own_parts(self, block: Item) -> float:
         """The same for what the block's panel would show, with no further block opened."""
         news = {n: w for part in block.parts for n, w in self._stated(typical(part)).items()}
+        return self._unshown(news)
+
+    def _unshown(self, news: News) -> float:
         return sum(weight for name, weight in news.items() if name not in self._shown)
 
     def _inside(self, block: Item) -> News:
@@ -68,6 +74,8 @@ class Novelty:
         if mechanism := item.mechanism:
             if mechanism.kind == "attention":
                 return {mechanism.title: _MECHANISM} if (mechanism.facts or {}).get("cross") else {}
+            if mechanism.kind == "selection" and mechanism.operands:
+                return {mechanism.title: _MECHANISM}
             is_minor = mechanism.kind in _MLPS or item.family in ("norm", "activation")
             return {} if is_minor or mechanism.facts is None else {mechanism.title: 0.5}
         if item.is_pill or item.can_open:

@@ -14,7 +14,7 @@ from sphinx_modelgraph.view.compose.arrows import (
 from sphinx_modelgraph.view.compose.conditions import find_conditions, with_conditions
 from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.frames import Framing
-from sphinx_modelgraph.view.compose.learned import learned_box, with_learned_sources
+from sphinx_modelgraph.view.compose.learned import with_learned_boxes, with_learned_sources
 from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
 from sphinx_modelgraph.view.compose.training import with_frozen, with_stopped_gradients
 from sphinx_modelgraph.view.context import ViewContext
@@ -71,11 +71,12 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     arrows += own_state_arrows(items, contents, arrows, labeller)
     boxes, arrows = with_conditions(conditions, items, boxes, arrows)
     boxes = _explained(boxes, items, arrows, labeller)
-    boxes = [learned_box(item, box, context) for item, box in zip(items, boxes, strict=True)]
+    boxes = with_learned_boxes(level, boxes, context)
     if _RESULT_DETAILS.isdisjoint(context.view.show):
         boxes = _without_repeated_shapes(boxes, arrows)
     boxes, sharing_notes = mark_sharing(items, boxes, labeller.costs)
-    if "gradients" not in context.view.hide:
+    tells_training = "gradients" not in context.view.hide
+    if tells_training:
         boxes, frames = with_frozen(items, boxes, frames, context)
         arrows = with_stopped_gradients(level, arrows, context)
     framed_items = [region.fold or region.block for region in framing.regions]
@@ -83,7 +84,7 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     in_boxes = {op for item in items for op in item.ops}
     hidden = [op for op in ops_inside(context.plumbing, subject) if op not in in_boxes]
     if subject is context.outline.root:
-        title, subtitle = model_heading(context.scope, context.flow, context.facts)
+        title, subtitle = model_heading(context.scope, context.flow, context.facts, tells_training)
     else:
         title, subtitle = block_heading(subject, labeller)
     panel = Panel(

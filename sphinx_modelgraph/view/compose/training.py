@@ -18,7 +18,7 @@ def with_frozen(
     training = context.training
     if not training.is_partial:
         return boxes, tuple(frames)
-    states = [{w.trainable for w in context.costs.weights(item).values()} for item in items]
+    states = [_states(item, context) for item in items]
     around = [_frames_around(box.frame, frames) for box in boxes]
     in_frame = [set[bool]() for _ in frames]
     for state, numbers in zip(states, around, strict=True):
@@ -38,7 +38,7 @@ def with_frozen(
         box = replace(box, is_frozen=state == {False})
         if word and box.form == "card":
             return replace(box, remarks=(*box.remarks, word))
-        return replace(box, settings=f"{box.settings} {word}".strip())
+        return replace(box, settings=f"{box.settings} {word}".strip()) if len(state) == 1 else box
 
     return list(map(marked, boxes, states, around)), tuple(
         frame._replace(lines=(*frame.lines, "frozen"))
@@ -46,6 +46,13 @@ def with_frozen(
         else frame
         for number, frame in enumerate(frames)
     )
+
+
+def _states(item: Item, context: ViewContext) -> set[bool]:
+    """Whether an item's weights train: both answers if only some do, and none if it has none."""
+    if item.family == "parameter":
+        return {context.flow.weights[item.path].trainable}
+    return {weight.trainable for weight in context.costs.weights(item).values()}
 
 
 def _frames_around(frame: int | None, frames: Sequence[Frame]) -> list[int]:

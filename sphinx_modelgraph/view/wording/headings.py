@@ -1,8 +1,11 @@
 """The title of a panel, and the few facts beside it."""
 
+from collections.abc import Sequence
+
 from sphinx_modelgraph.analysis.facts import ModelFacts
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
+from sphinx_modelgraph.graph import Weight
 from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.labels import Labeller
@@ -10,23 +13,40 @@ from sphinx_modelgraph.view.wording.text import cache_text, count_text, paramete
 from sphinx_modelgraph.view.wording.titles import title_of
 
 
-def model_heading(scope: Scope, flow: Flow, facts: ModelFacts | None = None) -> tuple[Name, str]:
+def model_heading(
+    scope: Scope, flow: Flow, facts: ModelFacts | None = None, tells_trained: bool = False
+) -> tuple[Name, str]:
     """The title and subtitle of the first panel."""
     graph, module = flow.graph, scope.module
+    trained = _trained_text(flow.weights_under(module)) if tells_trained else ""
     if module.path:
         count = sum(weight.size for weight in flow.weights_under(module))
-        title, parts = module.type, [short_path(module.path, 40), parameters_text(count)]
+        title, parts = module.type, [short_path(module.path, 40), parameters_text(count) + trained]
     else:
         title = graph.model or module.type
         method = [f"{graph.method}()"] * (graph.method not in ("", "forward"))
-        parts = [*method, *(_sizes(facts) if facts else [parameters_text(graph.parameters)])]
+        parts = [
+            *method,
+            *(_sizes(facts, trained) if facts else [parameters_text(graph.parameters)]),
+        ]
     parts += ["training mode"] * (graph.mode == "train")
     return Name(scope.label or title, module.symbol), " · ".join(parts)
 
 
-def _sizes(facts: ModelFacts) -> list[str]:
+def _trained_text(weights: Sequence[Weight]) -> str:
+    """What follows the count of parameters where only some train: ", 35.1M trained"."""
+    total = sum(weight.size for weight in weights)
+    trained = sum(weight.size for weight in weights if weight.trainable)
+    if trained in (0, total):
+        return ""
+    if count_text(trained) == count_text(total):
+        return f", {count_text(total - trained)} frozen"
+    return f", {count_text(trained)} trained"
+
+
+def _sizes(facts: ModelFacts, trained: str) -> list[str]:
     """How large the model is, how much of it a token uses, and what a token adds to its cache."""
-    parts = [parameters_text(facts["parameters"])]
+    parts = [parameters_text(facts["parameters"]) + trained]
     if facts["active_parameters"] < facts["parameters"]:
         parts[0] += f", {count_text(facts['active_parameters'])} active for a token"
     if elements := facts["cache_per_token"]:
