@@ -31,7 +31,7 @@ from sphinx_modelgraph.view.diff.summary import diff_text
 if TYPE_CHECKING:
     import graphviz
 
-SUFFIXES = ("svg", "pdf", "png", "dot", "json", "html")
+SUFFIXES = ("svg", "pdf", "png", "dot", "json", "html", "tex", "drawio")
 _NEVER = 10**6
 #: Drawing makes many small objects and no tensors, so its garbage can wait.
 _DRAWING_BATCH = 100_000
@@ -119,7 +119,7 @@ def trace(
     values: str | Mapping[str, Any] | None = None,
     max_memory: str | int = DEFAULT_MAX_MEMORY,
 ) -> Trace:
-    """Trace a module, a module class, a factory, or the text of a target.
+    """Trace a module, a module class, a factory, an exported program, or the text of a target.
 
     It runs on `args` and `kwargs`, or on dummies made from the text `input`. With neither, the
     inputs are worked out from the model, as are constructor arguments that it requires, and
@@ -130,6 +130,7 @@ def trace(
     raw |= {"arguments": arguments, "values": values}
     options, limit = parse_options(raw), parse_bytes(max_memory)
     positional = tuple(args) if type(args) in (tuple, list) else (args,)
+    model = os.fspath(model) if isinstance(model, os.PathLike) else model
     is_target = isinstance(model, str)
     if (positional or kwargs) and (input is not None or is_target):
         raise RequestError(

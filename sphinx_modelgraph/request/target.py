@@ -1,4 +1,4 @@
-"""The target: a dotted name with an optional call."""
+"""The target: a dotted name with an optional call, or the path of an exported program."""
 
 import ast
 import re
@@ -14,6 +14,8 @@ from sphinx_modelgraph.request.literals import (
 )
 
 _MODULE_PREFIX = re.compile(r"([\w.]+):(?=\w)")
+_PROGRAM_FILE = re.compile(r"""(["']?)([^*?\n]+\.pt2)\1""", re.IGNORECASE)
+_LOAD = "torch.export.load"
 _FORM = "Write a dotted name with an optional call, such as mypkg.Net(width=64)"
 
 
@@ -47,6 +49,8 @@ def parse_target(text: str) -> DottedName | CallOf:
     """Read a target. Its `repr` is its normal spelling."""
     check_length(text, "target")
     text = text.strip()
+    if file := _PROGRAM_FILE.fullmatch(text):
+        return CallOf(DottedName(_LOAD), (file[2],), {})
     prefix = _MODULE_PREFIX.match(text)
     module = prefix[1] if prefix else ""
     try:
@@ -59,6 +63,14 @@ def parse_target(text: str) -> DottedName | CallOf:
         case CallOf(function, args, kwargs):
             return CallOf(DottedName(function.dotted, module), args, kwargs)
     raise RequestError(f"The target {text!r} is not a name. {_FORM}.")
+
+
+def program_file(target: DottedName | CallOf) -> str:
+    """The path of the exported program that `target` names, or "" if it names none."""
+    match target:
+        case CallOf(DottedName(name), (str(path),), kwargs) if name == _LOAD and not kwargs:
+            return path
+    return ""
 
 
 def _name_or_call(node: ast.expr) -> DottedName | CallOf:

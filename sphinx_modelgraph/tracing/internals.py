@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch._C import _functorch
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
@@ -131,6 +132,26 @@ def qualified_name(operator: Any) -> tuple[str, str]:
     packet = getattr(operator, "overloadpacket", operator)
     namespace, _, name = packet._qualified_op_name.partition("::")
     return namespace, name
+
+
+def schema_arguments(operator: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """The arguments of a registered operator by name, with their defaults. Others have none."""
+    declared = operator._schema.arguments if isinstance(operator, OpOverload) else []
+    defaults = {each.name: each.default_value for each in declared if each.has_default_value()}
+    return defaults | dict(zip((each.name for each in declared), args, strict=False)) | dict(kwargs)
+
+
+def exported_input_spec(module: nn.Module) -> Any:
+    """How the module of an exported program nests its inputs, or None for any other module."""
+    return getattr(module, "_in_spec", None) if hasattr(module, "range_constraints") else None
+
+
+def example_size(size: Any) -> Any:
+    """The number that a symbolic size had when it was exported."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
+flattened, unflattened = _pytree.tree_leaves, _pytree.tree_unflatten
 
 
 def own_parameters(module: nn.Module) -> Any:

@@ -18,6 +18,11 @@ from sphinx_modelgraph.tracing.running.devices import PLACES, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executed, Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
 from sphinx_modelgraph.tracing.running.patching import patched
+from sphinx_modelgraph.tracing.running.triton_kernels import (
+    ON_GPU,
+    insists_on_gpu,
+    launches_recorded,
+)
 
 #: Seconds for which a new thread runs alone. That keeps the order of nodes the same on every
 #: run, and a thread that waits for its parent holds it up no longer than this.
@@ -49,7 +54,12 @@ class Interceptor:
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Run `function` as the model's own call."""
         try:
-            with _uncompiled(), self._following_threads(), _FunctionWatcher(self).entered():
+            with (
+                _uncompiled(),
+                launches_recorded(self.executor),
+                self._following_threads(),
+                _FunctionWatcher(self).entered(),
+            ):
                 result = self._stack.run(self._stack.root, function, args, kwargs)
         except Exception:
             # TorchScript and threads turn a refusal into an error of their own.
@@ -143,6 +153,8 @@ class _FunctionWatcher(TorchFunctionMode):
         op = operation(func)
         if op.name == "detach_" and internals.view_base(args[0]) is not args[0]:
             return args[0]  # Torch refuses a view, and we may have put one in the tensor's place.
+        if op.name in ON_GPU and op.form == "attribute" and insists_on_gpu(sys._getframe(1)):
+            return ON_GPU[op.name]
         if op.role is Role.QUERY:
             answer = func(*args, **kwargs)
             if op.name == "grad":
@@ -170,7 +182,7 @@ class _FunctionWatcher(TorchFunctionMode):
                 op, args, kwargs = without_devices(op, args, kwargs)
                 outcome = interceptor.executor.run(op, args, kwargs, below_autograd=hidden)
                 return interceptor.observer.ran(op, args, kwargs, outcome, hidden)
-        except Exception:
+        except (Exception, NeedsValues):
             interceptor.observer.failed(tensors_in([args, list(kwargs.values())]))
             raise
         finally:

@@ -52,6 +52,8 @@ def shape_of(tensor: Tensor) -> tuple[int, ...]:
 
 
 def _memory_format(tensor: Tensor) -> str:
+    if tensor.is_nested:
+        return "jagged"
     if tensor.layout is not torch.strided:
         return str(tensor.layout).removeprefix("torch.")
     if tensor.is_contiguous():

@@ -78,6 +78,11 @@ def call_with(
     return function(*args, **kwargs)
 
 
+def is_dense(tensor: Tensor) -> bool:
+    """Whether sizes and strides say all about where the elements of `tensor` are."""
+    return tensor.layout is torch.strided and not tensor.is_nested
+
+
 def tensors_in(value: Any) -> list[Tensor]:
     """The tensors in a tensor, or in nested lists and tuples."""
     if isinstance(value, Tensor):

@@ -18,6 +18,7 @@ from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import (
     Signature,
     call_with,
+    is_dense,
     substituted,
     tensors_in,
 )
@@ -139,6 +140,9 @@ class Executor:
                 effect, hollow = _VIEW, set()
             else:
                 effect = self._effect(op, args, kwargs, signature, hollow)
+            if op.name == "_nested_view_from_jagged":
+                # Torch passes a meta tensor along, only to select the kernel.
+                hollow = {number for number in hollow if not operands[number].is_nested}
             real = self._can_run(effect, hollow)
         if may_fail_by_values(op.name, len(operands)) and failure_is_caught(op.name):
             self.guarded.append(op.name)
@@ -277,11 +281,14 @@ class Executor:
     ) -> Effect:
         """Tell a wrong argument, which raises here in torch's usual words, from a gap in meta."""
         _, operands, effect = planned
-        if not all(map(_is_dense, operands)):
+        # A sparse operand, such as a graph's adjacency, can take part if its values are known.
+        if not all(
+            _is_plain(t) or (n not in hollow and not t.is_nested) for n, t in enumerate(operands)
+        ):
             return effect
-        if sum(operand.numel() for operand in operands) > _MAX_TRIAL_SIZE:
+        if sum(operand.numel() for operand in filter(is_dense, operands)) > _MAX_TRIAL_SIZE:
             raise RuntimeError(effect.error)
-        trial = [_cpu_like(t).zero_() if n in hollow else t.clone() for n, t in enumerate(operands)]
+        trial = [_zeros_like(t) if n in hollow else t.clone() for n, t in enumerate(operands)]
         try:
             result = call_with(op.function, args, kwargs, trial)
         except Exception as error:
@@ -290,7 +297,7 @@ class Executor:
                 self.certain_error = error
                 raise
             return effect
-        if effect.writes or not all(map(_is_dense, tensors_in(result))):
+        if effect.writes or not all(map(_is_plain, tensors_in(result))):
             return effect
         blanks = substituted(result, Blank.of)
         return dataclasses.replace(effect, result=blanks, obstacle=None)
@@ -311,13 +318,21 @@ def _makes_plain_zeros(op: Operation, kwargs: dict[str, Any], operands: list[Ten
     return plain and str(kwargs.get("device")) != "meta" and not internals.in_transform()
 
 
-def _is_dense(tensor: Tensor) -> bool:
-    return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+def _is_plain(tensor: Tensor) -> bool:
+    return is_dense(tensor) and not tensor.is_quantized
 
 
 def _is_index(tensor: Tensor) -> bool:
     integral = not (tensor.is_floating_point() or tensor.is_complex())
-    return integral and _is_dense(tensor) and not internals.is_wrapped(tensor)
+    return integral and _is_plain(tensor) and not internals.is_wrapped(tensor)
+
+
+def _zeros_like(tensor: Tensor) -> Tensor:
+    """Most trials fail before they read anything, so large zeros are not written out."""
+    size = tensor.numel() * tensor.element_size()
+    if size < _LARGE_ZEROS or not tensor.is_contiguous():
+        return _cpu_like(tensor).zero_()
+    return untouched_zeros(Blank.of(tensor), size)
 
 
 def _cpu_like(tensor: Tensor) -> Tensor:

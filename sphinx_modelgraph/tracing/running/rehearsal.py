@@ -19,6 +19,7 @@ from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import (
     Signature,
     call_with,
+    is_dense,
     substituted,
     tensors_in,
 )
@@ -175,6 +176,8 @@ def rehearse_with(
             # A meta kernel may import torch's compiler, which tries a function mode as it loads.
             with probe, internals.FunctionModesEnabled():
                 result = call_with(op.function, args, kwargs, doubles)
+        if not all(map(is_dense, tensors_in(result))):
+            raise NotImplementedError("A sparse or nested result has no stand-in.")
     except Exception as error:
         return _failed(op, kwargs, operands, probe, error)
     effect.result = substituted(result, probe.blank)

@@ -14,12 +14,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.running.arguments import Signature
+from sphinx_modelgraph.tracing.running.arguments import Signature, substituted
 from sphinx_modelgraph.tracing.running.devices import CPU, META
 from sphinx_modelgraph.tracing.running.flops import kernel_flops
 from sphinx_modelgraph.tracing.running.kernels import Kernel, kernel_facts
 
 _ACTIVATIONS = frozenset({F.relu, F.silu, F.hardswish})
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+#: These keep that layout on the CPU, and lose it on the meta device.
+_KEEP_CHANNELS_LAST = frozenset({"convolution", "native_group_norm"})
 _MAX_REMEMBERED = 10_000
 _remembered: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
 
@@ -45,6 +48,8 @@ def run_on_meta(
             result = rule(*args)
     if result is None:
         result = func(*args, **kwargs)
+        if kernel.name in _KEEP_CHANNELS_LAST and any(map(_is_channels_last, operands)):
+            result = substituted(result, _as_channels_last)
     if key and isinstance(result, Tensor) and result.is_meta and result.layout is torch.strided:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
@@ -85,16 +90,26 @@ class Shortcuts(internals.DispatchMode):
 
 
 def _new(shape: Sequence[int], dtype: torch.dtype, channels_last: bool = False) -> Tensor:
-    layout = torch.channels_last if channels_last else torch.contiguous_format
+    layout = _CHANNELS_LAST[len(shape)] if channels_last else torch.contiguous_format
     return torch.empty(shape, dtype=dtype, device=META, memory_format=layout)
 
 
 def _is_channels_last(tensor: Tensor) -> bool:
-    return not tensor.is_contiguous() and tensor.is_contiguous(memory_format=torch.channels_last)
+    """Whether the CPU's kernels take it so. They go by the order of the strides, and allow gaps."""
+    sizes, steps = tensor.shape, tensor.stride()
+    if len(sizes) not in _CHANNELS_LAST or not steps[1] or 0 in sizes:
+        return False
+    reach = steps[1]
+    for axis in (1, *range(len(sizes) - 1, 1, -1), 0):
+        # With nothing but a batch axis, both layouts are the same.
+        if steps[axis] < reach or (axis == 0 and reach == steps[1]):
+            return False
+        reach = steps[axis] * sizes[axis]
+    return True
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    return tensor.is_contiguous() or _is_channels_last(tensor)
+def _as_channels_last(tensor: Tensor) -> Tensor:
+    return _new(tensor.shape, tensor.dtype, tensor.dim() in _CHANNELS_LAST)
 
 
 def _fit(weights: Sequence[Tensor | None], shape: Sequence[int], dtype: torch.dtype) -> bool:
@@ -180,10 +195,14 @@ def _slid(sizes: Sequence[int], *settings: Sequence[int]) -> list[int] | None:
 
 def _batch_norm(batch: Tensor, *more: Any) -> Any:
     channels = batch.shape[1:2]
-    if not (_is_plain(batch) and _fit(more[:4], channels, batch.dtype)):
+    if not _fit(more[:4], channels, batch.dtype):
         return None
     statistics = _new(channels, batch.dtype)
-    return _new(batch.shape, batch.dtype, _is_channels_last(batch)), statistics, statistics
+    is_packed = batch.is_contiguous(
+        memory_format=_CHANNELS_LAST.get(batch.dim(), torch.contiguous_format)
+    )
+    channels_last = (is_packed or _is_channels_last(batch)) and not batch.is_contiguous()
+    return _new(batch.shape, batch.dtype, channels_last), statistics, statistics
 
 
 def _layer_norm(batch: Tensor, sizes: list[int], *more: Any) -> Any:
@@ -230,7 +249,7 @@ def _cat(parts: list[Tensor], axis: int = 0) -> Tensor | None:
     axis, layouts = axis % first.dim(), set(map(_is_channels_last, parts))
     before, after = first.shape[:axis], first.shape[axis + 1 :]
     for part in parts:
-        if part.dim() != first.dim() or part.dtype != first.dtype or not _is_plain(part):
+        if part.dim() != first.dim() or part.dtype != first.dtype:
             return None
         if part.shape[:axis] != before or part.shape[axis + 1 :] != after:
             return None

@@ -7,17 +7,21 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestError, suggest
 from sphinx_modelgraph.request import CallOf, DottedName, parse_target
+from sphinx_modelgraph.request.target import program_file
 from sphinx_modelgraph.tracing.lookup import Resolver, importing
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments
+from sphinx_modelgraph.tracing.subjects.exported import is_exported, replayed
 
 _BODY_FILE = "<body>"
 
@@ -63,10 +67,10 @@ class Construction:
         """What stands between the brackets, as the option `arguments` takes it."""
         return repr(CallOf(DottedName(""), self.args, self.kwargs))[1:-1]
 
-    def build(self) -> nn.Module:
+    def build(self) -> Any:
         """Make the call."""
         args, kwargs = substituted((self.args, self.kwargs), self._evaluate, (DottedName, CallOf))
-        return _checked(self.label, _call(self.label, self.function, args, kwargs), "returns")
+        return _call(self.label, self.function, args, kwargs)
 
     def _look_up(self, part: DottedName | CallOf) -> None:
         name = part.function if isinstance(part, CallOf) else part
@@ -100,7 +104,7 @@ class Recipe:
     def make(self) -> Subject:
         """Build the model."""
         if isinstance(self.source, Construction):
-            return Subject(self.source.build(), self.arguments)
+            return _subject(self.label, self.source.build(), "returns", self.arguments)
         return self.source()
 
 
@@ -117,8 +121,19 @@ def object_recipe(found: Any, arguments: Arguments | None, typed: str = "") -> R
 def target_recipe(target: str, scope: str) -> Recipe:
     """The recipe for a dotted name with an optional call. All imports happen here."""
     parsed, resolver = parse_target(target), Resolver(scope)
+    if path := program_file(parsed):
+        return _recipe(path, _loaded(path), DottedName("model"), resolver, None)
     name = parsed.function if isinstance(parsed, CallOf) else parsed
     return _recipe(repr(name), resolver.resolve(name), parsed, resolver, None)
+
+
+def _loaded(path: str) -> Any:
+    """The program in a .pt2 file. It is opened here, so that the cache sees what was read."""
+    try:
+        with Path(path).open("rb") as file, importing(path):
+            return torch.export.load(file)
+    except OSError as error:
+        raise RequestError(f"Cannot open the exported program {path}: {error.strerror}.") from None
 
 
 def _recipe(
@@ -129,8 +144,12 @@ def _recipe(
     arguments: Arguments | None,
 ) -> Recipe:
     _check_class(label, found)
+    if isinstance(call, DottedName) and is_exported(found):
+        # Its graph is prepared now, since a build would withhold the values of its constants.
+        subject = _subject(label, found, "is", arguments)
+        return Recipe(label, lambda: subject)
     if isinstance(call, DottedName) and (isinstance(found, nn.Module) or not callable(found)):
-        return Recipe(label, lambda: Subject(_model(label, found), arguments))
+        return Recipe(label, lambda: _subject(label, found, "is", arguments))
     _check_callable(label, found)
     args, kwargs = (call.args, call.kwargs) if isinstance(call, CallOf) else ((), {})
     construction = Construction(label, found, args, kwargs, resolver)
@@ -161,7 +180,7 @@ def body_recipe(body: str, scope: str) -> Recipe:
             raise RequestError(f"The Python body must set `model`, as in model = Net().{hint}")
         given = "args" in names or "kwargs" in names
         arguments = as_arguments(names.get("args", ()), names.get("kwargs")) if given else None
-        return Subject(_model("The body's `model`", names["model"]), arguments)
+        return _instance("The body's `model`", names["model"], arguments)
 
     return Recipe("the body's model", make)
 
@@ -176,11 +195,11 @@ def as_arguments(args: Any, kwargs: Any) -> Arguments:
     return tuple(args) if type(args) in (tuple, list) else (args,), dict(kwargs or {})
 
 
-def _model(label: str, found: Any) -> nn.Module:
-    if isinstance(found, nn.Module) or not callable(found):
-        return _checked(label, found, "is")
+def _instance(label: str, found: Any, arguments: Arguments | None) -> Subject:
+    if isinstance(found, nn.Module) or is_exported(found) or not callable(found):
+        return _subject(label, found, "is", arguments)
     _check_class(label, found)
-    return _checked(label, _call(label, found, (), {}), "returns")
+    return _subject(label, _call(label, found, (), {}), "returns", arguments)
 
 
 def _check_class(label: str, found: Any) -> None:
@@ -188,9 +207,12 @@ def _check_class(label: str, found: Any) -> None:
         raise NotAModelError(f"{label} is a class, but not a subclass of torch.nn.Module.")
 
 
-def _checked(label: str, found: Any, verb: str) -> nn.Module:
+def _subject(label: str, found: Any, verb: str, arguments: Arguments | None) -> Subject:
+    if is_exported(found):
+        model, recorded = replayed(found)
+        return Subject(model, arguments or recorded)
     if isinstance(found, nn.Module):
-        return found
+        return Subject(found, arguments)
     what, hint = f"an object of type {type(found).__name__}", ""
     if isinstance(found, ModuleType):
         members = vars(found).items()

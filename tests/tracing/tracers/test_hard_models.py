@@ -12,7 +12,6 @@ NEED_VALUES = {
     "value_control_flow",
     "packed_lstm",
     "subclass_under_autocast",
-    "complex_and_sparse",
     "inner_gradient",
 }
 
