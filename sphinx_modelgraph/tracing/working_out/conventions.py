@@ -64,7 +64,7 @@ ARGUMENTS = (
     # What comes in.
     Argument(rf"spatial_dims?|{_COUNT}(spatial_)?dims|ndims?|dimensions", (2, 3), "rank"),
     Argument(rf"{_COUNT}(chans|electrodes|leads)", (22, 2), "channels"),
-    Argument(_CHANNELS, (3, 1, 2), "channels"),
+    Argument(_CHANNELS, (3, 1, 2, 64), "channels"),
     Argument(_IMAGE_SIZE, (Spatial(96), 224, Spatial(64), 256), "spatial"),
     Argument("(in|input)_shape", (Spatial(64, (1,)), Spatial(64)), "shape"),
     Argument(rf"{_COUNT}(times|samples)", (1000, 3000), "length"),
@@ -81,6 +81,7 @@ ARGUMENTS = (
     Argument("edge_index", (CallOf(DottedName("torch.tensor"), ([[0, 1, 2], [1, 2, 0]],), {}),)),
     # What goes out.
     Argument(rf"({_COUNT})?(classes|labels|outputs|targets|actions|tags)|n_?class", (10, 2)),
+    Argument(r"(block|stage|layer)_out_channels", ((32, 64, 128, 128),)),
     Argument(r"(\w+_)?(out|output)_?(channels?|chans?|ch|nc)|c_out|label_nc", (2, 3)),
     Argument("(out|output)_?(features|dims?|size)|(d|dim)_out(put)?|pred_len|horizon", (10,)),
     Argument("(out|output)_shape", ((10,),)),
@@ -109,7 +110,10 @@ ARGUMENTS = (
         ((16, 32, 64, 128), 16),
     ),
     Argument("layers|depths|blocks", ((2, 2, 2, 2), 2)),
-    Argument(rf"(\w+_)?depth|{_COUNT}(\w+_)?(layers?|blocks|levels|stages|scales)\w*", (3, 2)),
+    Argument(
+        rf"(\w+_)?depth|\w+_per_(block|stage)|{_COUNT}(\w+_)?(layers?|blocks|levels|stages|scales)\w*",
+        (3, 2),
+    ),
     Argument(r"\w+_(levels|indices)", ((0, 1, 2),)),
     Argument(r"(n|num)_\w+", (2,)),
     Argument(r"(\w+_)?(dropout|drop)(_\w+)?", (0.1,)),
@@ -147,20 +151,22 @@ _IMAGE, _VOLUME = (224, 256, 512, 64, 32), (96, 64, 128, 32)
 SIZES = (
     InputAxis("channels", _CHANNELS, (3, 1)),
     InputAxis("features", f"{_FEATURES}|d_model|hidden_size|embed_dim", (64,)),
-    InputAxis("context", "cross_attention_dim|context_dim|encoder_hidden_size|hidden_size", (768,)),
+    InputAxis(
+        "condition", "cross_attention_dim|context_dim|encoder_hidden_size|hidden_size", (768,)
+    ),
     InputAxis(
         "bands",
         rf"{_COUNT}(mels|mel_bins|freq)|feature_size|input_feat\w*|feature_projection_input_dim",
         (80, 128),
     ),
-    InputAxis("height", f"{_IMAGE_SIZE}|(image|img)_height", _IMAGE, (0, 2), "image"),
-    InputAxis("width", f"{_IMAGE_SIZE}|(image|img)_width", _IMAGE, (1, 2), "image"),
+    InputAxis("height", f"{_IMAGE_SIZE}|(image|img|sample)_height", _IMAGE, (0, 2), "image"),
+    InputAxis("width", f"{_IMAGE_SIZE}|(image|img|sample)_width", _IMAGE, (1, 2), "image"),
     InputAxis("slices", _IMAGE_SIZE, _VOLUME, (0, 3), "volume"),
     InputAxis("rows", _IMAGE_SIZE, _VOLUME, (1, 3), "volume"),
     InputAxis("columns", _IMAGE_SIZE, _VOLUME, (2, 3), "volume"),
     InputAxis(
         "frames",
-        f"({_COUNT})?frames|frames_per_clip|clip_len(gth)?",
+        f"({_COUNT}|sample_)?frames|frames_per_clip|clip_len(gth)?",
         (16, 8, 32, 17),
         None,
         "video",
@@ -178,6 +184,7 @@ SIZES = (
 #: A model whose first input has such a name works on a small code, and not on pixels.
 LATENT_NAMES = r"hidden_states|\w*latents?|z"
 LATENT_SIZES = {"height": (32,), "width": (32,), "frames": (4,)}
+LATENT_SIZES |= dict.fromkeys(("slices", "rows", "columns"), (16,))
 
 IMAGE = "float[B,channels,height,width]"
 VOLUME = "float[B,channels,slices,rows,columns]"
@@ -196,6 +203,8 @@ RARE = (
     *("float[B]", "int64[B]", "float[T,features]", VIDEO, FRAMES),
     *("float[B,1,T,features]", "float[B,frames,height,width,channels]"),
 )
+#: The forms of an input that picks from another tensor.
+SELECTORS = ("bool[B]", "bool[B,T]", "int64[T]")
 _GRAPH = r"(\w+_)?edge_index|adj(acency|_t|_matrix)?"
 _ATOMS = "z|atomic_numbers|atom_types"
 
@@ -246,7 +255,8 @@ INPUTS = (
     Input("input_values", (WAVEFORM, "float[B,1,samples]", AUDIO, "float[B,steps,bands]"), True),
     Input(r"(\w+_)?(lengths?|lens?)", ("int64[B]",)),
     Input(
-        r"(\w+_)?(time_?steps?|time|sigmas?|noise_levels?)(_r|_ratio)?|t", ("int64[B]", "float[B]")
+        r"(\w+_)?(time_?steps?|time|sigmas?|noise_levels?)(_r|_ratio)?|t",
+        ("int64[B]", "float[B]", "int64[B,frames]", "int64[B,T]"),
     ),
     Input(r"guidance(_scale)?|fps|(\w+_)?seconds|temperature", ("float[B]", "int64[B]")),
     Input(r"\w+_sizes?|\w*(coords|coordinates)", ("float[B,2]", "float[B,T,3]", "float[T,3]")),
@@ -259,11 +269,14 @@ INPUTS = (
     Input(
         r"(\w+_)?(tokens?|ids?|idx|indices|indexes|words|text)", (TOKENS, "int64[T]", "int64[B]")
     ),
-    Input(r"(\w+_)?attention_mask", (TOKENS,)),
+    Input(r"(\w+_)?attention_mask(_\w+)?", (TOKENS,)),
     Input(r"\w*observed_mask", ("float[B,steps,channels]", "float[B,steps]")),
-    Input(r"\w*(mask|padding)", ("bool[B,T]", "bool[B,steps]", "bool[B,samples]")),
+    Input(
+        r"\w*(mask(_\w+)?|padding)",
+        ("bool[B,T]", "bool[B,steps]", "bool[B,samples]", "float[B,1,height,width]"),
+    ),
     Input("(past|future)_values", ("float[B,steps,channels]", "float[B,steps]")),
-    Input(r"\w*encoder_hidden_states\w*|context|memory", ("float[B,T,context]", SEQUENCE)),
+    Input(r"\w*encoder_hidden_states\w*|context|memory", ("float[B,T,condition]", SEQUENCE)),
     Input(r"\w*hidden_states\w*|\w+_embeds|\w*embeddings", (SEQUENCE, "float[B,features,steps]")),
     Input(r"\w*(mel|spec)(gram|trogram|_specgram)?s?", ("float[B,bands,steps]",)),
     Input(r"waveforms?|wavs?|audio|speech", (WAVEFORM, "float[B,1,samples]", AUDIO)),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from sphinx_modelgraph.tracing.working_out import conventions, examples, layers, signatures
+from sphinx_modelgraph.tracing.working_out import conventions, examples, layers, signatures, usage
 from sphinx_modelgraph.tracing.working_out.conventions import (
     AXIS_WORDS,
     SPECIAL_TOKENS,
@@ -32,6 +32,7 @@ _ROLES_BY_RANK = {
 }
 #: What a word means beside a height and a width, as the T of "B, C, T, H, W" does.
 _ROLES_IN_A_PICTURE = {"T": "frames", "steps": "frames", "features": "channels"}
+_INNER = ("height", "width", "frames")
 
 
 class Offer(NamedTuple):
@@ -45,7 +46,7 @@ class Offers:
     """Offers for the parameters of `method`, which belongs to `model`."""
 
     def __init__(self, model: nn.Module, method: Any, declared: Declarations) -> None:
-        self._method, self._declared = method, declared
+        self._model, self._method, self._declared = model, method, declared
         self._demands = list(islice(layers.first_demands(model), _MOST_LAYERS))
         self._takes_sequences = layers.takes_sequences(model)
         #: The forms of the states of the model's recurrent layers.
@@ -61,13 +62,22 @@ class Offers:
 
     def wrapped(self, offer: Offer, parameter: Parameter) -> Iterator[Offer]:
         """`offer` in the lists or the tuple that the annotation asks for, and then as it is."""
-        if count := signatures.tuple_length(parameter):
+        if count := self._layer_count(parameter.name):
+            yield offer._replace(form=f"[{', '.join([offer.form] * count)}]")
+        elif count := signatures.tuple_length(parameter):
             yield offer._replace(form=f"({', '.join([offer.form] * count)})")
         elif depth := signatures.list_depth(parameter):
             # The list stands for the batch, or else each of its tensors has one.
             for item in (offer.form.replace("[B,", "["), offer.form):
                 yield offer._replace(form="[" * depth + item + "]" * depth)
         yield offer
+
+    def _layer_count(self, name: str) -> int:
+        """The length of a list that has an entry for each layer, or 0 if `name` is no such list."""
+        stack = getattr(self._model, usage.layers_beside(self._method, name), 0)
+        if isinstance(stack, nn.ModuleList | nn.Sequential):
+            return len(stack)
+        return stack if type(stack) is int else 0
 
     def _plain_values(self, parameter: Parameter) -> Iterator[str]:
         """Numbers and words, for a parameter whose annotation rules out a tensor."""
@@ -97,6 +107,8 @@ class Offers:
             yield from self.described(typed[2].split(), kind.get(typed[1], "float"))
         if first_form and matches(conventions.STATE_NAMES, parameter.name):
             yield from map(Offer, self.states)
+        if "LongTensor" in annotation and dtype != "int64":
+            dtype, forms = "int64", [re.sub(r"^\w+", "int64", form) for form in forms]
         if "LongTensor" in annotation and not row:
             yield Offer(conventions.TOKENS)
         if row and row.beside:
@@ -159,12 +171,20 @@ class Offers:
         spare = ("channels", "frames") if is_picture else ("T", "steps", "features")
         if is_picture:
             known = [_ROLES_IN_A_PICTURE.get(role, role) for role in known]
-        if not ({"B", "N", "E"} & set(known) or known[0] == "T" or words[0] == "1"):
+        counts_items = known[0] == "T" or (
+            matches(r"1|(n|num)_\w+", words[0]) and known[0] in ("", "T")
+        )
+        if not ({"B", "N", "E"} & set(known) or counts_items):
             return []
         axes: list[str] = []
         sizes: dict[str, int] = {}
         for word, role in zip(words, known, strict=True):
             size = int(word) if word.isdecimal() else self._declared.size_named(word.lower())
+            if role not in ("", "features") and not word.isdecimal():
+                # Any inner layer may have a `height` or a `num_channels` of its own.
+                size = next(
+                    iter(self._declared.sizes(ROLES[role])), size if role not in _INNER else None
+                )
             if role in ("", *axes) and size is None:
                 # An axis that nothing declares is taken to be of any length.
                 role = next((r for r in spare if r not in axes and r not in known), "")

@@ -1,6 +1,7 @@
 """Guesses at a model's whole input: which parameters to give, and which offer to take for each."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from inspect import Parameter
 from itertools import chain, combinations, islice
 from keyword import iskeyword
@@ -59,6 +60,12 @@ class Proposals:
         """The parameters that `guess` leaves at None."""
         unset = (name for name, p in self._parameters.items() if p.default is None)
         return [name for name in unset if name not in guess.forms]
+
+    def in_order(self, guess: Guess) -> Guess:
+        """`guess` with its slots as the signature has them, and not as they were found."""
+        names = [*self._parameters, *guess.forms]
+        slots = sorted(guess.forms, key=lambda slot: names.index(slot.partition("/")[0]))
+        return replace(guess, forms={slot: guess.forms[slot] for slot in slots})
 
     def with_slot(self, guess: Guess, slot: str) -> Guess:
         """`guess` with the best form for one more parameter, or entry of a dict."""

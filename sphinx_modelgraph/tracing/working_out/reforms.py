@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, zip_longest
 
+from sphinx_modelgraph.tracing.working_out import conventions
 from sphinx_modelgraph.tracing.working_out.guesses import (
     DICT,
     ROLES,
@@ -18,7 +19,9 @@ from sphinx_modelgraph.tracing.working_out.proposals import Proposals
 from sphinx_modelgraph.tracing.working_out.setbacks import ExpectedAxes, Setback
 
 _MOST_BLAMED = 2
-_MOST_FORMS = 4
+_MOST_FORMS = 5
+_ABOUT_INDICES = re.compile(r"used as indices|^(get|set)item needs")
+_ABOUT_DTYPES = re.compile(r"dtype|scalar type|\b(Long|Bool|Float|long|boolean)\b")
 
 
 def asked_for(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[Guess]:
@@ -35,16 +38,49 @@ def asked_for(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[
 def last_resorts(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[Guess]:
     """Other forms for the slots that are to blame, where no size helps."""
     blamed = setback.blamed[:_MOST_BLAMED]
-    others = [list(islice(proposals.other_forms(guess, slot), _MOST_FORMS)) for slot in blamed]
-    for turn in range(_MOST_FORMS):
-        yield from (forms[turn] for forms in others if turn < len(forms))
+    for slot in blamed:
+        yield from _retyped(guess, slot, setback.message)
+    frames = guess.sizes["frames"]
+    if frames % 2 == 0 and any("frames" in axes_of(guess.forms[slot]) for slot in blamed):
+        # A causal model of video takes its first frame apart from the rest.
+        yield guess.resized({"frames": frames + 1})
+    for turn in zip_longest(*(_most_unlike(proposals, guess, slot) for slot in blamed)):
+        for slot, other in zip(blamed, turn, strict=True):
+            if other is not None:
+                # Slots of one form that fail together are mostly of one kind.
+                alike = [each for each in setback.blamed if guess.forms[each] == guess.forms[slot]]
+                yield other.reformed(dict.fromkeys(alike, other.forms[slot]))
+                yield other
     if demand := demand_of(setback.layer):
         yield from _as_demanded(proposals, guess, demand, _reached(guess, setback))
 
 
+def _retyped(guess: Guess, slot: str, message: str) -> Iterator[Guess]:
+    if _ABOUT_INDICES.search(message):
+        yield from (guess.reformed({slot: form}) for form in conventions.SELECTORS)
+    elif _ABOUT_DTYPES.search(message) and (dtype := dtype_of(guess.forms[slot])):
+        for other in ("int64", "float", "bool"):
+            yield guess.reformed({slot: guess.forms[slot].replace(f"{dtype}[", f"{other}[")})
+
+
+def _most_unlike(proposals: Proposals, guess: Guess, slot: str) -> list[Guess]:
+    """Other forms for `slot`. One that only has other lengths than an earlier one comes last."""
+
+    def outline(other: Guess) -> str:
+        return re.sub(r"\b(T|steps|samples)\b", "", other.forms[slot])
+
+    others = list(islice(proposals.other_forms(guess, slot), 2 * _MOST_FORMS))
+    outlines = [outline(each) for each in (guess, *others)]
+    repeats = [outlines[n + 1] in outlines[: n + 1] for n in range(len(others))]
+    return [others[n] for n in sorted(range(len(others)), key=repeats.__getitem__)][:_MOST_FORMS]
+
+
 def _with_keys(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[Guess]:
     owners = [*guess.forms, *proposals.unset(guess)]
-    for owner, key in setback.keys:
+    # What is None, and is no parameter, may be an entry that `get` did not find.
+    dicts = [slot for slot, form in guess.forms.items() if form == DICT]
+    unfound = [(slot, name) for slot in dicts for name in setback.absent[:1] if name not in owners]
+    for owner, key in (*setback.keys, *unfound):
         slot = entry_slot(owner, key)
         if owner in owners and "/" not in key and slot not in guess.forms:
             emptied = guess.reformed({owner: DICT})

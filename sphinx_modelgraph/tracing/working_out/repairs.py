@@ -20,13 +20,15 @@ _TOO_SMALL = re.compile(
     r"|padding size should be less|smaller than kernel|at least \d|non-zero|expected 0 < n_fft",
     re.IGNORECASE,
 )
-#: Two sizes that should be equal. Only in a matrix product is it plain which of them came.
+#: The size that came to a matrix product, and the one that was due.
+_PRODUCT = re.compile(
+    r"\(\d+x(\d+) and (\d+)x\d+\)|, (\d+)\] X \[(\d+),"
+    r"|to be: \[\d+, (\d+)\] but got: \[\d+, (\d+)\]"
+)
+#: Two sizes that should be equal, of which only one is that of a tensor.
 _DISAGREEMENT = re.compile(
-    r"tensor a \((\d+)\).*tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
-    r"|\(\d+x(?P<came>\d+) and (\d+)x\d+\)|, (\d+)\] X \[(\d+),"
-    r"|sum exactly to (\d+).*split_sizes=\[([\d, ]+)\]"
-    r"|to have (\d+) channels, but got (\d+)|size of the tensor \((\d+)\) must.*size \((\d+)\)"
-    r"|tensor to be: \[\d+, (\d+)\] but got: \[\d+, (\d+)\]"
+    r"sum exactly to (\d+).*split_sizes=\[([\d, ]+)\]|to have (\d+) channels, but got (\d+)"
+    r"|size of the tensor \((\d+)\) must.*size \((\d+)\)"
 )
 _RESHAPE = re.compile(r"shape '\[([\d, ]+)\]' is invalid for input of size (\d+)")
 _NOT_A_SIZE = re.compile(r"(dim|dimension|axis|number|rank) \d+|\d+[- ]dim", re.IGNORECASE)
@@ -67,9 +69,10 @@ class Repairs:
         for got, wanted in readings:
             yield from _substituted(guess, slots, got, wanted)
         for got, wanted in readings:
+            yield from _lengthened(guess, slots, wanted - got) if setback.unequal else ()
             yield from _adjusted(guess, slots, got, wanted)
             yield from self._rescaled(guess, got, wanted, setback.progress)
-        if not _DISAGREEMENT.search(setback.message):
+        if not readings or "shape" in setback.message:
             widths = self._declared.sizes(ROLES["features"])
             yield from _as_many_tokens(guess, setback.message, widths)
             named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
@@ -86,11 +89,12 @@ class Repairs:
 
 def _disagreeing_sizes(setback: Setback) -> list[tuple[int, int]]:
     """Each reading of the failure as a size that came, and the one that was due."""
+    if found := _PRODUCT.search(setback.message):
+        got, wanted = (int(size) for size in found.groups() if size)
+        return [(got, wanted)] if got and wanted else []
     pairs = list(setback.unequal)
     if found := _DISAGREEMENT.search(setback.message):
         one, other = (sum(map(int, sizes.split(","))) for sizes in found.groups() if sizes)
-        if found["came"]:
-            return [(one, other)]
         pairs.insert(0, (one, other))
     elif found := _RESHAPE.search(setback.message):
         pairs.append((int(found[2]), math.prod(map(int, found[1].split(",")))))
@@ -113,6 +117,13 @@ def _adjusted(guess: Guess, slots: Sequence[str], got: int, wanted: int) -> Iter
     for slot, place, size in widths:
         if size < got and size + wanted > got:
             yield from _with_size(guess, slot, place, size + wanted - got)
+
+
+def _lengthened(guess: Guess, slots: Sequence[str], more: int) -> Iterator[Guess]:
+    """A sequence is often joined to others, such as the patches of an image."""
+    for slot, place, size in _axes(guess, slots) if len(guess.forms) > 1 else ():
+        if _family_at(guess, slot, place) == "tokens" and 0 < size + more <= _MOST_TOKENS:
+            yield next(_with_size(guess, slot, place, size + more))
 
 
 def _axes(guess: Guess, slots: Sequence[str]) -> Iterator[tuple[str, int, int]]:
@@ -140,10 +151,12 @@ def _with_size(guess: Guess, slot: str, place: int, size: int) -> Iterator[Guess
     is_shared = sum(role in axes_of(form) for form in guess.forms.values()) > 1
     if is_shared and not ROLES[role].family:
         yield guess.fixed(slot, family)
-    yield guess.resized(family)
+    if not (is_shared and role == "T" and size < _SHORTEST_SIDE):
+        yield guess.resized(family)
     if is_shared:
         yield guess.fixed(slot, family)
-    yield guess.resized({role: size})
+    if len(family) > 1:
+        yield guess.resized({role: size})
 
 
 def _scaled_alone(guess: Guess, slots: Sequence[str], one: int, other: int) -> Iterator[Guess]:

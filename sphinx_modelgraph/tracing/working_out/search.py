@@ -17,8 +17,9 @@ from sphinx_modelgraph.tracing.recording.runs import signed_method, unwrapped_mo
 from sphinx_modelgraph.tracing.running.execution import NeedsValues
 from sphinx_modelgraph.tracing.working_out import reforms
 from sphinx_modelgraph.tracing.working_out.conventions import matches
-from sphinx_modelgraph.tracing.working_out.guesses import ROLES, Guess, as_typed, axes_of
-from sphinx_modelgraph.tracing.working_out.layers import SEQUENCE_LAYERS
+from sphinx_modelgraph.tracing.working_out.frontier import Branch, Frontier
+from sphinx_modelgraph.tracing.working_out.guesses import DICT, ROLES, Guess, as_typed, axes_of
+from sphinx_modelgraph.tracing.working_out.layers import SEQUENCE_LAYERS, demand_of
 from sphinx_modelgraph.tracing.working_out.proposals import Proposals
 from sphinx_modelgraph.tracing.working_out.repairs import Repairs, families
 from sphinx_modelgraph.tracing.working_out.setbacks import Setback, setback_of
@@ -29,8 +30,12 @@ MOST_TRIALS = 96
 _MOST_PASSES = 12
 _SHORT_RUN = 600
 #: Repairs of one guess stop after this many that got no further, or sooner if it lags behind.
-_PATIENCE, _PATIENCE_BEHIND = 12, 4
+_PATIENCE, _PATIENCE_BEHIND = 24, 4
 _LISTED = 5
+#: An input alone would give these axes sizes that suit no graph.
+_STATED: tuple[str, ...] = ("N", "E")
+#: So many repairs of sizes come before the first other forms.
+_LIKELY_SIZES = 4
 _FIRST_TWO_AXES = re.compile(r"(?<=\w\[)(\w+),(\w+)")
 
 
@@ -41,29 +46,55 @@ class Candidate(NamedTuple):
     dims: dict[str, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Failure:
     guess: Guess
     setback: Setback
     error: RunFailed | TraceError
 
+    def is_same_as(self, other: "_Failure") -> bool:
+        """Whether both guesses failed in one place for one reason."""
+        mine, theirs = (
+            (each.message, each.layer, each.absent, each.blamed)
+            for each in (self.setback, other.setback)
+        )
+        return mine == theirs
+
+    def has_more_than(self, earlier: "_Failure") -> bool:
+        """Whether it has a slot or a dict that the code asked for. That is never a wrong turn."""
+        mine, theirs = ([*each.guess.forms.values()] for each in (self, earlier))
+        return len(mine) > len(theirs) or mine.count(DICT) > theirs.count(DICT)
+
     def leads_on_from(self, earlier: "_Failure") -> bool:
         """Whether the repair of `earlier` that ended in this failure is worth repairing in turn."""
-        if (
-            self.setback.message == earlier.setback.message
-            and self.setback.layer is earlier.setback.layer
-        ):
-            return (
-                self.setback.absent != earlier.setback.absent
-                or self.setback.blamed != earlier.setback.blamed
-            )
         # A slot with a new form may well meet its first layer before the place of the old failure.
-        changed = {s for s, form in self.guess.forms.items() if earlier.guess.forms.get(s) != form}
-        is_new = (
-            bool(changed & set(self.setback.blamed))
-            and self.setback.layer is not earlier.setback.layer
-        )
-        return self.setback.progress >= earlier.setback.progress or is_new
+        changed = {slot for slot in self.guess.forms if self._has_new_form(slot, earlier.guess)}
+        is_new = self.has_more_than(earlier) or not changed.isdisjoint(self.setback.blamed)
+        has_not_regressed = self.setback.progress >= earlier.setback.progress
+        return (is_new or has_not_regressed) and not self.is_same_as(earlier)
+
+    def _has_new_form(self, slot: str, earlier: Guess) -> bool:
+        """A form that only has numbers in place of some roles is not new."""
+        now, before = axes_of(self.guess.forms[slot]), axes_of(earlier.forms.get(slot, DICT))
+        pairs = zip(now, before, strict=False)
+        return len(now) != len(before) or any(isinstance(a, str) and a != b for a, b in pairs)
+
+    def rules_out(self, guess: Guess) -> bool:
+        """Whether `guess` has kept the one slot whose number of axes, or size, was refused."""
+        if len(self.setback.blamed) != 1 or guess.forms.keys() < self.guess.forms.keys():
+            return False
+        if (slot := self.setback.blamed[0]) not in guess.forms:
+            return False
+        shape, refused = guess.shape(slot), self.guess.shape(slot)
+        if guess.forms[slot].split("[")[0] != self.guess.forms[slot].split("[")[0]:
+            return False
+        if any(each.is_unpacked for each in self.setback.expected):
+            return len(shape) == len(refused)
+        demand = demand_of(self.setback.layer)
+        if not (demand and demand.size and refused == self.setback.shape and len(refused) > 1):
+            return False
+        is_for_size = refused[demand.axis] != demand.size and len(shape) == len(refused)
+        return is_for_size and shape[demand.axis] != demand.size
 
 
 class InputSearch:
@@ -122,22 +153,25 @@ class InputSearch:
 
     def _mended(self, guess: Guess) -> Guess | None:
         """`guess` if it runs, or what repairs make of it, as long as they lead somewhere."""
-        pending: list[tuple[Iterator[Guess], _Failure | None]] = [(iter([guess]), None)]
+        frontier = Frontier(guess)
+        repaired: dict[Branch, _Failure] = {}
         best, stalled, patience = -1, 0, _PATIENCE
-        while pending and stalled < patience and not self._is_spent():
-            candidates, earlier = pending[-1]
-            candidate = next((c for c in candidates if _key(c) not in self._tried), None)
-            if candidate is None:
-                pending.pop()
+        while stalled < patience and not self._is_spent() and (taken := frontier.take()):
+            candidate, branch = taken
+            if _key(candidate) in self._tried or any(
+                f.rules_out(candidate) for f in self._failures
+            ):
                 continue
             if (failure := self._trial(candidate) or self._coincidence(candidate)) is None:
                 return candidate
-            stalled = 0 if failure.setback.progress > best else stalled + 1
-            best = max(best, failure.setback.progress)
-            is_behind = best < self._furthest().setback.progress
-            patience = _PATIENCE_BEHIND if is_behind else _PATIENCE
+            frontier.charge(branch)
+            progress, earlier = failure.setback.progress, repaired.get(branch)
+            stalled, best = 0 if progress > best else stalled + 1, max(best, progress)
+            patience = _PATIENCE_BEHIND if best < self._furthest().setback.progress else _PATIENCE
             if earlier is None or failure.leads_on_from(earlier):
-                pending.append((self._repairs_of(failure, self._is_transposed), failure))
+                is_sure = earlier is not None and failure.has_more_than(earlier)
+                repairs = self._repairs_of(failure, self._is_transposed)
+                repaired[frontier.grow(branch, repairs, progress, is_sure)] = failure
         return None
 
     def _mended_gently(self) -> Guess | None:
@@ -153,6 +187,7 @@ class InputSearch:
             self._attempt = usual
             return None
         self._tried.remove(_key(furthest.guess))
+        self._failures.remove(furthest)
         return self._mended(furthest.guess)
 
     def _repairs_of(self, failure: _Failure, is_transposed: bool) -> Iterator[Guess]:
@@ -160,8 +195,11 @@ class InputSearch:
         if is_transposed:
             yield self._transposed(guess)
         yield from reforms.asked_for(self._proposals, guess, setback)
-        yield from self._repairs.of(guess, setback)
-        yield from reforms.last_resorts(self._proposals, guess, setback)
+        resized = self._repairs.of(guess, setback)
+        yield from islice(resized, _LIKELY_SIZES)
+        yield from islice(others := reforms.last_resorts(self._proposals, guess, setback), 3)
+        yield from resized
+        yield from others
 
     def _variations(self) -> Iterator[Guess]:
         """Changes with no evidence behind them, each time of the guess that has got furthest."""
@@ -191,8 +229,12 @@ class InputSearch:
         try:
             with self._watching_the_batch(guess.sizes["B"]):
                 trial.run(replace(self._attempt, inputs=guess.inputs()))
-        except NeedsValues:
-            return None
+        except NeedsValues as need:
+            if not (blamed := trial.doubtful_slots()):
+                return None
+            setback = Setback(str(need), trial.progress + 1, may_need_weights=True, blamed=blamed)
+            self._failures.append(_Failure(guess, setback, TraceError(f"{need}.")))
+            return self._failures[-1]
         except (RunFailed, TraceError) as error:
             if isinstance(error.__cause__, ImportError):
                 raise
@@ -249,8 +291,8 @@ class InputSearch:
             if value == guess.sizes[role] and matches(ROLES[role].declared_as, name)
         }
         named = guess.named_sizes().keys() & guess.roles() - names.keys()
-        dims = {role: guess.sizes[role] for role in ("N", "E") if role in named}
-        return Candidate(guess.inputs(names), dims)
+        dims = {role: guess.sizes[role] for role in _STATED if role in named}
+        return Candidate(self._proposals.in_order(guess).inputs(names), dims)
 
 
 def _key(guess: Guess) -> str:

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.tracing.attempts import RunFailed
+from sphinx_modelgraph.tracing.recording.labels import shape_of
 from sphinx_modelgraph.tracing.working_out.statements import Statement, statements_of
 from sphinx_modelgraph.tracing.working_out.trials import Trial
 
+_MOST_OPERANDS = 8
 _RANK_IN_MESSAGE = re.compile(
     r"len\(dims\) = (\d)"
     r"|(?:expected|must be|must have|should be|expects)\D{0,24}(\d)[ -]?(?:D\b|dim)",
@@ -28,6 +30,8 @@ class ExpectedAxes(NamedTuple):
     words: tuple[str, ...]
     rank: int
     slots: frozenset[str]
+    #: The code unpacked the shape, so no other number of axes will do.
+    is_unpacked: bool = False
 
 
 class Setback(NamedTuple):
@@ -48,7 +52,7 @@ class Setback(NamedTuple):
     #: Each slot or absent variable in which the code looked for a key, with the key if needed.
     keys: tuple[tuple[str, str], ...] = ()
     expected: tuple[ExpectedAxes, ...] = ()
-    #: Sizes that the code compared and found to differ.
+    #: Sizes that had to be equal, for an operation or for the model's own check.
     unequal: tuple[tuple[int, int], ...] = ()
 
 
@@ -70,7 +74,10 @@ def setback_of(error: RunFailed | TraceError, trial: Trial) -> Setback:
         absent=() if _is_about_sizes(cause, trial) else _absent(statements),
         keys=tuple(dict.fromkeys(key for each in statements[:2] for key in _keys(each, trial))),
         expected=tuple(_expected(str(cause), statements, suspects, trial)),
-        unequal=tuple(pair for each in statements[:2] for pair in _unequal(each)),
+        unequal=(
+            *_mismatched(trial.failed_operands, str(cause)),
+            *(pair for each in statements[:2] for pair in _unequal(each)),
+        ),
     )
 
 
@@ -128,7 +135,7 @@ def _expected(
 
     for statement in statements[:1] if not trial.failed_operands else ():
         for tensor, words in _unpacked_shapes(statement):
-            yield from about(tensor, words)
+            yield from (each._replace(is_unpacked=True) for each in about(tensor, words))
     for tensor in suspects[:1]:
         if pattern := re.search(r'"([\w ()]+)->', message):
             words = [group or word for group, word in _PATTERN_AXIS.findall(pattern[1])]
@@ -157,6 +164,14 @@ def _ranks(statement: Statement) -> Iterator[int]:
             value = statement.value(right)
             allowed = value if isinstance(value, tuple) else (value,)
             yield from (rank for rank in allowed if type(rank) is int)
+
+
+def _mismatched(operands: Sequence[Tensor], message: str) -> list[tuple[int, int]]:
+    """Sizes that meet when shapes are aligned on the right, if the error mentions both."""
+    numbers = set(map(int, re.findall(r"\d{1,12}", message))) - {0, 1}
+    shapes = [shape_of(tensor)[::-1] for tensor in operands[:_MOST_OPERANDS]]
+    pairs = (pair for shape in shapes[1:] for pair in zip(shapes[0], shape, strict=False))
+    return list(dict.fromkeys(p for p in pairs if p[0] != p[1] and numbers.issuperset(p)))
 
 
 def _unequal(statement: Statement) -> Iterator[tuple[int, int]]:

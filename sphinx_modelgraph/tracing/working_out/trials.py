@@ -34,6 +34,8 @@ class Trial(Observer):
         #: Whether values have decided a size. An empty tensor may then be as it should.
         self._has_data_sizes = False
         self._has_empty_layer = False
+        #: How many operations have run.
+        self.progress = 0
         #: The tensors of the last operation, if that raised.
         self.failed_operands: list[Tensor] = []
 
@@ -51,9 +53,19 @@ class Trial(Observer):
             return None
         return next((slot for slot, given in self._given.items() if given is value), None)
 
+    def doubtful_slots(self) -> tuple[str, ...]:
+        """The later slots that may be why the last operation needed values.
+
+        One that is too large has no values, and floats may have come where indices were due.
+        """
+        unfit = (t for t in self.failed_operands if t.is_meta or t.is_floating_point())
+        alone = {self.origins(tensor) for tensor in unfit if not tensor.requires_grad}
+        return tuple(slot for slot in list(self.guess.forms)[1:] if frozenset({slot}) in alone)
+
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         result, operands, effect = outcome
         self.failed_operands = []
+        self.progress += 1
         self._has_data_sizes |= effect.by_values or op.role is Role.EXPORT
         if origins := self.origins(operands):
             for tensor in (*tensors_in(result), *(operands[n] for n, _ in effect.writes)):

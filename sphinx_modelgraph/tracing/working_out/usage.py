@@ -1,4 +1,4 @@
-"""How a constructor's source uses an argument, for those that have no telling annotation."""
+"""How the source of a constructor or of `forward` uses an argument."""
 
 import inspect
 import re
@@ -31,6 +31,18 @@ def is_called(function: Any, name: str) -> bool:
 def is_list(function: Any, name: str) -> bool:
     """Whether the code counts the entries of the argument."""
     return re.search(rf"\blen\({name}\)\s*[=!]=", _source(function)) is not None
+
+
+def layers_beside(method: Any, name: str) -> str:
+    """The attribute whose layers each take one entry of `name`, as in `zip(self.cells, name)`."""
+    source = _source(inspect.unwrap(getattr(method, "__func__", method)))
+    for arguments in re.findall(r"\bzip\(([^()]*)\)", source):
+        if re.search(rf"(?<![\w.]){name}\b", arguments) and (
+            own := re.search(r"self\.(\w+)", arguments)
+        ):
+            return own[1]
+    loops = re.findall(r"for (\w+)(?:, \w+)? in (?:enumerate|range)\((?:len\()?self\.(\w+)", source)
+    return next((owner for index, owner in loops if f"{name}[{index}]" in source), "")
 
 
 def unpacked_length(function: Any, name: str) -> int:
