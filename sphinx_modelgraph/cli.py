@@ -19,15 +19,18 @@ from sphinx_modelgraph.errors import (
     ModelGraphError,
     ModelGraphWarning,
     NotAModelError,
+    NotCalledError,
     RequestError,
     suggest,
 )
 from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.machine import memory_ceiling
 from sphinx_modelgraph.request import (
     DEFAULT_MAX_MEMORY,
     OPTIONS,
     is_pattern,
     make_view,
+    parse_bytes,
     parse_options,
 )
 from sphinx_modelgraph.runner.folders import paired_traces
@@ -65,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
             "--max-memory",
             default=DEFAULT_MAX_MEMORY,
             metavar="SIZE",
-            help="the most that real weights may take, such as 8GB, if a model needs them",
+            help="the most that a trace's tensors may take together, such as 8GB",
         )
         sub.add_argument("--traceback", action="store_true", help="show where an error arose")
         return sub
@@ -163,10 +166,11 @@ def _trace(target: str, arguments: argparse.Namespace, is_match: bool = False) -
         return Trace.load(target)
     options = _given(arguments, "trace")
     # What a model prints must not end up in a table or a diff.
-    with redirect_stdout(sys.stderr):
+    limit = parse_bytes(arguments.max_memory)
+    with redirect_stdout(sys.stderr), tracing().own_process(), memory_ceiling(limit):
         if is_match:
-            return trace_match(target, arguments.max_memory, options)
-        traced = trace(target, max_memory=arguments.max_memory, **options)
+            return trace_match(target, limit, options)
+        traced = trace(target, max_memory=limit, **options)
     for option, value in traced.graph.worked_out.items():
         print(f"modelgraph: worked out --{option} {shlex.quote(value)}", file=sys.stderr)
     return traced
@@ -211,6 +215,8 @@ def _matches(glob: str, arguments: argparse.Namespace) -> dict[str, Graph | None
     for target in tracing().find_targets(glob):
         try:
             models[target] = _trace(target, arguments, is_match=True).graph
+        except NotCalledError as error:
+            print(f"modelgraph: skipped: {error} To draw it, name it in full.", file=sys.stderr)
         except NotAModelError:
             continue
         except ModelGraphError as error:

@@ -23,12 +23,20 @@ class NotAModelError(RequestError):
     """The target exists, but neither is nor makes a `torch.nn.Module`."""
 
 
+class NotCalledError(NotAModelError):
+    """A pattern chose a function, and nothing shows that it builds a `torch.nn.Module`."""
+
+
 class MissingArgumentsError(RequestError):
     """A pattern chose a model that cannot be built without arguments from its author."""
 
 
 class TraceError(ModelGraphError):
     """The model could not be built or run."""
+
+
+class RefusedError(TraceError):
+    """A call that the user did not write would change a file, start a process or connect."""
 
 
 class OldTorchError(TraceError):

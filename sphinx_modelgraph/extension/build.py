@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -122,9 +123,12 @@ def _make_runner(app: Sphinx) -> Runner:
     store = Store(root / settings.traces, checking) if settings.traces else None
     dot = settings.dot if Path(settings.dot).name == settings.dot else str(root / settings.dot)
     outputs = _output_folders(app, cache, *([store.folder] if store else []))
+    sources = Sources(
+        root, outputs, epoch=vars(app.env).setdefault("modelgraph_epoch", uuid4().hex)
+    )
     return Runner(
         WorkerSettings(str(root), settings.timeout, settings.max_memory, dot, outputs),
-        Traces(Cache(cache), Sources(root, outputs), store, settings.max_memory, _mocked(app)),
+        Traces(Cache(cache), sources, store, settings.max_memory, _mocked(app)),
         progress,
         settings.jobs,
     )
@@ -148,6 +152,8 @@ def _mocked(app: Sphinx) -> frozenset[str]:
 def _finish(app: Sphinx, error: Exception | None) -> None:
     if error is None and (build := build_of(app)):
         build.pages.save()
+        if build.traces.store:
+            build.traces.store.remove_drafts()
         for line in summary(build.results.values(), build.traces, app.verbosity > 0):
             logger.info("modelgraph: %s", line)
 

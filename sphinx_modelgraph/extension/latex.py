@@ -52,4 +52,8 @@ def fit_table(node: nodes.Element, table: Table) -> None:
         rf"\X{{{width}}}{{{sum(widths)}}}"
         for column, width in zip(table.columns, widths, strict=True)
     )
-    node.parent.insert(node.parent.index(node), addnodes.tabular_col_spec(spec="".join(columns)))
+    place = node.parent.index(node)
+    # A label that is parted from its table is written a second time.
+    while place and isinstance(node.parent[place - 1], nodes.target):
+        place -= 1
+    node.parent.insert(place, addnodes.tabular_col_spec(spec="".join(columns)))

@@ -37,7 +37,9 @@ class Context:
         requests = tuple(self._request(target, body, options) for target in targets or [""])
         alone = targets[0] if len(targets) == 1 else ""
         view = make_view(*self._layers(alone, options))
-        return Order(requests, view, form, rules=self._rules(targets, options))
+        inherited = "" if "arguments" in options else self.settings.defaults.get("arguments")
+        call = f"({inherited})" if inherited else ""
+        return Order(requests, view, form, rules=self._rules(targets, options), inherited_call=call)
 
     def documented(self, name: str, options: Options) -> str:
         """The target for the documented object `name`."""

@@ -1,6 +1,5 @@
 """Puts each result where its directive stood, in the form that the builder can write."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,10 @@ from sphinx_modelgraph.extension.html import ERROR_CLASS, viewer_node
 from sphinx_modelgraph.extension.latex import fit_to_page
 from sphinx_modelgraph.extension.links import Linker
 from sphinx_modelgraph.extension.tables import fill_table, one_cell
-from sphinx_modelgraph.runner import OrderResult, Rendered, digest, write_whole
+from sphinx_modelgraph.runner import Rendered, digest, write_whole
+
+#: An error's text may hold tokens and local paths, so it goes to the log alone.
+_NOTICE = "This model could not be shown. The log of the build says why."
 
 
 def _fill_slots(app: Sphinx, doctree: nodes.document, docname: str) -> None:
@@ -33,13 +35,15 @@ def _fill_slots(app: Sphinx, doctree: nodes.document, docname: str) -> None:
             holder.remove(slot)
             continue
         build.pages.note_written(use.docname)
-        result, linker = build.results[use], Linker(app, build.sources, docname)
+        # LaTeX and its like join all pages under the root's name, and still link by page.
+        page = docname if app.builder.format == "html" else use.docname
+        result, linker = build.results[use], Linker(app, build.sources, page)
         if result.rendered and result.rendered.table:
             fill_table(slot, result.rendered.table, linker, app.builder.format)
         elif result.rendered:
             _fill_figure(app, slot, result.rendered, linker)
         elif result.problems:
-            notice = _notice(app, result)
+            notice = nodes.paragraph("", _NOTICE, classes=[ERROR_CLASS])
             slot.replace_self(one_cell(notice) if isinstance(holder, nodes.table) else notice)
         else:
             holder.parent.remove(holder)
@@ -71,12 +75,6 @@ def _image(app: Sphinx, use: DirectiveUse, rendered: Rendered) -> nodes.image:
     if use.width:
         image["width"] = use.width
     return image
-
-
-def _notice(app: Sphinx, result: OrderResult) -> nodes.paragraph:
-    # The page is published, so it should not say where the project lies on this machine.
-    message = result.problems[0].message.replace(f"{app.confdir}{os.sep}", "")
-    return nodes.paragraph("", f"This model could not be shown. {message}", classes=[ERROR_CLASS])
 
 
 def _numbered_title(app: Sphinx, figure: nodes.Element) -> str:

@@ -38,6 +38,11 @@ def summary(results: Collection[OrderResult], traces: Traces, verbose: bool) -> 
         yield "skipped, because they need arguments:" + _reasons(tally.need_arguments)
     if tally.not_models:
         yield f"skipped, because they are base classes or no models: {names(tally.not_models)}"
+    if tally.not_called:
+        yield (
+            "skipped, because nothing shows that they build a module (to draw one, annotate it "
+            f"with '-> nn.Module', or name it in full): {names(tally.not_called)}"
+        )
     if tally.not_stored:
         yield (
             "skipped, because they cannot run here and have no stored trace: "
@@ -56,4 +61,5 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _reasons(reasons: Mapping[str, str]) -> str:
-    return "".join(f"\n  {name}: {reason}" for name, reason in sorted(reasons.items()))
+    entries = (f"{name}: {reason}" for name, reason in sorted(reasons.items()))
+    return "".join("\n  " + entry.strip().replace("\n", "\n    ") for entry in entries)

@@ -5,6 +5,7 @@ itself, MyST keeps the last of a repeated option, cuts a value at " #" and drops
 lines, and neither reports a fault as a warning of ours with a placeholder.
 """
 
+import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -56,7 +57,21 @@ def read_directive(argument: str, content: Sequence[str], markdown: bool) -> Typ
             _add(typed, name, text.strip(), markdown)
         except RequestError as error:
             typed.error = typed.error or error
+    if markdown:
+        typed.options = _fence_attributes() | typed.options
     return typed
+
+
+def _fence_attributes() -> dict[str, str]:
+    """The options in the `{#name caption="…"}` before the MyST fence that is being run.
+
+    MyST passes them only to a directive that declares options, so they are read from its call.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "render_directive":
+        frame = frame.f_back
+    attributes = getattr(frame.f_locals.get("token"), "attrs", {}) if frame else {}
+    return {"name" if key == "id" else key: str(value) for key, value in attributes.items()}
 
 
 def _add(typed: Typed, name: str, text: str, markdown: bool) -> None:

@@ -9,13 +9,12 @@ from typing import TypeVar
 
 import msgspec
 
-from sphinx_modelgraph.runner.files import digest, write_whole
+from sphinx_modelgraph.runner.files import DRAFT, digest, write_whole
 from sphinx_modelgraph.runner.installed import own_digest
 
 T = TypeVar("T")
 KEEP_DAYS = 30
 _ENTRY = re.compile(r"[0-9a-f]{32}\.json")
-_UNFINISHED = re.compile(r"[0-9a-f]{32}\.json\.[0-9a-f]{32}\.tmp")
 
 
 class _Entry(msgspec.Struct):
@@ -79,4 +78,4 @@ def _is_ours(path: Path) -> bool:
     # Other tools name their files by a hash too, and may share the folder.
     if _ENTRY.fullmatch(path.name):
         return bool(_checked_value(path))
-    return bool(_UNFINISHED.fullmatch(path.name))
+    return bool(_ENTRY.fullmatch(DRAFT.sub("", path.name)))

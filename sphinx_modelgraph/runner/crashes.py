@@ -40,10 +40,11 @@ def _status_name(status: int) -> str:
 
 def _place(log: str) -> str:
     """The innermost line of the project's own code in a dumped stack."""
-    # The thread that crashed, or else the main one, which comes last.
+    # The thread that crashed, or else each thread, since a model may run in any.
     _, crashed, stack = log.rpartition("Current thread 0x")
-    stack = stack.partition("\n\n")[0] if crashed else log.rpartition("Thread 0x")[2]
-    for file, line, function in _FRAME.findall(stack):
+    stacks = [stack.partition("\n\n")[0]] if crashed else log.split("Thread 0x")
+    frames = (frame for stack in reversed(stacks) for frame in _FRAME.findall(stack))
+    for file, line, function in frames:
         if not file.startswith("<") and not is_library(Path(file)):
             return f", at {'/'.join(Path(file).parts[-2:])}:{line} in {function}"
     return ""

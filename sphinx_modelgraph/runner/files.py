@@ -1,11 +1,14 @@
 """Digests of files, and writing a file that another build may be reading."""
 
 import os
+import re
 from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
 _LARGE_FILE = 2**24
+#: Ends the name under which `write_whole` begins a file.
+DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp$")
 
 
 def digest(data: bytes) -> str:
@@ -13,19 +16,30 @@ def digest(data: bytes) -> str:
     return sha256(data).hexdigest()[:32]
 
 
-def digest_file(path: Path) -> str:
-    """The digest of a file's content, or "" if there is no such file."""
+def stamp(path: str | Path) -> tuple[int, ...]:
+    """What changes whenever a file is written, even if its date is then set back."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def digest_file(path: Path, dated: bool = True) -> str:
+    """The digest of a file's content, or "" if there is no such file.
+
+    Reading all of a large file takes seconds. Its two ends stand for it, and if `dated`, its stamp.
+    """
     try:
         if not path.is_file():
             return ""
         size = path.stat().st_size
         if size <= _LARGE_FILE:
             return digest(path.read_bytes())
-        # A checkpoint has its index of tensors at one end, and reading all of it takes seconds.
         with path.open("rb") as file:
             head = file.read(_LARGE_FILE // 2)
             file.seek(-_LARGE_FILE // 2, os.SEEK_END)
-            return digest(b"%d" % size + head + file.read())
+            return digest(ascii(stamp(path) if dated else size).encode() + head + file.read())
     except OSError:
         return ""
 

@@ -1,9 +1,10 @@
 """Tells installed libraries from the project's own files, without importing either."""
 
-import re
+import json
 import sys
 import sysconfig
 from functools import cache
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from sphinx_modelgraph.runner.files import digest, digest_file
@@ -15,65 +16,56 @@ _SITES = {"site-packages", "dist-packages"}
 
 def is_library(path: str | Path) -> bool:
     """Whether `path` belongs to Python, to an installed distribution, or to this package."""
-    return _is_library(str(path))
+    return _library_root(str(path)) is not None
+
+
+def installed_root(path: str | Path) -> Path | None:
+    """The top-level package or module of an installed distribution that `path` belongs to."""
+    root = _library_root(str(path))
+    return None if root in (_PACKAGE, _STDLIB) else root
 
 
 @cache
-def _is_library(name: str) -> bool:
+def _library_root(name: str) -> Path | None:
     path = Path(name)
     if path.parent == path or (path.name in _SITES and path.parent == _STDLIB):
-        return False
-    return path in (_PACKAGE, _STDLIB) or _is_library(str(path.parent)) or _was_installed(path)
-
-
-def _was_installed(path: Path) -> bool:
-    """Whether `path` is, or was put there by, a distribution whose metadata lies beside it."""
-    installed = _installed_in(path.parent)
-    name = path.name.partition(".")[0].lower()
-    return name in installed or path.name in _top_level_names(path.parent)
-
-
-@cache
-def _installed_in(folder: Path) -> dict[str, Path]:
-    """The metadata folder of each distribution in `folder`, by the distribution's name."""
-    try:
-        names = sorted(entry.name for entry in folder.iterdir())
-    except OSError:
-        return {}
-    # The metadata that an editable install leaves in a checkout has no version in its name.
-    matches = (re.fullmatch(r"([^-]+)-\d.*\.(?:dist|egg)-info", name) for name in names)
-    return {match[1].lower(): folder / match[0] for match in matches if match}
+        return None
+    if path in (_PACKAGE, _STDLIB):
+        return path
+    if root := _library_root(str(path.parent)):
+        return root
+    # All that lies in a site folder was installed, which spares reading its many lists of files.
+    was_installed = path.parent.name in _SITES or path.name in _installed_names(path.parent)
+    return path if was_installed else None
 
 
 @cache
-def _top_level_names(folder: Path) -> frozenset[str]:
-    infos = _installed_in(folder).values()
-    records = "\n".join(_read(info / "RECORD") for info in infos)
-    return frozenset([*re.findall(r"^[^/,\n]+", records, re.MULTILINE), *(i.name for i in infos)])
+def _installed_names(folder: Path) -> frozenset[str]:
+    """The names of the files and folders that distributions have put in `folder`."""
+    # The metadata that an editable install leaves in a checkout lists sources, and has no RECORD.
+    recorded = (each for each in _distributions(folder) if each.read_text("RECORD"))
+    return frozenset(file.parts[0] for each in recorded for file in each.files or ())
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8", "replace")
-    except OSError:
-        return ""
-
-
-def distributions_in(folder: Path) -> dict[str, str]:
-    """A digest of each distribution that is installed in `folder`, by its name."""
-    return {name: _digest_distribution(info) for name, info in _installed_in(folder).items()}
+def _distributions(folder: Path) -> list[Distribution]:
+    return list(distributions(path=[str(folder)])) if folder.is_dir() else []
 
 
 @cache
-def _digest_distribution(info: Path) -> str:
-    if re.search(r'"editable":\s*true', _read(info / "direct_url.json")):
+def digest_installed(folder: Path) -> str:
+    """A digest of the distributions in `folder`, or "" if it has none."""
+    texts = sorted(filter(None, map(_identity, _distributions(folder))))
+    return digest(ascii(list(map(digest, texts))).encode()) if texts else ""
+
+
+def _identity(distribution: Distribution) -> bytes:
+    """Its metadata and its origin, which has the commit. They are not parsed, as that is slow."""
+    origin = distribution.read_text("direct_url.json") or "{}"
+    metadata = distribution.read_text("METADATA")
+    if metadata is None or json.loads(origin).get("dir_info", {}).get("editable"):
         # Its modules count as the project's, and its version may change with every commit.
-        return digest(_read(info / "entry_points.txt").encode())
-    # RECORD has a hash for each file, so a reinstall of edited code under one version is noticed.
-    # Scripts, bytecode and metadata are left out because they name the machine.
-    lines, local = _read(info / "RECORD").splitlines(), ("..", info.name)
-    own = [line for line in lines if line[-1:] != "," and not line.startswith(local)]
-    return digest("\n".join([info.name, *sorted(own)]).encode())
+        return (distribution.read_text("entry_points.txt") or "").encode()
+    return (metadata + origin).encode()
 
 
 @cache
@@ -85,5 +77,5 @@ def own_digest() -> str:
 
 def forget_installed() -> None:
     """Look again at what is installed, which may have changed since an earlier build."""
-    for remembered in (_is_library, _installed_in, _top_level_names, _digest_distribution):
+    for remembered in (_library_root, _installed_names, digest_installed):
         remembered.cache_clear()

@@ -85,8 +85,14 @@ class Found(Struct, frozen=True, tag=True):
     sources: dict[str, str]
     #: More locators, whose digests the build adds: a worker's imports may change its search path.
     pending: tuple[str, ...] = ()
+    #: The installed files that were used, by the place of their package; see `LibraryFiles`.
+    packages: dict[str, list[str]] = {}
+    #: The digests that the build makes of those, which the cache holds in their place.
+    listings: dict[str, str] = {}
     #: Why a model was skipped for want of arguments, or was traced without those of a pattern.
     remark: str = ""
+    #: The target is a function that was not called, as nothing shows that it builds a module.
+    not_called: bool = False
 
 
 class Rendered(Struct, frozen=True, tag=True, omit_defaults=True):

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import read_graph, to_json
+from sphinx_modelgraph.machine import free_memory
 from sphinx_modelgraph.request import Rules, TraceRequest, ViewOptions, is_pattern
 from sphinx_modelgraph.runner.cache import cache_key
 from sphinx_modelgraph.runner.files import digest_file
@@ -42,6 +43,8 @@ Progress = Callable[[Iterator[Finished], str, int], Iterable[Finished]]
 _MOST_WORKERS = 4
 # Starting a worker costs about as much as this many jobs.
 _JOBS_PER_WORKER = 4
+#: What a worker takes before it holds any tensor: torch, and a large library of models.
+_WORKER_MEMORY = 7 * 10**8
 
 
 class Order(Struct, frozen=True):
@@ -58,6 +61,8 @@ class Order(Struct, frozen=True):
     optional: bool = False
     #: What name patterns add to each request, and to each match of a glob.
     rules: Rules = Rules()
+    #: Ends the targets that got their arguments from conf.py, which no page may show.
+    inherited_call: str = ""
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ class Runner:
     def _trace(self, orders: Collection[Order]) -> dict[Order, _OrderTraces]:
         requests = {request for order in orders for request in order.requests}
         globs = {_match_job(request) for request in requests if is_pattern(request.target)}
-        with self._pool(len(requests) + _JOBS_PER_WORKER * len(globs)) as pool:
+        work = len(requests) + _JOBS_PER_WORKER * len(globs)
+        with self._pool(work, _WORKER_MEMORY + self.settings.max_memory) as pool:
             answers = self.traces.answer(globs, partial(self._run, pool, "matching"))
             wanted = {order: _trace_jobs(order, answers) for order in orders}
             # Equal requests are traced once, as required if any order requires it.
@@ -122,7 +128,7 @@ class Runner:
             # A model that fails keeps its row in a table, but a comparison needs both sides.
             enough = (any if order.form == "variants" else all)(answer.text for answer in found)
             traces = [
-                ((job.plain or job.request).target or str(job), answer.text)
+                (_shown_name(job, order), answer.text)
                 for job, answer in zip(jobs, found, strict=True)
                 if enough and (answer.text or answer.problems)
             ]
@@ -141,24 +147,25 @@ class Runner:
         named = self.settings.dot or os.environ.get("MODELGRAPH_DOT")
         # The system's dot counts even if none is named: it stands in where pygraphviz cannot load.
         program = shutil.which(named or "dot")
-        tools = [installed.get("graphviz"), installed.get("pygraphviz"), bool(named)]
-        tools.append(program and digest_file(Path(program)))
+        tools = [installed, bool(named), program and digest_file(Path(program))]
         keys: dict[Job, str] = {job: cache_key(job, tools) for job in jobs}
         outcomes: dict[Job, Outcome | None] = {j: cache.read(k, Rendered) for j, k in keys.items()}
         left = sorted((job for job, outcome in outcomes.items() if outcome is None), key=str)
         # A pool of its own: these workers start in a moment, because they never import torch.
-        with self._pool(len(left)) as pool:
+        with self._pool(len(left), _WORKER_MEMORY) as pool:
             for job, outcome in self._run(pool, "drawing", left):
                 outcomes[job] = outcome
                 if isinstance(outcome, Rendered):
                     cache.write(keys[job], outcome)
         return {job: _result(outcome, keys[job]) for job, outcome in outcomes.items()}
 
-    def _pool(self, work: int) -> Pool:
+    def _pool(self, work: int, memory: int) -> Pool:
+        """Workers for `work` jobs, as many as fit this machine if each takes `memory` bytes."""
         affinity = getattr(os, "sched_getaffinity", None)
         usable = len(affinity(0)) if affinity else os.cpu_count() or 1
         worth_starting = 1 + work // _JOBS_PER_WORKER
-        return Pool(self.settings, self.jobs or min(usable, _MOST_WORKERS, worth_starting))
+        wanted = self.jobs or min(usable, _MOST_WORKERS, worth_starting)
+        return Pool(self.settings, max(1, min(wanted, free_memory() // memory)))
 
     def _run(self, pool: Pool, verb: str, jobs: Sequence[Job]) -> Iterator[Finished]:
         if jobs:
@@ -166,6 +173,10 @@ class Runner:
 
 
 _NO_MODEL = Problem("request", "No model that matches can be built with these arguments.")
+
+
+def _shown_name(job: TraceJob, order: Order) -> str:
+    return (job.plain or job.request).target.removesuffix(order.inherited_call) or str(job)
 
 
 def _match_job(request: TraceRequest) -> MatchJob:

@@ -6,8 +6,10 @@ A *locator* is a kind and a place. Its digest changes when the answer to its que
     list:../configs           What is in this folder?
     stat:../local.yaml        Is there a file or a folder here, and how large is the file?
     import:mypkg.net          Which file of the project would this import load?
-    module:timm.layers.mlp    What does the file of this module hold?
     installed:../vendor       Which distributions are installed in this folder?
+    env:NET_WIDTH             What is in this environment variable?
+    outside:                  Has Sphinx started afresh? Nothing else tells of a change in what
+                              another program or a server answered.
 
 Places in the project are relative to the folder of conf.py, so the checkout can move.
 """
@@ -23,11 +25,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sphinx_modelgraph.runner.files import absolute, digest, digest_file
-from sphinx_modelgraph.runner.installed import distributions_in, forget_installed, is_library
+from sphinx_modelgraph.runner.installed import digest_installed, forget_installed, is_library
 
 PathQuestion = Literal["file", "list", "stat", "installed"]
 #: Begins a place that the project's code gave relative to the working folder.
 WORKING_FOLDER = "<cwd>/"
+#: Stands for the name of a variable where code went through all of them.
+ALL_VARIABLES = "="
+#: A shell or a test runner changes these by itself.
+_OF_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST"}
 
 
 def search_path(root: Path) -> list[str]:
@@ -35,6 +41,11 @@ def search_path(root: Path) -> list[str]:
     entries = [str(entry) for entry in sys.path]
     relative = [entry for entry in entries if entry and not Path(entry).is_absolute()]
     return entries + [os.path.normpath(root / entry) for entry in relative]
+
+
+def _digest_variable(name: str) -> str:
+    names = sorted(os.environ.keys() - _OF_THE_SHELL) if name == ALL_VARIABLES else [name]
+    return digest(ascii([(each, os.environ.get(each)) for each in names]).encode())
 
 
 class _Importable(NamedTuple):
@@ -50,10 +61,13 @@ class _Importable(NamedTuple):
 
 
 class Sources:
-    """The project whose conf.py is in `root`. What lies in the folders `outputs` is ignored."""
+    """The project whose conf.py is in `root`. What lies in the folders `outputs` is ignored.
 
-    def __init__(self, root: Path, outputs: Iterable[str] = ()) -> None:
-        self._root = root
+    `epoch` changes whenever Sphinx starts afresh, as it does with -E.
+    """
+
+    def __init__(self, root: Path, outputs: Iterable[str] = (), epoch: str = "") -> None:
+        self.root, self._epoch = root, epoch
         self._outputs = [out for out in map(absolute, outputs) if not root.is_relative_to(out)]
         self.search_path = search_path(root)
         # Having one of these folders in common does not make two paths one project.
@@ -67,10 +81,10 @@ class Sources:
         forget_installed()
 
     @cached_property
-    def installed(self) -> dict[str, str]:
-        """A digest of each installed distribution, by its name."""
-        folders = map(absolute, reversed(self.search_path))
-        return {name: known for f in folders for name, known in distributions_in(f).items()}
+    def installed(self) -> str:
+        """A digest of the installed distributions."""
+        digests = (digest_installed(absolute(folder)) for folder in self.search_path)
+        return digest(" ".join(dict.fromkeys(filter(None, digests))).encode())
 
     def unchanged(self, digests: Mapping[str, str]) -> bool:
         return all(self.digest(locator) == known for locator, known in digests.items())
@@ -81,13 +95,14 @@ class Sources:
             kind, place = locator.split(":", 1)
             if kind == "import":
                 found = self._digest_import(place)
-            elif kind == "module":
-                file = self.module_file(place)
-                found = digest_file(file) if file else ""
+            elif kind == "env":
+                found = _digest_variable(place)
+            elif kind == "outside":
+                found = self._epoch
             elif place.startswith(WORKING_FOLDER):
                 found = self.digest_path(kind, absolute(place.removeprefix(WORKING_FOLDER)))
             else:
-                found = self.digest_path(kind, absolute(self._root / place))
+                found = self.digest_path(kind, absolute(self.root / place))
             self._digests[locator] = found
         return self._digests[locator]
 
@@ -100,7 +115,7 @@ class Sources:
                 link = f" at {path.readlink()!a}" if path.is_symlink() else ""
                 return ("folder" if path.is_dir() else f"{path.stat().st_size} bytes") + link
             if kind == "installed":
-                return digest(ascii(distributions_in(path)).encode())
+                return digest_installed(path)
             entries = (entry for entry in path.iterdir() if not self._leads_to_output(entry))
             return digest(ascii(sorted((e.name, e.is_dir()) for e in entries)).encode())
         except OSError:
@@ -108,7 +123,7 @@ class Sources:
 
     def place(self, path: Path) -> str:
         """How a locator spells `path`."""
-        return os.path.relpath(path, self._root) if self.is_near(path) else str(path)
+        return os.path.relpath(path, self.root) if self.is_near(path) else str(path)
 
     def is_near(self, path: Path) -> bool:
         """Whether `path` is likely to be in the same checkout as the docs."""

@@ -14,7 +14,7 @@ from sphinx_modelgraph.errors import FormatError, RequestError
 from sphinx_modelgraph.graph import from_json, model_changes, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
-from sphinx_modelgraph.runner.files import digest, write_whole
+from sphinx_modelgraph.runner.files import DRAFT, digest, write_whole
 from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob, TraceJob
 
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
@@ -31,6 +31,10 @@ class Store:
         #: Compare only, and write nothing.
         self.checking = checking
         self._used: set[str] = set()
+        #: The drafts that were there when this build began. One that stays is a killed build's.
+        self._drafts = [
+            p for p in folder.glob("*.tmp") if _OUR_FILE.fullmatch(DRAFT.sub("", p.name))
+        ]
         #: What each file that was read holds, by its name; None if it is missing.
         self._texts: dict[str, str | None] = {}
 
@@ -95,12 +99,17 @@ class Store:
         self._texts[path.name] = written = _read(job, path)
         return written
 
+    def remove_drafts(self) -> None:
+        """Delete what a killed build left half written. Call it at the end of a build."""
+        for draft in () if self.checking else self._drafts:
+            with suppress(OSError):  # Then `unused` names it.
+                draft.unlink()
+
     def unused(self) -> list[str]:
         """Names of the stored traces that this build has not asked for."""
         names = (path.name for path in self.folder.glob("*"))
-        return sorted(
-            name for name in names if _OUR_FILE.fullmatch(name) and name not in self._used
-        )
+        ours = (name for name in names if _OUR_FILE.fullmatch(DRAFT.sub("", name)))
+        return sorted(name for name in ours if name not in self._used)
 
 
 def _asked(request: TraceRequest) -> dict[str, Any]:

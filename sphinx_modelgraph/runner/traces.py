@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import FormatError, missing_torch
 from sphinx_modelgraph.runner.cache import Cache, cache_key
 from sphinx_modelgraph.runner.jobs import Failed, Found, Job, ModelJob, Outcome, Problem, TraceJob
+from sphinx_modelgraph.runner.libraries import LibraryFiles
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.stored import Store
 
@@ -33,6 +35,8 @@ class Tally:
     failed: list[str] = field(default_factory=list)
     #: Names that a pattern matched, and that are no models or only base classes.
     not_models: list[str] = field(default_factory=list)
+    #: Functions that a pattern matched, and that cannot be seen to build a module.
+    not_called: list[str] = field(default_factory=list)
     #: Names that a pattern matched, that cannot run here and have no stored trace.
     not_stored: list[str] = field(default_factory=list)
     #: Models that a pattern matched and that need arguments, each with the reason.
@@ -53,6 +57,8 @@ class Tally:
                 self.without_pattern[name] = outcome.remark
         elif outcome.remark:
             self.need_arguments[name] = outcome.remark
+        elif outcome.not_called:
+            self.not_called.append(name)
         else:
             self.not_models.append(name)
 
@@ -90,12 +96,18 @@ class Traces:
                     self.tally.count(str(job), result, answers[job], job in cached)
         return {job: answers[as_run] for job, as_run in asked.items() if as_run in answers}
 
+    @cached_property
+    def _libraries(self) -> LibraryFiles:
+        return LibraryFiles(self.cache, self.sources.root)
+
     def _key(self, job: ModelJob) -> str:
-        return cache_key(job, self.max_memory, sorted(self.sources.installed.items()))
+        return cache_key(job, self.max_memory, self.sources.installed)
 
     def _remember(self, job: ModelJob, found: Found) -> None:
         sources = found.sources | {name: self.sources.digest(name) for name in found.pending}
-        self.cache.write(self._key(job), replace(found, sources=sources, pending=()))
+        listings = self._libraries.digests(found.packages)
+        entry = replace(found, sources=sources, listings=listings, pending=(), packages={})
+        self.cache.write(self._key(job), entry)
 
     def _cached(self, job: ModelJob) -> Found | None:
         """The cached result, if current. Only a fresh run may check or write a stored trace."""
@@ -103,6 +115,8 @@ class Traces:
             return None
         found = self.cache.read(self._key(job), Found)
         if found is None or not self.sources.unchanged(found.sources):
+            return None
+        if not self._libraries.unchanged(found.listings):
             return None
         if self.store and found.text and self.store.would_write(job, found.text):
             return None

@@ -3,7 +3,6 @@
 import builtins
 import fnmatch
 import importlib
-import inspect
 import pkgutil
 import re
 import sys
@@ -24,6 +23,7 @@ from sphinx_modelgraph.errors import (
     suggest,
 )
 from sphinx_modelgraph.request import CallOf, DottedName, parse_target
+from sphinx_modelgraph.tracing.protection.inference import return_annotation
 from sphinx_modelgraph.tracing.recording.failures import explain
 from sphinx_modelgraph.tracing.running.devices import OnCpu, gpu_calls_ignored
 from sphinx_modelgraph.tracing.subjects.state import isolated
@@ -134,30 +134,13 @@ def could_be_model(found: Any) -> bool:
         return issubclass(found, nn.Module)
     if isinstance(found, nn.Module):
         return True
-    if not callable(found):
+    if not callable(found) or isinstance(found, types.BuiltinFunctionType):
         return False
-    try:
-        annotation = inspect.signature(found).return_annotation
-    except (TypeError, ValueError):
-        return False
-    if isinstance(annotation, str):
-        annotation = _evaluated(annotation, found)
-    return _admits_module(annotation)
-
-
-def _evaluated(annotation: str, function: Any) -> Any:
-    def holder() -> None: ...
-
-    holder.__annotations__ = {"return": annotation}
-    try:
-        namespace = getattr(inspect.unwrap(function), "__globals__", {})
-        return typing.get_type_hints(holder, namespace)["return"]
-    except Exception:  # It names something that is imported for type checkers only.
-        return Any
+    return _admits_module(return_annotation(found))
 
 
 def _admits_module(annotation: Any) -> bool:
-    if annotation in (inspect.Signature.empty, Any, object):
+    if annotation in (Any, object):
         return True
     origin = typing.get_origin(annotation)
     if origin in (typing.Union, types.UnionType):

@@ -1,11 +1,14 @@
 """From a request to a Graph: find the model, complete its call, find its input, and trace it."""
 
 import threading
+from functools import partial
 from typing import Any
 
 from sphinx_modelgraph.errors import MissingArgumentsError
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest
+from sphinx_modelgraph.tracing.protection.confinement import confined
+from sphinx_modelgraph.tracing.recording.private import secrets_of, without_secrets
 from sphinx_modelgraph.tracing.running.devices import gpu_calls_ignored
 from sphinx_modelgraph.tracing.screening import check_call_fits, check_is_whole_model
 from sphinx_modelgraph.tracing.subjects.recipes import (
@@ -40,10 +43,14 @@ def trace_request(
         if not may_complete and recipe.construction:
             check_call_fits(recipe.construction)
         try:
-            return _traced(recipe, request, max_memory, may_complete)
+            trace = partial(_traced, recipe, request, max_memory, may_complete)
+            return confined(trace, recipe.label, "a pattern chose it") if optional else trace()
         except CallNotFound as error:
             if optional:
-                raise MissingArgumentsError(str(error)) from error.__cause__
+                with secrets_of(_typed(recipe, request)):
+                    # The reason is kept in the cache, which may lie in the published folder.
+                    reason = without_secrets(str(error))
+                raise MissingArgumentsError(reason) from error.__cause__
             raise
 
 
@@ -68,5 +75,11 @@ def trace_model(
 def _traced(
     recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool = True
 ) -> Graph:
-    with gpu_calls_ignored(), cycles_collected(False):
+    with gpu_calls_ignored(), cycles_collected(False), secrets_of(_typed(recipe, request)):
         return trace_completed(recipe, request, max_memory, may_complete)
+
+
+def _typed(recipe: Recipe, request: TraceRequest) -> list[str]:
+    """The texts through which the user gave the model something."""
+    call = recipe.construction.typed_arguments() if recipe.construction else ""
+    return [call, request.input, *(f"{name}={text}" for name, text in request.values or ())]

@@ -2,14 +2,17 @@
 
 import inspect
 
-from sphinx_modelgraph.errors import MissingArgumentsError, NotAModelError
+from torch import nn
+
+from sphinx_modelgraph.errors import MissingArgumentsError, NotAModelError, NotCalledError
 from sphinx_modelgraph.request import CallOf, TraceRequest, parse_target
-from sphinx_modelgraph.tracing.lookup import Resolver, could_be_model
+from sphinx_modelgraph.tracing.lookup import Resolver, could_be_model, importing
+from sphinx_modelgraph.tracing.protection.factories import builds_module
 from sphinx_modelgraph.tracing.subjects.recipes import Construction, call_mismatch
 
 
 def check_is_whole_model(request: TraceRequest) -> None:
-    """Raise NotAModelError for what is no model, and for a base class."""
+    """Raise NotAModelError for a base class, and for what cannot be seen to be or make a model."""
     target = parse_target(request.target)
     name = target.function if isinstance(target, CallOf) else target
     found = Resolver(request.scope).resolve(name)
@@ -20,6 +23,11 @@ def check_is_whole_model(request: TraceRequest) -> None:
         defined = sum((request.method or "forward") in vars(base) for base in found.__mro__)
         if defined <= (not request.method) or inspect.isabstract(found):
             raise NotAModelError(f"{name!r} is a base class, which cannot run.")
+    elif not isinstance(found, nn.Module):
+        with importing(f"what {name!r} uses"):
+            is_factory = builds_module(found)
+        if not is_factory:
+            raise NotCalledError(f"Nothing shows that {name!r} builds a torch.nn.Module.")
 
 
 def check_call_fits(call: Construction) -> None:

@@ -71,6 +71,7 @@ ZOO = '''
 
     def by_name(name):
         """Cannot be called as it is."""
+        return Part(name)
 '''
 DOCSTRINGS = '''
     """A module with a figure of its own.

@@ -90,7 +90,8 @@ def test_a_skipped_name_takes_no_figure_number(first):
 def test_the_summary_says_what_was_drawn_and_why_the_rest_was_skipped(first):
     _, build = first
     assert "2 figures and 0 tables drawn. Models: 2 traced." in build.stdout
-    assert "no models: pkg.Config, pkg.helper" in build.stdout
+    assert "no models: pkg.Config\n" in build.stdout
+    assert "or name it in full): pkg.helper\n" in build.stdout
     assert re.search(r"need arguments:\n  pkg.Part: .*in_features", build.stdout)
 
 

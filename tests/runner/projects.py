@@ -19,8 +19,11 @@ def order(target="", body="", form="drawing", **options):
 
 def library(name, code, version="1"):
     """The files of an installed distribution with one package."""
-    record = f"{name}/__init__.py,sha256={version},1"
-    return {f"{name}/__init__.py": code, f"{name}-1.0.dist-info/RECORD": record}
+    return {
+        f"{name}/__init__.py": code,
+        f"{name}-{version}.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n",
+        f"{name}-{version}.dist-info/RECORD": f"{name}/__init__.py,,",
+    }
 
 
 @dataclass
@@ -48,7 +51,7 @@ class Project(Site):
             results = Runner(settings, traces, progress, jobs).fill(orders)
         return [results[one] for one in orders]
 
-    def outdated(self, orders, store=None):
+    def outdated(self, orders, store=None, epoch=""):
         """The targets that a build would trace now."""
         asked = []
 
@@ -59,7 +62,7 @@ class Project(Site):
         with self.importable():
             traces = Traces(
                 Cache(self.root / "cache"),
-                Sources(self.root, self.outputs),
+                Sources(self.root, self.outputs, epoch),
                 store,
                 DEFAULT_MAX_MEMORY,
             )

@@ -73,6 +73,21 @@ WAYS = {
         {"m.py": model(HERE, "len([*HERE.glob('c/*.json')])"), "c/a.json": "", "c/b.json": ""},
         {"c/c.json": ""},
     ),
+    "deep_glob": (
+        {"m.py": model(HERE, "len([*HERE.glob('*/c.json')]) + 1"), "a/c.json": "", "b/log": ""},
+        {"b/c.json": ""},
+    ),
+    "compiled": (
+        {
+            "m.py": model(
+                f"{HERE}\nimport ctypes\nC = ctypes.CDLL(None)\nB = ctypes.create_string_buffer(1)"
+                "\nC.read(C.open(bytes(HERE / 'width.bin'), 0), B, 1)",
+                "int(B.raw)",
+            ),
+            "width.bin": "2",
+        },
+        {"width.bin": "3"},
+    ),
     "default": (
         {
             "m.py": model(
@@ -101,12 +116,18 @@ FILES = (
     | {f"{way}/{name}": text for way, (files, _) in WAYS.items() for name, text in files.items()}
     | library("direct", "from indirect import W")
     | library("indirect", "W = 2")
+    | library("settings", "import os\ndef get(name): return int(os.getenv(name, 2))")
+    | {"own_variable.py": model("import os", "int(os.environ.get('OWN_WIDTH', '2'))")}
+    | {"lent_variable.py": model("import settings", "settings.get('LENT_WIDTH')")}
+    | {"all_variables.py": model("import os", "2 + any('NET_' in name for name in os.environ)")}
+    | {"asks_program.py": model("import os", "2 + os.system('exit 0')")}
     | {"installed.py": model("import direct", "direct.W")}
     | {"lists_all.py": model(HERE, "2 + sum(p.suffix == '.cfg' for p in HERE.iterdir())")}
 )
 ORDERS = [order(f"{way}.m.net", form="layers") for way in WAYS]
 INSTALLED, LISTS_ALL = (order(f"{name}.net", form="layers") for name in ("installed", "lists_all"))
-ALL = [*ORDERS, INSTALLED, LISTS_ALL]
+READERS = ["own_variable", "lent_variable", "all_variables", "asks_program"]
+ALL = [*ORDERS, INSTALLED, LISTS_ALL, *(order(f"{name}.net", form="layers") for name in READERS)]
 
 
 @pytest.fixture(scope="module")
@@ -151,13 +172,45 @@ def test_any_change_to_the_installed_distributions_outdates_a_trace(moved, name)
     assert moved.outdated([INSTALLED]) == ["installed.net"]
 
 
+def test_an_edit_inside_an_installed_package_outdates_the_models_that_imported_it(moved):
+    assert moved.outdated(ALL) == []
+    moved.edit("indirect/__init__.py", "2", "3")
+    assert moved.outdated(ALL) == ["installed.net"]
+    moved.edit("indirect/__init__.py", "3", "2")
+    assert moved.outdated(ALL) == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "readers"),
+    [("OWN_WIDTH", ["own_variable.net"]), ("LENT_WIDTH", ["lent_variable.net"]), ("OTHER", [])],
+)
+def test_a_variable_outdates_the_models_that_read_it(moved, monkeypatch, variable, readers):
+    monkeypatch.setenv(variable, "3")
+    assert moved.outdated(ALL) == ["all_variables.net", *readers]
+
+
+def test_what_asked_another_program_is_traced_again_when_sphinx_starts_afresh(moved):
+    assert moved.outdated(ALL, epoch="another") == ["asks_program.net"]
+
+
+def test_a_change_in_the_middle_of_a_large_file_is_noticed(tmp_path):
+    with (tmp_path / "weights").open("wb") as file:
+        file.truncate(2**25)
+        os.utime(tmp_path / "weights", (0, 0))
+        before = Sources(tmp_path).digest("file:weights")
+        file.seek(2**24)
+        file.write(b"x")
+    assert Sources(tmp_path).digest("file:weights") != before
+
+
 def test_a_new_version_of_an_editable_install_outdates_nothing(project):
     def installed(version):
         shutil.rmtree(project.root, ignore_errors=True)
         info = f"ours-{version}.dist-info"
-        project.write({f"{info}/direct_url.json": '{"dir_info": {"editable": true}}'})
+        origin = '{"dir_info": {"editable": true}}'
+        project.write({f"{info}/direct_url.json": origin, f"{info}/METADATA": version})
         with project.importable():
-            return Sources(project.root).installed["ours"]
+            return Sources(project.root).installed
 
     assert installed("0.1.dev1") == installed("0.1.dev2")
 
@@ -176,8 +229,9 @@ def test_a_page_is_not_drawn_again_for_a_trace_that_came_out_the_same(moved):
 
 
 def test_only_a_fresh_run_checks_or_overwrites_a_stored_trace(project, monkeypatch):
-    # The cache cannot see an environment variable, so its entry goes stale here.
-    project.write({"env.py": model("import os", "int(os.environ['WIDTH'])")})
+    # The cache cannot see what compiled code reads of the environment, so its entry goes stale.
+    reader = "import ctypes\nREAD = ctypes.CDLL(None).getenv\nREAD.restype = ctypes.c_char_p"
+    project.write({"env.py": model(reader, "int(READ(b'WIDTH'))")})
     orders, folder = [order("env.net", form="layers")], project.root / "traces"
     monkeypatch.setenv("WIDTH", "2")
     project.fill(orders, Store(folder, checking=False))

@@ -1,33 +1,43 @@
-"""Records what a process learns from the file system, so that the cache can tell when it changes.
+"""Records what a process learns from outside, so that the cache can tell when that changes.
 
-A trace depends on every module of the project that its process imported, and on the files and
-folders that the process read, listed or looked for. Nothing is asked about which of them the
-model really used: a module that only fills a registry counts like any other.
+A trace depends on every module that its process imported, on the files and folders that the process
+read, listed or looked for, and on the environment variables that it read. Nothing is asked about
+which of them the model really used: a module that only fills a registry counts like any other.
 """
 
+import glob
 import os
+import pathlib
+import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from sphinx_modelgraph.runner.files import absolute
-from sphinx_modelgraph.runner.installed import is_library
+from sphinx_modelgraph.runner.installed import installed_root, is_library
 from sphinx_modelgraph.runner.sources import WORKING_FOLDER, PathQuestion, Sources
+from sphinx_modelgraph.runner.worker.callers import asked_by, callers, in_project, in_stdlib
+from sphinx_modelgraph.runner.worker.environment import watch_variables
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 _LISTINGS = frozenset({"os.listdir", "os.scandir"})
-_EVENTS = _LISTINGS | {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
+_OUTSIDE = frozenset({"subprocess.Popen", "os.system", "socket.connect"})
+_CHANGES = frozenset({"os.mkdir", "os.remove", "os.rename", "os.rmdir"})
+_EVENTS = _LISTINGS | _OUTSIDE | _CHANGES | {"open", "sqlite3.connect"}
+_FILE_NAME = re.compile(r"[^\n\0]{0,250}\w\.[A-Za-z]\w{0,11}")
 _IMPORT_SYSTEM = ("importlib._bootstrap", "zipimport")
 #: What these read is covered by the set of installed distributions, or is the worker's own affair.
 _BOOKKEEPERS = (
     "importlib.metadata",
     "sphinx_modelgraph.runner.installed",
+    "sphinx_modelgraph.tracing.protection.effects",
+    "sphinx_modelgraph.machine",
     "sphinx_modelgraph.runner.worker.imports",
 )
 #: These raise no audit event. Depending on Python's version and platform, the later ones do not
@@ -35,7 +45,6 @@ _BOOKKEEPERS = (
 _LOOKUPS = (
     (os, ("stat", "lstat", "access")),
     (os.path, ("exists", "lexists", "isfile", "isdir")),
-    (Path, ("stat",)),
 )
 # setuptools answers a search for distutils by importing it.
 _NEVER_THE_PROJECTS = sys.stdlib_module_names | {"distutils"}
@@ -52,6 +61,11 @@ class Dependencies:
         self.modules: list[str] = []
         #: The names that the import system searched for, whether it found them or not.
         self.searched: set[str] = set()
+        self._variables: set[str] = set()
+        #: The project's code asked another program or a server.
+        self._went_outside = False
+        #: The files of installed distributions that were imported or read.
+        self._installed: set[str] = set()
         #: For each question about a path, its locator and the answer that was first seen.
         self._seen: dict[tuple[PathQuestion, Path], tuple[str, str]] = {}
         #: Paths that this process wrote, made or removed.
@@ -64,9 +78,8 @@ class Dependencies:
         self._note_loaded_modules()
         self._compile_from_source()
         sys.meta_path.insert(0, self)
-        for owner, names in _LOOKUPS:
-            for name in names:
-                setattr(owner, name, self._noting_lookups(getattr(owner, name)))
+        self._watch_lookups()
+        watch_variables(self._variables)
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in _EVENTS:
@@ -79,6 +92,33 @@ class Dependencies:
         self._quietly(self._note_loaded_modules)
         self._quietly(self._note_own_changes)
         return dict(self._seen.values())
+
+    def pending(self) -> tuple[str, ...]:
+        """The locators whose digests only the build can give."""
+        locators = [f"import:{name}" for name in self.searched]
+        locators += [f"env:{name}" for name in self._variables if name.isprintable()]
+        return tuple(sorted(locators + (["outside:"] if self._went_outside else [])))
+
+    def packages(self) -> dict[str, list[str]]:
+        """The installed files that were seen so far, by the place of their package."""
+        files: dict[Path, list[str]] = {}
+        for file in sorted(filter(str.isprintable, self._installed)):
+            if root := installed_root(file):
+                files.setdefault(root, []).append(file[len(str(root)) - len(root.name) :])
+        return {self._sources.place(root): names for root, names in files.items()}
+
+    def note_names(self, texts: Iterable[object], folder: Path | None = None) -> None:
+        """Note the files that `texts` name. Compiled code may read one, and raise no event."""
+        for text in texts:
+            if isinstance(text, CodeType | tuple):
+                self.note_names(getattr(text, "co_consts", text), folder)
+            elif isinstance(text, str) and _FILE_NAME.fullmatch(text):
+                for name in [text, *([folder / text] if folder else [])]:
+                    self._quietly(self._note_named, name)
+
+    def _note_named(self, name: str | Path) -> None:
+        if Path(name).is_file():
+            self._note("file", name)
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> None:
         """Note a search of the import system. As a finder this finds nothing itself."""
@@ -106,9 +146,25 @@ class Dependencies:
                 return library_code(loader, name)
             self.modules.append(name)
             self._quietly(self._record, "file", path)
-            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+            code = loader.source_to_code(loader.get_data(loader.path), loader.path)
+            self.note_names([code], path.parent)
+            return code
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+    def _watch_lookups(self) -> None:
+        noting = {}
+        for owner, names in _LOOKUPS:
+            for name in names:
+                plain = getattr(owner, name)
+                noting[id(plain)] = self._noting_lookups(plain)
+                setattr(owner, name, noting[id(plain)])
+        # In some versions of Python, the classes behind `Path` have kept the plain functions.
+        members = [*vars(glob).values(), *vars(pathlib).values()]
+        for kind in (member for member in members if isinstance(member, type)):
+            for name, kept in list(vars(kind).items()):
+                if stand_in := noting.get(id(getattr(kept, "__wrapped__", kept))):
+                    setattr(kind, name, staticmethod(stand_in))
 
     def _noting_lookups(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -127,7 +183,12 @@ class Dependencies:
         given = arguments[0]
         if event in _LISTINGS:
             self._note("list", os.curdir if given is None else given)
-        elif event != "open":
+        elif event in _OUTSIDE:
+            asker = next((frame for frame in callers() if not in_stdlib(frame)), None)
+            self._went_outside |= asker is not None and in_project(asker)
+        elif event == "sqlite3.connect":
+            self._note("file", given)
+        elif event in _CHANGES:
             paths = arguments[: 2 if event == "os.rename" else 1]
             self._changed.update(absolute(os.fsdecode(path)) for path in paths)
         else:
@@ -144,7 +205,7 @@ class Dependencies:
     def _note_search(self, name: str, path: Sequence[str] | None) -> None:
         if name in _NEVER_THE_PROJECTS or (path and all(map(is_library, path))):
             return
-        if _asked_by(_BOOKKEEPERS):
+        if asked_by(_BOOKKEEPERS):
             return
         self.searched.add(name)
         # The build cannot repeat a search in a folder that the project's code added to the path.
@@ -158,7 +219,9 @@ class Dependencies:
         """Note compiled modules, and those that were imported before the watch began."""
         for module in list(sys.modules.values()):
             file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and not is_library(file):
+            if isinstance(file, str) and is_library(file):
+                self._installed.add(os.path.normpath(file))
+            elif isinstance(file, str):
                 self._record("file", absolute(file))
 
     def _note_own_changes(self) -> None:
@@ -172,6 +235,8 @@ class Dependencies:
     def _note(self, kind: PathQuestion, given: Any) -> None:
         name = os.fsdecode(given)
         if os.path.isabs(name) and is_library(os.path.dirname(name)):  # noqa: PTH117, PTH120
+            if kind == "file" and not name.endswith((".py", ".pyc")) and not asked_by(_BOOKKEEPERS):
+                self._installed.add(os.path.normpath(name))
             return
         path = absolute(name)
         if (kind, path) in self._seen or not self._counts(kind, path):
@@ -182,20 +247,20 @@ class Dependencies:
     def _counts(self, kind: PathQuestion, path: Path) -> bool:
         if path in self._own or str(path).startswith(_SYSTEM) or self._sources.is_output(path):
             return False
-        if is_library(path) or _asked_by(_BOOKKEEPERS + (_IMPORT_SYSTEM if kind != "file" else ())):
+        if is_library(path) or asked_by(_BOOKKEEPERS + (_IMPORT_SYSTEM if kind != "file" else ())):
             return False
         # To follow symbolic links, realpath looks at every folder on the way down from the root.
-        if kind == "stat" and _asked_by(("realpath",)) and not path.is_symlink():
+        if kind == "stat" and asked_by(("realpath",)) and not path.is_symlink():
             return False
         if self._sources.is_near(path) or not self._search_path.isdisjoint([path, *path.parents]):
             return True
         # Elsewhere, libraries keep caches and probe the machine. Only the data that they read
         # for a model counts, and whatever the project's code asks for itself.
-        frames = [frame for frame in _callers() if not _in_stdlib(frame)]
-        if frames and _in_project(frames[0]):
+        frames = [frame for frame in callers() if not in_stdlib(frame)]
+        if frames and in_project(frames[0]):
             return True
         importing = next((frame for frame in frames if frame.f_code.co_name == "<module>"), None)
-        return kind == "file" and path.is_file() and (not importing or _in_project(importing))
+        return kind == "file" and path.is_file() and (not importing or in_project(importing))
 
     def _record(self, kind: PathQuestion, path: Path, place: str = "") -> None:
         if (kind, path) not in self._seen:
@@ -203,37 +268,3 @@ class Dependencies:
             place = (place or self._sources.place(path)).encode(errors="replace").decode()
             locator = f"{kind}:{place}"
             self._seen[kind, path] = locator, self._sources.digest_path(kind, path)
-
-
-def _callers() -> Iterator[FrameType]:
-    """The frames that led to a watched call, the innermost first."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if _module_of(frame) not in (__name__, "__main__"):
-            yield frame
-        frame = frame.f_back
-
-
-def _asked_by(names: tuple[str, ...]) -> bool:
-    """Whether the watched call comes from one of these modules or functions.
-
-    It may come through the standard library, but not through any other code.
-    """
-    for frame in _callers():
-        if _module_of(frame).startswith(names) or frame.f_code.co_name in names:
-            return True
-        if not _in_stdlib(frame):
-            break
-    return False
-
-
-def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-def _in_stdlib(frame: FrameType) -> bool:
-    return _module_of(frame).partition(".")[0] in sys.stdlib_module_names
-
-
-def _in_project(frame: FrameType) -> bool:
-    return not is_library(frame.f_code.co_filename)

@@ -2,7 +2,6 @@
 
 import faulthandler
 import gc
-import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from sphinx_modelgraph.machine import memory_ceiling
+
 #: Seconds that an import gets on top of the time limit: a model should not pay for a slow library.
 _IMPORT_ALLOWANCE = 20
-_MEMORY_SLACK = 4 * 10**9
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,14 @@ class Limits:
 
     @contextmanager
     def _applied(self, seconds: float) -> Iterator[None]:
-        # Room for weights at the limit, for a copy of them, and for activations.
-        _limit_memory(2 * self.max_memory + _MEMORY_SLACK)
+        with suppress(OSError):
+            # On a machine that runs out of memory, Linux should kill us and not the build.
+            Path("/proc/self/oom_score_adj").write_text("1000")
         # faulthandler's clock is a C thread, so it fires even while Graphviz holds the GIL.
         faulthandler.dump_traceback_later(seconds, exit=True, file=self.log)
         try:
-            yield
+            with memory_ceiling(self.max_memory):
+                yield
         finally:
             faulthandler.cancel_dump_traceback_later()
 
@@ -57,21 +59,6 @@ def kept_for_good() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _limit_memory(more: int) -> None:
-    """Make allocations fail once this process has grown by `more` bytes, where the system can."""
-    if sys.platform == "linux":
-        with suppress(ImportError, OSError, ValueError, OverflowError):
-            import resource
-
-            data_pages = int(Path("/proc/self/statm").read_text().split()[5])
-            limit = data_pages * resource.getpagesize() + more
-            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
-        with suppress(OSError):
-            # On a machine with less than that, the kernel should kill us and not the build.
-            Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def log_exception(log: BinaryIO, error: BaseException) -> None:

@@ -1,6 +1,6 @@
 """Traces a model or matches a glob, and reports what the result depends on."""
 
-from collections.abc import Iterable
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from sphinx_modelgraph.errors import (
     MissingArgumentsError,
     ModelGraphError,
     NotAModelError,
+    NotCalledError,
     RequestError,
 )
 from sphinx_modelgraph.graph import to_json
@@ -18,12 +19,17 @@ from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, ModelJob, Pro
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
 from sphinx_modelgraph.runner.worker.imports import names_used
-from sphinx_modelgraph.tracing import find_targets, trace_request
+from sphinx_modelgraph.tracing import find_targets, own_process, trace_request
 
 _CHOSEN_BY_PATTERN = (
     "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
     "of its own, or None."
 )
+_QUOTED = re.compile(r"""['"]([^'"\n]+)(?=['"])""")
+
+
+def _as_typed(request: TraceRequest) -> str:
+    return " ".join([request.target, request.body, *dict(request.values or ()).values()])
 
 
 def warm_up() -> None:
@@ -49,11 +55,13 @@ class Models:
             return Failed(Problem(error.subtype, f"{error}{advice}"), self._missing(job, error))
 
     def _trace(self, job: TraceJob) -> Found:
+        self.dependencies.note_names(_QUOTED.findall(_as_typed(job.request)))
         try:
-            graph = trace_request(job.request, self.max_memory, job.optional)
+            with own_process():
+                graph = trace_request(job.request, self.max_memory, job.optional)
         except RequestError as error:
             if job.optional and isinstance(error, NotAModelError):
-                return self._found("")
+                return replace(self._found(""), not_called=isinstance(error, NotCalledError))
             reason = str(error).partition("\n")[0]
             if job.plain:
                 # A pattern's arguments need not fit all that it matches, such as an instance.
@@ -61,15 +69,13 @@ class Models:
                     if (found := self._trace(TraceJob(job.plain, job.optional))).text:
                         return replace(found, remark=reason)
             if job.optional and isinstance(error, MissingArgumentsError):
-                return self._found("", remark=reason)
+                return self._found("", remark=str(error))
             raise
-        return self._found(to_json(graph), (key.partition(":")[0] for key in graph.symbols))
+        return self._found(to_json(graph))
 
-    def _found(self, text: str, modules: Iterable[str] = (), remark: str = "") -> Found:
-        """The files of `modules` count even in a library, where someone may edit them in place."""
-        pending = {f"import:{name}" for name in self.dependencies.searched}
-        pending.update(f"module:{name}" for name in modules)
-        return Found(text, self.dependencies.digests(), tuple(sorted(pending)), remark)
+    def _found(self, text: str, remark: str = "") -> Found:
+        seen = self.dependencies
+        return Found(text, seen.digests(), seen.pending(), seen.packages(), remark=remark)
 
     def _missing(self, job: ModelJob, error: BaseException | None) -> str:
         """The package whose absence is the cause of `error`, if that is so."""

@@ -5,6 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+from sphinx_modelgraph.tracing.recording.private import without_secrets
+
 _NAME = r"""[^\s/\\'"`,;:=|()\[\]{}<>]+"""
 #: An absolute path with a folder in it. What follows a word or a dot is a fraction or a URL.
 _ABSOLUTE = re.compile(
@@ -14,7 +16,8 @@ _ABSOLUTE = re.compile(
 
 
 def without_folders(text: str) -> str:
-    """`text` with each absolute path cut down to its last name, as in "vocab=…/words.txt"."""
+    """`text` without secrets, and with each absolute path cut down: "vocab=…/words.txt"."""
+    text = without_secrets(text)
     if "/" not in text and "\\" not in text:
         return text
     # The project's own folders go first: their names may hold spaces, and differ by checkout.

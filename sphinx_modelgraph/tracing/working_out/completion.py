@@ -1,8 +1,9 @@
 """Tracing a model whose call or input may be incomplete, and recording what was worked out."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,9 +22,10 @@ from sphinx_modelgraph.request import (
     read_values,
 )
 from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
+from sphinx_modelgraph.tracing.protection.confinement import Refusal, confined
 from sphinx_modelgraph.tracing.recording.failures import explain
 from sphinx_modelgraph.tracing.recording.inventory import type_name
-from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
 from sphinx_modelgraph.tracing.running.devices import OnCpu
 from sphinx_modelgraph.tracing.subjects.dummies import OwnExample, own_example
 from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe, call_mismatch
@@ -42,7 +44,7 @@ from sphinx_modelgraph.tracing.working_out.conventions import (
     row_for,
 )
 from sphinx_modelgraph.tracing.working_out.guesses import as_typed
-from sphinx_modelgraph.tracing.working_out.offline import DownloadRefused, offline
+from sphinx_modelgraph.tracing.working_out.offline import offline
 from sphinx_modelgraph.tracing.working_out.search import InputSearch
 from sphinx_modelgraph.tracing.working_out.signatures import by_name
 
@@ -51,6 +53,7 @@ MOST_BUILDS = 24
 _MOST_MODELS = 3
 _MOST_TRACES = 3
 _LISTED = 3
+_GUESSED = "its arguments were worked out"
 
 
 class CallNotFound(RequestError):
@@ -82,7 +85,8 @@ def trace_completed(
         completed = call.with_keywords(keywords)
         completion = _Completion(replace(recipe, source=completed), request, max_memory)
         try:
-            graph = completion.trace_sparingly(is_guessed=bool(search.needed))
+            trace = partial(completion.trace_sparingly, is_guessed=bool(search.needed))
+            graph = confined(trace, call.label, _GUESSED) if search.needed else trace()
         except NotAModelError:
             raise
         except (RequestError, TraceError) as error:
@@ -99,7 +103,7 @@ def trace_completed(
             continue
         if keywords.keys() <= search.from_values.keys():
             return graph
-        return _stating(graph, "arguments", completed.typed_arguments())
+        return _stating(graph, "arguments", _publishable(completed, call, search, request))
     if not search.needed:
         raise failures[0].error
     cause = failures[0].error.__cause__ if failures else None
@@ -122,14 +126,12 @@ class _Completion:
     def trace_sparingly(self, is_guessed: bool) -> Graph:
         """Trace without the network, and without a checkpoint that is not at hand.
 
-        Only a call that `is_guessed` must do so. Any other is made as it is if that fails.
+        If that fails, the call is made as it is.
         """
-        network = offline if is_guessed else nullcontext
         if not _asks_for_weights(self._recipe):
-            with suppress(CheckpointNeeded), self._built_offline(), network():
+            with suppress(CheckpointNeeded), self._built_offline():
                 return self.trace(is_guessed)
-        with network():
-            return self.trace(is_guessed)
+        return self.trace(is_guessed)
 
     @contextmanager
     def _built_offline(self) -> Iterator[None]:
@@ -251,7 +253,7 @@ def _is_unreachable(error: BaseException | None) -> bool:
     """Libraries wrap a missing file or a failed download in errors of their own."""
     if error is None:
         return False
-    is_own = isinstance(error, OSError | DownloadRefused)
+    is_own = isinstance(error, OSError | Refusal)
     return is_own or _is_unreachable(error.__cause__ or error.__context__)
 
 
@@ -276,6 +278,32 @@ def _given_shape(recipe: Recipe, request: TraceRequest) -> tuple[int, ...]:
         return tuple(sizes[a] if isinstance(a, str) else a for s in specs[:1] for a in s.shape)
     tensors = tensors_in(list(recipe.arguments[0])) if recipe.arguments else []
     return tuple(tensors[0].shape) if tensors and tensors[0].is_floating_point() else ()
+
+
+def _publishable(
+    completed: Construction, given: Construction, search: KeywordSearch, request: TraceRequest
+) -> str:
+    """The arguments of a call, for a page. What the user gave may be a token or a local path.
+
+    So `values` are left out, which still apply if the line is pasted, and other text reads "...".
+    """
+    private = {name for name, value in read_values(request.values).items() if _holds_text(value)}
+
+    def without_values(call: CallOf) -> CallOf:
+        kept = {name: value for name, value in call.kwargs.items() if name not in private}
+        return replace(call, kwargs=substituted(kept, without_values, CallOf))
+
+    def masked(value: object) -> object:
+        return DottedName("...") if _holds_text(value) else value
+
+    chosen = {k: v for k, v in completed.kwargs.items() if k not in search.from_values}
+    kwargs = substituted(chosen, without_values, CallOf)
+    kwargs |= {name: masked(value) for name, value in given.kwargs.items()}
+    return repr(CallOf(DottedName(""), tuple(map(masked, given.args)), kwargs))[1:-1]
+
+
+def _holds_text(value: object) -> bool:
+    return "'" in repr(value) or '"' in repr(value)
 
 
 def _stating(graph: Graph, option: str, text: str) -> Graph:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from sphinx_modelgraph import stand_ins
 from sphinx_modelgraph.request import CallOf, DottedName
+from sphinx_modelgraph.tracing.protection.factories import forwarded_parameters
 from sphinx_modelgraph.tracing.subjects.recipes import Construction
 from sphinx_modelgraph.tracing.working_out import (
     conventions,
@@ -63,7 +64,13 @@ class KeywordSearch:
         self._given = signatures.by_name(function, construction.args, construction.kwargs)
         #: What `values` gives the constructor.
         self.from_values = _named(values, self._parameters, self._given)
-        self._settled = _without_downloads(self._parameters, self._given) | self.from_values
+        reached = forwarded_parameters(function) | self._parameters
+        self.from_values |= {
+            name: value
+            for name, value in _named(values, reached, self._given).items()
+            if row_for(DOWNLOADS, name)
+        }
+        self._settled = _without_downloads(reached, self._given) | self.from_values
         own = signatures.own_parameters(function).values()
         #: The arguments that have to be worked out. Failed calls may show more.
         self.needed = [p.name for p in own if signatures.is_required(p) and self._is_open(p.name)]

@@ -1,8 +1,4 @@
-"""Keeps arguments that we chose from starting a download.
-
-The conventions turn off the downloads that they know by name. But a word from a docstring, such
-as a model's name on a hub, may start one as well.
-"""
+"""Keeps a first try at building a model off the network, to learn whether it needs a download."""
 
 import sys
 from collections.abc import Iterator
@@ -10,23 +6,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+from sphinx_modelgraph.errors import TraceError
+from sphinx_modelgraph.tracing.protection.confinement import Refusal, forgive
+from sphinx_modelgraph.tracing.protection.effects import NETWORK
+
 _IS_OFFLINE = ContextVar("is_offline", default=False)
-
-
-class DownloadRefused(BaseException):
-    """It passes a library's `except Exception`, which would wait and try again."""
-
-    def __str__(self) -> str:
-        return "it would use the network, which is not allowed with worked-out arguments"
 
 
 @contextmanager
 def offline() -> Iterator[None]:
-    """Refuse this thread's connections."""
+    """Refuse this thread's connections. The caller deals with a refusal that ends the try."""
     _listen()
     token = _IS_OFFLINE.set(True)
     try:
         yield
+    except TraceError as error:
+        forgive(error.__cause__)
+        raise
     finally:
         _IS_OFFLINE.reset(token)
 
@@ -36,7 +32,7 @@ def _listen() -> None:
     """An audit hook cannot be removed, so there is only ever one."""
 
     def refuse(event: str, arguments: object) -> None:
-        if event in ("socket.getaddrinfo", "socket.connect") and _IS_OFFLINE.get():
-            raise DownloadRefused
+        if event in NETWORK and _IS_OFFLINE.get():
+            raise Refusal("use the network")
 
     sys.addaudithook(refuse)

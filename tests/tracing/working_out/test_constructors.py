@@ -92,7 +92,8 @@ def test_conventional_names_get_modest_values():
 
 def test_arguments_come_before_values_and_values_before_conventions():
     found = worked_out(Segmenter, arguments="in_channels=7", values="in_channels=1, spatial_dims=3")
-    assert found["arguments"] == "in_channels=7, spatial_dims=3, out_channels=2"
+    assert found["arguments"] == "in_channels=7, out_channels=2"
+    assert found["input"].count(",") == 4
 
 
 def test_a_given_input_decides_the_arguments_that_describe_it():
@@ -102,7 +103,8 @@ def test_a_given_input_decides_the_arguments_that_describe_it():
 
 def test_keywords_reach_a_base_class_unless_the_subclass_sets_them():
     found = worked_out(Forwarding, values="in_channels=4, bias=True")
-    assert found["arguments"] == "spatial_dims=2, in_channels=4, out_channels=2"
+    assert found["arguments"] == "spatial_dims=2, out_channels=2"
+    assert found["input"].startswith("B,4,")
 
 
 def test_a_docstrings_call_gives_arguments_but_turns_on_no_download():

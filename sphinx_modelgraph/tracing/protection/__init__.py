@@ -1,0 +1,1 @@
+"""Protects the user's files, process and machine from the code that a trace runs."""
