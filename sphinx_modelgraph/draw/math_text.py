@@ -34,6 +34,7 @@ _STROKES = {
     "∧": [[(0.15, 0), (0.4, 0.52), (0.65, 0)]],
     "∨": [[(0.15, 0.52), (0.4, 0), (0.65, 0.52)]],
     "⊙": [],
+    "⊗": [[(0.2, 0.08), (0.58, 0.46)], [(0.2, 0.46), (0.58, 0.08)]],
 }
 #: Accents, from the top right of their letter.
 _ACCENTS = {
@@ -99,7 +100,7 @@ def math_xdot(text: str, size: float, bold: bool, ink: str, x: float, y: float) 
 
 
 def _strokes(sign: str, last: str, size: float, ink: str, x: float, y: float) -> Iterator[str]:
-    if sign == "⊙":
+    if sign in "⊙⊗":
         centre = f"{x + 0.39 * size:.2f} {y + 0.27 * size:.2f}"
         ring, dot = f"{0.28 * size:.2f}", f"{0.04 * size:.2f}"
         yield f"e {centre} {ring} {ring} C {_counted(ink)} E {centre} {dot} {dot}"

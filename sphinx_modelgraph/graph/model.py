@@ -144,6 +144,8 @@ class Call(Record, frozen=True):
     #: and are for a call that runs a single operation.
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
+    #: The variables of its code that held a result, in the order in which they got it.
+    variables: tuple[Port, ...] = ()
 
 
 class Weight(Record, frozen=True, array_like=True):

@@ -3,7 +3,8 @@ r"""The symbol for a name in a model's code, such as `\alpha_{t}` for alpha_t.""
 import re
 import unicodedata
 
-from sphinx_modelgraph.typeset.signs import GREEK
+from sphinx_modelgraph.typeset.runs import Typeset
+from sphinx_modelgraph.typeset.signs import FUNCTIONS, GREEK
 from sphinx_modelgraph.typeset.tex import read_math
 
 _LETTERS = {letter: command for command, letter in reversed(GREEK.items())}
@@ -24,10 +25,11 @@ def symbol_of(name: str) -> str:
 
     `x_hat` is `\hat{x}`, `beta1` is `\beta_{1}` and `shift_msa` is `\mathit{shift}_{\mathrm{msa}}`.
     """
-    unaccented = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    words = re.findall(r"[A-Za-z]+|[0-9]+|[^\W_]", "".join(unaccented))
+    words = re.findall(r"[A-Za-z]+|[0-9]+|[^\W_]", _unaccented(name))
     if not words or not all(word.isascii() or word in _LETTERS for word in words):
         return ""
+    if words[0] == "log" and words[1:] and words[1].isascii():
+        words[:2] = ["log" + words[1]]  # A lowered "var" would look like the base of a logarithm.
     if words[0].isdigit():
         words.insert(0, "x")
     accents = [word for word in words[1:] if word in _ACCENTS][:1]
@@ -39,6 +41,52 @@ def symbol_of(name: str) -> str:
         subscript = r"\,".join(_word(word, "mathrm") for word in rest)
         latex += f"_{{{subscript}}}"
     return latex
+
+
+def function_name(name: str) -> str:
+    """The LaTeX for the name of a function or a layer, which is upright."""
+    if isinstance(name, Typeset):
+        return r"\,".join(function_name(p) if isinstance(p, str) else p.latex for p in name.pieces)
+    if name in FUNCTIONS:
+        return f"\\{name}"
+    words = re.sub(r"[^A-Za-z0-9_]+", " ", _unaccented(name)).strip(" _")
+    escaped = words.replace("_", r"\_").replace(" ", r"\,")
+    return rf"\operatorname{{{escaped}}}" if words else "f"
+
+
+def with_script(latex: str, mark: str, script: str = "") -> str:
+    """A symbol with one more subscript ("_"), superscript ("^") or prime ("'").
+
+    TeX takes one of each, so `x_{a}` with the subscript t is `x_{a,t}`, and a second superscript
+    goes outside brackets.
+    """
+    base, raised = _without_script(latex, "^")
+    if raised and mark == "^":
+        return f"({latex})^{{{script}}}"
+    unprimed = base.rstrip("'")
+    primes = base[len(unprimed) :] + "'" * (mark == "'")
+    base, lowered = _without_script(unprimed, "_")
+    if mark == "_":
+        lowered = f"{lowered},{script}" if lowered else script
+    elif mark == "^":
+        raised = script
+    return base + (lowered and f"_{{{lowered}}}") + primes + (raised and f"^{{{raised}}}")
+
+
+def _without_script(latex: str, mark: str) -> tuple[str, str]:
+    """`latex` up to the script in braces with which it ends, and that script or ""."""
+    depth = 0
+    for at in reversed(range(len(latex)) if latex.endswith("}") else ()):
+        depth += {"}": 1, "{": -1}.get(latex[at], 0)
+        if not depth:
+            if latex[at - 1 : at] == mark:
+                return latex[: at - 1], latex[at + 1 : -1]
+            break
+    return latex, ""
+
+
+def _unaccented(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
 
 
 def _word(word: str, font: str) -> str:

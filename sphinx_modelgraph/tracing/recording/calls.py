@@ -22,6 +22,7 @@ from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.containers import MAX_ARGUMENT_DEPTH, Leaf, leaves
 from sphinx_modelgraph.tracing.recording.sources import code_of
+from sphinx_modelgraph.tracing.recording.variables import Results, Variables
 
 _MAX_VIA = 3
 
@@ -36,6 +37,7 @@ class ModuleCall:
     parent: "ModuleCall | None"
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
+    variables: list[Port] = field(default_factory=list)
     #: How many operations and calls ran directly in it.
     steps: int = 0
 
@@ -66,6 +68,12 @@ class _ActiveCall(Struct):
     source: str
     #: The entry is that of a wrapped `forward`, so no frame above it needs a look.
     wrapped: bool
+    variables: Variables | None = None
+
+    def close(self) -> None:
+        """Give the call the names that its code gave to results."""
+        if self.variables:
+            self.variables.close(self.call.inputs)
 
 
 class Names:
@@ -89,6 +97,7 @@ class CallStack:
 
     `ports` says where the tensors at a call's border come from. `crossed` is told the call and
     the line that have been running, each time that a `forward` is about to begin or has ended.
+    With `results`, each call gets the variables that held them.
     """
 
     def __init__(
@@ -96,8 +105,9 @@ class CallStack:
         modules: dict[str, nn.Module],
         ports: Callable[[list[Leaf]], list[Port]] | None = None,
         crossed: Callable[[ModuleCall, str], None] | None = None,
+        results: Results | None = None,
     ) -> None:
-        self._modules = modules
+        self._modules, self._results = modules, results
         self._paths = {id(module): path for path, module in modules.items()}
         self._ports, self._crossed = ports, crossed
         self._names = Names()
@@ -138,11 +148,12 @@ class CallStack:
     def run(self, call: ModuleCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Run `function` as part of `call`, as the first thing that this thread does for us."""
         outer = getattr(self._local, "entries", None)
-        self._local.entries = [_ActiveCall(call, sys._getframe(), "", True)]
+        self._local.entries = entries = [_ActiveCall(call, sys._getframe(), "", True)]
         try:
             return function(*args, **kwargs)
         finally:
             self._local.entries = outer
+            entries.pop(0).close()
 
     def is_running(self) -> bool:
         """Whether this thread works for the run."""
@@ -160,8 +171,12 @@ class CallStack:
         # With each, the number of helpers inside it.
         methods: dict[Any, int] = {}
         helpers: list[str] = []
+        authors = self._results.authors if self._results else ()
+        authored = []
         while frame is not None and frame is not last:
-            file, is_method, helper = code_of(frame)
+            file, is_method, helper, package = code_of(frame)
+            if package in authors:
+                authored.append(frame)
             if file:
                 source = source or f"{file}:{frame.f_lineno}"
             if is_method:
@@ -169,6 +184,10 @@ class CallStack:
             if helper:
                 helpers.append(helper)
             frame = frame.f_back
+        if authored and self._results:
+            variables = entries[anchor].variables or Variables(self._results)
+            entries[anchor].variables = variables
+            variables.look(authored)
         while len(entries) > anchor + 1 and entries[-1].frame not in methods:
             entries.pop()
         for method in reversed(methods):
@@ -220,6 +239,7 @@ class CallStack:
                 self.failure = (error, call, named_leaves(forward, args, kwargs))
             raise
         finally:
+            entries[depth].close()
             del entries[depth:]
         if self._crossed:
             self._crossed(call, source)

@@ -185,8 +185,15 @@ class GraphDraft:
             return tuple(chain.from_iterable(map(resolve, found)) if resolve else found)
 
         self.calls = [
-            Call(c.id, c.path, c.parent.id if c.parent else None, ports(c.inputs), ports(c.outputs))
-            for c in calls
+            Call(
+                call.id,
+                call.path,
+                call.parent.id if call.parent else None,
+                ports(call.inputs),
+                ports(call.outputs),
+                tuple(call.variables),
+            )
+            for call in calls
         ]
 
     def remark(self, topic: Topic, place: str, *nodes: str) -> None:

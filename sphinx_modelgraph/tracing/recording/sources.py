@@ -25,6 +25,8 @@ class Code(NamedTuple):
     is_method: bool
     #: Its name, if it is the model's and says what a part of `forward` is for.
     helper: str
+    #: The top package that defines it, or "" for a decorator and for what has no `file`.
+    package: str
 
 
 # Equal code objects can come from different files, so they are told apart by identity.
@@ -40,17 +42,19 @@ def code_of(frame: FrameType) -> Code:
     file = _portable(code.co_filename, module)
     takes_self = code.co_argcount > 0 and code.co_varnames[0] == "self"
     is_method = (takes_self and bool(file)) or code is internals.MODULE_CALL
-    facts = Code(file, is_method, code.co_name if file and _is_helper(code) else "")
+    is_own = bool(file) and not _is_decorator(code)
+    is_helper = is_own and code.co_name != "forward" and not code.co_name.startswith(("<", "__"))
+    package = (module.partition(".")[0] or "builtins") if is_own else ""
+    facts = Code(file, is_method, code.co_name if is_helper else "", package)
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[id(code)] = (code, facts)
     return facts
 
 
-def _is_helper(code: CodeType) -> bool:
+def _is_decorator(code: CodeType) -> bool:
     passes_all_on = code.co_flags & inspect.CO_VARARGS and code.co_flags & inspect.CO_VARKEYWORDS
-    is_decorator = passes_all_on and code.co_freevars
-    return not (is_decorator or code.co_name == "forward" or code.co_name.startswith(("<", "__")))
+    return bool(passes_all_on and code.co_freevars)
 
 
 def _portable(filename: str, module: str) -> str:

@@ -20,6 +20,7 @@ from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.recording.typed_arguments import typed_arguments
 from sphinx_modelgraph.tracing.recording.unregistered import packed_flops
+from sphinx_modelgraph.tracing.recording.variables import Results
 from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
@@ -58,7 +59,8 @@ class _EagerRecorder(Observer):
         self._draft = GraphDraft("eager")
         self._ledger = Ledger()
         self._escapes = Escapes(self._draft)
-        self.stack = CallStack(run.inventory.modules, self._ports)
+        self._results = Results(run.inventory.modules.values())
+        self.stack = CallStack(run.inventory.modules, self._ports, results=self._results)
         #: Weights that have no node yet.
         self._unused = dict(run.inventory.holdings)
         #: Nodes whose data depends on an input or a parameter, and those left to chance.
@@ -253,6 +255,7 @@ class _EagerRecorder(Observer):
     ) -> None:
         _, operands, effect = outcome
         for output, tensor in enumerate(made):
+            self._results.add(tensor, (node, output))
             parts = [part for number, part in effect.writes if operands[number] is tensor]
             for part in parts:
                 self._ledger.write(tensor, part, (node, output))

@@ -1,0 +1,95 @@
+"""The variables in which a model's code keeps its results.
+
+Between operations, the locals of the model's frames are searched for tensors that the run has made.
+That needs no source file and no bytecode, so `a, b = f(x), g(x)`, a loop's variable and a result
+that comes back through helpers are all found in the same way, on every version of Python.
+"""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from types import FrameType
+
+from torch import Tensor, nn
+
+from sphinx_modelgraph.graph import Port
+
+#: A node, and the number of one of its results.
+_Producer = tuple[str, int]
+
+
+class _Made:
+    """One result of the run. Its tensor may be gone, and its `id` be that of another object."""
+
+    __slots__ = ("producer", "tensor")
+
+    def __init__(self, tensor: Tensor, producer: _Producer) -> None:
+        self.tensor, self.producer = weakref.ref(tensor), producer
+
+
+class Results:
+    """The results of one run, by the `id` of their tensors, which it does not keep alive."""
+
+    def __init__(self, modules: Iterable[nn.Module]) -> None:
+        self.by_id: dict[int, _Made] = {}
+        classes = {base for kind in set(map(type, modules)) for base in kind.__mro__}
+        #: The packages that define the model. The variables of others, such as einops, are not
+        #: the author's.
+        self.authors = {str(kind.__module__).partition(".")[0] for kind in classes} - {""}
+
+    def add(self, tensor: Tensor, producer: _Producer) -> None:
+        """Note that a node made `tensor`, or changed it in place."""
+        self.by_id[id(tensor)] = _Made(tensor, producer)
+
+
+class Variables:
+    """Finds the names that one call of a module gives to results."""
+
+    def __init__(self, results: Results) -> None:
+        self._find = results.by_id.get
+        #: The frames that were running at the last look, innermost first.
+        self._frames: Sequence[FrameType] = ()
+        self._seen: dict[FrameType, set[_Made | None]] = {}
+        #: For each result, its name and how many frames deep that was given.
+        self._names: dict[_Producer, tuple[str, int]] = {}
+
+    def look(self, frames: Sequence[FrameType]) -> None:
+        """Search the author's `frames`, innermost first, and those that have returned since."""
+        if frames != self._frames:
+            for number, frame in enumerate(self._frames):
+                if frame not in frames:
+                    self._search(frame, len(self._frames) - number)
+                    del self._seen[frame]
+            for number in range(len(frames) - 1, 0, -1):
+                self._search(frames[number], len(frames) - number)
+            self._frames = frames
+        if frames:
+            self._search(frames[0], len(frames))
+
+    def close(self, inputs: Iterable[Port]) -> list[Port]:
+        """The names, once the call has returned, without those that its `inputs` have anyway."""
+        self.look(())
+        for port in inputs:
+            self._names.pop((port.node, port.output), None)
+        return [Port(name, *producer) for producer, (name, _) in self._names.items()]
+
+    def _search(self, frame: FrameType, depth: int) -> None:
+        variables = frame.f_locals
+        seen = self._seen.setdefault(frame, {None})
+        # This line runs for every operation, so it is kept clear of Python's loops.
+        new = set(map(self._find, map(id, variables.values()))) - seen
+        if not new:
+            return
+        seen |= new
+        for name, value in variables.items():
+            made = self._find(id(value))
+            if made in new and made and made.tensor() is value and _is_name(name):
+                new.remove(made)
+                # A caller's name outranks a helper's, and its first name a later one.
+                _, known_depth = self._names.get(made.producer, ("", depth + 1))
+                if depth < known_depth or depth == known_depth > 1:
+                    self._names[made.producer] = (name, depth)
+
+
+def _is_name(name: object) -> bool:
+    """Whether an author wrote `name` to mean something. `_` and Python's own ".0" are no names."""
+    return isinstance(name, str) and name.isidentifier() and bool(name.strip("_"))
