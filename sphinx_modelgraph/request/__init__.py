@@ -20,7 +20,7 @@ from sphinx_modelgraph.request.requests import (
 )
 from sphinx_modelgraph.request.rules import Rules, full_names, trace_layer
 from sphinx_modelgraph.request.sizes import DEFAULT_MAX_MEMORY, format_bytes, parse_bytes
-from sphinx_modelgraph.request.target import CallOf, DottedName, parse_target
+from sphinx_modelgraph.request.target import CallOf, DottedName, parse_target, program_file
 from sphinx_modelgraph.request.target_lists import is_pattern, split_targets
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "parse_inputs",
     "parse_options",
     "parse_target",
+    "program_file",
     "read_values",
     "split_line",
     "split_targets",

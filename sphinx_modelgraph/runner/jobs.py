@@ -42,6 +42,8 @@ class MatchJob(Struct, frozen=True, tag=True):
 
     pattern: str
     scope: str = ""
+    #: The pattern is a plain name, and the answer is where its class or function is defined.
+    is_lookup: bool = False
 
     def __str__(self) -> str:
         return self.pattern

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from sphinx_modelgraph.errors import FormatError, RequestError
-from sphinx_modelgraph.graph import from_json, model_changes, read_graph, to_json
+from sphinx_modelgraph.graph import REVISION, from_json, model_changes, read_graph, to_json
 from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import DRAFT, digest, write_whole
@@ -66,6 +66,24 @@ class Store:
             if self.path(former).exists() and read_graph(self.path(former)).revision == 0:
                 return former
         return job
+
+    def as_checked(self, job: ModelJob) -> ModelJob:
+        """`job` with what an older tracer worked out for it. This one may choose otherwise."""
+        if isinstance(job, MatchJob) or not self.path(job).exists():
+            return job
+        try:
+            stored = read_graph(self.path(job))
+        except FormatError:
+            return job
+        request, chosen = job.request, stored.worked_out if stored.revision < REVISION else {}
+        if "arguments" in chosen:
+            name = request.target.partition("(")[0]
+            request = replace(request, target=f"{name}({chosen['arguments']})")
+        if "input" in chosen:
+            request = replace(
+                request, input=chosen["input"], dims=tuple(sorted(stored.dims.items()))
+            )
+        return replace(job, request=request)
 
     def would_write(self, job: ModelJob, fresh: str) -> bool:
         """Whether `reconcile` would write `fresh` to the file."""

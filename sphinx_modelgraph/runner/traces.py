@@ -1,20 +1,19 @@
 """Decides where each trace comes from: the cache, a worker, or a stored file."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.errors import FormatError, missing_torch
+from sphinx_modelgraph.runner.aliases import RunJobs, aliases_among
 from sphinx_modelgraph.runner.cache import Cache, cache_key
-from sphinx_modelgraph.runner.jobs import Failed, Found, Job, ModelJob, Outcome, Problem, TraceJob
+from sphinx_modelgraph.runner.jobs import Failed, Found, Job, ModelJob, Problem, TraceJob
 from sphinx_modelgraph.runner.libraries import LibraryFiles
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.stored import Store
-
-RunJobs = Callable[[Sequence[Job]], Iterator[tuple[Job, Outcome]]]
 
 
 @dataclass(frozen=True)
@@ -83,18 +82,33 @@ class Traces:
         # In order of name, so that a worker meets the models of one module together.
         left = sorted((job for job, outcome in outcomes.items() if outcome is None), key=str)
         cached = outcomes.keys() - left
-        for job, outcome in run(left):
-            assert isinstance(job, ModelJob) and isinstance(outcome, Found | Failed)
-            outcomes[job] = outcome
-            if isinstance(outcome, Found):
-                self._remember(job, outcome)
+        aliases = aliases_among(left, run)
+        outcomes |= self._fresh([job for job in left if job not in aliases], run)
+        for job, alias in aliases.items():
+            if isinstance(original := outcomes[alias.original], Failed):
+                original = replace(original, problem=replace(original.problem, once=True))
+            outcomes[alias.original] = original
+            outcomes[job] = original and alias.outcome(original)
+            if isinstance(found := outcomes[job], Found) and not (store and store.checking):
+                self._remember(job, found)
         answers = {}
         for job, result in outcomes.items():
             if result:
                 answers[job] = self._settle(job, result)
-                if isinstance(job, TraceJob):
+                if isinstance(job, TraceJob) and job not in aliases:
                     self.tally.count(str(job), result, answers[job], job in cached)
         return {job: answers[as_run] for job, as_run in asked.items() if as_run in answers}
+
+    def _fresh(self, jobs: Sequence[ModelJob], run: RunJobs) -> dict[ModelJob, Found | Failed]:
+        store = self.store
+        sent = {job: store.as_checked(job) if store and store.checking else job for job in jobs}
+        outcomes: dict[Job, Found | Failed] = {}
+        for job, outcome in run(list(dict.fromkeys(sent.values()))):
+            assert isinstance(job, ModelJob) and isinstance(outcome, Found | Failed)
+            outcomes[job] = outcome
+            if isinstance(outcome, Found):
+                self._remember(job, outcome)
+        return {job: outcomes[as_sent] for job, as_sent in sent.items() if as_sent in outcomes}
 
     @cached_property
     def _libraries(self) -> LibraryFiles:

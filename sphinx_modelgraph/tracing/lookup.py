@@ -121,6 +121,15 @@ def _no_member(owner: Any, path: str, word: str) -> RequestError:
     return RequestError(f"{path} has no member {word!r}.{hint}")
 
 
+def definition_of(name: str, scope: str = "") -> str:
+    """The module and name under which a class or function is defined, or "" for anything else."""
+    parsed = parse_target(name)
+    found = Resolver(scope).resolve(parsed) if isinstance(parsed, DottedName) else None
+    module, own = getattr(found, "__module__", ""), getattr(found, "__qualname__", "")
+    # Functions that a loop or a decorator makes may all bear one name.
+    return f"{module}:{own}" if own and getattr(sys.modules.get(module), own, None) is found else ""
+
+
 def is_model(target: str, scope: str = "") -> bool:
     """Whether `target` looks like a module, its class or its factory. Nothing is called."""
     parsed = parse_target(target)

@@ -14,12 +14,12 @@ from sphinx_modelgraph.errors import (
     RequestError,
 )
 from sphinx_modelgraph.graph import to_json
-from sphinx_modelgraph.request import TraceRequest
+from sphinx_modelgraph.request import TraceRequest, parse_target, program_file
 from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, ModelJob, Problem, TraceJob
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
 from sphinx_modelgraph.runner.worker.imports import names_used
-from sphinx_modelgraph.tracing import find_targets, own_process, trace_request
+from sphinx_modelgraph.tracing import definition_of, find_targets, own_process, trace_request
 
 _CHOSEN_BY_PATTERN = (
     "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
@@ -49,6 +49,8 @@ class Models:
         try:
             if isinstance(job, TraceJob):
                 return self._trace(job)
+            if job.is_lookup:
+                return self._found(definition_of(job.pattern, job.scope))
             return self._found("".join(f"{t}\n" for t in find_targets(job.pattern, job.scope)))
         except ModelGraphError as error:
             advice = _CHOSEN_BY_PATTERN if isinstance(job, TraceJob) and job.optional else ""
@@ -58,7 +60,7 @@ class Models:
         self.dependencies.note_names(_QUOTED.findall(_as_typed(job.request)))
         try:
             with own_process():
-                graph = trace_request(job.request, self.max_memory, job.optional)
+                graph = trace_request(self._located(job.request), self.max_memory, job.optional)
         except RequestError as error:
             if job.optional and isinstance(error, NotAModelError):
                 return replace(self._found(""), not_called=isinstance(error, NotCalledError))
@@ -72,6 +74,11 @@ class Models:
                 return self._found("", remark=str(error))
             raise
         return self._found(to_json(graph))
+
+    def _located(self, request: TraceRequest) -> TraceRequest:
+        """The path of an exported program is relative to the folder of conf.py."""
+        path = program_file(parse_target(request.target)) if request.target else ""
+        return replace(request, target=str(self.sources.root / path)) if path else request
 
     def _found(self, text: str, remark: str = "") -> Found:
         seen = self.dependencies

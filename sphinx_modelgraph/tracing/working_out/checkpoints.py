@@ -20,7 +20,20 @@ from torch.nn.modules.module import (
     register_module_parameter_registration_hook,
 )
 
+from sphinx_modelgraph.errors import TraceError
+from sphinx_modelgraph.request import CallOf, DottedName
+from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
+from sphinx_modelgraph.tracing.protection.confinement import Refusal
 from sphinx_modelgraph.tracing.running.patching import patched
+from sphinx_modelgraph.tracing.subjects.recipes import Construction
+from sphinx_modelgraph.tracing.working_out.conventions import (
+    DOWNLOADS,
+    FILE_ARGUMENTS,
+    matches,
+    row_for,
+)
+from sphinx_modelgraph.tracing.working_out.offline import offline
+from sphinx_modelgraph.tracing.working_out.signatures import by_name
 from sphinx_modelgraph.tracing.working_out.statements import statement_at
 
 
@@ -28,7 +41,7 @@ class CheckpointNeeded(Exception):
     """The checkpoint does more than fill weights."""
 
 
-class Loader(NamedTuple):
+class _Loader(NamedTuple):
     """A function that fetches or reads a checkpoint, as the module that holds it and its name."""
 
     module: ModuleType
@@ -40,7 +53,7 @@ class _LoadedKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-class AbsentCheckpoint(dict[str, Any]):
+class _AbsentCheckpoint(dict[str, Any]):
     """Stands for a checkpoint and for each of its entries, and notes what is done with it."""
 
     def __init__(self) -> None:
@@ -50,7 +63,7 @@ class AbsentCheckpoint(dict[str, Any]):
         self.is_loaded = False
         self.has_shaped_model = False
 
-    def _entry(self, *args: Any, **kwargs: Any) -> "AbsentCheckpoint":
+    def _entry(self, *args: Any, **kwargs: Any) -> "_AbsentCheckpoint":
         return self
 
     def _nothing(self, *args: Any) -> Any:
@@ -70,10 +83,52 @@ class AbsentCheckpoint(dict[str, Any]):
         return self.is_loaded and not (self.has_shaped_model or self.is_inspected)
 
 
+def asks_for_weights(call: Construction | None) -> bool:
+    """Whether the call itself turns on a download, or names a file."""
+    given = by_name(call.function, call.args, call.kwargs) if call else {}
+    return any(
+        value and (row_for(DOWNLOADS, name) or matches(FILE_ARGUMENTS, name))
+        for name, value in given.items()
+        if isinstance(value, str | bool | DottedName | CallOf)
+    )
+
+
 @contextmanager
-def without_checkpoints(loaders: Sequence[Loader]) -> Iterator[AbsentCheckpoint]:
+def built_offline(tracer: FallbackTracer) -> Iterator[None]:
+    """Build the model, or raise CheckpointNeeded. Within the block it can be built again."""
+    loaders: list[_Loader] = []
+    while True:
+        with _without_checkpoints(loaders) as checkpoint:
+            try:
+                with offline():
+                    tracer.build()
+            except TraceError as error:
+                if not (loaders or _is_unreachable(error.__cause__)):
+                    raise
+                loader = _loader_of(error.__cause__ or error)
+                if loader is None or loader in loaders:
+                    raise CheckpointNeeded from None
+                loaders.append(loader)
+                continue
+            if loaders and not checkpoint.only_filled_weights():
+                tracer.forget()
+                raise CheckpointNeeded
+            yield
+            return
+
+
+def _is_unreachable(error: BaseException | None) -> bool:
+    """Libraries wrap a missing file or a failed download in errors of their own."""
+    if error is None:
+        return False
+    is_own = isinstance(error, OSError | Refusal)
+    return is_own or _is_unreachable(error.__cause__ or error.__context__)
+
+
+@contextmanager
+def _without_checkpoints(loaders: Sequence[_Loader]) -> Iterator[_AbsentCheckpoint]:
     """Have `loaders` return an empty checkpoint, which any module accepts."""
-    absent, plain_load = AbsentCheckpoint(), nn.Module.load_state_dict
+    absent, plain_load = _AbsentCheckpoint(), nn.Module.load_state_dict
 
     def load(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         # Code that renames the keys makes a new dict, which is empty too.
@@ -95,7 +150,7 @@ def without_checkpoints(loaders: Sequence[Loader]) -> Iterator[AbsentCheckpoint]
         yield absent
 
 
-def loader_of(error: BaseException) -> Loader | None:
+def _loader_of(error: BaseException) -> _Loader | None:
     """The function that failed with `error`, if its caller was going to load a state dict."""
     frames = list(traceback.walk_tb(error.__traceback__))
     for (caller, number), (callee, _) in reversed(list(pairwise(frames))):
@@ -108,7 +163,7 @@ def loader_of(error: BaseException) -> Loader | None:
     return None
 
 
-def _named_by(node: ast.expr, frame: FrameType) -> Loader | None:
+def _named_by(node: ast.expr, frame: FrameType) -> _Loader | None:
     """What `load` or `torch.hub.load` stands for in `frame`, if a module holds it."""
     first, *rest = ast.unparse(node).split(".")
     if rest:
@@ -120,7 +175,7 @@ def _named_by(node: ast.expr, frame: FrameType) -> Loader | None:
     else:
         owner = inspect.getmodule(frame.f_code)
     name = [first, *rest][-1]
-    return Loader(owner, name) if isinstance(owner, ModuleType) and hasattr(owner, name) else None
+    return _Loader(owner, name) if isinstance(owner, ModuleType) and hasattr(owner, name) else None
 
 
 def _runs_in(function: Any, frame: FrameType) -> bool:

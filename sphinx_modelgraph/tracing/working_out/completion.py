@@ -1,7 +1,7 @@
 """Tracing a model whose call or input may be incomplete, and recording what was worked out."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -22,7 +22,7 @@ from sphinx_modelgraph.request import (
     read_values,
 )
 from sphinx_modelgraph.tracing.fallbacks import FallbackTracer
-from sphinx_modelgraph.tracing.protection.confinement import Refusal, confined
+from sphinx_modelgraph.tracing.protection.confinement import confined
 from sphinx_modelgraph.tracing.recording.failures import explain
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
@@ -32,19 +32,11 @@ from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe, cal
 from sphinx_modelgraph.tracing.subjects.state import isolated
 from sphinx_modelgraph.tracing.working_out.checkpoints import (
     CheckpointNeeded,
-    Loader,
-    loader_of,
-    without_checkpoints,
+    asks_for_weights,
+    built_offline,
 )
 from sphinx_modelgraph.tracing.working_out.constructors import KeywordSearch
-from sphinx_modelgraph.tracing.working_out.conventions import (
-    DOWNLOADS,
-    FILE_ARGUMENTS,
-    matches,
-    row_for,
-)
 from sphinx_modelgraph.tracing.working_out.guesses import as_typed
-from sphinx_modelgraph.tracing.working_out.offline import offline
 from sphinx_modelgraph.tracing.working_out.search import InputSearch
 from sphinx_modelgraph.tracing.working_out.signatures import by_name
 
@@ -74,6 +66,19 @@ def trace_completed(
     recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool
 ) -> Graph:
     """Trace `recipe`. Without `may_complete`, its constructor gets nothing that it lacks."""
+    try:
+        return _trace_any_call(recipe, request, max_memory, may_complete)
+    except (RequestError, TraceError) as error:
+        if not isinstance(cause := error.__cause__, ImportError):
+            raise
+        package = f"the package {cause.name.partition('.')[0]}" if cause.name else "a package"
+        problem = f"{recipe.label} needs {package}, which is missing or cannot be imported"
+        raise TraceError(f"{problem}: {explain(cause)}") from cause
+
+
+def _trace_any_call(
+    recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool
+) -> Graph:
     call = recipe.construction
     if call is None:
         return _Completion(recipe, request, max_memory).trace()
@@ -90,10 +95,6 @@ def trace_completed(
         except NotAModelError:
             raise
         except (RequestError, TraceError) as error:
-            if isinstance(error.__cause__, ImportError):
-                raise TraceError(
-                    _missing_package(recipe.label, error.__cause__)
-                ) from error.__cause__
             if not (may_complete and _other_arguments_may_help(error, completion, search)):
                 raise
             failures.append(_FailedCall(completed, completion.is_built, error))
@@ -128,33 +129,10 @@ class _Completion:
 
         If that fails, the call is made as it is.
         """
-        if not _asks_for_weights(self._recipe):
-            with suppress(CheckpointNeeded), self._built_offline():
+        if not asks_for_weights(self._recipe.construction):
+            with suppress(CheckpointNeeded), built_offline(self._tracer):
                 return self.trace(is_guessed)
         return self.trace(is_guessed)
-
-    @contextmanager
-    def _built_offline(self) -> Iterator[None]:
-        """Build the model, and keep what that took in place: a trace may have to build it again."""
-        loaders: list[Loader] = []
-        while True:
-            with without_checkpoints(loaders) as checkpoint:
-                try:
-                    with offline():
-                        self._tracer.build()
-                except TraceError as error:
-                    cause = error.__cause__
-                    if not (loaders or _is_unreachable(cause)):
-                        raise
-                    if cause is None or (loader := loader_of(cause)) in (None, *loaders):
-                        raise CheckpointNeeded from None
-                    loaders.append(loader)
-                    continue
-                if loaders and not checkpoint.only_filled_weights():
-                    self._tracer.forget()
-                    raise CheckpointNeeded
-                yield
-                return
 
     def trace(self, prefer_named_axes: bool = False) -> Graph:
         subject = self._tracer.build().subject
@@ -233,33 +211,11 @@ class _Completion:
 def _other_arguments_may_help(
     error: Exception, completion: _Completion, search: KeywordSearch
 ) -> bool:
+    if isinstance(error.__cause__, ImportError):
+        return False
     if not completion.is_built:
         return True
     return bool(search.needed) and isinstance(error, TraceError | InputNotFound)
-
-
-def _asks_for_weights(recipe: Recipe) -> bool:
-    """Whether the call itself turns on a download, or names a file."""
-    call = recipe.construction
-    given = by_name(call.function, call.args, call.kwargs) if call else {}
-    return any(
-        value and (row_for(DOWNLOADS, name) or matches(FILE_ARGUMENTS, name))
-        for name, value in given.items()
-        if isinstance(value, str | bool | DottedName | CallOf)
-    )
-
-
-def _is_unreachable(error: BaseException | None) -> bool:
-    """Libraries wrap a missing file or a failed download in errors of their own."""
-    if error is None:
-        return False
-    is_own = isinstance(error, OSError | Refusal)
-    return is_own or _is_unreachable(error.__cause__ or error.__context__)
-
-
-def _missing_package(label: str, error: ImportError) -> str:
-    package = f"the package {error.name.partition('.')[0]}" if error.name else "a package"
-    return f"{label} needs {package}, which is missing or cannot be imported: {explain(error)}"
 
 
 def _is_placeholder(example: OwnExample) -> bool:

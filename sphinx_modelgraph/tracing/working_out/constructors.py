@@ -128,14 +128,10 @@ class KeywordSearch:
         else:
             unset = [name for name, p in self._parameters.items() if p.default is None]
             conventional = [name for name in unset if row_for(ARGUMENTS, name)]
-            names = [name for name in conventional if name in words]
+            names = [name for name in conventional if name in words and name not in self.needed]
+            names = names or [n for n in unset if n in absent and self._options(n, plan, {})]
             if not names and ("NoneType" in words or "None" in words):
                 names = [name for name in conventional if _describes_data(name)]
-            names += [
-                name
-                for name in unset
-                if name in absent and name not in names and self._options(name, plan, {})
-            ]
         taken = {*self.needed, *plan.example}
         return [name for name in names if self._is_open(name) and name not in taken]
 
@@ -176,9 +172,14 @@ class KeywordSearch:
                 keywords[name] = next(iter(self._from_input(name, plan)), keywords[name])
                 continue
             options, choice = self._options(name, plan, keywords), dict(plan.choices).get(name, 0)
-            if choice >= len(options):
+            if choice < len(options):
+                keywords[name] = options[choice]
+            elif (
+                choice > len(options)
+                or getattr(self._parameters.get(name), "default", 0) is not None
+            ):
+                # The last choice for an optional argument is to leave it out again.
                 return None
-            keywords[name] = options[choice]
         order = [*self._parameters, *keywords]
         return {name: keywords[name] for name in sorted(keywords, key=order.index)}
 
@@ -218,14 +219,18 @@ class KeywordSearch:
         """`usual`, and each of those values once for each layer, first if the code counts them."""
         function = self._construction.function
         counts = (v for k, v in self._known(chosen).items() if matches(conventions.LAYER_COUNTS, k))
-        unpacked = usage.unpacked_length(function, name)
-        length = unpacked or next((count for count in counts if type(count) is int), 0)
+        if fixed := usage.fixed_length(function, name):
+            fitting = [value for value in usual if isinstance(value, tuple) and len(value) >= fixed]
+            repeated = [(value,) * fixed for value in usual if not isinstance(value, tuple)]
+            return [*(value[:fixed] for value in fitting), *repeated, *usual]
+        length = next((count for count in counts if type(count) is int), 0)
         is_shape = any(isinstance(value, Spatial) for value in _usual_values(name, None))
-        entries = [value for value in usual if is_shape or not isinstance(value, tuple)]
-        lists = [(entry,) * (length or 4) for entry in entries]
-        if unpacked or (length and usage.is_list(function, name)):
-            return [*lists, *usual]
-        return [*usual, *lists]
+        if length and usage.is_list(function, name):
+            entries = [value for value in usual if is_shape or not isinstance(value, tuple)]
+            return [*((entry,) * length for entry in entries), *usual]
+        if any(isinstance(value, tuple) for value in usual):
+            return usual
+        return [*usual, *((value,) * (length or 4) for value in usual[:1])]
 
     def _known(self, chosen: Keywords) -> Keywords:
         defaults = {name: parameter.default for name, parameter in self._parameters.items()}

@@ -49,6 +49,8 @@ def module_classes(function: Any, parameter: Parameter) -> Iterator[type]:
     annotated = signatures.annotated_class(parameter, function)
     if annotated and annotated is not nn.Module and issubclass(annotated, nn.Module):
         yield annotated
+    required = usage.required_classes(function, parameter.name)
+    yield from (k for k in _classes_around(function, packages=True) if k.__name__ in required)
     read = usage.attributes_read(function, parameter.name)
     word = parameter.name.replace("_", "").removesuffix("module")
     is_whole = matches(conventions.MODEL_ARGUMENTS, parameter.name)

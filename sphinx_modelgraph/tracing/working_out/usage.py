@@ -45,10 +45,22 @@ def layers_beside(method: Any, name: str) -> str:
     return next((owner for index, owner in loops if f"{name}[{index}]" in source), "")
 
 
-def unpacked_length(function: Any, name: str) -> int:
-    """3 for an argument that is used as in `first, second, third = name`, and otherwise 0."""
-    found = re.search(rf"^\s*((?:\w+, )+\w+) = {name}\s*$", _source(function), re.M)
-    return found[1].count(",") + 1 if found else 0
+def fixed_length(function: Any, name: str) -> int:
+    """3 for an argument that is used as in `a, b, c = name` or `len(name) == 3`, or else 0."""
+    source = _source(function)
+    if unpacked := re.search(rf"^\s*((?:\w+, )+\w+) = {name}\s*$", source, re.M):
+        return unpacked[1].count(",") + 1
+    if compared := re.search(rf"\blen\({name}\)\s*[=!]=\s*(\d+)", source):
+        return int(compared[1])
+    last = max(map(int, re.findall(rf"(?<![\w.]){name}\[(\d\d?)\]", source)), default=0)
+    # Usual values have up to four entries, which is enough for smaller indices.
+    return last + 1 if last > 3 else 0
+
+
+def required_classes(function: Any, name: str) -> list[str]:
+    """The names of the classes in `isinstance(name, (First, Second))`."""
+    checks = re.findall(rf"\bisinstance\({name}, \(?([\w, ]+)", _source(function))
+    return [word for check in checks for word in re.findall(r"\w+", check)]
 
 
 @lru_cache(maxsize=256)

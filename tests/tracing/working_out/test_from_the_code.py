@@ -106,7 +106,7 @@ def test_a_missing_package_is_the_first_thing_said():
         import no_such_package  # noqa: F401
 
     with pytest.raises(TraceError, match=r"^Net needs the package no_such_package,"):
-        trace(type(holding(forward)))
+        trace(holding(forward))
 
 
 @dataclass
