@@ -104,7 +104,7 @@ def test_a_given_input_decides_the_arguments_that_describe_it():
 def test_keywords_reach_a_base_class_unless_the_subclass_sets_them():
     found = worked_out(Forwarding, values="in_channels=4, bias=True")
     assert found["arguments"] == "spatial_dims=2, out_channels=2"
-    assert found["input"].startswith("B,4,")
+    assert found["input"].startswith("B,in_channels,")
 
 
 def test_a_docstrings_call_gives_arguments_but_turns_on_no_download():
