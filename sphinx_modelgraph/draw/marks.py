@@ -199,6 +199,8 @@ def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]
         paints = [_paint(role, "edge", emphasis)]
         if shade in ("wash", "ribbon"):
             paints = [Paint(role, "", ("wash",) if shade == "wash" else ())]
+        if shade == "dashed":
+            paints = [Paint(role, "edge", ("dashed",))]
         if shade in ("light", "dark"):
             paints.append(Paint("shine" if shade == "light" else "shadow", "", ("tint",)))
         patches += (Patch(polygon.points, paint, is_curve=False) for paint in paints)

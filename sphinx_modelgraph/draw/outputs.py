@@ -1,5 +1,6 @@
 """The one way from a Graph and its view options to a page's drawing or a file, for every front."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,10 +17,11 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.diff_figure import diff_figure
+from sphinx_modelgraph.layout.fitting.smallest_size import SizeError
 from sphinx_modelgraph.layout.maps.fitting import maps_scene
-from sphinx_modelgraph.layout.page.sheet import on_sheet
+from sphinx_modelgraph.layout.page.sheet import on_sheet, room_of
 from sphinx_modelgraph.layout.scene import Scene
-from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request import Size, ViewOptions
 from sphinx_modelgraph.request.css_colours import GRAY
 from sphinx_modelgraph.view import Figure
 
@@ -42,14 +44,31 @@ def arrange(
 
     Only with `insides` are there panels that a reader must open.
     """
-    if view.style == "maps" and not old:
-        figure, scene = maps_scene(graph, view)
-    else:
-        figure = (
-            diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
-        )
-        scene = page_of(figure)
+    if view.size and view.size.is_offer:
+        return _in_offered_room(graph, view, view.size, old)
+    figure, scene = _arranged(graph, view, old, insides)
     return figure, on_sheet(scene, view.size) if view.size else scene
+
+
+def _in_offered_room(
+    graph: Graph, view: ViewOptions, size: Size, old: Graph | None
+) -> tuple[Figure, Scene]:
+    """The figure of a web page if that fits, or else one made for the room, or else one shrunk."""
+    figure, scene = _arranged(graph, replace(view, size=None), old, insides=False)
+    room = room_of(size)
+    if scene.width > room.width or scene.height > room.height:
+        with suppress(SizeError):
+            figure, scene = _arranged(graph, view, old, insides=False)
+    return figure, on_sheet(scene, size)
+
+
+def _arranged(
+    graph: Graph, view: ViewOptions, old: Graph | None, insides: bool
+) -> tuple[Figure, Scene]:
+    if view.style == "maps" and not old:
+        return maps_scene(graph, view)
+    figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
+    return figure, page_of(figure)
 
 
 def make_drawing(

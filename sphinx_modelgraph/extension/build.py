@@ -18,11 +18,13 @@ from sphinx_modelgraph.extension.directive_uses import DirectiveUse, directive_u
 from sphinx_modelgraph.extension.pages import Pages
 from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.summary import summary
+from sphinx_modelgraph.extension.text_area import text_area
 from sphinx_modelgraph.extension.warn import logger, warn
 from sphinx_modelgraph.runner import (
     Cache,
     Finished,
     Form,
+    Order,
     OrderResult,
     Problem,
     Runner,
@@ -67,6 +69,14 @@ def figure_form(builder: Builder) -> Form:
     return "drawing"
 
 
+def _for_builder(order: Order, width: str, app: Sphinx) -> Order:
+    """The order of a figure in the builder's form. LaTeX offers it the room of a page."""
+    order = replace(order, form=figure_form(app.builder))
+    if app.builder.format != "latex" or order.view.size:
+        return order
+    return replace(order, view=replace(order.view, size=text_area(app.config, width)))
+
+
 def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
     """Fill the orders of all pages, and name those that must be written again.
 
@@ -80,9 +90,8 @@ def _fill_orders(app: Sphinx, env: BuildEnvironment) -> list[str]:
         for use in in_page
         if all(holds(condition, app) for condition in use.conditions)
     ]
-    form = figure_form(app.builder)
     orders = {
-        use: replace(use.order, form=form) if use.order.form == "drawing" else use.order
+        use: _for_builder(use.order, use.width, app) if use.order.form == "drawing" else use.order
         for use in uses
         if not isinstance(use.order, Problem)
     }

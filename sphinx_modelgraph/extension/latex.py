@@ -7,9 +7,6 @@ from sphinx import addnodes
 
 from sphinx_modelgraph.view.tables import Table
 
-# Sphinx shrinks a picture to the line and to the whole page. At this scale after that, its text is
-# the size of the body's, and the page has room for the caption.
-_SCALE = 0.8
 _ALIGNMENTS = {"left": "flushleft", "right": "flushright"}
 _WIDEST_COLUMN = 28
 
@@ -19,14 +16,11 @@ def _raw(text: str) -> nodes.raw:
 
 
 def fit_to_page(image: nodes.image) -> None:
-    """Size and place `image`, the first child of a figure."""
+    """Place `image`, the first child of a figure. It was laid out for the page already."""
     figure = image.parent
-    if length := re.fullmatch(r"([\d.]+)([a-z]+)", image.get("width", "")):
-        image["width"] = f"{float(length[1]) / _SCALE:g}{length[2]}"
     # Text does not flow around it: a wrapfigure as tall as a model runs off the page.
     place = _ALIGNMENTS.get(figure.attributes.pop("align", ""), "center")
-    opening = rf"\begin{{{place}}}\scalebox{{{_SCALE}}}{{\linewidth={1 / _SCALE}\linewidth\relax%"
-    figure[:1] = [_raw(opening), image, _raw(rf"\unskip}}\end{{{place}}}")]
+    figure[:1] = [_raw(rf"\begin{{{place}}}"), image, _raw(rf"\unskip\end{{{place}}}")]
     if len(figure) == 3 and not figure["ids"]:
         # With no caption to find it by, it must not float away from its text.
         figure.replace_self(figure.children)

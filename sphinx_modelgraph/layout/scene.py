@@ -85,7 +85,7 @@ class Polygon(Struct, frozen=True):
     role: str
     #: "light" and "dark" shade the role's colour for a slab's faces. "wash" is faint and "ribbon"
     #: is in full colour, both without an outline.
-    shade: Literal["", "light", "dark", "wash", "ribbon"] = ""
+    shade: Literal["", "light", "dark", "wash", "ribbon", "dashed"] = ""
 
 
 class PlacedBox(Struct, frozen=True):

@@ -23,6 +23,8 @@ class Size(NamedTuple):
     text: float = 7
     #: A slide keeps its whole height, and any other page is only as high as its figure.
     is_slide: bool = False
+    #: It is the room that a builder has, and no wish of the author's, so it refuses no figure.
+    is_offer: bool = False
 
     def __str__(self) -> str:
         lengths = (length / self.step for length in (self.width, self.height) if length)

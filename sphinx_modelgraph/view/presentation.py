@@ -9,7 +9,7 @@ from sphinx_modelgraph.view.compose.notes import figure_notes
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.wording.legend import legend_of
-from sphinx_modelgraph.view.wording.paper import PaperWords, with_notes_aside
+from sphinx_modelgraph.view.wording.paper import PaperWords, with_notes_aside, without_idle_legend
 from sphinx_modelgraph.view.wording.text import short_path, shortened
 
 
@@ -59,6 +59,7 @@ def presented(figure: Figure, context: ViewContext, is_paper: bool = False) -> F
         figure = replace(figure, asides=tuple(moved))
     if is_paper:
         figure = replace(figure, panels=tuple(map(_without_letters, figure.panels)))
+        figure = without_idle_legend(figure)
     figure = replace(figure, notes=(*notes, *figure.notes), is_transparent=view.style == "paper")
     figure = context.edits.colouring.applied(figure, is_paper or "legend" in view.show)
     return replace(figure, legend=legend_of(figure, view))

@@ -3,10 +3,12 @@
 import re
 import subprocess
 import zipfile
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
+from sphinx_modelgraph.extension.text_area import text_area
 from tests.extension.models import NETS, WATCH
 
 PAGE = r"""
@@ -110,3 +112,18 @@ def test_latex_gets_vector_pictures_and_tables_that_fit_the_page(site, require_p
     text = run(pdftotext, "test.pdf", "-")
     assert "Much taller than a page" in text and "BatchNorm2d" in text and "%&#$" in text
     assert len(run(pdfimages, "-list", "test.pdf").splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("elements", "millimetres"),
+    [
+        ({}, 165.1),
+        ({"papersize": "a4paper", "sphinxsetup": "hmargin={2cm,3cm}, vmargin=1in"}, 160),
+        ({"papersize": "a5paper", "geometry": r"\usepackage[margin=14mm]{geometry}"}, 120),
+        ({"preamble": r"\geometry{textwidth=12cm}"}, 120),
+        ({"extraclassoptions": "twocolumn"}, 80.8),
+    ],
+)
+def test_the_text_width_is_read_from_the_latex_settings(elements, millimetres):
+    config = SimpleNamespace(latex_elements=elements, latex_theme_options={})
+    assert text_area(config).width * 25.4 / 72 == pytest.approx(millimetres, abs=0.1)

@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.zoo.print_sizes import SIZES, faults_of
 from sphinx_modelgraph import ModelGraphError
@@ -106,3 +107,17 @@ def test_a_frame_wraps_its_contents_from_left_to_right():
     assert all(frame.rect.holds(place.rect) == (box.frame == 0) for box, place in pairs)
     assert len({box.rect.centre.y // 5 for box in placed.boxes if frame.rect.holds(box.rect)}) > 1
     assert not flaws_of(placed)
+
+
+def test_an_offered_room_is_used_only_where_it_is_needed_and_refuses_nothing():
+    def offered(size, **options):
+        view = make_view(parse_options(options))
+        size = parse_options({"size": size})["size"]._replace(is_offer=True)
+        return arrange(stored("resnet50").graph, replace(view, size=size))
+
+    assert offered("165mm x 210mm")[0] == laid_out("resnet50")[0]
+    _, narrow = offered("80mm x 210mm")
+    assert millimetres(narrow)[0] <= 80.01
+    assert 12 * narrow.scale * 0.75 >= 7
+    _, shrunk = offered("80mm x 30mm", depth=2)
+    assert millimetres(shrunk)[1] == pytest.approx(30, abs=0.5)

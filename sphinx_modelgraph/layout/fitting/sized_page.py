@@ -5,6 +5,7 @@ parts of it. Each such draft is then laid out in every wording and direction, an
 with the best score that fits is the page.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, product
@@ -19,7 +20,7 @@ from sphinx_modelgraph.layout.page.sheet import room_of, text_size
 from sphinx_modelgraph.layout.scene import PlacedPanel, Room
 from sphinx_modelgraph.request import Size
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
-from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks
+from sphinx_modelgraph.view.compose.main_blocks import inner_blocks, main_blocks, novel_blocks
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure
@@ -35,11 +36,13 @@ _MOST_TRIES = 30
 # A page scores this for showing every layer. The other numbers are on the same scale.
 _ALL_SHOWN = 10
 # How much of a mechanism its name tells, and how much of a block the panel of a similar one.
-_NAMED, _NAMED_MLP, _SIMILAR = 0.75, 0.96, 0.7
+_NAMED, _NAMED_MLP, _SIMILAR = 0.62, 0.96, 0.7
 _SQUEEZED, _FURTHER_PANEL, _UNTIED, _PER_BOX, _MOST_BOXES = 4, 0.35, 0.6, 0.04, 24
+# A panel of the block that is most unlike the usual ones.
+_NEWS = 1
 _U_SHAPE, _PER_RETURN, _MIXED_DIRECTIONS, _LARGER_TEXT, _ACROSS = 3, 0.6, 0.15, 1.6, 2
 
-_LEAST_ON_SCREENS = 8
+_LEAST_ON_SCREENS, _LEAST_SHARE = 8, 0.2
 
 
 @dataclass(frozen=True)
@@ -106,17 +109,25 @@ class _Search:
     def _extended(self, drafts: list[Draft]) -> Iterator[list[Draft]]:
         blocks = main_blocks(self._context, drafts)[:2]
         inner = inner_blocks(self._context, blocks[0])[:1] if blocks else []
-        shown = {draft.subject.structure for draft in drafts}
-        for block in (each for each in (*blocks, *inner) if each.structure not in shown):
-            yield from ([*drafts, draft] for draft in self._drafts_of(block))
+        # Where the larger blocks have no room, the one that they are all made of may have.
+        innermost = _innermost_block(drafts[0], self._context) if len(drafts) == 1 else []
+        seen = {draft.subject.structure for draft in drafts}
+        for block in (*blocks, *inner, *innermost):
+            if block.structure not in seen:
+                seen.add(block.structure)
+                yield from ([*drafts, draft] for draft in self._drafts_of(block))
 
     def _drafts_of(self, subject: Item) -> list[Draft]:
         """The distinct panels of `subject` that fit the room or a part of it."""
         if subject not in self._drafts:
             found: dict[object, Draft] = {}
+            fullest: dict[str, PlacedPanel] = {}
             for direction, room in product(self._look.directions, self._rooms()):
+                if direction in fullest and room.holds(fullest[direction]):
+                    continue
                 fitter = Fitter(self._context, self._look, direction, room.width)
                 draft = fitter.plain(subject) if self._has_depth else fitter.fitted(subject, room)
+                fullest.setdefault(direction, fitter.placed(draft))
                 if self._may_squeeze or not draft.is_squeezed:
                     full = draft.in_full or draft.panel
                     found.setdefault((full.boxes, full.frames), draft)
@@ -147,6 +158,7 @@ class _Search:
         if id(draft) not in self._layouts:
             widths = [room_of(size).width for size in self._sizes]
             found, directions = [], self._look.directions
+            is_overview = draft.subject is self._context.outline.root
             for wording, direction in product(self._look.wordings, directions):
                 wraps = direction == "LR"
                 for width in [*widths, widths[0] * _PART // 1] if wraps else widths[:1]:
@@ -156,7 +168,7 @@ class _Search:
                     # A U is never turned, so one direction is enough for it.
                     is_repeat = placed.arrangement == "levels" and direction != directions[0]
                     if self._room.holds(placed) and not is_repeat:
-                        found.append(_Laid(styled, placed, _looks(styled, placed)))
+                        found.append(_Laid(styled, placed, _looks(styled, placed, is_overview)))
             found.sort(key=lambda laid: -laid.score)
             self._layouts[id(draft)] = [
                 laid
@@ -238,16 +250,32 @@ class _Search:
             # A block of a few layers is half told by its name. One that holds more is not.
             parts = {part: costs.share(part, block) for part in block.parts}
             held = sum(share * known(part, others) for part, share in parts.items())
-            is_shown_deeper = any(other.subject in block.walk() for other in others)
+            is_shown_deeper = any(_is_like(o.subject, p) for o in others for p in block.walk())
             return least or (_SIMILAR if is_shown_deeper else 0.3) * min(1, held)
 
         boxes = min(_MOST_BOXES, len(drafts[0].items))
+        # An overview earns nothing by keeping a new block shut, only to give it a panel.
+        fullest = max(self._drafts_of(drafts[0].subject), key=lambda draft: len(draft.items))
+        novel = novel_blocks(self._context, [fullest])[:1] if drafts[1:] else []
         return (
             _ALL_SHOWN * shown(drafts[0], drafts[1:])
             + _PER_BOX * boxes
+            + _NEWS * any(draft.subject in novel for draft in drafts[1:])
             - _SQUEEZED * sum(draft.is_squeezed for draft in drafts)
             - _FURTHER_PANEL * len(drafts[1:]) ** 2
         )
+
+
+def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
+    """Of the blocks in an overview's boxes that hold only layers, one of the weightiest class."""
+    shares: Counter[str] = Counter()
+    examples: dict[str, Item] = {}
+    for block in (part for item in overview.items for part in item.walk()):
+        holds_blocks = any(typical(p).is_block and not p.mechanism for p in block.unwrapped())
+        if block.is_block and block.can_open and not (holds_blocks or block.is_container):
+            shares[block.type] += context.costs.share(block, overview.subject)
+            examples.setdefault(block.type, block)
+    return [examples[name] for name, share in shares.most_common(1) if share > _LEAST_SHARE]
 
 
 def _is_like(one: Item, other: Item) -> bool:
@@ -256,9 +284,10 @@ def _is_like(one: Item, other: Item) -> bool:
     return bool(one.type) and one.type == other.type and not one.is_container
 
 
-def _looks(draft: Draft, placed: PlacedPanel) -> float:
-    """What a layout's wording and arrangement are worth."""
-    score = _U_SHAPE * (placed.arrangement == "levels") - COSTS[draft.wording]
+def _looks(draft: Draft, placed: PlacedPanel, is_overview: bool) -> float:
+    """What a layout's wording and arrangement are worth. A block's panel needs fewer words."""
+    score = -COSTS[draft.wording] * (1 if is_overview else 0.4)
+    score += _U_SHAPE * (placed.arrangement == "levels")
     if placed.arrangement == "strips":
         steps = (step for route in placed.routes for step in pairwise(route.points))
         score -= _PER_RETURN * len({start.y for start, end in steps if end.x < start.x})

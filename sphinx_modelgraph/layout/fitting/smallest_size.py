@@ -10,10 +10,16 @@ from sphinx_modelgraph.request import Size
 _LONGEST = 13_680
 
 
-def too_small(size: Size, fits: Callable[[Size], bool]) -> ViewError:
+class SizeError(ViewError):
+    """The figure does not fit its size."""
+
+
+def too_small(size: Size, fits: Callable[[Size], bool]) -> SizeError:
     """`fits` tells whether the figure can be drawn at a size. The one that is named was tried."""
     text = f"{size.text / 0.75:g} px" if size.is_slide else f"{size.text:g} pt"
     problem = f"The figure does not fit {size} with text of {text} or more."
+    if size.is_offer:
+        return SizeError(problem)
     advice = "draw less: leave depth and direction unset, focus on a submodule, or collapse some."
     given = [ceil(length / size.step - 1e-6) for length in (size.width, size.height)]
 
@@ -24,12 +30,12 @@ def too_small(size: Size, fits: Callable[[Size], bool]) -> ViewError:
     while not fits(sized(width, height)):
         width, height = 2 * width, 2 * height
         if max(width, height) * size.step > _LONGEST:
-            return ViewError(f"{problem} No page would hold it, so {advice}")
+            return SizeError(f"{problem} No page would hold it, so {advice}")
     # A paper's column has a fixed width, so the width comes down first.
     width = _least(given[0], width, lambda tried: fits(sized(tried, height)))
     height = _least(given[1], height, lambda tried: fits(sized(width, tried)))
     smallest = sized(width, height)
-    return ViewError(f"{problem} The smallest size that fits is {smallest}. Give that, or {advice}")
+    return SizeError(f"{problem} The smallest size that fits is {smallest}. Give that, or {advice}")
 
 
 def _least(low: int, high: int, works: Callable[[int], bool]) -> int:

@@ -6,6 +6,7 @@ from sphinx_modelgraph.layout.scene import Point, Polygon, Text
 from sphinx_modelgraph.layout.text.cards import span
 from sphinx_modelgraph.layout.text.headings import set_lines, widest, wrap
 from sphinx_modelgraph.view.figure import Name
+from sphinx_modelgraph.view.wording.legend import DASHED
 
 _SWATCH, _BESIDE, _BETWEEN = 12, 6, 22
 
@@ -23,7 +24,10 @@ def set_legend(
         if x > corner.x and x + _SWATCH + _BESIDE + widest(lines) > room:
             x, y = corner.x, max(text.rect.bottom for text in texts) + 4
         corners = (0, 0), (_SWATCH, 0), (_SWATCH, _SWATCH), (0, _SWATCH)
-        swatches.append(Polygon(tuple(Point(x + dx, y + 2 + dy) for dx, dy in corners), role))
+        points = tuple(Point(x + dx, y + 2 + dy) for dx, dy in corners)
+        swatches.append(
+            Polygon(points, "body", "dashed") if role == DASHED else Polygon(points, role)
+        )
         texts += set_lines(lines, x + _SWATCH + _BESIDE, y)
         x += _SWATCH + _BESIDE + widest(lines) + _BETWEEN
     return tuple(swatches), tuple(texts)

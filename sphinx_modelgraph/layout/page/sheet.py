@@ -35,6 +35,10 @@ def text_size(size: Size, width: float, height: float) -> float:
 def on_sheet(scene: Scene, size: Size) -> Scene:
     """The page in the middle of a sheet that has exactly the width of `size`."""
     width, height = ceil(scene.width), ceil(scene.height)
+    if size.is_offer:
+        # The builder places the picture, so it gets no margins.
+        natural = width * text_size(size, width, height) / _TEXT_UNITS
+        return replace(scene, width=width, size=size._replace(width=natural))
     wide = ceil(size.width / text_size(size, width, height) * _TEXT_UNITS - 1e-6)
     high = floor(wide * size.height / size.width) if size.is_slide else height
     dx, dy = (wide - width) // 2, (high - height) // 2

@@ -21,6 +21,8 @@ FAMILY_NAMES = {
     "buffer": "Buffer",
     "constant": "Constant",
 }
+#: In place of a role: the entry for a dashed outline.
+DASHED = "dashed"
 _CHANGES = ("added", "removed", "changed")
 
 
@@ -46,4 +48,7 @@ def legend_of(figure: Figure, view: ViewOptions) -> Legend:
             # One colour of the author's may take boxes of several families.
             is_new = not known or (box.colour not in told and Name(words) not in known)
             entries[box.colour or box.family] = (*known, Name(words)) if is_new else known
+    is_paper = figure.panels and figure.panels[0].is_paper
+    if (is_asked or is_paper) and any(b.is_frozen and "frozen" not in b.remarks for b in boxes):
+        entries[DASHED] = (Name("Frozen"),)
     return tuple(entries.items())

@@ -15,7 +15,7 @@ from sphinx_modelgraph.analysis.families import class_words, shared_start
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.figure import Box, Frame, Name, Panel
+from sphinx_modelgraph.view.figure import Box, Figure, Frame, Name, Panel
 from sphinx_modelgraph.view.wording.shorter import abbreviated
 from sphinx_modelgraph.view.wording.titles import title_of
 
@@ -64,6 +64,8 @@ class PaperWords:
 
     def panel(self, panel: Panel) -> Panel:
         """`panel` as a paper would word it. Its notes move to the description."""
+        if "legend" not in self.view.hide and sum(box.is_frozen for box in panel.boxes) > 2:
+            panel = replace(panel, boxes=tuple(map(_without_frozen, panel.boxes)))
         panel = panel if "notes" in self.view.show else with_notes_aside(panel)
         return replace(
             panel,
@@ -92,10 +94,11 @@ class PaperWords:
             return name._replace(text=_USUAL_NAMES[text])
         words = class_words(text)
         shared = len(shared_start([words[:-1], class_words(self.model)]))
-        if len("".join(words[shared:])) > 4:
+        if len("".join(words[:shared])) > 1 and len("".join(words[shared:])) > 4:
             words = words[shared:]
-        if family in ("norm", "activation") or min(map(len, words)) <= 2:
-            # LayerNorm, ReLU and MBConv are known by these spellings.
+        is_clipped = any(len(w) <= 2 or (len(w) == 3 and w[1:].islower()) for w in words)
+        if family in ("norm", "activation") or (is_clipped and words[-1] != "Pool"):
+            # LayerNorm, ReLU, MBConv and ResNet are known by these spellings.
             return name._replace(text="".join(words))
         later = (word.lower() if word[1:].islower() else word for word in words[1:])
         return name._replace(text=" ".join([words[0], *later]).replace("_", ""))
@@ -162,6 +165,27 @@ class PaperWords:
             path=frame.path if "paths" in self.view.show else "",
             lines=tuple(line for line in frame.lines if not _INCIDENTAL.match(line)),
         )
+
+
+def _without_frozen(box: Box) -> Box:
+    """Its dashed outline says that it is frozen, and the legend says so once for all."""
+    return replace(box, remarks=tuple(remark for remark in box.remarks if remark != "frozen"))
+
+
+def without_idle_legend(figure: Figure) -> Figure:
+    """The figure with each row named in its box again, if the legend would serve only one."""
+    boxes = [box for panel in figure.panels for box in panel.boxes if box.family == "conv"]
+    if sum(bool(box.legend) for box in boxes) > 1:
+        return figure
+
+    def in_full(box: Box) -> Box:
+        if box.legend:
+            title = (Name(box.legend, box.title[0].symbol),)
+            return replace(box, title=title, settings=box.heading, legend="")
+        return replace(box, colour="") if box.colour == "other-conv" else box
+
+    panels = (replace(panel, boxes=tuple(map(in_full, panel.boxes))) for panel in figure.panels)
+    return replace(figure, panels=tuple(panels))
 
 
 def with_notes_aside(panel: Panel) -> Panel:
