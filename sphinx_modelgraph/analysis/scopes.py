@@ -38,6 +38,9 @@ class Scope(Struct, eq=False):
     note: str = ""
     is_highlighted: bool = False
     is_group: bool = False
+    #: In a diff, the kinds of change within it, and whether any is to the module itself.
+    changes: frozenset[str] = frozenset()
+    is_changed: bool = False
     colour: str = ""
     #: It is there only because an edit names its operations, which are otherwise loose.
     is_loose: bool = False
@@ -49,8 +52,8 @@ class Scope(Struct, eq=False):
 
     @property
     def is_named(self) -> bool:
-        """Whether an option names it, so that it must keep a box or a frame of its own."""
-        return self.is_pointed_at or self.collapsed or bool(self.label)
+        """Whether an option or a diff names it, so that it keeps a box or a frame of its own."""
+        return self.is_changed or self.is_pointed_at or self.collapsed or bool(self.label)
 
     def walk(self) -> Iterator["Scope"]:
         """This scope and all below it, parents first."""

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from sphinx_modelgraph.graph import REVISION, model_changes, read_graph, reconciled
-from sphinx_modelgraph.graph.diff import diff_graphs
+from sphinx_modelgraph.graph import REVISION, model_changes, read_graph
+from sphinx_modelgraph.view.diff.summary import diff_text
 from tests.graph.released_models import case
 from tests.tracing.graphs import traced
 
@@ -26,7 +26,7 @@ def test_what_the_tracer_corrects_is_no_change(name):
     assert (stored.revision, fresh.revision) == (0, REVISION)
     assert stored.nodes != fresh.nodes
     assert model_changes(stored, fresh) == ""
-    assert diff_graphs(*reconciled(stored, fresh)) == diff_graphs(*reconciled(fresh, stored)) == ""
+    assert diff_text(stored, fresh) == diff_text(fresh, stored) == ""
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -41,7 +41,7 @@ def test_what_the_tracer_corrects_is_no_change(name):
 def test_a_change_of_the_model_shows_beside_the_corrections(name, changes, said):
     stored, fresh = both(name, **changes)
     assert said in model_changes(stored, fresh)
-    assert diff_graphs(*reconciled(stored, fresh))
+    assert diff_text(stored, fresh)
 
 
 def test_a_further_output_is_a_change():
@@ -51,4 +51,4 @@ def test_a_further_output_is_a_change():
 def test_another_operation_passes_the_check_but_shows_in_a_diff():
     stored, fresh = both("plain", activation=torch.tanh)
     assert model_changes(stored, fresh) == ""
-    assert "tanh" in diff_graphs(*reconciled(stored, fresh))
+    assert "tanh" in diff_text(stored, fresh)

@@ -1,13 +1,11 @@
 """The figure of a diff that fits the page: opened as far as the changes lie, if there is room."""
 
-from collections.abc import Collection
-from math import ceil
+from collections.abc import Collection, Mapping
+from itertools import product
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.graph.diff import compare_graphs
-from sphinx_modelgraph.graph.pairing import Pairing
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.smallest_size import too_small
 from sphinx_modelgraph.layout.fitting.wordings import restyled_to_fit
@@ -15,27 +13,47 @@ from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.request import Size, ViewOptions
 from sphinx_modelgraph.view import Figure, Panel
-from sphinx_modelgraph.view.diff.findings import Findings
-from sphinx_modelgraph.view.diff.merged import focused, merged_figure
-from sphinx_modelgraph.view.diff.plan import DiffPlan
+from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.diff.comparison import Comparison
+from sphinx_modelgraph.view.diff.marks import MarkedRuns, are_related
+from sphinx_modelgraph.view.diff.merged import merged_figure
+from sphinx_modelgraph.view.diff.merging import Merger, block_kind
 from sphinx_modelgraph.view.presentation import presented_panel
+from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.legend import legend_of
 from sphinx_modelgraph.view.wording.paper import PaperWords
 
 UNRELATED = "These models have too little in common to be drawn as one, so both are shown."
-# No page holds more boxes than this, so such a plan is not even laid out.
+# No page holds more boxes than this, so such a figure is not even laid out.
 _MOST_BOXES = 45
 _MOST_TRIES = 24
+# How many neighbours share a box, if even the shut blocks do not fit.
+_CHUNKS = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 100, 300, 1000)
 
 
 def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
     """One merged figure, or both models if they are unrelated."""
-    findings = Findings(compare_graphs(old, new), view)
+    # A diff opens only what changed, so its depth is a limit and not an order to open.
+    plain = replace(view, depth=None)
+    comparison = Comparison(old, new, replace(plain, focus=""))
+    contexts, merger = list(comparison.contexts), None
+    apart, note = {"Old": old, "New": new}, UNRELATED
+    if view.focus:
+        kept = ((p.old.path, p.new.path) for p in comparison.root.walk() if p.old and p.new)
+        paths = next((pair for pair in kept if view.focus in pair), (view.focus, view.focus))
+        has_it = [path in c.flow.modules for c, path in zip(contexts, paths, strict=True)]
+        if all(has_it):
+            views = (replace(plain, focus=path) for path in paths)
+            contexts = [ViewContext(c.graph, v) for c, v in zip(contexts, views, strict=True)]
+        else:
+            apart = {"Old": old} if has_it[0] else {"New": new}
+            note = f"Only the {next(iter(apart)).lower()} model has {view.focus}."
+    if len(apart) > 1 and (view.focus or are_related(comparison)):
+        merger = Merger(MarkedRuns(comparison, contexts), view.depth)
 
     def at(size: Size | None) -> Figure | None:
-        if view.focus or findings.is_related:
-            return _merged(findings, size)
-        return _both(old, new, replace(view, size=size))
+        sized = replace(view, size=size)
+        return _merged(merger, sized) if merger else _apart(apart, note, sized)
 
     if figure := at(view.size):
         return figure
@@ -43,93 +61,63 @@ def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
     raise too_small(view.size, lambda size: bool(at(size)))
 
 
-def _merged(findings: Findings, size: Size | None) -> Figure | None:
+def _merged(merger: Merger, view: ViewOptions) -> Figure | None:
     """The merged figure; None if there is a size, and nothing fits it."""
-    subject = focused(findings)
-    if findings.view.depth not in (None, "auto"):
-        return _as_it_is(DiffPlan(findings, subject), size)
-    told = _told_in_words(findings)
-    for short_run in (2, 1):
-        if figure := _fitting(DiffPlan(findings, subject, told, short_run), size):
-            return figure
-    closed = set(subject.walk())
-    for by_list in (False, True):
-        plan = DiffPlan(findings, subject, closed, short_run=1, by_list=by_list)
-        if figure := _fitting(plan, size):
+    model = merger.runs.comparison.new.model
+
+    def made(opened: Collection[Item], short_run: int, chunk: int = 1) -> Figure:
+        figure = merged_figure(merger, opened, short_run, chunk)
+        return replace(figure, legend=legend_of(figure, view), is_transparent=view.style == "paper")
+
+    def fitting(figure: Figure) -> Figure | None:
+        is_hopeless = len(figure.panels[0].boxes) > _MOST_BOXES
+        return None if is_hopeless else restyled_to_fit(figure, model, view, view.size)
+
+    def as_it_is(figure: Figure) -> Figure | None:
+        if view.size:
+            return restyled_to_fit(figure, model, view, view.size)
+        words = PaperWords(model, view) if view.style == "paper" else None
+        return replace(figure, panels=(presented_panel(figure.panels[0], view, words),))
+
+    every, _ = merger.openable()
+    if view.depth not in (None, "auto"):
+        return as_it_is(made(every, 2))
+    shut = set(map(block_kind, every))
+    least, _ = merger.openable(shut)
+    for opened, short_run, chunk in (
+        *product([every], (2, 1), [1]),
+        *product([least], [1], _CHUNKS),
+    ):
+        if figure := fitting(made(opened, short_run, chunk)):
             break
     else:
-        return _chunked(findings, subject, closed, len(plan.pieces), size)
-    tried = set(told)
-    for _ in range(_MOST_TRIES):
+        return as_it_is(made(least, 1))
+    tried = set()
+    for _ in range(_MOST_TRIES if opened is least and chunk == 1 else 0):
         # The largest first, since a box says the least about it.
-        left = [pairing for pairing in plan.openable if pairing not in tried]
+        left = [item for item in merger.openable(shut)[1] if block_kind(item) not in tried]
         if not left:
             break
-        tried.add(block := max(left, key=lambda pairing: len(pairing.part.nodes)))
-        wider = DiffPlan(findings, subject, closed - {block}, short_run=1, by_list=by_list)
-        if opened := _fitting(wider, size):
-            plan, figure, closed = wider, opened, closed - {block}
+        tried.add(kind := block_kind(max(left, key=lambda item: len(item.ops))))
+        if wider := fitting(made(merger.openable(shut - {kind})[0], 1)):
+            figure, shut = wider, shut - {kind}
     return figure
 
 
-def _told_in_words(findings: Findings) -> set[Pairing]:
-    """The mechanisms whose box says all: inside, only the settings of layers changed."""
-    return {
-        pairing
-        for pairing in findings.mechanisms
-        if len(findings.within[pairing]) <= 4
-        and all(c.kind == "changed" for c in findings.within[pairing])
-    }
-
-
-def _fitting(plan: DiffPlan, size: Size | None) -> Figure | None:
-    if sum(piece.is_marked for piece in plan.pieces) > _MOST_BOXES * plan.chunk:
-        return None
-    # Making the figure shrinks the plan.
-    figure, findings = _figure_of(plan), plan.findings
-    if len(plan.pieces) > _MOST_BOXES:
-        return None
-    return restyled_to_fit(figure, findings.comparison.new.model, findings.view, size)
-
-
-def _as_it_is(plan: DiffPlan, size: Size | None) -> Figure | None:
-    """The figure of a plan that cannot give way. Only a size can refuse it."""
-    figure, view, model = _figure_of(plan), plan.findings.view, plan.findings.comparison.new.model
-    if size:
-        return restyled_to_fit(figure, model, view, size)
-    words = PaperWords(model, view) if view.style == "paper" else None
-    return replace(figure, panels=(presented_panel(figure.panels[0], view, words),))
-
-
-def _figure_of(plan: DiffPlan) -> Figure:
-    figure, view = merged_figure(plan), plan.findings.view
-    return replace(figure, legend=legend_of(figure, view), is_transparent=view.style == "paper")
-
-
-def _chunked(
-    findings: Findings, subject: Pairing, closed: Collection[Pairing], count: int, size: Size | None
-) -> Figure | None:
-    """Neighbours share boxes, ever more of them, until the figure fits."""
-    chunk = 1
-    while chunk < count:
-        chunk = ceil(chunk * 1.4)
-        if figure := _fitting(DiffPlan(findings, subject, closed, 1, True, chunk), size):
-            return figure
-    return _as_it_is(DiffPlan(findings, subject, closed, 1, True), size)
-
-
-def _both(old: Graph, new: Graph, view: ViewOptions) -> Figure | None:
+def _apart(graphs: Mapping[str, Graph], note: str, view: ViewOptions) -> Figure | None:
+    """The overview of each of `graphs` under its tag."""
     figures = []
     # Each is drawn in full words, and the pair is then fitted as one.
     plain = replace(view, size=None, style="boxes")
     for depth in (view.depth, 1) if view.depth in (None, "auto") else (view.depth,):
-        before, after = (
-            build_figure(g, replace(plain, depth=depth), insides=False) for g in (old, new)
-        )
+        each = [
+            build_figure(g, replace(plain, depth=depth), insides=False) for g in graphs.values()
+        ]
+        before, after = each[0], each[-1]
         figure = Figure(
-            (_overview(before, "Old"), _overview(after, "New")),
-            shown=2,
-            notes=(UNRELATED,),
+            tuple(map(_overview, each, graphs)),
+            shown=len(each),
+            notes=(note,),
             warnings=tuple(warning for warning in after.warnings if warning in before.warnings),
             symbols=before.symbols | after.symbols,
             is_transparent=view.style == "paper",

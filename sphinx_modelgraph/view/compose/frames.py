@@ -1,6 +1,7 @@
 """Which opened blocks get a frame, and what each frame says."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from sphinx_modelgraph.view.compose.contents import Contents, Region, chain
 from sphinx_modelgraph.view.figure import Frame
@@ -39,6 +40,16 @@ class Framing:
     def around(self, item: Item) -> int | None:
         """The index of the innermost frame around `item`."""
         return self._around(self._contents.regions.get(item))
+
+    def common(self, frames: Iterable[int | None]) -> int | None:
+        """The innermost frame that is, or lies around, each of `frames`."""
+        chains = [[] if frame is None else chain(self.regions[frame]) for frame in set(frames)]
+        shared = (r for each in chains[:1] for r in each if all(r in other for other in chains))
+        return self._around(next(shared, None))
+
+    def is_counted(self, frame: int | None) -> bool:
+        """Whether a frame, or one around it, repeats its contents."""
+        return frame is not None and any(r.count > 1 for r in chain(self.regions[frame]))
 
     def path_within(self, path: str, frame: int | None) -> str:
         """`path` as seen from a frame, or for None from the panel's subject."""

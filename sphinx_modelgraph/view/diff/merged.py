@@ -1,78 +1,67 @@
 """Two versions of a model as one Figure, in which what changed is marked."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.errors import ViewError, suggest
 from sphinx_modelgraph.graph import Symbol
-from sphinx_modelgraph.graph.changes import change_lines
-from sphinx_modelgraph.graph.pairing import Pairing
-from sphinx_modelgraph.view.diff.arrows import merged_arrows
-from sphinx_modelgraph.view.diff.ends import End, border_ends, model_ends
-from sphinx_modelgraph.view.diff.findings import NEW, OLD, Findings, nodes_of
-from sphinx_modelgraph.view.diff.plan import DiffPiece, DiffPlan, Enclosure
-from sphinx_modelgraph.view.diff.wording import DiffWording, from_to, signed
-from sphinx_modelgraph.view.figure import Arrow, Figure, Name, Panel, Style
+from sphinx_modelgraph.view.compose.contents import Region
+from sphinx_modelgraph.view.compose.frames import Framing
+from sphinx_modelgraph.view.compose.panel import _with_unique_ids
+from sphinx_modelgraph.view.diff.captions import Captions, from_to, signed
+from sphinx_modelgraph.view.diff.changes import Change, change_lines
+from sphinx_modelgraph.view.diff.marks import MarkedRuns
+from sphinx_modelgraph.view.diff.merging import Merger, Piece, gathered
+from sphinx_modelgraph.view.diff.pairing import NEW, OLD
+from sphinx_modelgraph.view.figure import Arrow, Emphasis, Figure, Name, Panel
+from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.text import count_text, listed, plural, short_path, shortened
 
-_MOST_IDLE = 3
+_MOST_NOTES = 3
+_Link = tuple[Piece, Piece]
 
 
-def focused(findings: Findings) -> Pairing:
-    """The part that the figure is of."""
-    root, path = findings.comparison.root, findings.view.focus
-    paths = {
-        part.path: pairing
-        for pairing in reversed(list(root.walk()))
-        for part in (pairing.old, pairing.new)
-        if part and part.is_module
-    }
-    if path not in paths:
-        hint = suggest(path, paths.keys() - {""})
-        raise ViewError(f"Cannot focus on {path!r}: neither model calls such a submodule.{hint}")
-    return paths[path]
-
-
-def merged_figure(plan: DiffPlan, style: Style = "roomy") -> Figure:
-    """The figure of a fresh `plan`, which this shrinks."""
-    findings, subject = plan.findings, plan.subject
-    if subject.parent:
-        first, last = border_ends(findings, [nodes_of([subject], side) for side in (OLD, NEW)])
-        inputs, outputs = [first], [last]
-    else:
-        inputs, outputs = model_ends(findings, "input"), model_ends(findings, "output")
-    plan.shrink(_joints(plan, _arrows(plan, inputs, outputs), len(inputs)))
-    wording, enclosures = DiffWording(findings, subject), _enclosures(plan.pieces)
-    numbers: dict[Enclosure | None, int] = {
-        enclosure: number for number, enclosure in enumerate(enclosures)
-    }
-    boxes = [
-        *(end.box for end in inputs),
-        *(replace(wording.box(p), frame=numbers.get(p.enclosure)) for p in plan.pieces),
-        *(end.box for end in outputs),
+def merged_figure(
+    merger: Merger, opened: Collection[Item], short_run: int = 2, chunk: int = 1
+) -> Figure:
+    """The figure with these items of the new model open. See `gathered` for the two numbers."""
+    runs, captions = merger.runs, Captions(merger)
+    view = runs.contexts[NEW].view
+    pieces, framing = merger.pieces(opened)
+    links = _links(merger, pieces, framing)
+    groups = gathered(pieces, _joints(pieces, links), short_run, chunk)
+    boxes = []
+    for group in groups:
+        box, frame = captions.box(group), group[0].frame
+        path = framing.path_within(box.path, frame) if "paths" not in view.hide else ""
+        boxes.append(replace(box, frame=frame, path=path))
+    told = {change for piece in pieces for change in piece.changes}
+    added = {op for piece in pieces if piece.emphasis == "added" for op in piece.item.ops}
+    untold = [c for c in runs.shown if c not in told and not merger.places[c] <= added]
+    of_frames = _by_frame(merger, framing, pieces, untold)
+    frames = [
+        captions.frame(frame, region, of_frames[region])
+        for frame, region in zip(
+            framing.frames(runs.contexts[NEW].labeller), framing.regions, strict=True
+        )
     ]
-    uses: Counter[str] = Counter()
-    for number, box in enumerate(boxes):
-        uses[box.id] += 1
-        boxes[number] = replace(box, id=f"{box.id}#{uses[box.id]}") if uses[box.id] > 1 else box
-    frames = [wording.frame(each)._replace(parent=numbers.get(each.parent)) for each in enclosures]
-    arrows = _arrows(plan, inputs, outputs)
+    arrows = _arrows(links, {p: number for number, group in enumerate(groups) for p in group})
     panel = Panel(
-        *_heading(findings, subject, wording),
-        tuple(boxes),
-        tuple(arrows),
+        *_heading(runs),
+        tuple(_with_unique_ids(boxes)),
+        arrows,
         tuple(frames),
-        direction=findings.view.direction,
-        style=style,
+        direction=view.direction,
     )
-    known = findings.comparison.old.symbols | findings.comparison.new.symbols
+    known = runs.comparison.old.symbols | runs.comparison.new.symbols
     keys = [name.symbol for box in boxes for name in box.title] + [f.symbol for f in frames]
+    # A pattern of an option need only match in one of the two models.
+    old, new = ({w.partition(" Did you")[0]: w for w in c.warnings} for c in runs.contexts)
     return Figure(
         (panel,),
-        notes=() if "notes" in findings.view.hide else tuple(_notes(findings)),
-        warnings=tuple(findings.warnings),
+        notes=() if "notes" in view.hide else tuple(_notes(runs, of_frames[None])),
+        warnings=tuple(warning for start, warning in new.items() if start in old),
         symbols={key: known.get(key, Symbol()) for key in keys if key},
     )
 
@@ -90,79 +79,93 @@ def parameter_summary(before: int, after: int) -> str:
     )
 
 
-def _arrows(plan: DiffPlan, inputs: Sequence[End], outputs: Sequence[End]) -> list[Arrow]:
-    owners: tuple[dict[str, int], dict[str, int]] = {}, {}
-    for side, owner in enumerate(owners):
-        hidden = plan.findings.hidden[side]
-        held = [end.nodes[side] for end in inputs]
-        for piece in plan.pieces:
-            nodes = nodes_of(piece.pairings, side)
-            held.append([node for node in nodes if node not in hidden] or nodes)
-        held += (end.nodes[side] for end in outputs)
-        owner.update((node, number) for number, nodes in enumerate(held) for node in nodes)
-    added = set(owners[NEW].values()) - set(owners[OLD].values())
-    return merged_arrows(plan, owners, added)
+def _links(merger: Merger, pieces: Sequence[Piece], framing: Framing) -> dict[_Link, Emphasis]:
+    """The flow of both runs, marked where only one has it."""
+    before, after = merger.links(pieces, OLD), merger.links(pieces, NEW)
+    order = {piece: number for number, piece in enumerate(pieces)}
+    # For each piece, those that reach it now by way of added pieces alone.
+    bypassed: dict[Piece, set[Piece]] = defaultdict(set)
+    for source, target in sorted(after, key=lambda link: order[link[1]]):
+        if source.emphasis == "added":
+            bypassed[target] |= bypassed[source] | {s for s, t in after if t is source}
+    links: dict[_Link, Emphasis] = {}
+    for link in before | after:
+        source, target = link
+        emphasis: Emphasis = "removed" if link not in after else "" if link in before else "added"
+        # Where a layer was put in, the arrow that it replaces says nothing more.
+        is_replaced = emphasis == "removed" and source in bypassed[target]
+        # From one repeat to the next only mirrors the way into the frame and out of it.
+        is_counted = framing.is_counted(framing.common([source.frame, target.frame]))
+        is_back = order[source] > order[target] and (is_counted or not emphasis)
+        if not (is_replaced or is_back):
+            links[link] = emphasis
+    return links
 
 
-def _joints(plan: DiffPlan, arrows: Sequence[Arrow], start: int) -> set[DiffPiece]:
+def _joints(pieces: Sequence[Piece], links: dict[_Link, Emphasis]) -> set[Piece]:
     """The pieces after which a changed arrow leaves, or before which one arrives from afar."""
-    pieces = dict(enumerate(plan.pieces, start))
-    marked = {number for number, piece in pieces.items() if piece.is_marked}
-    changed = [arrow for arrow in arrows if arrow.emphasis]
-    ends = {arrow.source for arrow in changed}
-    ends |= {arrow.target - 1 for arrow in changed if arrow.source not in marked}
-    return {pieces[number] for number in ends & pieces.keys()}
+    previous = dict(zip(pieces[1:], pieces, strict=False))
+    changed = [link for link, emphasis in links.items() if emphasis]
+    joints = {source for source, _ in changed if not source.item.is_pill}
+    arrivals = (target for source, target in changed if source.emphasis in ("", "quiet"))
+    return joints | {previous[end] for end in arrivals if end in previous and not end.item.is_pill}
 
 
-def _enclosures(pieces: Sequence[DiffPiece]) -> list[Enclosure]:
-    """Those that hold any of `pieces`, outer ones first."""
+def _arrows(links: dict[_Link, Emphasis], box_of: dict[Piece, int]) -> tuple[Arrow, ...]:
+    emphases: dict[tuple[int, int], set[Emphasis]] = defaultdict(set)
+    for (source, target), emphasis in links.items():
+        emphases[box_of[source], box_of[target]].add(emphasis)
+    arrows = []
+    for (start, end), found in sorted(emphases.items(), key=lambda each: each[0][::-1]):
+        if start != end:
+            emphasis = found.pop() if len(found) == 1 else ""
+            arrows.append(Arrow(start, end, "tensor" if start < end else "loop", "", emphasis))
+    return tuple(arrows)
 
-    def lineage(enclosure: Enclosure | None) -> list[Enclosure]:
-        return [*lineage(enclosure.parent), enclosure] if enclosure else []
 
-    return list(dict.fromkeys(each for piece in pieces for each in lineage(piece.enclosure)))
+def _by_frame(
+    merger: Merger, framing: Framing, pieces: Sequence[Piece], changes: Sequence[Change]
+) -> dict[Region | None, list[Change]]:
+    """The changes by the innermost frame around each, or under None if there is none."""
+    frame_at = {op: piece.frame for piece in pieces if piece.side == NEW for op in piece.item.ops}
+    found: dict[Region | None, list[Change]] = defaultdict(list)
+    for change in changes:
+        frame = framing.common(frame_at.get(op) for op in merger.places[change])
+        found[None if frame is None else framing.regions[frame]].append(change)
+    return found
 
 
-def _heading(findings: Findings, subject: Pairing, wording: DiffWording) -> tuple[Name, str]:
-    comparison = findings.comparison
-    if subject.parent:
-        counts = [wording.parameters([subject], side) for side in (OLD, NEW)]
-        title = from_to(subject.old and subject.old.type, subject.part.type)
-        is_changed = findings.is_marked(subject)
+def _heading(runs: MarkedRuns) -> tuple[Name, str]:
+    comparison, (old, new) = runs.comparison, runs.contexts
+    if new.view.focus:
+        counts = [context.costs.parameters(context.outline.root) for context in (old, new)]
+        title, is_changed = from_to(old.scope.module.type, new.scope.module.type), bool(runs.shown)
     else:
         counts = [comparison.old.parameters, comparison.new.parameters]
         title = from_to(comparison.old.model, comparison.new.model) or "Model"
-        is_changed = bool(findings.marked or comparison.lines())
+        is_changed = bool(runs.shown or comparison.lines())
     words = "what changed" if is_changed else "no changes"
-    facts = [short_path(subject.part.path, 40), words, parameter_summary(*counts)]
+    facts = [short_path(new.view.focus, 40), words, parameter_summary(*counts)]
     return Name(title), " · ".join(filter(None, facts))
 
 
-def _notes(findings: Findings) -> Iterator[str]:
+def _notes(runs: MarkedRuns, boxless: Sequence[Change]) -> Iterator[str]:
     """The changes that have no box."""
-    comparison = findings.comparison
-    totals = comparison.totals
+    comparison = runs.comparison
     # The heading and the boxes have the parameters, and FLOPs go with the size of the input.
-    told = {"parameters", *["FLOPs"] * ("flops" not in findings.view.show)}
-    if others := [f"{name} {text}" for name, text in totals.items() if name not in told]:
+    told = {"parameters", *["FLOPs"] * ("flops" not in runs.contexts[NEW].view.show)}
+    if others := [f"{name} {text}" for name, text in comparison.totals.items() if name not in told]:
         yield f"Also changed: {'; '.join(others)}."
-    idle = [c for c in comparison.changes if not c.pairings and c.kind != "rewired"]
-    lines = change_lines(idle)
-    yield from (f"{shortened(line, 160)}." for line in lines[:_MOST_IDLE])
-    if lines[_MOST_IDLE:]:
-        yield f"There are {len(lines) - _MOST_IDLE} more changes to modules that do not run."
-    classes = [c.pairings[0] for c in findings.minor if c.pairings[0].part.is_module]
-    if names := [from_to(p.old and p.old.type, p.part.type) for p in classes if p.parent]:
+    lines = change_lines([*boxless, *(c for c in comparison.changes if not any(c.ops))])
+    yield from (f"{shortened(line, 160)}." for line in lines[:_MOST_NOTES])
+    if lines[_MOST_NOTES:]:
+        yield f"There are {len(lines) - _MOST_NOTES} more changes that have no box."
+    minor = [change.pairing for change in runs.minor if change.pairing and change.pairing.parent]
+    if names := [from_to(p.old and p.old.type, p.part.type) for p in minor if p.part.module]:
         yield f"Classes with a new name: {listed(names, 2)}."
-    if moves := [
-        c.pairings[0].part.type for c in findings.minor if not c.pairings[0].part.is_module
-    ]:
+    if moves := [pairing.part.type for pairing in minor if not pairing.part.module]:
         yield f"Not shown: {plural(len(moves), 'change')} to plumbing ({listed(moves, 3)})."
-    root = comparison.root
-    yield from (f"The model itself: {words}." for words in findings.mechanisms.get(root, ()))
-    if not (findings.marked or others or idle or findings.mechanisms):
+    if not (comparison.changes or others):
         # The pills have the inputs and outputs.
         rest = [line for line in comparison.lines() if not line.startswith(("inputs", "outputs"))]
         yield from (shortened(line, 160) for line in rest[:1])
-    elif not root.part.is_layer:
-        yield from (f"The model itself: {c.text}." for c in findings.own.get(root, ()))

@@ -5,34 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.graph.changes import path_pattern
-from sphinx_modelgraph.graph.diff import compare_graphs
-from sphinx_modelgraph.view.diff.mechanisms import mechanism_changes
+from sphinx_modelgraph.view.diff.comparison import Comparison
 from sphinx_modelgraph.view.diff.merged import parameter_summary
 from sphinx_modelgraph.view.wording.text import parameters_text, plural, printable
 
 #: The old and the new graph of a model, either of which may be missing.
 Versions = tuple[Graph | None, Graph | None]
-_MOST_MECHANISMS = 8
 _MARKDOWN = re.compile(r"[\\`*_{}\[\]<>|#&~!$@]")
 
 
 def diff_text(old: Graph, new: Graph) -> str:
     """The changes, one to a line, led by those to mechanisms; "" if there are none."""
-    if old == new:
-        return ""
-    comparison = compare_graphs(old, new)
-    if not (lines := comparison.lines()):
-        return ""
-    places: dict[tuple[str, str], list[str]] = {}
-    for pairing, words in mechanism_changes(comparison).items():
-        path = pairing.part.path
-        places.setdefault((re.sub(r"\d+", "", path), ", ".join(words)), []).append(path)
-    spoken = [
-        f"{path_pattern(paths) or '(top)'}: {words}" + f" ({len(paths)} times)" * (len(paths) > 1)
-        for (_, words), paths in places.items()
-    ]
-    return "\n".join([*spoken[:_MOST_MECHANISMS], *lines])
+    return "" if old == new else "\n".join(Comparison(old, new).lines())
 
 
 def models_summary(models: Mapping[str, Versions], format: str) -> tuple[str, bool]:

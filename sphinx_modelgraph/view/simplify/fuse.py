@@ -43,6 +43,8 @@ def fuse_rows(level: Level, flow: Flow, regions: Mapping[Item, object] | None = 
         while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
             if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
                 break
+            if users[0].layers[0].marks != item.layers[0].marks:
+                break
             if _size(chain[-1].results, flow) != _size(users[0].entering, flow):
                 # A hidden slice lies between them.
                 break

@@ -111,10 +111,10 @@ class Item(Struct, eq=False):
 
     @property
     def marks(self) -> tuple[object, ...]:
-        """An author's edits of it. Items that are marked differently never share a box."""
+        """An author's edits of it, and a diff's. Items with other marks never share a box."""
         scope = self.scope
-        is_marked = scope and (scope.label or scope.note or scope.is_highlighted)
-        return (scope.label, scope.note, scope.is_highlighted) if scope and is_marked else ()
+        marks = (scope.label, scope.note, scope.is_highlighted, scope.changes) if scope else ()
+        return marks if any(marks) else ()
 
     @property
     def can_open(self) -> bool:

@@ -16,6 +16,11 @@ def stem_of(path: str) -> str:
     return re.sub(r"\d+(?:[a-z]\b)?(?:–\d+)?", "#", path)
 
 
+def without_indices(path: str) -> str:
+    """A path with "*" for each entry of a list: "layer1.*.conv2"."""
+    return re.sub(r"(?<![^.])\d+(?![^.])", "*", path)
+
+
 def siblings_path(paths: Iterable[str], modules: Container[str]) -> str:
     """A short name for several siblings: "layers", "features.2–5" or "conv1–3"."""
     paths = list(dict.fromkeys(filter(None, paths)))

@@ -12,6 +12,7 @@ from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.view.simplify.items import Item, commonest
+from sphinx_modelgraph.view.simplify.paths import without_indices
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
 from sphinx_modelgraph.view.wording.stacks import stack_patterns
 from sphinx_modelgraph.view.wording.text import listed, sizes_text
@@ -178,7 +179,7 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
     todo = [(part, "") for part in item.parts]
     for part, within in todo:
         # Each call of one module may run its own entry of a list, such as "skips.3".
-        name = re.sub(r"(?<![^.])\d+(?![^.])", "*", part.path.removeprefix(f"{item.path}."))
+        name = without_indices(part.path.removeprefix(f"{item.path}."))
         if part.is_op:
             names[f"{within}.:{_op_name(part, costs)}"] += 1
         elif part.scope and not part.scope.is_call:

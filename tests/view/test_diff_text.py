@@ -1,9 +1,13 @@
+"""The changes between two models as text."""
+
+import torch
 import torchvision
 from msgspec.structs import replace
 from torch import nn
+from torch.nn import functional as F
 
 from sphinx_modelgraph import Trace, trace
-from sphinx_modelgraph.graph.diff import compare_graphs
+from sphinx_modelgraph.view.diff.comparison import Comparison
 from tests.models import Function, Stages
 
 
@@ -77,9 +81,9 @@ def test_source_lines_and_versions_do_not_count():
 
 def test_changes_are_typed_and_know_their_nodes():
     old, new = (trace(model, input="2,4").graph for model in (stack(), stack(nn.Tanh())))
-    (change,) = compare_graphs(old, new).changes
-    assert (change.kind, change.path, change.old_nodes) == ("added", "3", ())
-    assert [node.op for node in new.nodes if node.id in change.new_nodes] == ["tanh"]
+    (change,) = (each for each in Comparison(old, new).changes if each.kind != "computes")
+    assert (change.kind, change.path, change.ops[0]) == ("added", "3", ())
+    assert [new.nodes[op].op for op in change.ops[1]] == ["tanh"]
 
 
 def test_a_list_that_grows_from_one_block_is_no_count_of_lists():
@@ -87,3 +91,65 @@ def test_a_list_that_grows_from_one_block_is_no_count_of_lists():
         return nn.Sequential(*(nn.Sequential(*(stack() for _ in range(n))) for n in (first, 2)))
 
     assert changes(model(1), model(2), "2,4") == ["~ 0: Sequential ×1 → ×2"]
+
+
+def test_a_layer_that_takes_over_from_another_is_not_renamed():
+    def model(run, *names):
+        return Function(run, **{name: nn.Linear(4, 4) for name in names})
+
+    old = model(lambda m, x: m.left(x) * m.right(x.sin()), "left", "right")
+    new = model(lambda m, x: m.left(x) * m.left(x.sin()), "left")
+    assert changes(old, new, "2,4") == ["~ left: runs in place of right"]
+
+
+def test_the_names_of_variables_do_not_count():
+    def before(m, x):
+        hidden = m.a(x)
+        return hidden * hidden.sin()
+
+    def after(m, x):
+        state = m.a(x)
+        return state * state.sin()
+
+    old, new = (trace(Function(run, a=nn.Linear(4, 4)), input="2,4") for run in (before, after))
+    assert old.diff(new) == ""
+
+
+def test_swapping_the_halves_of_a_split_is_a_change():
+    def model(first):
+        def run(m, x):
+            halves = m.a(x).chunk(2, 1)
+            return halves[first] * halves[1 - first].sigmoid()
+
+        return Function(run, a=nn.Linear(4, 4))
+
+    assert changes(model(0), model(1), "2,4") == [
+        "~ (top): the same layers are connected differently"
+    ]
+
+
+def attending(mask):
+    def run(m, x):
+        q, k, v = m.qkv(x).view(-1, 12, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=m.mask)
+
+    model = Function(run, qkv=nn.Linear(8, 24))
+    model.register_buffer("mask", mask)
+    return trace(model, input="B,12,8")
+
+
+def test_another_mask_is_told_in_the_words_of_the_attention():
+    past = torch.ones(12, 12, dtype=torch.bool).tril()
+    assert attending(past).diff(attending(past.clone())) == ""
+    assert "no longer causal" in attending(past).diff(attending(past.T))
+    assert "window 4 → 7" in attending(past.triu(-3)).diff(attending(past.triu(-6)))
+
+
+def test_a_buffer_of_another_shape_is_a_change():
+    def model(*shape):
+        made = Function(lambda m, x: x * m.scale)
+        made.register_buffer("scale", torch.rand(shape))
+        return made
+
+    (line,) = changes(model(4), model(2, 4), "2,4")
+    assert "scale float32[4] → " in line
