@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.families import shared_start
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.maps.slabs import Slab
@@ -103,7 +104,7 @@ def box_of(stack: SlabStack, context: ViewContext) -> Box:
 
 
 def legend_of(stacks: Sequence[SlabStack]) -> list[LegendEntry]:
-    """The colours in use. A layer's settings and sequel are told where all of its like agree."""
+    """The colours in use. A layer's settings are told where all of its like agree."""
     families: dict[str, dict[Name, list[Slab]]] = {}
     for slab in (slab for stack in stacks for slab in stack.slabs if slab.family != "input"):
         families.setdefault(slab.family, {}).setdefault(slab.title[0], []).append(slab)
@@ -117,12 +118,15 @@ def legend_of(stacks: Sequence[SlabStack]) -> list[LegendEntry]:
 def _shared_text(slabs: Sequence[Slab]) -> str:
     settings = {slab.settings for slab in slabs}
     text = f"{shortened(slabs[0].title[0].text, 36)} {settings.pop() if len(settings) == 1 else ''}"
-    endings = {" · ".join(shortened(name.text, 24) for name in slab.title[1:]) for slab in slabs}
-    if len(named := endings - {""}) != 1:
-        return text.strip()
-    return (
-        f"{text.strip()} (· {named.pop()})" if "" in endings else f"{text.strip()} · {named.pop()}"
-    )
+    # What only some of them are followed by stands in brackets: "Conv2d · BatchNorm2d (· ReLU)".
+    sequels = [[shortened(name.text, 24) for name in slab.title[1:]] for slab in slabs]
+    shared = shared_start(sequels)
+    rests = dict.fromkeys(" · ".join(sequel[len(shared) :]) for sequel in sequels)
+    some = [
+        rest for rest in rests if rest and not any(rest in other for other in {*rests} - {rest})
+    ]
+    text = " · ".join([text.strip(), *shared])
+    return f"{text} (· {' or '.join([*some[:2], *['…'] * len(some[2:3])])})" if some else text
 
 
 def _count(stack: SlabStack) -> str:
