@@ -1,6 +1,7 @@
 """What the options make of a composed figure: its heading, words, notes, colours and legend."""
 
 import re
+from math import inf
 
 from msgspec.structs import replace
 
@@ -61,8 +62,15 @@ def presented(figure: Figure, context: ViewContext, is_paper: bool = False) -> F
         figure = replace(figure, panels=tuple(map(_without_letters, figure.panels)))
         figure = without_idle_legend(figure)
     figure = replace(figure, notes=(*notes, *figure.notes), is_transparent=view.style == "paper")
-    figure = context.edits.colouring.applied(figure, is_paper or "legend" in view.show)
-    return replace(figure, legend=legend_of(figure, view))
+    return coloured(figure, context, is_paper)
+
+
+def coloured(figure: Figure, context: ViewContext, is_paper: bool = False) -> Figure:
+    """`figure` in the author's colours, and with a legend if it needs one."""
+    # What a colour is about is plain from the title of its box, if it has only one.
+    legend_from = 1 if "legend" in context.view.show else 2 if is_paper else inf
+    figure = context.edits.colouring.applied(figure, legend_from)
+    return replace(figure, legend=legend_of(figure, context.view))
 
 
 def _without_letters(panel: Panel) -> Panel:

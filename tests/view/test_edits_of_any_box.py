@@ -24,7 +24,8 @@ class Net(nn.Module):
         self.up, self.down, self.head = nn.Linear(16, 32), nn.Linear(32, 16), nn.Linear(16, 2)
 
     def forward(self, signal, extra):
-        x = torch.fft.fft(self.lift(signal)).abs() + self.side(extra)
+        spectrum = torch.fft.fft(self.lift(signal)).abs()
+        x = spectrum + self.side(extra)
         return self.head(squash(self.down(self.up(x).relu())))
 
 
@@ -42,7 +43,13 @@ def operations(box):
     return {node.op for node in NET.graph.nodes if node.id in box.nodes}
 
 
-TARGETS = {"signal": set(), "output": set(), "*fft": {"fft_fft"}, "squash": {"sort", "cumsum"}}
+TARGETS = {
+    "signal": set(),
+    "output": set(),
+    "*fft": {"fft_fft"},
+    "squash": {"sort", "cumsum"},
+    "spectrum": {"fft_fft", "abs"},
+}
 
 
 @pytest.mark.parametrize("name", TARGETS)

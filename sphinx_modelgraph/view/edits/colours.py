@@ -1,6 +1,7 @@
 """The option `colors`: which boxes take which of the author's colours."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,8 +15,6 @@ from sphinx_modelgraph.view.figure import Box, Figure
 from sphinx_modelgraph.view.wording.legend import FAMILY_NAMES
 
 _FAMILIES = (*FAMILY_NAMES, "junction", "input", "output")
-# What a colour is about is plain from the titles of its boxes, unless it has at least so many.
-_LEAST_FOR_LEGEND = 2
 
 
 class ColourRule(NamedTuple):
@@ -37,8 +36,11 @@ class Colouring(NamedTuple):
     rules: Sequence[ColourRule] = ()
     hidden: frozenset[str] = frozenset()
 
-    def applied(self, figure: Figure, with_legend: bool = False) -> Figure:
-        """`figure` in the author's colours. A diff's marks keep theirs."""
+    def applied(self, figure: Figure, legend_from: float = inf) -> Figure:
+        """`figure` in the author's colours. A diff's marks keep theirs.
+
+        A rule that takes `legend_from` boxes or more gives them its words for the legend.
+        """
         if not self.rules:
             return figure
         found = [list(map(self._rule_of, panel.boxes)) for panel in figure.panels]
@@ -47,7 +49,7 @@ class Colouring(NamedTuple):
         def coloured(box: Box, rule: ColourRule | None) -> Box:
             if not rule or box.emphasis in ("added", "removed", "changed"):
                 return box
-            is_told = with_legend and shown.count(rule) >= _LEAST_FOR_LEGEND
+            is_told = shown.count(rule) >= legend_from
             return replace(box, colour=rule.colour, legend=rule.words if is_told else "")
 
         panels = (

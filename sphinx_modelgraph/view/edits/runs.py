@@ -19,11 +19,11 @@ class RunFinder:
         self, ops: Sequence[int], plumbing: Plumbing, mechanisms: Callable[[], list[Mechanism]]
     ) -> None:
         self._ops, self._flow = ops, plumbing.flow
-        self._mechanisms = mechanisms
+        self._hidden, self._mechanisms = plumbing.reasons, mechanisms
 
     def runs(self, pattern: str) -> list[Run]:
         """What `pattern` names, of the first kind of thing that it names at all."""
-        kinds = (self.mechanisms, self._functions, self._operations)
+        kinds = (self.mechanisms, self._functions, self._variables, self._operations)
         return next(filter(None, (list(find(pattern)) for find in kinds)), [])
 
     def mechanisms(self, pattern: str) -> Iterator[Run]:
@@ -44,6 +44,35 @@ class RunFinder:
                     yield f"{name}()", ops
                     end = ops[-1]
                     break
+
+    def _variables(self, pattern: str) -> Iterator[Run]:
+        flow, inside = self._flow, set(self._ops)
+        ports = (port for call in flow.graph.calls for port in call.variables)
+        named = {(flow.position[port.node], port.name) for port in ports}
+        ends = {op for op, _ in named}
+        for op, name in sorted(named):
+            if op in inside and self._fits(pattern, op, [name]):
+                yield name, self._statement(op, ends)
+
+    def _statement(self, last: int, named: set[int]) -> list[int]:
+        """`last` with the operations of its call that serve only it, back to other variables."""
+        flow, ops = self._flow, {last}
+        todo = [source for source, _ in flow.operands[last]]
+        while todo:
+            todo.sort()
+            op = todo.pop()
+            # A name for a mere reshape belongs to the box that makes its data.
+            is_needed = all(each in self._hidden for each in ops)
+            is_near = flow.nodes[op].call_id == flow.nodes[last].call_id and op not in named
+            is_private = ops.issuperset(user for user, _ in flow.users[op])
+            if (
+                flow.nodes[op].kind == "op"
+                and op not in ops
+                and (is_needed or (is_near and is_private))
+            ):
+                ops.add(op)
+                todo += (source for source, _ in flow.operands[op])
+        return sorted(ops)
 
     def _operations(self, pattern: str) -> Iterator[Run]:
         for op in self._ops:

@@ -128,6 +128,7 @@ class PaperWords:
         telling = [line for line in box.lines[:1] if len(line) <= _LONGEST_LINE]
         # Beside a name such as "Patch embedding", the class of its layer is no news.
         telling = [line for line in telling if not _TORCH_LAYER.match(line)]
+        telling = [line for line in box.lines if isinstance(line, Typeset)] or telling
         contents = [remark for remark in box.remarks if remark.startswith("of ")]
         box = replace(
             box,
@@ -135,7 +136,11 @@ class PaperWords:
             settings="" if results and box.settings.endswith(" size") else box.settings,
             path=box.path if "paths" in show else "",
             results=results,
-            lines=tuple(n for n in (*contents, *telling) if not _SAID_ELSEWHERE.search(n)),
+            lines=tuple(
+                n
+                for n in (*contents, *telling)
+                if isinstance(n, Typeset) or not _SAID_ELSEWHERE.search(n)
+            ),
             remarks=(*(r for r in box.remarks if not _INCIDENTAL.match(r)), *structural),
         )
         return self._convolution(box, shape) if box.family == "conv" else box
