@@ -43,13 +43,14 @@ def _check_arrows(reading: PanelReading) -> None:
             readers = reading.evidence.value_readers
             holds = any(reading.held[target].intersection(readers[n]) for n in boxes[source].nodes)
         else:
-            holds = ends in flows
+            holds = ends in flows or any((s, target) in flows for s in _before(reading, source))
         reading.expect(holds, "arrow", target, f"nothing flows from [{reading.words(source)}]")
         if source > target and boxes[source].form != "entry":
             why = f"data leaves it for [{reading.words(source)}] and comes back"
             reading.expect(_repeated_together(reading, source, target), "span", target, why)
     for source, target in sorted(flows):
-        is_stated = (source, target) in drawn or _is_next_repeat(reading, source, target)
+        starts = [source, *(box for box in range(len(boxes)) if source in _before(reading, box))]
+        is_stated = any((s, target) in drawn or _is_next_repeat(reading, s, target) for s in starts)
         # A router's box says that it chooses among the experts, so its choice needs no arrow.
         is_choice = boxes[source].heading == "Router" and not _sends_numbers(
             reading, source, target
@@ -57,6 +58,12 @@ def _check_arrows(reading: PanelReading) -> None:
         reading.expect(
             is_stated or is_choice, "path", target, f"no arrow from [{reading.words(source)}]"
         )
+
+
+def _before(reading: PanelReading, index: int) -> list[int]:
+    """The one source of a box that only some repeats have. The others hand its result on."""
+    sources = reading.incoming.get(index, [])
+    return sources if len(sources) == 1 and reading.is_occasional(index) else []
 
 
 def _feeds_its_next_step(reading: PanelReading, index: int) -> bool:

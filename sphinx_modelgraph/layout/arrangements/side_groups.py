@@ -84,6 +84,8 @@ def _placed(side: Diagram, diagram: Diagram, width: float) -> tuple[_Cost, Diagr
     """A side group near the inputs of `diagram`, where that grows least, and what that costs."""
     bounds, size = diagram.bounds(), side.bounds()
     taken = [*diagram.rects(), *(rect for route in diagram.routes for rect in route.stretches())]
+    # What lies lower than the group could reach is never in its way.
+    taken = [rect for rect in taken if rect.y < bounds.y + size.height + _GAP]
     xs = {bounds.x, bounds.right - size.width, *(rect.right + _GAP for rect in taken)}
 
     def lowest_free(x: float) -> Rect:

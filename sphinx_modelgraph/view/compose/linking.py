@@ -25,7 +25,7 @@ def linked_panels(drafts: Sequence[Draft]) -> list[Panel]:
         lines = (
             f"contains {drafts[n].panel.title.text} (panel {_letter(n)})" for n in sorted(held)
         )
-        return replace(box, lines=(*box.lines, *lines))
+        return replace(box, lines=(*box.lines, *lines, *_cross_attention(box, item)))
 
     return [
         replace(d.panel, boxes=tuple(map(linked, d.panel.boxes, d.items)), tag=_letter(number))
@@ -39,6 +39,15 @@ def in_reading_order(drafts: Sequence[Draft]) -> list[Draft]:
     opened = [_panel_of(item, subjects) for draft in drafts for item in draft.items]
     numbers = sorted(range(1, len(drafts)), key=lambda n: opened.index(n) if n in opened else 0)
     return [drafts[number] for number in (0, *numbers)]
+
+
+def _cross_attention(box: Box, item: Item) -> tuple[str, ...]:
+    """A line for a shut block in which one of its inputs attends to another."""
+    block = example_of(item)
+    if not block.can_open or block.mechanism or "cross" in box.heading.lower():
+        return ()
+    found = (part.mechanism for part in block.walk() if part.mechanism)
+    return ("with cross-attention",) if any((m.facts or {}).get("cross") for m in found) else ()
 
 
 def _letter(number: int) -> str:

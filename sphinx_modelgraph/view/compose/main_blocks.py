@@ -102,6 +102,7 @@ def _heart(block: Item, novelty: Novelty) -> Item:
     for part in map(typical, block.parts):
         skips = sum(each.family == "junction" for each in part.parts)
         is_layer = part.can_open and not part.mechanism and part.family != "attention" and skips > 1
+        is_layer |= block.is_group and all(each.is_block for each in block.parts)
         if is_layer and novelty.of(part) == novelty.of(block) > 0:
             return _heart(part, novelty)
     return block

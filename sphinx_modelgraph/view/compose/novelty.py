@@ -19,8 +19,8 @@ _MLPS = ("mlp", "gated_mlp")
 # The box of a mixture says nearly all about it, and that of any other mechanism only its name.
 _MIXTURE, _MECHANISM = 2, 3
 _OF_JUNCTION = {"+": 0, "concat": 0.5}
-# Q, K, V and the output.
-_USUAL_PROJECTIONS = 4
+# Q, K, V, a gate and the output.
+_USUAL_PROJECTIONS = 5
 # Beyond this, more kinds of operation are bookkeeping and no larger idea.
 _MOST = 6
 
@@ -101,5 +101,6 @@ def _untold(block: Item) -> News:
         return {}
     if mechanism.kind == "attention":
         layers = sum(part.family in ("linear", "conv") for part in block.unwrapped())
-        return {"further projections": _MECHANISM} if layers > _USUAL_PROJECTIONS else {}
+        is_unusual = layers > _USUAL_PROJECTIONS or (mechanism.facts or {}).get("kv_rank")
+        return {"further projections": _MECHANISM} if is_unusual else {}
     return {f"inside {mechanism.title}": _MIXTURE if mechanism.kind == "experts" else _MECHANISM}

@@ -16,6 +16,7 @@ from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.frames import Framing
 from sphinx_modelgraph.view.compose.learned import with_learned_boxes, with_learned_sources
 from sphinx_modelgraph.view.compose.notes import fold_notes, hidden_text
+from sphinx_modelgraph.view.compose.occasional import through_occasional_steps
 from sphinx_modelgraph.view.compose.training import with_frozen, with_stopped_gradients
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Panel
@@ -67,7 +68,8 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     items = list(level.sources)
     boxes = [_placed(item, framing, labeller, returned.get(item, ())) for item in items]
     frames = framing.frames(labeller)
-    arrows = without_mirrored_loops(arrows_of(level, labeller), boxes, frames, framing.regions)
+    arrows = through_occasional_steps(level, arrows_of(level, labeller), context.plumbing)
+    arrows = without_mirrored_loops(arrows, boxes, frames, framing.regions)
     arrows += own_state_arrows(items, contents, arrows, labeller)
     boxes, arrows = with_conditions(conditions, items, boxes, arrows)
     boxes = _explained(boxes, items, arrows, labeller)
@@ -90,7 +92,7 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     panel = Panel(
         title,
         subtitle,
-        tuple(_with_unique_ids(boxes)),
+        tuple(with_unique_ids(boxes)),
         tuple(arrows),
         frames,
         notes=tuple(notes) if "notes" in labeller.details else (),
@@ -197,7 +199,7 @@ def _stack_notes(items: Sequence[Item], framing: Framing, labeller: Labeller) ->
     return fold_notes(explanations)
 
 
-def _with_unique_ids(boxes: list[Box]) -> list[Box]:
+def with_unique_ids(boxes: list[Box]) -> list[Box]:
     """A module that runs twice has the ids "path" and "path#2"."""
     seen: Counter[str] = Counter()
     unique = []

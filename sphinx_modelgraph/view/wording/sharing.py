@@ -35,6 +35,9 @@ def mark_sharing(
     for index, item in enumerate(items):
         for name in costs.weights(item):
             users[name].append(index)
+    for item in items:
+        # A learned tensor that has a box shows by its arrows who shares it.
+        users.pop(item.path if item.family == "parameter" else "", None)
     # Two boxes that each share with a third need not share with each other.
     groups: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for name, indices in users.items():

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sphinx_modelgraph.analysis.families import class_words, shared_start
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.figure import Name
@@ -62,7 +64,22 @@ def _fold_title(fold: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     classes = list(dict.fromkeys(part.type for part in fold.parts if not part.mechanism))
     if len(classes) > 1:
         return (Name(_shared_name(classes)),)
+    if member.is_container and not member.is_named:
+        return _common_summary(fold, plumbing)
     return title_of(member, plumbing)
+
+
+def _common_summary(fold: Item, plumbing: Plumbing) -> tuple[Name, ...]:
+    """The names of those parts that every container in a fold has."""
+    member = typical(fold)
+    examples = {each.structure: each for each in fold.parts}.values()
+    held = [{counted_title(part, plumbing) for part in each.unwrapped()} for each in examples]
+    parts = member.unwrapped()
+    common = [part for part in parts if all(counted_title(part, plumbing) in each for each in held)]
+    if len(common) == len(parts):
+        return _summary(member, plumbing)
+    names = _summary(replace(member, parts=common), plumbing) if common else (Name("Block"),)
+    return names if not common or Name("…") in names else (*names, Name("…"))
 
 
 def _shared_name(classes: Sequence[str]) -> str:
@@ -94,10 +111,14 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     titles = [title_of(part, plumbing) for part in parts]
     uses = Counter(titles)
     for part, title in zip(parts, titles, strict=True):
-        for name in counted_title(part, plumbing) if uses[title] == 1 else title:
+        is_counted = uses[title] == 1 and not (part.is_fold and typical(part).is_group)
+        for name in counted_title(part, plumbing) if is_counted else title:
             ranked.setdefault(name, rank(part))
     ranked.pop(Name("…"), None)
     kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]
+    if sum(ranked[name] < 2 for name in kept) > 1:
+        # Between layers, a sum is no news.
+        kept = [name for name in kept if ranked[name] < _JUNCTION_RANK]
     while len(kept) > 1 and sum(len(name.text) for name in kept) > 40:
         kept.pop()
     names = [name for name in ranked if name in kept]
