@@ -48,7 +48,6 @@ TARGETS = {
     "output": set(),
     "*fft": {"fft_fft"},
     "squash": {"sort", "cumsum"},
-    "spectrum": {"fft_fft", "abs"},
 }
 
 
