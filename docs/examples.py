@@ -35,3 +35,16 @@ class Tagger(nn.Module):
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         states, _ = self.lstm(self.embed(tokens))
         return self.tags(states)
+
+
+class Distiller(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.student, self.teacher = Net(width=8), Net(width=64)
+        self.teacher.requires_grad_(False)
+        self.probe = nn.Linear(10, 2)
+
+    def forward(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
+        guess = self.student(image)
+        target = self.teacher(image).detach()
+        return {"loss": (guess - target).square().mean()}

@@ -19,6 +19,7 @@ from sphinx_modelgraph.layout.scene import (
     Text,
 )
 from sphinx_modelgraph.layout.text.cards import PADDING, Line, width_of
+from sphinx_modelgraph.view.figure import NO_GRADIENT
 
 #: The length of an arrowhead.
 TIP = 7
@@ -114,7 +115,8 @@ def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -
     for number, route in enumerate(routes):
         label, ends = (route.label,) if route.label else (), (route.source, route.target)
         shaft = _shaft(route, prefix)
-        marks.append(Mark(f"{prefix}e{number}", "edge", origin, (), label, ends, shaft=shaft))
+        strokes = _crossing_out(route)
+        marks.append(Mark(f"{prefix}e{number}", "edge", origin, strokes, label, ends, shaft=shaft))
     for number, box in enumerate(panel.boxes):
         lines = tuple(map(_muted, box.lines)) if box.emphasis == "quiet" else box.lines
         patches, name = (*_box_patches(box), *_letter_circles(box)), f"{prefix}b{number}"
@@ -205,6 +207,26 @@ def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]
             paints.append(Paint("shine" if shade == "light" else "shadow", "", ("tint",)))
         patches += (Patch(polygon.points, paint, is_curve=False) for paint in paints)
     return tuple(patches)
+
+
+def _crossing_out(route: Route) -> tuple[Patch, ...]:
+    """Two slanted strokes across an arrow that carries no gradient, beside its label."""
+    if not (route.label and any(NO_GRADIENT in span.text for span in route.label.spans)):
+        return ()
+    words = route.label.rect.centre
+    nearest = (
+        Point(min(max(words.x, part.x), part.right), min(max(words.y, part.y), part.bottom))
+        for part in route.stretches()
+    )
+    x, y = min(nearest, key=lambda point: dist(point, words))
+    return tuple(
+        Patch(
+            (Point(x - 4 + shift, y + 4 + shift), Point(x + 4 + shift, y - 4 + shift)),
+            Paint(stroke="alert", effects=("thick",)),
+            is_curve=False,
+        )
+        for shift in (-1.8, 1.8)
+    )
 
 
 def _shaft(route: Route, prefix: str) -> Shaft:
