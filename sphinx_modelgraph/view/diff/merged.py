@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.graph import Symbol
 from sphinx_modelgraph.view.compose.contents import Region
 from sphinx_modelgraph.view.compose.frames import Framing
-from sphinx_modelgraph.view.compose.panel import _with_unique_ids
+from sphinx_modelgraph.view.compose.panel import with_unique_ids
 from sphinx_modelgraph.view.diff.captions import Captions, from_to, signed
 from sphinx_modelgraph.view.diff.changes import Change, change_lines
 from sphinx_modelgraph.view.diff.marks import MarkedRuns
@@ -49,7 +49,7 @@ def merged_figure(
     arrows = _arrows(links, {p: number for number, group in enumerate(groups) for p in group})
     panel = Panel(
         *_heading(runs),
-        tuple(_with_unique_ids(boxes)),
+        tuple(with_unique_ids(boxes)),
         arrows,
         tuple(frames),
         direction=view.direction,
