@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph.arguments import UNKNOWN, Operand, encoded
-from sphinx_modelgraph.graph.model import Call, Graph, Module, Node
+from sphinx_modelgraph.graph.model import Call, Graph, Mask, Module, Node, Result
 
 _FIRST_TYPED_REVISION = 2
 _TOKEN = re.compile(r"'[^']*'|\w+=|\.\.\.|[-+\w.]+|<\w+>|\S")
@@ -29,6 +29,7 @@ _INTERRUPTED = frozenset(
 #: The text does not tell which place a number had among the tensors of these.
 _AMBIGUOUS = frozenset({"where", "clamp", "clip"})
 _ORDERED = frozenset({"sub", "div", "true_divide", "floor_divide", "remainder", "pow"})
+_ATTENDING = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward", "softmax"})
 
 
 class _Tensor:
@@ -42,15 +43,14 @@ def upgraded(graph: Graph) -> Graph:
         return graph
     modules = {module.path: module for module in graph.modules}
     nodes = {node.id: node for node in graph.nodes}
-    # For each node, and each operand of it, whether that is a tensor and not a size or a tuple.
-    operands: dict[str, dict[int, bool]] = {node.id: {} for node in graph.nodes}
+    # The operands of each node. One that is a size or a tuple, and no tensor, is None.
+    operands: dict[str, dict[int, Result | None]] = {node.id: {} for node in graph.nodes}
     for edge in graph.edges:
-        made = nodes[edge.source].outputs[edge.output : edge.output + 1]
+        made = next(iter(nodes[edge.source].outputs[edge.output :]), Result())
         if graph.tracer == "fx":
-            is_tensor = any(result.shape is not None and not result.key for result in made)
-            operands[edge.target][edge.input] = is_tensor
-        elif any(result.shape is not None for result in made):
-            operands[edge.target][edge.input] = True
+            operands[edge.target][edge.input] = None if made.shape is None or made.key else made
+        elif made.shape is not None:
+            operands[edge.target][edge.input] = made
 
     def typed(node: Node) -> Node:
         if node.kind != "op" or node.form == "backward":
@@ -67,14 +67,52 @@ def upgraded(graph: Graph) -> Graph:
         stored = {name: encoded(value) for name, value in kwargs.items()}
         return replace(node, args=tuple(encoded(args)), kwargs=stored)
 
-    return replace(graph, nodes=tuple(map(typed, graph.nodes)))
+    def with_masks(node: Node) -> Node:
+        if graph.revision == 0 and node.op in _ATTENDING:
+            # It did not look for a declared window, so there may have been one.
+            return replace(node, facts={"window": 0})
+        return (
+            replace(node, masks=_masks(node, operands[node.id])) if "mask" in node.facts else node
+        )
+
+    return replace(graph, nodes=tuple(with_masks(typed(node)) for node in graph.nodes))
+
+
+def _masks(node: Node, operands: dict[int, Result | None]) -> tuple[Mask, ...]:
+    """The mask that revision 1 summed up in a word, such as "causal", and a number of "keys".
+
+    It looked at one head only, and did not note which of two flags shows a key. So the word
+    tells the whole mask only if that holds numbers and is the same for all heads.
+    """
+    squares = [
+        (number, result.shape, result.dtype)
+        for number, result in operands.items()
+        if result and result.shape and result.shape[-2:] == result.shape[-1:] * 2
+        if not result.requires_grad
+    ]
+    if not squares or node.op == "getitem" or node.facts["mask"] == "other":
+        return ()
+    number, shape, dtype = squares[-1]
+    if dtype == "bool" or (len(shape) > 2 and shape[-3] > 1):
+        return ()
+    side, keys = shape[-1], node.facts.get("keys")
+    before = after = side
+    if node.facts["mask"] == "causal":
+        before, after = min(keys, side) if isinstance(keys, int) else side, 1
+    elif isinstance(keys, int):
+        before = after = min((keys + 1) // 2, side)
+    runs = side - before, before + after - 1, side - after
+    return (Mask(number, (side, side), (-1e30, 0.0), runs, is_by_diagonal=True),)
 
 
 def as_stored(graph: Graph) -> Graph:
     """`graph` without what `upgraded` worked out, so that an older trace is saved as it came."""
     if graph.revision >= _FIRST_TYPED_REVISION:
         return graph
-    return replace(graph, nodes=tuple(replace(node, args=(), kwargs={}) for node in graph.nodes))
+    # Revision 0 recorded no facts about its nodes.
+    facts: dict[str, Any] = {"facts": {}} if graph.revision == 0 else {}
+    nodes = (replace(node, args=(), kwargs={}, masks=(), **facts) for node in graph.nodes)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def _with_calls(graph: Graph) -> Graph:
@@ -115,7 +153,7 @@ def _layer_arguments(node: Node, module: Module, tensors: int) -> tuple[Any, dic
     return operands, {name: value for name, value in keywords.items() if name != "bias"}
 
 
-def _fx_arguments(node: Node, given: dict[int, bool]) -> tuple[Any, dict[str, Any]]:
+def _fx_arguments(node: Node, given: dict[int, Result | None]) -> tuple[Any, dict[str, Any]]:
     """fx's text names each earlier node that it uses, whether that gave a tensor or a size."""
     if node.op == "getitem" and not given.get(0):
         return (), {}  # It only picks one of several results.

@@ -88,7 +88,7 @@ def evaluate_all(region: Region, inputs: Sequence[Array]) -> list[list[Array]]:
             if isinstance(step, Input):
                 made = [np.broadcast_to(inputs[step.number], shapes[0])]
             elif isinstance(step, Known):
-                values.append([step.values])
+                values.append([np.asarray(step.values[tuple(map(slice, shapes[0]))])])
                 continue
             else:
                 _check_size(*shapes)

@@ -77,15 +77,24 @@ def _links(step: Step, shapes: tuple[Shape, ...], result: Shape) -> Iterator[Lin
                     yield Link("resized", ((0, axis),), (axis,))
                 elif axis < channels or function != "conv":
                     yield Link("kept", ((0, axis),), (axis,))
+                elif 1 < step.groups == first[axis] == result[axis]:
+                    yield Link("mixed", ((0, axis),), (axis,))  # Its weights hold them apart.
         case steps.Normalize(axes=axes):
             # The channels of a norm go with its weights, which hold them in another place.
             is_by_channel = step.name not in ("layer_norm", "rms_norm") and len(shapes) > 1
             yield from _across(first, result, (*axes, 1) if is_by_channel else axes)
         case steps.Attend():
             yield from _attended(step, shapes, result)
+        case steps.Opaque(name="cdist") if step.settings:
+            yield from _broadcast({0: first[:-2], 1: shapes[1][:-2]}, result[:-2])
+            for number, shape in enumerate(shapes[:2]):
+                yield Link("kept", ((number, len(shape) - 2),), (len(result) - 2 + number,))
+            yield Link("summed", ((0, len(first) - 1), (1, len(shapes[1]) - 1)), ())
         case steps.Opaque(axes=tuple(axes)):
             shared = min(len(first), len(result))
             yield from _across(first[:shared], result[:shared], axes)
+        case steps.Opaque(kind="norm" | "activation") if first == result:
+            yield from _across(first, result, tuple(range(len(first))))
 
 
 def _broadcast(shapes: dict[int, Shape], result: Shape) -> Iterator[Link]:
@@ -205,9 +214,9 @@ def _scattered(step: steps.Scatter, shapes: tuple[Shape, ...], result: Shape) ->
         rank = sum(entry is None or isinstance(entry, Span) for entry in step.index)
         for how, ((_, axis),), (at,) in _sliced(0, step.index):
             was = [(0, axis)]
-            if how == "kept" and source is not None and rank - at <= len(shapes[source]):
+            if source is not None and rank - at <= len(shapes[source]):
                 own = len(shapes[source]) - rank + at
-                was += [(source, own)] if shapes[source][own] == result[axis] else []
+                was += [(source, own)] if shapes[source][own] > 1 else []
             yield Link("kept" if how == "kept" else "mixed", tuple(was), (axis,))
 
 

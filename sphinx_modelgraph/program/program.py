@@ -11,7 +11,13 @@ from msgspec import json
 
 from sphinx_modelgraph.graph import Graph, Node, Result
 from sphinx_modelgraph.graph.arguments import Operand, decoded
-from sphinx_modelgraph.program.spellings import Call, canonical_name, kind_of, read_call
+from sphinx_modelgraph.program.spellings import (
+    Call,
+    canonical_name,
+    is_in_place,
+    kind_of,
+    read_call,
+)
 from sphinx_modelgraph.program.steps import Opaque, Shape, Step
 
 #: A node's position in running order, and the number of one of its results.
@@ -57,6 +63,17 @@ class Program:
                 operands.append(outlet)
             else:
                 self._add_unusual(target, edge.input, outlet, is_read=edge.kind == "tensor")
+        for (op, number), makers in self._makers.items():
+            if len(makers) > 1 and self.operands[op][number] == makers[0]:
+                self.operands[op][number] = self._written_into(makers[0])
+
+    def _written_into(self, maker: Outlet) -> Outlet:
+        """The whole tensor, if an operation wrote into a slice of one; else its own result."""
+        if is_in_place(self.nodes[maker[0]].op):
+            for view, _ in self.operands[maker[0]][:1]:
+                if kind_of(self.nodes[view].op) == "slice" and self.operands[view]:
+                    return self.operands[view][0]
+        return maker
 
     def _add_unusual(self, op: int, number: int, outlet: Outlet, is_read: bool) -> None:
         """Note an operand that only lends its shape, has several makers, or comes out of turn."""

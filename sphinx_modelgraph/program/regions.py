@@ -4,7 +4,7 @@ A Region does not say where in the run it was. Those of equal blocks are therefo
 whatever is worked out from one can be cached for all.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -49,12 +49,20 @@ class Cutter:
 
         Constants and recorded masks are part of it. All else that it reads, such as weights and
         noise, comes after `inputs` as further inputs. The operations `skipped` are taken to hand
-        on their first operand as it is.
+        on what they get from the others as it is.
         """
         builder = _Builder(self, ops, skipped)
         for outlet in inputs:
             builder.add_input(outlet)
-        return Cut(builder.finish(results), builder.inputs)
+        builder.add_operations(results)
+        return builder.finish(map(builder.place_of, results))
+
+    def cut_operand(self, ops: Collection[int], op: int, number: int) -> Cut:
+        """The region in which `ops` make one operand of `op`, which may be a recorded mask."""
+        builder = _Builder(self, ops, ())
+        if not builder.recorded(op, number):
+            builder.add_operations(self.program.makers(op, number))
+        return builder.finish([builder.operand(op, number)])
 
     def constant(self, outlet: Outlet) -> Array | None:
         """The values of a tensor that needs no input or weight, if the trace tells them."""
@@ -71,6 +79,7 @@ class Cutter:
         if self.program.origins[outlet[0]] & ~Origin.STORED.value:
             return None
         if outlet not in self._constants:
+            self._constants[outlet] = None  # A damaged trace may lead back to it.
             self._constants[outlet] = self._worked_out(outlet)
         return self._constants[outlet]
 
@@ -106,7 +115,7 @@ def _evaluated(region: Region) -> Known | None:
 class _Builder:
     def __init__(self, cutter: Cutter, ops: Collection[int], skipped: Collection[int]) -> None:
         self._cutter, self._program = cutter, cutter.program
-        self._ops, self._skipped = sorted(ops), skipped
+        self._ops, self._skipped = set(ops), skipped
         self._instructions: list[Instruction] = []
         #: Where each result of the run is in the region.
         self._places: dict[Outlet, Outlet] = {}
@@ -124,47 +133,79 @@ class _Builder:
         self.inputs.append(outlet)
         return self._places[outlet]
 
-    def finish(self, results: Sequence[Outlet]) -> Region:
+    def finish(self, results: Iterable[Outlet]) -> Cut:
+        places = tuple(results)
+        return Cut(Region(tuple(self._instructions), places), self.inputs)
+
+    def add_operations(self, results: Sequence[Outlet]) -> None:
+        """Add those of the operations that `results` need."""
         program, needed = self._program, {op for op, _ in results}
         given = {op for op, _ in self.inputs}
         ops = []
-        for op in reversed(self._ops):
+        for op in sorted(self._ops, reverse=True):
             if op in needed and op not in given and program.steps[op].kind != "noise":
                 ops.append(op)
-                recorded = [mask.operand for mask in program.nodes[op].masks]
-                for number in range(len(program.operands[op])):
-                    if number not in recorded:
+                for number in self._numbers_read(op):
+                    if not self.recorded(op, number):
                         needed.update(maker for maker, _ in program.makers(op, number))
         for op in reversed(ops):
             self._add_operation(op)
-        places = tuple(self._place_of(outlet) for outlet in results)
-        return Region(tuple(self._instructions), places)
+
+    def _numbers_read(self, op: int) -> Sequence[int]:
+        """The operands whose values a step uses, which `x.view_as(y)` does not of `y`."""
+        step, operands = self._program.steps[op], self._program.operands[op]
+        if op in self._skipped:
+            return [max(range(len(operands)), key=lambda n: operands[n][0] in self._ops)]
+        if isinstance(step, Join):
+            return step.parts
+        if isinstance(step, Create):
+            return ()
+        return range(len(operands))[: 1 if isinstance(step, Rearrange) else None]
 
     def _add_operation(self, op: int) -> None:
         step, results = self._program.steps[op], self._program.nodes[op].outputs
+        read = self._numbers_read(op)
         if op in self._skipped:
-            step = Rearrange()
-        count = len(self._program.operands[op])
-        operands = tuple(self._operand(op, n) if _reads(step, n) else None for n in range(count))
+            step, numbers = Rearrange(), read
+        else:
+            numbers = range(len(self._program.operands[op]))
+        operands = tuple(self.operand(op, n) if n in read else None for n in numbers)
         shapes = tuple(result.shape or () for result in results)
         dtypes = tuple(result.dtype or "" for result in results)
         self._instructions.append(Instruction(step, operands, shapes, dtypes))
         for number in range(len(results)):
             self._places[op, number] = len(self._instructions) - 1, number
 
-    def _operand(self, op: int, number: int) -> Outlet:
-        program, outlet = self._program, self._program.operands[op][number]
-        for mask in program.nodes[op].masks:
+    def recorded(self, op: int, number: int) -> Mask | None:
+        """The recorded values of an operand, unless they only hold for the numbers of that run."""
+        for mask in self._program.nodes[op].masks:
             if mask.operand == number:
-                return self._add(_known_mask(mask, program.shape(outlet)), outlet)
+                maker = self._program.operands[op][number][0]
+                origin = self._program.origins[maker]
+                is_computed = origin & Origin.REAL and maker in self._ops
+                return None if is_computed or origin & (Origin.WEIGHT | Origin.NOISE) else mask
+        return None
+
+    def operand(self, op: int, number: int) -> Outlet:
+        program, outlet = self._program, self._program.operands[op][number]
+        if outlet not in self.inputs and (mask := self.recorded(op, number)):
+            return self._add(_known_mask(mask, program.shape(outlet)), outlet)
         makers = program.makers(op, number)
+        if len(makers) > 1:
+            makers = [maker for maker in makers if maker[0] not in self._skipped]
         if makers == [outlet] or outlet in self.inputs:
-            return self._place_of(outlet)
+            return self.place_of(outlet)
         if not makers:
             return self._add(Create("empty"), outlet)
+        if (
+            len(makers) == 1
+            and program.shape(makers[0]) == program.shape(outlet)
+            and not _write_at(program, makers[0])
+        ):
+            return self.place_of(makers[0])  # The operand is a view of all of it.
         return self._assembled(outlet, makers) or self.add_input(outlet)
 
-    def _place_of(self, outlet: Outlet) -> Outlet:
+    def place_of(self, outlet: Outlet) -> Outlet:
         if outlet not in self._places:
             step = self._program.steps[outlet[0]]
             # A tensor of one value has no size of its own to keep, so it can be shrunk.
@@ -185,12 +226,12 @@ class _Builder:
         whole = writes[0].whole
         if any(program.shape(each) != program.shape(whole) for each in earlier):
             return None
-        place = self._place_of(earlier[0]) if earlier else self._add(Create("empty"), whole)
+        place = self.place_of(earlier[0]) if earlier else self._add(Create("empty"), whole)
         for write in writes:
             if program.shape(write.whole) != program.shape(whole):
                 return None
-            operands = (self._operand(*each) if each else None for each in write.operands)
-            part = self._place_of(write.part) if write.part else None
+            operands = (self.operand(*each) if each else None for each in write.operands)
+            part = self.place_of(write.part) if write.part else None
             place = self._add(write.step, whole, place, *([part] if part else operands))
         if program.shape(outlet) == program.shape(whole) or outlet in makers:
             return place
@@ -223,13 +264,6 @@ def _write_at(program: Program, maker: Outlet) -> _Write | None:
     if isinstance(step, Scatter) and program.nodes[op].op == "setitem":
         return _Write(target, step, operands=[(op, n) for n in range(1, len(program.operands[op]))])
     return None
-
-
-def _reads(step: Step, number: int) -> bool:
-    """Whether a step uses the values of an operand, which `x.view_as(y)` does not of `y`."""
-    if isinstance(step, Join):
-        return number in step.parts
-    return not isinstance(step, Create) and (number == 0 or not isinstance(step, Rearrange))
 
 
 @lru_cache(maxsize=256)

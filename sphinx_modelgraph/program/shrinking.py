@@ -9,22 +9,25 @@ from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 
-from sphinx_modelgraph.program.evaluation import Input, Instruction, Region
+from sphinx_modelgraph.program.evaluation import Input, Instruction, Known, Region
 from sphinx_modelgraph.program.links import links_of
 from sphinx_modelgraph.program.steps import Create, Rearrange, Reduce, Repeat, Step
 
 #: An instruction, the number of one of its results, and an axis of that.
 _Axis = tuple[int, int, int]
-_KEPT_SIZE = 2
 _SUMMED_SIZE = 5
 
 
 @lru_cache(maxsize=1024)
 def shrunk(
-    region: Region, keep: tuple[tuple[int, int], ...] = (), shrinks_sums: bool = False
+    region: Region,
+    keep: tuple[tuple[int, int], ...] = (),
+    shrinks_sums: bool = False,
+    kept_size: int = 2,
 ) -> Region:
     """The region on small tensors. The axes `keep`, each as (input, axis), keep their size.
 
+    Other axes along which it only repeats itself get the size `kept_size`.
     With `shrinks_sums`, the axes that are summed over are cut short too. Regions with weight
     matrices need that, but a constant that stands for the size of such an axis is then wrong.
     """
@@ -38,7 +41,7 @@ def shrunk(
 
     def resized(at: int, instruction: Instruction) -> Instruction:
         shapes = tuple(
-            tuple(axes.new_size((at, number, axis)) for axis in range(len(shape)))
+            tuple(axes.new_size((at, number, axis), kept_size) for axis in range(len(shape)))
             for number, shape in enumerate(instruction.shapes)
         )
         return instruction._replace(shapes=shapes)
@@ -125,10 +128,10 @@ class _Axes:
         for part in self._parts.get(leader, ()):
             yield from self._atoms(part)
 
-    def new_size(self, axis: _Axis) -> int:
+    def new_size(self, axis: _Axis, kept_size: int) -> int:
         """The size of an axis in the small region."""
         atoms = self._atoms(axis)
-        return prod(min(self._size(atom), self._sizes.get(atom, _KEPT_SIZE)) for atom in atoms)
+        return prod(min(self._size(atom), self._sizes.get(atom, kept_size)) for atom in atoms)
 
 
 def _is_softmax(step: Step) -> bool:
@@ -139,6 +142,8 @@ def _takes_any_size(step: Step, given: tuple[tuple[int, ...], ...], from_end: in
     """Whether a step would fill an axis of its result whatever its size."""
     if isinstance(step, Repeat):
         return len(given[0]) < -from_end or given[0][from_end] == 1
+    if isinstance(step, Known):
+        return step.values.strides[from_end] == 0
     return isinstance(step, Input) or (
         isinstance(step, Create) and step.function in ("full", "empty")
     )

@@ -138,7 +138,24 @@ MASKS = {
         True,
         None,
     ),
-    "irregular": (hiding(lambda: distance() % 3 == 1), "unknown", "unknown"),
+    "the future alone": (lambda m, q, k, v: sdpa(q, k, v, distance() < 0), False, "unknown"),
+    "half of the heads look ahead": (
+        lambda m, q, k, v: sdpa(q, k, v, torch.stack([distance() >= 0, distance() <= 0] * 2)),
+        False,
+        "unknown",
+    ),
+    "two masks": (
+        by_hand(lambda m, s: (s + future()).masked_fill(distance() >= 4, -math.inf)),
+        True,
+        4,
+    ),
+    "no end": (hiding(lambda: (distance() < 0) | (distance() >= math.inf)), True, None),
+    "chunks": (
+        hiding(lambda: (distance() < 0) | (distance() > torch.arange(T)[:, None] % 5)),
+        True,
+        "unknown",
+    ),
+    "irregular": (hiding(lambda: distance() % 3 == 1), False, "unknown"),
 }
 
 
@@ -175,6 +192,62 @@ def test_a_large_mask_that_was_changed_by_hand_is_not_guessed():
 def test_a_window_longer_than_the_run_is_read_from_a_conventional_attribute(name, window):
     model = attention(lambda m, q, k, v: sdpa(q, k, v, is_causal=True), **{name: 4096})
     found_in(model).says("attention", window=window)
+
+
+def test_a_window_beside_keys_that_every_query_sees_is_not_stated():
+    def core(m, q, k, v):
+        near = (distance() >= 0) & (distance() < 4)
+        k, v = (torch.cat([m.e.expand(B, H, 3, S), x], 2) for x in (k, v))
+        return sdpa(q, k, v, F.pad(near, (3, 0), value=True))
+
+    found_in(attention(core, e=weight(3, S))).says("attention", causal=True, window="unknown")
+
+
+@pytest.mark.parametrize(
+    ("core", "title"),
+    [
+        (CORES["fused"], "Scaled dot-product attention"),
+        (CORES["matmul"], "Scaled dot-product attention"),
+        (CORES["einsum"], "Dot-product attention"),
+        (lambda m, q, k, v: sdpa(q, k, v, scale=1.0), "Dot-product attention"),
+        (lambda m, q, k, v: (q @ k.mT * 1.0).softmax(-1) @ v, "Dot-product attention"),
+    ],
+)
+def test_attention_is_called_scaled_only_if_it_is(core, title):
+    assert found_in(attention(core)).one("attention_core").title == title
+
+
+def test_scores_that_are_squashed_are_said_to_be_capped():
+    found_in(attention(by_hand(lambda m, s: 50 * (s / 50).tanh()))).says("attention", capped=True)
+
+
+def test_an_axis_of_chunks_is_not_counted_as_heads():
+    def core(m, q, k, v):
+        q, k, v = (x.reshape(B * H, 2, T // 2, S) for x in (q, k, v))
+        return sdpa(q, k, v).reshape(B, H, T, S)
+
+    found_in(attention(core)).says("attention", heads=H, kv_heads=H, window="unknown")
+
+
+def test_two_streams_that_attend_to_each_other_and_themselves_are_joint():
+    def body(m, x, y):
+        q, k, v = (
+            torch.cat([heads(getattr(m, a)(x)), heads(getattr(m, b)(y))], 2)
+            for a, b in ("ad", "be", "cf")
+        )
+        return merged(sdpa(q, k, v))
+
+    found = found_in(Thing(body, **linears("abcdef")), (B, T, D), (B, 7, D))
+    found.says("attention", joint=True, cross=False, heads=H)
+
+
+def test_pixels_that_are_spread_over_the_image_make_a_grid():
+    def body(m, x):
+        return m.a(x.view(B, 4, 2, 4, 2, D).permute(0, 2, 4, 1, 3, 5).reshape(-1, 16, D))
+
+    found = found_in(Thing(body, a=attention(CORES["matmul"])), (B, 8, 8, D))
+    found.says("attention", image_window=[4, 4], grid=True, heads=H)
+    assert found.one("attention").settings == "4×4 grid"
 
 
 def angles():
@@ -314,6 +387,10 @@ DECOYS = {
     "soft lookup": lambda m, x: (x @ m.e).softmax(-1) @ m.e,
     "pooling": lambda m, x: m.a(x).softmax(1).mT @ m.b(x),
     "no softmax": lambda m, x: (m.a(x) @ m.b(x).mT).sigmoid() @ x,
+    "the least alike": lambda m, x: (-(m.a(x) @ m.b(x).mT)).softmax(-1) @ x,
+    "scores set to zero": lambda m, x: (m.a(x) @ m.b(x).mT).tril().softmax(-1) @ x,
+    "squared scores": lambda m, x: ((m.a(x) @ m.b(x).mT) ** 2).softmax(-1) @ x,
+    "softmax over the queries": lambda m, x: (m.a(x) @ m.b(x).mT).softmax(-2) @ x,
     "softmax over the batch": lambda m, x: (m.a(x) @ m.b(x).mT).softmax(0) @ x,
 }
 

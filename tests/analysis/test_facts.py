@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from sphinx_modelgraph import Trace, trace
-from sphinx_modelgraph.analysis.facts import facts_of
+from sphinx_modelgraph.graph import to_json
 from tests.analysis.nameless import Found, Thing, found_in, linears
 from tests.stored import stored
 
@@ -57,7 +57,7 @@ def test_gemma_3_has_five_local_layers_for_each_global_one():
 def test_a_trace_without_the_facts_of_masks_says_nothing_of_windows():
     graph = stored("gemma3").graph
     old = replace(graph, revision=0, nodes=tuple(replace(node, facts={}) for node in graph.nodes))
-    entries = of_kind(facts_of(old), "attention")
+    entries = of_kind(Trace.from_json(to_json(old)).facts(), "attention")
     assert {(entry["heads"], "window" in entry) for entry in entries} == {(8, False)}
 
 
@@ -113,7 +113,7 @@ def damaged(graph, chance):
     nodes = list(graph.nodes[:450])
     for at in chance.sample(range(len(nodes)), 25):
         other = chance.choice(nodes)
-        changes = [{"outputs": ()}, {"outputs": other.outputs}, {"arguments": other.arguments}]
+        changes = [{"outputs": ()}, {"outputs": other.outputs}, {"args": other.args}]
         nodes[at] = replace(nodes[at], **chance.choice([*changes, {"op": other.op}]))
     ids = {node.id for node in nodes}
     edges = [edge for edge in graph.edges if edge.target in ids and chance.random() > 0.02]

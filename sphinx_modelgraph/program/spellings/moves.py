@@ -37,7 +37,7 @@ from sphinx_modelgraph.program.steps import (
 name_only("rearrange", "reshape")
 name_only("broadcast_tensors", "repeat")
 name_only("masked_select take index", "gather")
-name_only("masked_scatter index_put slice_scatter", "scatter")
+name_only("masked_scatter slice_scatter", "scatter")
 _COMBINING = {"add": "sum", "multiply": "prod", "amax": "max", "amin": "min", None: "set"}
 
 
@@ -292,6 +292,11 @@ def _source(value: Any) -> Any:
 @reads("setitem", "scatter")
 def _setitem(call: Call, x: Any, index: Any, value: Any) -> Step:
     return Scatter(_index(call, x, index), _source(value))
+
+
+@reads("index_put", "scatter")
+def _index_put(call: Call, x: Any, indices: Any, values: Any, accumulate: Any = False) -> Step:
+    return Scatter(_index(call, x, indices), _source(values), "sum" if accumulate else "set")
 
 
 @reads("copy", "copy")

@@ -120,10 +120,10 @@ class GraphDraft:
         self.nodes.append(Node(name, "op", op, call.path, tuple(outputs), call.repeat_id, **more))
         return name
 
-    def add_weight(self, held: Holding) -> str:
+    def add_weight(self, held: Holding, **more: Any) -> str:
         """Add the node of a parameter or buffer."""
         kind, name = held.kind, held.name
-        return self.add(name, kind, kind, held.module, (result_of(held.tensor),), name=name)
+        return self.add(name, kind, kind, held.module, (result_of(held.tensor),), name=name, **more)
 
     def add_input(self, leaf: Leaf) -> str:
         """Add the node of a tensor that the model is given."""

@@ -1,5 +1,6 @@
 """What real values show and shapes cannot. It is stored in `Node.facts`."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -7,19 +8,33 @@ from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Fact
 from sphinx_modelgraph.tracing.recording.large_constants import holds_waves
-from sphinx_modelgraph.tracing.recording.masks import mask_facts
+from sphinx_modelgraph.tracing.recording.windows import declared_window
 
 _SUMS = ("add", "add_", "iadd")
+_ATTENDING = ("scaled_dot_product_attention", "multi_head_attention_forward", "softmax")
 
 
 def observed_facts(
     name: str, operands: list[Tensor], module: nn.Module, is_hollow: Callable[[Tensor], bool]
 ) -> dict[str, Fact]:
     """The facts for the operation `name`, which has just run in `module`. Most have none."""
-    facts = mask_facts(name, operands, module, is_hollow)
+    facts: dict[str, Fact] = {}
+    is_attending = name in _ATTENDING and operands and operands[0].dim() > 2
+    if is_attending and (window := declared_window(module)) is not None:
+        facts["window"] = window
     if name in _SUMS and any(_is_sinusoidal(each, is_hollow) for each in operands):
         facts["table"] = "sinusoidal"
     return facts
+
+
+def stored_facts(tensor: Tensor, is_hollow: Callable[[Tensor], bool]) -> dict[str, Fact]:
+    """The facts for a buffer or a constant: the `value` of one that is a single real number."""
+    is_number = type(tensor) is Tensor and tensor.numel() == 1 and tensor.is_floating_point()
+    if not is_number or tensor.requires_grad or tensor.is_meta or is_hollow(tensor):
+        return {}
+    # The last digits of a computed number may differ between machines.
+    value = float(f"{tensor.item():.6g}")
+    return {"value": value} if math.isfinite(value) else {}
 
 
 def _is_sinusoidal(table: Tensor, is_hollow: Callable[[Tensor], bool]) -> bool:

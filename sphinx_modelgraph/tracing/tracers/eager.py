@@ -15,7 +15,8 @@ from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.foreign import fingerprint, is_array
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
-from sphinx_modelgraph.tracing.recording.observations import observed_facts
+from sphinx_modelgraph.tracing.recording.masks import masks_of
+from sphinx_modelgraph.tracing.recording.observations import observed_facts, stored_facts
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.recording.typed_arguments import typed_arguments
@@ -120,7 +121,8 @@ class _EagerRecorder(Observer):
         """Give a node to a tensor that no operation of this run made."""
         tensor = internals.unwrapped(tensor)
         if held := self._unused.pop(id(tensor), None):
-            node = self._draft.add_weight(held)
+            facts = stored_facts(tensor, self._run.executor.is_hollow)
+            node = self._draft.add_weight(held, facts=facts)
             if held.kind == "parameter":
                 self._variable.add(node)
         elif self._ledger.knows(tensor):
@@ -137,7 +139,11 @@ class _EagerRecorder(Observer):
     def _add_constant(self, tensor: Tensor, call: ModuleCall) -> str:
         name = self._run.attribute_names.get(id(tensor), "")
         label, results = name or f"{call.id}/constant", (result_of(tensor),)
-        node = self._draft.add_in(call, label, "constant", "constant", results, name=name)
+        # One without a name may have come from the dummies, whose values a trace leaves out.
+        facts = stored_facts(tensor, self._run.executor.is_hollow) if name else {}
+        node = self._draft.add_in(
+            call, label, "constant", "constant", results, name=name, facts=facts
+        )
         if isinstance(tensor, nn.Parameter):
             self._draft.remark("outside", call.path or type(call.module).__name__)
         elif not name:
@@ -190,7 +196,10 @@ class _EagerRecorder(Observer):
         made = [leaf.tensor for leaf in found]
         results = [result_of(leaf.tensor, leaf.key) for leaf in found]
         links, viewed = self._links(outcome, made)
-        facts = observed_facts(op.name, operands, call.module, self._run.executor.is_hollow)
+        is_hollow = self._run.executor.is_hollow
+        varying = [number for (maker, _), number, _ in links if maker in self._variable]
+        masks = masks_of(op.name, operands, call.module, is_hollow, varying)
+        facts = observed_facts(op.name, operands, call.module, is_hollow)
         facts = facts | circumstances(outcome, made, sys._getframe(3))
         if op.reflected and len(operands) == 2:
             links = [(source, 1 - number, kind) for source, number, kind in links]
@@ -209,6 +218,7 @@ class _EagerRecorder(Observer):
             source=place.source,
             via=place.via,
             facts=facts,
+            masks=masks,
         )
         if self._escapes:
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))

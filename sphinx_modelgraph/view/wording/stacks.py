@@ -66,6 +66,13 @@ def is_wrapping(block: Item) -> bool:
     return bool(major) and all(is_wrapping(p) or (p.mechanism and p.count == 1) for p in major)
 
 
+def _reach(facts: dict[str, object]) -> str:
+    """Whether attention is "local" or "global"; "" if its window is not established."""
+    if "window" not in facts or facts.get("grid"):
+        return ""
+    return "local" if facts["window"] else "global"
+
+
 def _pattern(parts: Sequence[Item], classes: set[str]) -> list[str]:
     """How one part of each layer differs from layer to layer; nothing if it does not."""
     mechanisms = [part.mechanism for part in parts if part.mechanism]
@@ -73,8 +80,8 @@ def _pattern(parts: Sequence[Item], classes: set[str]) -> list[str]:
     if kinds in ({"experts", "mlp"}, {"experts", "gated_mlp"}):
         names = ["with experts" if m.kind == "experts" else "dense" for m in mechanisms]
     elif len(kinds) == 1:
-        names = ["local" if (m.facts or {}).get("window") else "global" for m in mechanisms]
-        if len(set(names)) == 1:
+        names = [_reach(mechanism.facts or {}) for mechanism in mechanisms]
+        if len(set(names)) == 1 or "" in names:
             return _rare_feature([[m.settings, *m.lines] for m in mechanisms])
     else:
         names = [_kind(part, classes) for part in parts]

@@ -1,136 +1,131 @@
-"""The core of attention: queries meet keys, and a softmax of the scores weighs the values."""
+"""The core of attention: queries meet keys, and a softmax of the scores weighs the values.
+
+This is the pattern, which only proposes. `weights.py` confirms it by numbers.
+"""
 
 from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.projections import (
-    equation,
-    factors,
-    is_weight,
-    projection_at,
-)
+from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights, confirmed_weights
+from sphinx_modelgraph.analysis.mechanisms.projections import is_weight, projection_at
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
+from sphinx_modelgraph.graph.arguments import Operand
+from sphinx_modelgraph.program import Outlet
+from sphinx_modelgraph.program.steps import HELD, Attend, Contract, Elementwise, Join, Reduce
 
-_DOT_PRODUCTS = ("matmul", "einsum", "baddbmm")
-_ON_SCORES = words("add sub mul div masked_fill where activation clamp cat max maximum nan_to_num")
-_ON_WEIGHTS = words("mul div add sub masked_fill where nan_to_num")
 _MAX_STEPS = 40
 
 
+class Side(NamedTuple):
+    """Q, K or V as the core takes it. It has several `parts` if it was written in parts."""
+
+    parts: list[Outlet]
+    shape: tuple[int, ...]
+    #: The axes of its tokens, and of the features of one head.
+    tokens: int
+    features: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        """The number of tokens."""
+        return self.shape[self.tokens]
+
+    @property
+    def size(self) -> int:
+        """The number of features in one head."""
+        return prod(self.shape[axis] for axis in self.features)
+
+
 class Core(NamedTuple):
-    """Each of Q, K and V has several makers if it was written in parts."""
+    """A confirmed core."""
 
     ops: list[int]
-    queries: list[Outlet]
-    keys: list[Outlet]
+    queries: Side
+    keys: Side
     values: list[Outlet]
-    #: The axes of the scores before those of queries and keys: the batch, and the heads.
-    leading: tuple[int, ...]
-    query_count: int
-    key_count: int
-    key_size: int
-    value_size: int
-    #: How many vectors Q and K hold in all.
-    query_vectors: int
-    key_vectors: int
+    #: The number of score matrices: the batch times the heads.
+    matrices: int
     #: The operation that normalises the scores.
     softmax: int
+    weights: Weights
     #: Whether the scores, the queries or the keys are multiplied by a factor.
-    is_scaled: bool = True
+    is_scaled: bool
 
 
 def find_cores(survey: Survey) -> Iterator[Core]:
     """Every core of a run, fused or written out."""
     written = [found.ops[-1] for found in survey.found if found.kind == "softmax"]
     for op in sorted([*survey.named("scaled_dot_product_attention", "softmax"), *written]):
-        is_fused = survey.names[op] == "scaled_dot_product_attention"
-        if core := _fused(survey, op) if is_fused else _written_out(survey, op):
+        step = survey.steps[op]
+        if core := _fused(survey, op, step) if isinstance(step, Attend) else _written(survey, op):
             yield core
 
 
-def _fused(survey: Survey, op: int) -> Core | None:
-    q, k, v = ([o for number, o in survey.slots[op] if number == slot] for slot in range(3))
-    result = survey.shape(op)
-    if not (q and k and v) or len(result) < 2:
+def _fused(survey: Survey, op: int, step: Attend) -> Core | None:
+    program, result = survey.program, survey.shape(op)
+    parts = [program.makers(op, number) for number in range(3)]
+    if not all(parts) or len(result) < 2 or 0 in result:
         return None
-    query, key = survey.shape(q[0]), survey.shape(k[0])
-    if len(query) < 2 or len(key) < 2:
+    queries, keys = (
+        Side(made, shape, len(shape) - 2, (len(shape) - 1,))
+        for made, shape in zip(parts, map(program.shape, program.operands[op][:2]), strict=False)
+    )
+    if 0 in (*queries.shape, *keys.shape):
         return None
-    key_size = sum(survey.shape(part)[-1] for part in q if survey.names[part[0]] == "copy")
-    key_size = key_size if len(q) > 1 and key_size else query[-1]
-    counts = result[-2], key[-2], key_size, result[-1], prod(result[:-1]), prod(key[:-1])
-    return Core([op], q, k, v, result[:-2], *counts, op)
+    is_scaled = step.scale != 1 or any(_scaling(survey, side.parts[0]) for side in (queries, keys))
+    weights = Weights.of_fused(survey, op, queries.count, keys.count)
+    return Core([op], queries, keys, parts[2], prod(result[:-2]), op, weights, is_scaled)
 
 
-def _written_out(survey: Survey, softmax: int) -> Core | None:
-    step, sources = survey.step_back(softmax)
-    if (scoring := _scoring(survey, sources)) is None:
+def _written(survey: Survey, softmax: int) -> Core | None:
+    scoring = _scoring(survey, survey.step_back(softmax)[1])
+    if scoring is None or not (weighed := weighing(survey, softmax)):
         return None
-    if (weighed := weighing(survey, softmax)) is None:
+    product, scores = survey.steps[scoring], survey.shape(scoring)
+    assert isinstance(product, Contract)
+    ops = survey.between([scoring], [weighed.total])
+    skipped = [op for op in ops if _mixes_heads(survey, op)]
+    for queries, keys, axis in _readings(survey, scoring, product):
+        weights = confirmed_weights(survey, ops, (scoring, axis), softmax, weighed, skipped)
+        if weights is None:
+            continue
+        factors = [op for side in (queries, keys) if (op := _scaling(survey, side.parts[0]))]
+        for op in factors:
+            # A plain factor on Q or K belongs to the core.
+            if len(survey.operands(op)) == 1 and len(survey.after_moves(op)) == 1:
+                ops = sorted({*ops, *survey.between([op], [scoring])})
+        is_scaled = weights.is_scaled or product.scale != 1 or bool(factors)
+        matrices = prod(scores) // (queries.count * keys.count)
+        return Core(ops, queries, keys, [weighed.values], matrices, softmax, weights, is_scaled)
+    return None
+
+
+def _readings(survey: Survey, op: int, product: Contract) -> Iterator[tuple[Side, Side, int]]:
+    """Each way to take one factor as the queries and the other as the keys, with their axis."""
+    sides = []
+    for factor, letters, others in zip(
+        product.factors, product.inputs, reversed(product.inputs), strict=True
+    ):
+        tensor = survey.program.operands[op][factor]
+        own = [letter for letter in product.result if letter in letters and letter not in others]
+        summed = tuple(at for at, letter in enumerate(letters) if letter in product.summed)
+        if not (own and summed and survey.size(tensor)):
+            return
+        side = Side([tensor], survey.shape(tensor), letters.index(own[-1]), summed)
+        sides.append((side, product.result.index(own[-1])))
+    for (queries, _), (keys, axis) in (sides, sides[::-1]):
+        if survey.is_data(keys.parts[0][0]):
+            yield queries, keys, axis
+
+
+def _scaling(survey: Survey, tensor: Outlet) -> int | None:
+    """The product or quotient that a tensor was last made by, unless that changed nothing."""
+    op = survey.before_moves(tensor)[0]
+    step = survey.steps[op]
+    if survey.role(op) not in ("mul", "div") or not isinstance(step, Elementwise):
         return None
-    scores, (mixing, values) = survey.shape(scoring), weighed
-    reducing = next((op for op in reversed(step) if survey.names[op] == "sum"), softmax)
-    axis, rank = survey.call(reducing).number("dim"), len(survey.shape(softmax))
-    if axis is None or len(scores) < 2 or not rank:
-        return None
-    from_end = int(axis) % rank - rank
-    pair = factors(survey, scoring)
-    if survey.names[scoring] == "einsum":
-        letters = equation(survey, scoring)
-        if not letters or -from_end > len(scores):
-            return None
-        terms, result = letters
-        key_letter = result[from_end]
-        if (key_letter in terms[0]) == (key_letter in terms[1]):
-            return None
-        side = int(key_letter in terms[1])
-        sizes = dict(zip(terms[side], survey.shape(pair[side]), strict=True))
-        key_size = prod(size for letter, size in sizes.items() if letter not in result)
-        own = [at for at, letter in enumerate(result) if letter not in terms[side]]
-        if not own:
-            return None
-        query_count = scores[own[-1]]
-        leading = tuple(
-            n for at, n in enumerate(scores) if at not in (own[-1], len(scores) + from_end)
-        )
-    elif from_end in (-1, -2):
-        side, key_size = int(from_end == -1), survey.shape(pair[0])[-1]
-        query_count, leading = scores[-3 - from_end], scores[:-2]
-    else:
-        return None
-    key = pair[side]
-    rows = prod(leading) * query_count
-    if not (rows and key_size and survey.is_data(key[0])):
-        return None
-    ops = survey.between([scoring], [mixing])
-    before = [survey.before_moves(factor)[0] for factor in pair]
-    scalings = [op for op in before if survey.role(op) in ("mul", "div")]
-    is_scaled = bool(scalings) or any(
-        survey.role(op) in ("mul", "div", "baddbmm") for op in ops if op < softmax
-    )
-    for at, op in zip((0, 1), before, strict=True):
-        # A plain factor on Q or K belongs to the core.
-        if op in scalings and len(survey.operands(op)) == 1 and len(survey.after_moves(op)) == 1:
-            ops += survey.between([op], [scoring])
-            pair[at] = survey.operands(op)[0]
-    return Core(
-        sorted(set(ops)),
-        [pair[1 - side]],
-        [pair[side]],
-        [values],
-        leading,
-        query_count,
-        scores[from_end],
-        key_size,
-        survey.size(mixing) // rows,
-        rows,
-        survey.size(key) // key_size,
-        softmax,
-        is_scaled,
-    )
+    return None if 1 in step.term.arguments else op
 
 
 def _mixes_heads(survey: Survey, op: int) -> bool:
@@ -141,6 +136,22 @@ def _mixes_heads(survey: Survey, op: int) -> bool:
     return found.inputs == found.outputs <= 64
 
 
+def _is_light(survey: Survey, op: int) -> bool:
+    """Whether an operation may stand between the scores and the weighing of the values."""
+    step = survey.steps[op]
+    return isinstance(step, Elementwise | Join) or survey.is_move(op) or _mixes_heads(survey, op)
+
+
+def _factors(survey: Survey, op: int) -> list[Outlet]:
+    """The two tensors of a product that could score or weigh; none for another operation."""
+    step = survey.steps[op]
+    if not isinstance(step, Contract) or len(step.factors) != 2 or HELD in step.factors:
+        return []
+    return (
+        [] if _mixes_heads(survey, op) else [survey.program.operands[op][n] for n in step.factors]
+    )
+
+
 def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
     """The product of queries and keys from which a softmax's operand was made."""
     found, seen, todo = [], set[int](), [maker for maker, _ in scores]
@@ -149,42 +160,65 @@ def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
         if op in seen:
             continue
         seen.add(op)
-        if survey.names[op] in _DOT_PRODUCTS and not _mixes_heads(survey, op):
-            pair = factors(survey, op)
-            if len(pair) == 2 and all(survey.origins[maker] for maker, _ in pair):
-                found.append(op)
-        elif survey.is_move(op) or survey.role(op) in _ON_SCORES or _mixes_heads(survey, op):
+        if pair := _factors(survey, op):
+            if survey.names[op] != "linear" and all(survey.origins[maker] for maker, _ in pair):
+                found.append((op, pair))
+        elif _is_light(survey, op) or _is_shift_by_largest(survey, op):
             todo += [maker for maker, _ in survey.step_back(op)[1]]
     # Products with a table of positions only add a bias to the true scores.
-    of_data = [op for op in found if all(survey.is_data(o[0]) for o in factors(survey, op))]
-    of_learned_query = [
-        op for op in found if any(is_weight(survey, o) for o in factors(survey, op))
-    ]
+    of_data = [op for op, pair in found if all(survey.is_data(maker) for maker, _ in pair)]
+    of_learned_query = [op for op, pair in found if any(is_weight(survey, o) for o in pair)]
     return next(iter(of_data or of_learned_query), None)
 
 
-def weighing(survey: Survey, softmax: int) -> tuple[int, Outlet] | None:
-    """The product of a softmax's result with the values, and the values."""
+def _is_shift_by_largest(survey: Survey, op: int) -> bool:
+    step = survey.steps[op]
+    return isinstance(step, Reduce) and step.functions[0] == "max"
+
+
+class Weighing(NamedTuple):
+    """The operation `total` sums `values`, each times its element of `weights`, along `axis`."""
+
+    total: int
+    values: Outlet
+    weights: Outlet
+    #: The axis of the weights that is summed over, counted from the end.
+    axis: int
+
+
+def weighing(survey: Survey, softmax: int) -> Weighing | None:
+    """The product of a softmax's result with the values."""
     reached, todo = {softmax}, [softmax]
     while todo and len(reached) < _MAX_STEPS:
         for user in survey.users(todo.pop(0)):
-            name = survey.names[user]
-            if name in _DOT_PRODUCTS and len(pair := factors(survey, user)) == 2:
-                others = [factor for factor in pair if factor[0] not in reached]
-                if len(others) == 1 and survey.is_data(others[0][0]):
-                    return user, others[0]
-            if name == "mul" and (summed := _weighed_by_hand(survey, user, reached)):
-                return summed
-            is_light = survey.is_move(user) or name in _ON_WEIGHTS or _mixes_heads(survey, user)
-            if user not in reached and is_light:
+            if found := _by_product(survey, user, reached) or _by_hand(survey, user, reached):
+                return found
+            if user not in reached and _is_light(survey, user):
                 reached.add(user)
                 todo.append(user)
     return None
 
 
-def _weighed_by_hand(survey: Survey, op: int, weights: set[int]) -> tuple[int, Outlet] | None:
-    """The sum in `(weights[..., None] * values).sum(...)`, and the values."""
-    values = [operand for operand in survey.data(op) if operand[0] not in weights]
-    total = survey.sole_user(op)
-    is_summed = total is not None and survey.names[total] == "sum"
-    return (total, values[0]) if total and is_summed and len(values) == 1 else None
+def _by_product(survey: Survey, op: int, weights: set[int]) -> Weighing | None:
+    pair, step = _factors(survey, op), survey.steps[op]
+    sides = [at for at, factor in enumerate(pair) if factor[0] in weights]
+    if not isinstance(step, Contract) or len(sides) != 1 or len(step.summed) != 1:
+        return None
+    values, letters = pair[1 - sides[0]], step.inputs[sides[0]]
+    if not survey.is_data(values[0]) or not all(step.summed in each for each in step.inputs):
+        return None
+    return Weighing(op, values, pair[sides[0]], letters.index(step.summed) - len(letters))
+
+
+def _by_hand(survey: Survey, op: int, weights: set[int]) -> Weighing | None:
+    """The same, written as `(weights[..., None] * values).sum(...)`."""
+    step, total = survey.steps[op], survey.sole_user(op)
+    if not isinstance(step, Elementwise) or step.term != ("mul", (Operand(0), Operand(1))):
+        return None
+    summing = None if total is None else survey.steps[total]
+    if total is None or not isinstance(summing, Reduce) or summing.functions != ("sum",):
+        return None
+    values, own = sorted(survey.program.operands[op], key=lambda factor: factor[0] in weights)
+    axis = summing.axes[0] - len(survey.shape(op)) if len(summing.axes) == 1 else 0
+    is_sound = -len(survey.shape(own)) <= axis < 0 and survey.is_data(values[0])
+    return Weighing(total, values, own, axis) if is_sound and values[0] not in weights else None

@@ -6,7 +6,6 @@ from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, branch_to
 from sphinx_modelgraph.analysis.mechanisms.attending.sources import Feed, feed_of
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS
 
 
 class FedCore(NamedTuple):
@@ -21,13 +20,14 @@ class FedCore(NamedTuple):
 
 def fed_core(survey: Survey, core: Core) -> FedCore:
     """Follow a core's operands back."""
-    operands = (core.queries, core.keys, core.values)
+    operands = (core.queries.parts, core.keys.parts, core.values)
     if len({survey.before_reshapes(parts[0]) for parts in operands}) == 1:
         # One tensor is Q, K and V, so the layer that made it is no projection of attention's.
-        q = k = v = Branch(repeats=None)
+        q = k = v = Branch()
     else:
         q, k, v = (branch_to(survey, parts) for parts in operands)
-    return FedCore(core, q, k, v, feed_of(survey, core, q, k, v))
+    lengths = core.queries.count, core.keys.count
+    return FedCore(core, q, k, v, feed_of(survey, core.ops, operands, lengths, (q, k, v)))
 
 
 def grouped(survey: Survey, cores: list[FedCore]) -> list[list[FedCore]]:
@@ -40,7 +40,7 @@ def grouped(survey: Survey, cores: list[FedCore]) -> list[list[FedCore]]:
             # Joined heads read the same tensor, or are rounds of one line of code.
             node = survey.nodes[each.core.softmax]
             for user in survey.after_moves(each.core.ops[-1]):
-                if survey.names[user] in JOINS:
+                if survey.steps[user].kind == "join":
                     marks += [(user, each.feed.sources), (user, node.call_id, node.source)]
         group = next((by_mark[mark] for mark in marks if mark in by_mark), [])
         if not group:

@@ -1,13 +1,18 @@
-"""Counting heads. The batch and the heads may share an axis, so several signs are compared."""
+"""Counting heads, by following each axis of Q and K back to the axis that it was split from.
 
-from collections import Counter
+The heads are what was split from the same axis as the features of one head. So they are found
+wherever they have gone, also into the batch, and the copies of a shared KV head are not counted.
+"""
+
+from math import prod
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
-from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, last_repeats
-from sphinx_modelgraph.analysis.mechanisms.projections import Projection
+from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core, Side
+from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.program.factors import COPIES, UNKNOWN_AXIS, Factors, factors_of
 
 
 class Heads(Struct, frozen=True):
@@ -20,60 +25,84 @@ class Heads(Struct, frozen=True):
     across_channels: bool = False
 
 
-def count_heads(
-    survey: Survey, core: Core, q: Branch, k: Branch, v: Branch, out: Projection | None
-) -> Heads:
-    """The heads of one core, with `out` as its output projection."""
-    by_axis = core.leading[-1] if len(core.leading) == 2 else None
-    labels = survey.flow.result((core.softmax, 0)).axes
-    if len(labels) == 4 and not labels[1].isdigit():
-        by_axis = None  # It grows with the input, so it is no count of heads.
-    by_tokens = _ratio(core.query_vectors, _tokens(survey, q))
-    by_output = _ratio(out.inputs, core.value_size) if out else None
-    votes = Counter(count for count in (by_axis, by_tokens, by_output) if count)
-    if by_axis and max(votes.values()) == 1 and _is_across_channels(survey, core, q, by_axis):
-        return Heads(by_axis, by_axis, core.query_count, across_channels=True)
-    count = next((n for n, times in votes.items() if times > 1 or len(votes) == 1), None)
-    if count and votes[count] == 1 and len(q.projections) == 1:
-        # A single sign must at least fit the width of the queries.
-        count = None if q.projections[0].outputs % (count * core.key_size) else count
-    if count is None:
-        return Heads(size=core.key_size)
-    repeats = k.repeats or v.repeats
-    if not (repeats or k.projections):
-        repeats, start = last_repeats(survey, core.keys[0])
-        # Keys that were made in some unknown way may have been repeated earlier.
-        is_plain = not survey.names[start[0]] or start == survey.before_moves(core.queries[0])
-        is_fewer = core.key_vectors * core.query_count < core.query_vectors * core.key_count
-        repeats = repeats if repeats > 1 or is_plain or is_fewer else None
-    kv_count = None
-    if repeats:
-        vectors = count * core.query_count * core.key_vectors
-        kv_count = _ratio(vectors, core.query_vectors * core.key_count * repeats)
-    if kv_count and (count % kv_count or not _has_room(k, kv_count, core.key_size)):
-        kv_count = None
-    return Heads(count, kv_count, core.key_size)
+class _Split(NamedTuple):
+    """What the axes of Q or K are made of. `heads` is None if the trail does not tell."""
+
+    heads: int | None = None
+    across_channels: bool = False
+    #: How many different matrices it has, without copies, if no copying can have been missed.
+    distinct: int | None = None
 
 
-def _ratio(whole: int, part: int | None) -> int | None:
-    return whole // part if part and whole >= part and whole % part == 0 else None
+def count_heads(survey: Survey, core: Core, q: Branch, k: Branch) -> Heads:
+    """The heads of one core."""
+    queries, keys = _split(survey, core, core.queries, q), _split(survey, core, core.keys, k)
+    if queries.across_channels:
+        return Heads(queries.heads, keys.heads, core.queries.count, across_channels=True)
+    # Learned queries are made head by head, so only the keys can tell.
+    count = queries.heads if survey.is_data(core.queries.parts[0][0]) else keys.heads
+    count = count or _of_ready_made(survey, core)
+    if not count or core.matrices % count:
+        return Heads(size=core.keys.size)
+    by_copies = keys.distinct and count * keys.distinct // core.matrices
+    kv_count = keys.heads or by_copies or _by_width(core, q, k)
+    return Heads(count, kv_count if kv_count and not count % kv_count else None, core.keys.size)
 
 
-def _tokens(survey: Survey, branch: Branch) -> int | None:
-    """How many tokens a branch projects, in the whole batch."""
-    if not branch.projections or not survey.is_data(branch.projections[0].op):
+def _split(survey: Survey, core: Core, side: Side, branch: Branch) -> _Split:
+    def follows(op: int) -> bool:
+        return op in branch.ops or survey.is_move(op) or survey.steps[op].kind == "reshape"
+
+    part = max(side.parts, key=survey.size)
+    axes = factors_of(survey.program, part, follows)
+    if len(axes) != len(side.shape):
+        return _Split()
+    features = {factor.source for axis in side.features for factor in axes[axis]}
+    features -= {UNKNOWN_AXIS, COPIES}
+    tokens = {factor.source for factor in axes[side.tokens]}
+    others = [a for n, a in enumerate(axes) if n != side.tokens and n not in side.features]
+    if not features or _share_of(others, {UNKNOWN_AXIS}) > 1:
+        return _Split()
+    made = {(found.op, 0) for found in branch.projections}
+    is_projected = _are_made_in(features, made)
+    # Where the features are what the projection passed over, its channels are the tokens.
+    if not is_projected and _are_made_in(tokens, made):
+        return _Split(_share_of(others, tokens), across_channels=True)
+    heads = _share_of(others, features)
+    distinct = prod(factor.size for axis in others for factor in axis if factor.source != COPIES)
+    start = survey.before_moves(part)
+    is_plain = not survey.names[start[0]] or start == survey.before_moves(core.queries.parts[0])
+    return _Split(
+        heads if is_projected or heads > 1 else None,
+        distinct=distinct if distinct < core.matrices or is_plain else None,
+    )
+
+
+def _are_made_in(sources: set[object], projections: set[tuple[int, int]]) -> bool:
+    return any(isinstance(source, tuple) and source[0] in projections for source in sources)
+
+
+def _share_of(axes: list[Factors], sources: set[object]) -> int:
+    return prod(factor.size for axis in axes for factor in axis if factor.source in sources)
+
+
+def _by_width(core: Core, q: Branch, k: Branch) -> int | None:
+    """The KV heads that fit in a projection which makes nothing but the keys."""
+    if len(k.projections) != 1 or k.projections[0] in q.projections:
         return None
-    found = branch.projections[0]
-    return _ratio(survey.size(found.op), found.outputs)
+    count, rest = divmod(k.projections[0].outputs, core.keys.size)
+    return None if rest else count
 
 
-def _has_room(k: Branch, kv_count: int, size: int) -> bool:
-    """Whether the projections make enough features for so many different keys."""
-    return len(k.projections) != 1 or kv_count * size <= k.projections[0].outputs
-
-
-def _is_across_channels(survey: Survey, core: Core, q: Branch, count: int) -> bool:
-    if not q.projections or core.query_count != core.key_count:
-        return False
-    is_all_tokens = core.key_size * core.leading[0] == _tokens(survey, q)
-    return is_all_tokens and q.projections[0].outputs % (count * core.query_count) == 0
+def _of_ready_made(survey: Survey, core: Core) -> int | None:
+    """The heads of a Q that was not split here: an axis between the batch and the tokens."""
+    shape, labels = core.queries.shape, survey.program.result(core.queries.parts[0]).axes
+    examples = {survey.shape(op)[:1] for op in survey.inputs}
+    if shape[:1] not in examples or len(shape) not in (3, 4) or core.queries.tokens == 0:
+        return None
+    if len(shape) == 3:
+        return 1
+    axis = 6 - core.queries.tokens - core.queries.features[0]
+    # An axis that grows with the input is no count of heads.
+    is_fixed = len(core.queries.features) == 1 and (len(labels) != 4 or labels[axis].isdigit())
+    return shape[axis] if is_fixed else None

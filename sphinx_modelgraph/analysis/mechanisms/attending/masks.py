@@ -1,16 +1,21 @@
-"""Which keys a query sees, and what is added to its scores."""
+"""Which keys a query would see in a run of any length.
+
+The numbers show the pattern of this run. A window that is longer than the run shows in a stored
+mask, in an attribute of the module, or in the arithmetic that made the mask.
+"""
 
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
+from sphinx_modelgraph.graph.arguments import Operand
+from sphinx_modelgraph.program import Outlet
+from sphinx_modelgraph.program.steps import Contract, Elementwise, Opaque, Term
 
-_APPLYING = words("add sub masked_fill where baddbmm")
-_FUSED = ("scaled_dot_product_attention", "multi_head_attention_forward")
-_COMPARISONS = words("lt le gt ge")
-_PRODUCTS = words("linear matmul einsum")
 _MAX_STEPS = 80
 _BLOCKING = -1e3
+#: Stands for a window of which there are signs, but whose size is not known.
+_UNCERTAIN = -1
 
 
 class Sight(NamedTuple):
@@ -28,84 +33,63 @@ class Sight(NamedTuple):
         return self._replace(window=self.window or None)
 
 
-def sight_of(survey: Survey, ops: list[int], softmax: int, terms: list[int], keys: int) -> Sight:
-    """For a core of these `ops`, whose scores are masked by, or added to, the tensors `terms`."""
-    behind = _makers(survey, terms)
-    recorded = [survey.nodes[op].facts for op in (*ops, *behind) if _masks(survey, op)]
-    patterns = {facts["mask"] for facts in recorded if "mask" in facts}
-    limits = [limit for facts in recorded if isinstance(limit := facts.get("keys"), int)]
-    has_bias = any(survey.origins[op] is MadeFrom.LEARNED for op in behind) or any(
-        _differs_by_head(survey, term) for term in terms
-    )
-    is_flagged = survey.call(softmax).get("is_causal", None) == "True"
-    if survey.names[softmax] == _FUSED[0] and not is_flagged:
-        is_flagged = "True" in survey.call(softmax).positional
-    is_chosen = any(survey.names[op] == "topk" for op in behind)
-    is_unread = any(_is_unread(survey, op) for op in behind)
-    causal: bool | None = None
-    if is_flagged or "causal" in patterns:
-        causal = True
-    elif "other" not in patterns and not is_chosen:
-        is_open = all(_hides_no_order(survey, term) for term in terms)
-        causal = False if patterns or is_open else None
-    declared = survey.nodes[softmax].facts.get("window")
-    window: int | None = None
-    if limits:
-        window = min(limits)
-    elif causal and isinstance(declared, int) and declared >= keys:
-        window = declared
-    elif written := _written_window(survey, behind, keys):
-        window = written if causal and written > 0 else None
-    elif causal is not None and not (is_chosen or is_unread) and _notes_windows(survey):
-        # A declared window that the mask could have shown, and did not, is not in use.
-        is_refuted = isinstance(declared, int) and 0 < 2 * declared < keys
-        window = 0 if declared is None or is_refuted else None
-    return Sight(causal, window, has_bias and not is_chosen, is_chosen)
+def sight_of(
+    survey: Survey, ops: list[int], softmax: int, terms: list[Outlet], weights: Weights, keys: int
+) -> Sight:
+    """For a core of these `ops`, which takes the masks and biases `terms`, and `keys` keys."""
+    behind = _makers(survey, [maker for maker, _ in terms])
+    is_sparse = any(survey.names[op] == "topk" for op in behind)
+    is_unread = not all(_is_harmless(survey, term) for term in weights.unknown)
+    causal, window = weights.seen
+    if is_sparse or is_unread:
+        causal, window = causal or None, None
+    elif window == 0:
+        window = _longer_window(survey, [*ops, *behind], softmax, keys)
+        window = None if window == _UNCERTAIN or (window and not causal) else window
+    has_bias = weights.has_bias or any(_has_slopes(survey, term) for term in weights.unknown)
+    return Sight(causal, window, has_bias and not is_sparse, is_sparse)
 
 
-def _notes_windows(survey: Survey) -> bool:
-    """Whether the tracer would have recorded a window that is longer than the run."""
-    return survey.flow.graph.revision > 0 and survey.flow.graph.tracer == "eager"
-
-
-def _is_unread(survey: Survey, op: int) -> bool:
-    """Whether a node is a stored mask whose values the tracer could not see."""
-    shape = survey.shape(op)
-    if survey.nodes[op].kind not in ("buffer", "constant") or len(shape) < 2:
-        return False
-    is_square = shape[-1] == shape[-2] > 1 and not survey.dtype(op).startswith("int")
-    return is_square and op not in survey.read_masks
-
-
-def _masks(survey: Survey, op: int) -> bool:
-    """Whether a pattern that an operation applies hides keys, and does not just pick a bias."""
-    if survey.names[op] not in ("where", "masked_fill"):
+def _is_harmless(survey: Survey, term: Outlet) -> bool:
+    """Whether a term cannot hide a key from some queries only: it is learned, or a padding mask."""
+    if survey.shape(term)[-2:-1] in ((), (1,)) or survey.shape(term)[-1] == 1:
         return True
-    fills = [fill for at in (0, 1) if (fill := survey.call(op).number("value", at)) is not None]
-    if fills:
-        return min(fills) < _BLOCKING
-    return "float" in survey.dtype(op) and any(survey.size(o) == 1 for o in survey.operands(op))
+    todo = [term[0]]
+    for op in todo:
+        step = survey.steps[op]
+        if step.kind in ("noise", "product", "conv") or survey.nodes[op].kind == "parameter":
+            continue
+        if step.kind == "constant" and step.name not in ("full", "full_like", "new_full"):
+            continue
+        if not step.name or "float" not in survey.dtype(op) or len(todo) > _MAX_STEPS:
+            return False
+        # Whole numbers only pick from a table of biases.
+        makers = [m for m, _ in survey.operands(op) if not survey.dtype(m).startswith("int")]
+        if _picks_a_bias(survey, op) or step.kind == "gather" or step.name == "getitem":
+            makers = [maker for maker in makers if survey.dtype(maker) != "bool"]
+        todo += makers
+    return True
 
 
-def terms_of(survey: Survey, ops: list[int], softmax: int) -> list[int]:
-    """The makers of the masks and biases of a core."""
-    inside, terms = set(ops), []
-    for op in ops:
-        name = survey.names[op]
-        if name in _FUSED:
-            terms += [maker for number, (maker, _) in survey.slots[op] if number > 2]
-        elif name == "baddbmm":
-            is_ignored = survey.call(op).number("beta", None) == 0
-            terms += [] if is_ignored else [survey.operands(op)[0][0]]
-        elif name in _APPLYING or name == "mul":
-            others = [maker for maker, _ in survey.operands(op) if maker not in inside]
-            others = [maker for maker in others if op < softmax or not survey.is_data(maker)]
-            is_scale = name == "mul" and (
-                len(others) == len(survey.operands(op))
-                or all(survey.shape(other)[-1:] in ((), (1,)) for other in others)
-            )
-            terms += [] if is_scale else [maker for maker in others if survey.size(maker) > 1]
-    return terms
+def _has_slopes(survey: Survey, term: Outlet) -> bool:
+    """Whether a term is a bias that no parameter made, as ALiBi's is."""
+    if "float" not in survey.dtype(term) or survey.is_data(term[0]):
+        return False
+    return any(survey.names[op] == "pow" for op in _makers(survey, [term[0]]))
+
+
+def _picks_a_bias(survey: Survey, op: int) -> bool:
+    """Whether an operation is a `where` that chooses among numbers, none of which hides a key."""
+    step = survey.steps[op]
+    if not isinstance(step, Elementwise) or step.term.function != "where":
+        return False
+    for choice in step.term.arguments[1:]:
+        if isinstance(choice, Operand):
+            if survey.size(survey.program.operands[op][choice.number]) == 1:
+                return False
+        elif not isinstance(choice, int | float) or choice < _BLOCKING:
+            return False
+    return "float" in survey.dtype(op)
 
 
 def _makers(survey: Survey, terms: list[int]) -> list[int]:
@@ -113,10 +97,10 @@ def _makers(survey: Survey, terms: list[int]) -> list[int]:
     found, todo = dict.fromkeys(terms), list(terms)
     while todo and len(found) < _MAX_STEPS:
         op = todo.pop(0)
-        if survey.is_data(op) and survey.names[op] in ("linear", "matmul", "einsum", "topk"):
+        is_end = isinstance(survey.steps[op], Contract) or survey.names[op] == "topk"
+        if is_end and survey.origins[op] is MadeFrom.DATA:
             continue
-        # A condition that only picks between biases is no mask.
-        picks = "float" in survey.dtype(op) and not _masks(survey, op)
+        picks = _picks_a_bias(survey, op)
         for maker, _ in survey.operands(op):
             if maker not in found and not (picks and survey.dtype(maker) == "bool"):
                 found[maker] = None
@@ -124,82 +108,77 @@ def _makers(survey: Survey, terms: list[int]) -> list[int]:
     return list(found)
 
 
-def _differs_by_head(survey: Survey, term: int) -> bool:
-    """Whether a term is a bias that no parameter made, as ALiBi's slopes are."""
-    shape = survey.shape(survey.before_moves((term, 0)))
-    is_float = "float" in survey.dtype(term)
-    if not is_float or len(shape) < 3 or survey.is_data(term):
-        return False
-    return any(survey.names[op] == "pow" for op in _makers(survey, [term]))
+def _longer_window(survey: Survey, behind: list[int], softmax: int, keys: int) -> int:
+    """The window of a core in whose run no limit showed. It is 0 if there is none."""
+    stored = {_stored_window(survey, op, behind) for op in behind} - {0}
+    declared = survey.nodes[softmax].facts.get("window")
+    if not stored and isinstance(declared, int) and declared >= keys:
+        return declared
+    found = stored or {_written_window(survey, op, keys) for op in behind} - {0}
+    if found:
+        return found.pop() if len(found) == 1 else _UNCERTAIN
+    # A declared window that the mask could have shown, and did not, is not in use.
+    is_refuted = isinstance(declared, int) and 0 < 2 * declared < keys
+    looks_for_one = survey.program.graph.tracer == "eager"
+    return 0 if looks_for_one and (declared is None or is_refuted) else _UNCERTAIN
 
 
-def _hides_no_order(survey: Survey, term: int) -> bool:
-    """Whether a term cannot make attention causal: it is the same for all queries, or learned."""
-    op = survey.before_moves((term, 0))[0]
-    if survey.shape(term)[-2:-1] in ((), (1,)):
-        return True
-    if survey.origins[term] is not MadeFrom.LEARNED:
-        return _is_made_of_products(survey, term)
-    for _ in range(_MAX_STEPS):
-        operands = survey.operands(op)
-        if survey.names[op] in _APPLYING and any(
-            survey.origins[maker] is not MadeFrom.LEARNED for maker, _ in operands
-        ):
-            return False
-        learned = [maker for maker, _ in operands if survey.origins[maker] is MadeFrom.LEARNED]
-        if not learned or survey.names[op] in ("linear", "embedding"):
-            break
-        op = learned[0]
-    return True
+def _stored_window(survey: Survey, op: int, behind: list[int]) -> int:
+    """The window in the whole of a stored mask, of which the run may have used a corner."""
+    shape = survey.shape(op)
+    if survey.nodes[op].kind not in ("buffer", "constant") or len(shape) < 2:
+        return 0
+    if not shape[-1] == shape[-2] > 1 or survey.dtype(op).startswith("int"):
+        return 0
+    for user in behind:
+        for mask in survey.nodes[user].masks:
+            if survey.program.operands[user][mask.operand][0] != op:
+                continue
+            if mask.is_by_diagonal and len(mask.runs) < 3:
+                return 0
+            ends_at_own_key = len(mask.runs) == 3 and sum(mask.runs[:2]) == shape[-1]
+            return mask.runs[1] if mask.is_by_diagonal and ends_at_own_key else _UNCERTAIN
+    return _UNCERTAIN
 
 
-def _is_made_of_products(survey: Survey, term: int) -> bool:
-    """Whether a term only rearranges products of the data, as scores of relative positions do."""
-    todo = [term]
-    for op in todo:
-        name = survey.names[op]
-        if name in ("zeros", "new_zeros") or (survey.is_data(op) and name in _PRODUCTS):
-            continue
-        is_step = survey.is_move(op) or name in ("add", "cat", "gather", "index_select")
-        if len(todo) > _MAX_STEPS or not (is_step and survey.is_data(op)):
-            return False
-        todo += [m for m, _ in survey.operands(op) if not survey.dtype(m).startswith("int")]
-    return True
+def _written_window(survey: Survey, op: int, keys: int) -> int:
+    """The window in one operation of a causal mask's arithmetic."""
+    step = survey.steps[op]
+    if isinstance(step, Opaque) and step.name in ("triu", "tril") and step.settings:
+        diagonal = step.settings[0]
+        is_far = isinstance(diagonal, int) and diagonal <= 1 - keys
+        return (step.name == "triu") - diagonal if is_far else 0  # type: ignore[operator]
+    if not isinstance(step, Elementwise):
+        return 0
+    if step.term.function in ("lt", "le", "gt", "ge") and len(survey.shape(op)) > 1:
+        return _compared_distance(survey, op, step.term, keys)
+    # The tokens may attend within chunks that are longer than the run.
+    is_chunk = step.term.function == "floor_divide" and survey.dtype(op).startswith("int")
+    return _UNCERTAIN if is_chunk and _number_in(step.term) >= keys else 0
 
 
-def _written_window(survey: Survey, behind: list[int], keys: int) -> int:
-    """The window in the arithmetic of a causal mask, where it is too long to show in the run.
-
-    It is 0 if there is none, and -1 if there may be one.
-    """
-    found = set()
-    for op in behind:
-        name, call = survey.names[op], survey.call(op)
-        if name in ("triu", "tril") and (diagonal := call.number("diagonal") or 0) <= 1 - keys:
-            found.add(int(-diagonal) + (name == "triu"))
-        elif name in _COMPARISONS and len(survey.shape(op)) > 1:
-            found.add(_compared_distance(survey, op, keys))
-        elif name in ("floor_divide", "floordiv", "div") and survey.dtype(op).startswith("int"):
-            # The tokens may attend within chunks that are longer than the run.
-            found.add(-1 if (call.number("other") or 0) >= keys else 0)
-    found.discard(0)
-    return found.pop() if len(found) == 1 else -1 if found else 0
+def _number_in(term: Term) -> int:
+    """The number on the right of an operation, or 0. An infinite one sets no limit."""
+    last = term.arguments[-1]
+    return int(last) if isinstance(last, int | float) and abs(last) < 2**62 else 0
 
 
-def _compared_distance(survey: Survey, op: int, keys: int) -> int:
+def _compared_distance(survey: Survey, op: int, term: Term, keys: int) -> int:
     """The window in `query - key < N` or `key > query - N`, or in their opposites."""
-    name, operands = survey.names[op], survey.operands(op)
-    if len(operands) == 1:
-        limit = int(survey.call(op).number("other") or 0)
+    makers = [survey.before_moves(operand)[0] for operand in survey.program.operands[op]]
+    if len(makers) == 1:
+        limit = _number_in(term)
         if abs(limit) < keys - 1:
             return 0
-        is_distance = survey.names[survey.before_moves(operands[0])[0]] in ("sub", "abs")
-        return limit + (name in ("le", "gt")) if is_distance and limit > 0 else -1
-    for side, operand in enumerate(operands):
-        maker = survey.before_moves(operand)[0]
-        if survey.names[maker] in ("add", "sub") and len(survey.operands(maker)) == 1:
-            shift = int(survey.call(maker).number("other") or 0)
-            if abs(shift) >= keys - 1:
-                lowers_right = (side == 1) == ((survey.names[maker] == "sub") == (shift > 0))
-                return abs(shift) + (name in (("ge", "lt") if lowers_right else ("le", "gt")))
+        is_distance = survey.names[makers[0]] in ("sub", "abs") and limit > 0
+        return limit + (term.function in ("le", "gt")) if is_distance else _UNCERTAIN
+    for side, maker in enumerate(makers):
+        step = survey.steps[maker]
+        if isinstance(step, Elementwise) and step.term.function in ("add", "sub"):
+            shift = _number_in(step.term) * (-1 if step.term.function == "sub" else 1)
+            if shift and abs(shift) >= keys - 1:
+                lowers_right = (side == 1) == (shift < 0)
+                return abs(shift) + (
+                    term.function in (("ge", "lt") if lowers_right else ("le", "gt"))
+                )
     return 0

@@ -9,10 +9,12 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     whole_layer,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, REPEATS, words
+from sphinx_modelgraph.program.steps import Attend, Contract
 
-_LIGHT = JOINS | words("norm rotary activation mul div add sub clamp neg mean amax index_select")
-_ATTENDING = ("scaled_dot_product_attention", "matmul", "einsum", "baddbmm")
+_LIGHT = frozenset(
+    {"norm", "rotary", "activation", "mul", "div", "add", "sub", "clamp", "neg", "mean", "amax"}
+    | {"cat", "stack", "index_select"}
+)
 _MAX_STEPS = 40
 _MAX_LEAD_IN = 16
 
@@ -24,8 +26,6 @@ class Branch(Struct):
     projections: list[Projection] = []
     #: The roles of the steps on the way, such as "norm" and "rotary".
     roles: set[str] = set()
-    #: How many times each head is repeated. None where parts of it are repeated differently.
-    repeats: int | None = 1
 
 
 def is_light(survey: Survey, op: int) -> bool:
@@ -39,17 +39,15 @@ def is_light(survey: Survey, op: int) -> bool:
 def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
     """The branch that makes Q, K or V. It has no projections if the tensor is used as it comes."""
     branch = Branch()
-    repeats, todo, steps = set(), [(tensor, 1) for tensor in tensors], 0
+    todo, steps = list(tensors), 0
     while todo and (steps := steps + 1) < _MAX_STEPS:
-        tensor, times = todo.pop()
-        op = tensor[0]
+        op = todo.pop()[0]
         if op in branch.ops or not survey.names[op]:
             continue
         found, role = adapted_projection(survey, op), survey.role(op)
         if found and not found.is_depthwise:
             branch.projections.append(found)
             branch.ops.update(whole_layer(survey, found))
-            repeats.add(times)
             continue
         step, sources = survey.step_back(op)
         if not survey.is_data(op):
@@ -57,7 +55,7 @@ def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
         if not is_light(survey, op) or (role == "add" and _is_stream(survey, op, sources)):
             if branch.projections:
                 continue
-            return Branch(repeats=None)
+            return Branch()
         if role == "rotary":
             sources = [max(sources, key=survey.size)]
         elif role == "cat":
@@ -66,16 +64,15 @@ def branch_to(survey: Survey, tensors: list[Outlet]) -> Branch:
             sources = [source for source in sources if survey.size(source) == survey.size(op)]
         branch.ops.update(step)
         branch.roles.add(role)
-        times *= _repeats(survey, op, sources)
-        todo += [(source, times) for source in dict.fromkeys(sources)]
-    branch.repeats = repeats.pop() if len(repeats) == 1 else None
-    return branch if branch.projections else Branch(repeats=None)
+        todo += dict.fromkeys(sources)
+    return branch if branch.projections else Branch()
 
 
 def _is_past(survey: Survey, tensor: Outlet, join: int) -> bool:
     """Whether a tensor is a cache: keys or values that an earlier step has attended to."""
     readers = (user for user in survey.after_moves(tensor[0]) if user < join)
-    return any(survey.names[user] in _ATTENDING for user in readers)
+    steps = (survey.steps[user] for user in readers)
+    return any(isinstance(step, Attend | Contract) and step.name != "linear" for step in steps)
 
 
 def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
@@ -88,25 +85,6 @@ def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
         break
     makers = [survey.before_moves(term)[0] for term in terms]
     return not all(adapted_projection(survey, maker) for maker in makers)
-
-
-def _repeats(survey: Survey, op: int, sources: list[Outlet]) -> int:
-    name = survey.names[op]
-    is_repeat = name in REPEATS or name in ("getitem", "index_select")
-    if not sources or not (is_repeat or (name in JOINS and len(set(sources)) == 1 < len(sources))):
-        return 1
-    if not survey.is_data(op) or survey.shape(op)[-1:] != survey.shape(sources[0])[-1:]:
-        return 1
-    return max(survey.size(op) // max(survey.size(sources[0]), 1), 1)
-
-
-def last_repeats(survey: Survey, tensor: Outlet) -> tuple[int, Outlet]:
-    """How often the last moves before a tensor repeat each head, and the tensor before them."""
-    times = 1
-    while earlier := survey.moved(tensor[0]):
-        times *= _repeats(survey, tensor[0], [earlier])
-        tensor = earlier
-    return times, tensor
 
 
 def lead_in(survey: Survey, tensor: Outlet) -> dict[Outlet, list[int]]:

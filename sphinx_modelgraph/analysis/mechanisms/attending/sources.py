@@ -1,10 +1,9 @@
 """Where the queries, keys and values of an attention come from."""
 
-from math import prod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import (
     Branch,
     is_light,
@@ -26,18 +25,30 @@ class Feed(NamedTuple):
     ops: tuple[int, ...] = ()
     #: The width to which keys and values are narrowed first, as in DeepSeek.
     kv_rank: int | None = None
+    #: The tokens of several sources are joined, and each attends to all, as in Flux.
+    is_joint: bool = False
 
 
-def feed_of(survey: Survey, core: Core, q: Branch, k: Branch, v: Branch) -> Feed:
-    """Attention is to itself if Q, K and V are made from one tensor by steps of their own."""
+def feed_of(
+    survey: Survey,
+    core: list[int],
+    operands: Sequence[list[Outlet]],
+    lengths: tuple[int, int],
+    branches: tuple[Branch, Branch, Branch],
+) -> Feed:
+    """Attention is to itself if Q, K and V are made from one tensor by steps of their own.
+
+    The operations `core` take these `operands`, with `lengths` queries and keys.
+    """
+    q, k, v = branches
     q_from, k_from, v_from = (
         [found.source for found in branch.projections] or parts[:1]
-        for branch, parts in ((q, core.queries), (k, core.keys), (v, core.values))
+        for branch, parts in zip(branches, operands, strict=True)
     )
     starts = list(dict.fromkeys([*q_from, *k_from, *v_from]))
     if len(starts) == 1:
         return Feed((starts[0],), False)
-    home = survey.common_call([*core.ops, *q.ops, *k.ops, *v.ops])
+    home = survey.common_call([*core, *q.ops, *k.ops, *v.ops])
     if met := _meeting(survey, starts):
         source, ops = met
         if q.projections and all(home in survey.calls_around(op) for op in ops):
@@ -47,13 +58,15 @@ def feed_of(survey: Survey, core: Core, q: Branch, k: Branch, v: Branch) -> Feed
     sources = tuple(dict.fromkeys(map(survey.before_moves, starts)))
     if any(survey.holder(found.op, "attention") for found in k.projections):
         return Feed(sources, None)
+    if len(q_from) > 1 and set(q_from) == set(k_from):
+        return Feed(sources, False, is_joint=len(sources) > 1)
     query, key = (survey.before_moves(start[0]) for start in (q_from, k_from))
     if query == key or _data_in(survey, query) == _data_in(survey, key):
         return Feed(sources, False)
     if home and _entries(survey, query, home) == _entries(survey, key, home):
         return Feed(sources, None)
     is_apart = near_ancestors(survey, query).isdisjoint(near_ancestors(survey, key))
-    is_other_length = core.query_count != core.key_count and not _holds(survey, key, query)
+    is_other_length = lengths[0] != lengths[1] and not _holds(survey, key, query)
     # Tokens of one input and one length may be the same tokens at another depth.
     has_own_input = survey.inputs_reaching[query[0]] != survey.inputs_reaching[key[0]]
     return Feed(sources, True if (is_apart and has_own_input) or is_other_length else None)
@@ -119,58 +132,3 @@ def _rank(survey: Survey, k: Branch, v: Branch, lead: list[int]) -> int | None:
         survey.before_moves(e.source) == survey.before_moves(up.source) for e in k.projections
     )
     return up.inputs if is_shared and up.inputs < downs[0].inputs else None
-
-
-def image_window(
-    survey: Survey, core: Core, feed: Feed, k: Branch, ops: set[int]
-) -> tuple[tuple[int, ...], bool, list[int]]:
-    """The window into which an image was cut, whether it was shifted, and the shifts.
-
-    An image is cut by a reshape to (rows, height, columns, width), and a permutation that
-    brings the windows to the front.
-    """
-    window: tuple[int, ...] = ()
-    passed, shifts = [], []
-    is_apart = len(feed.sources) > 1 and k.projections
-    op = (k.projections[0].source if is_apart else feed.sources[-1])[0]
-    while (earlier := survey.moved(op)) or (survey.role(op) == "norm" and survey.data(op)):
-        if survey.names[op] in ("permute", "transpose") and not window:
-            window = _window(survey, op, core.key_count)
-        passed.append(op)
-        if window and survey.names[op] == "roll":
-            shifts = list(passed)
-        op = (earlier or survey.step_back(op)[1][0])[0]
-    if not shifts or len(feed.sources) > 1:
-        return window, bool(shifts), []
-    after, last = [], max(ops)
-    while (user := survey.sole_user(last)) is not None and survey.is_move(user):
-        after.append(last := user)
-        if survey.names[user] == "roll" and all(map(survey.is_move, shifts)):
-            return window, True, shifts + after
-    return window, True, []
-
-
-def _window(survey: Survey, op: int, keys: int) -> tuple[int, ...]:
-    before = survey.shape(survey.operands(op)[0])
-    order = [int(axis) for text in survey.call(op).positional for axis in _axes(text)]
-    if survey.names[op] == "transpose" and len(order) == 2:
-        first, second = order
-        order = list(range(len(before)))
-        order[first], order[second] = order[second], order[first]
-    rank = len(before) // 2 - 1
-    if rank < 2 or len(order) != len(before):
-        return ()
-    # The channels come last or second. Each axis of the image is split in two, the window last.
-    for start in (1, 2):
-        inner = list(range(start + 1, start + 2 * rank, 2))
-        outer = [axis - 1 for axis in inner]
-        if [axis for axis in order if axis in inner + outer] == outer + inner:
-            window = tuple(before[axis] for axis in inner)
-            is_last = order[-rank - 1 : -1] == inner or order[-rank:] == inner
-            if prod(window) == keys and is_last:
-                return window
-    return ()
-
-
-def _axes(text: str) -> list[str]:
-    return [part for part in text.strip("[]()").split(", ") if part.lstrip("-").isdigit()]

@@ -9,10 +9,13 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core
 from sphinx_modelgraph.analysis.mechanisms.attending.groups import FedCore, are_heads
 from sphinx_modelgraph.analysis.mechanisms.attending.heads import Heads, count_heads
-from sphinx_modelgraph.analysis.mechanisms.attending.masks import Sight, sight_of, terms_of
+from sphinx_modelgraph.analysis.mechanisms.attending.image_windows import ImageWindow
+from sphinx_modelgraph.analysis.mechanisms.attending.masks import Sight, sight_of
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import Branch, Exit
 from sphinx_modelgraph.analysis.mechanisms.attending.sources import feed_of
+from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.program.steps import AttentionLayer
 
 
 class Traits(Struct, kw_only=True):
@@ -27,14 +30,16 @@ class Traits(Struct, kw_only=True):
     has_sinks: bool = False
     shares_kv: bool = False
     kv_rank: int | None = None
-    image_window: tuple[int, ...] = ()
-    is_shifted: bool = False
+    is_joint: bool = False
+    is_capped: bool = False
+    is_mixed: bool = False
+    image_window: ImageWindow = ImageWindow()
 
 
 def traits_of(survey: Survey, group: list[FedCore], way_out: Exit) -> Traits:
     """The traits of an attention that is written out in several operations."""
     core, q, k, v, feed = group[0]
-    heads = _heads(survey, group, way_out)
+    heads = _heads(survey, group)
     sights = {_sight(survey, each.core) for each in group}
     sight = sights.pop() if len(sights) == 1 else Sight()
     if not _sees_whole_examples(survey, group, heads):
@@ -47,43 +52,43 @@ def traits_of(survey: Survey, group: list[FedCore], way_out: Exit) -> Traits:
         rotary=is_turned or (None if _may_turn(survey, q) else False),
         qk_norm=_has_own_norm(survey, q, v) and _has_own_norm(survey, k, v),
         is_gated=way_out.is_gated,
-        has_sinks=len(core.ops) > 1 and survey.shape(core.softmax)[-1:] == (core.key_count + 1,),
+        has_sinks=len(core.ops) > 1 and survey.shape(core.softmax)[-1:] == (core.keys.count + 1,),
         shares_kv=any(survey.holder(found.op, "attention") for found in k.projections),
         kv_rank=feed.kv_rank,
+        is_joint=feed.is_joint,
+        is_capped=core.weights.is_capped,
+        is_mixed=core.weights.is_mixed,
     )
 
 
-def traits_of_layer(survey: Survey, op: int, query: Outlet, key: Outlet) -> Traits:
+def traits_of_layer(survey: Survey, op: int, layer: AttentionLayer) -> Traits:
     """The traits of `nn.MultiheadAttention`, which is one operation with its projections inside."""
-    node, queries, keys = survey.nodes[op], survey.shape(query), survey.shape(key)
-    is_opaque = node.form == "module"
-    module = survey.flow.modules.get(node.module)
-    count = module.facts.get("heads") if module and is_opaque else None
-    if not isinstance(count, int):
-        count = int(survey.call(op).number("num_heads", 1) or 0)
-    others = [maker for number, (maker, _) in survey.slots[op] if number > 2]
-    others = [maker for maker in others if survey.nodes[maker].kind != "parameter"]
-    # A mask for padding is batch by keys, and is the same for all queries.
-    terms = [m for m in others if is_opaque or survey.shape(m)[-2:] == (queries[0], keys[0])]
-    sight = sight_of(survey, [op], op, terms, keys[0])
-    if len(queries) == 3 and not _is_batch(survey, queries[1]):
+    query, key = survey.program.operands[op][:2]
+    queries, keys = survey.shape(query), survey.shape(key)
+    is_batched = len(queries) == len(keys) == 3
+    tokens = int(is_batched and layer.is_batch_first)
+    lengths = queries[tokens], keys[tokens]
+    terms = [survey.program.operands[op][layer.mask]] if isinstance(layer.mask, int) else []
+    sight = sight_of(survey, [op], op, terms, Weights.of_fused(survey, op, *lengths), lengths[1])
+    if layer.adds_keys and sight.window:
+        sight = sight._replace(window=None)
+    if is_batched and not _is_batch(survey, queries[1 - tokens]):
         sight = sight.with_unknown_limit()
-    core = Core([op], [query], [key], [key], (), 0, 0, 0, 0, 0, 0, op)
-    return Traits(
-        heads=Heads(count, count, queries[-1] // count) if count else Heads(),
-        sight=sight,
-        cross=feed_of(survey, core, Branch(), Branch(), Branch()).cross,
-    )
+    # Its inputs are whole sequences, whose lengths differ for reasons of all sorts.
+    feed = feed_of(survey, [op], ([query], [key], [key]), (0, 0), (Branch(), Branch(), Branch()))
+    heads = Heads(layer.heads, layer.heads, queries[-1] // layer.heads)
+    return Traits(heads=heads, sight=sight, cross=feed.cross)
 
 
 def _sight(survey: Survey, core: Core) -> Sight:
-    terms = terms_of(survey, core.ops, core.softmax)
-    return sight_of(survey, core.ops, core.softmax, terms, core.key_count)
+    inside = {*core.ops, *(op for op, _ in (*core.queries.parts, *core.keys.parts, *core.values))}
+    terms = [term for op in core.ops for term in survey.operands(op) if term[0] not in inside]
+    terms = [term for term in terms if survey.size(term) > 1]
+    return sight_of(survey, core.ops, core.softmax, terms, core.weights, core.keys.count)
 
 
-def _heads(survey: Survey, group: list[FedCore], way_out: Exit) -> Heads:
-    out = way_out.projection if len(group) == 1 else None
-    counted = {count_heads(survey, core, q, k, v, out) for core, q, k, v, _ in group}
+def _heads(survey: Survey, group: list[FedCore]) -> Heads:
+    counted = {count_heads(survey, each.core, each.q, each.k) for each in group}
     heads = counted.pop() if len(counted) == 1 else Heads()
     if not are_heads(group):
         return heads
@@ -97,10 +102,10 @@ def _heads(survey: Survey, group: list[FedCore], way_out: Exit) -> Heads:
 
 def _sees_whole_examples(survey: Survey, group: list[FedCore], heads: Heads) -> bool:
     """False if the tokens may have been cut into groups that attend apart."""
-    if not heads.count or len({each.core.key_count for each in group}) > 1:
+    if not heads.count or len({each.core.keys.count for each in group}) > 1:
         return False
     cores = len(group) if are_heads(group) else 1
-    return _is_batch(survey, prod(group[0].core.leading) * cores // heads.count)
+    return _is_batch(survey, group[0].core.matrices * cores // heads.count)
 
 
 def _is_batch(survey: Survey, count: int) -> bool:
@@ -131,11 +136,11 @@ def cacheable(survey: Survey, group: list[FedCore], ops: set[int]) -> dict[Outle
             continue
         new = survey.size(k.projections[0].op) // k.projections[0].outputs
         # Once earlier keys have been joined on, a tensor has more tokens than this step made.
-        every = new * max(core.key_count, core.query_count) // core.query_count
+        every = new * max(core.keys.count, core.queries.count) // core.queries.count
         for op in (k.ops | v.ops | set(feed.ops)) & ops:
             for number in range(len(survey.nodes[op].outputs)):
                 shape = survey.shape((op, number))
-                tokens = every if core.key_count in shape[1:-1] else new
+                tokens = every if core.keys.count in shape[1:-1] else new
                 if tokens and prod(shape) % tokens == 0:
                     found[op, number] = prod(shape) // tokens
     return found

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core, find_cores
 from sphinx_modelgraph.analysis.mechanisms.attending.groups import FedCore, fed_core, grouped
+from sphinx_modelgraph.analysis.mechanisms.attending.image_windows import image_window
 from sphinx_modelgraph.analysis.mechanisms.attending.masks import Sight
 from sphinx_modelgraph.analysis.mechanisms.attending.paths import Exit, exit_from
-from sphinx_modelgraph.analysis.mechanisms.attending.sources import image_window
 from sphinx_modelgraph.analysis.mechanisms.attending.traits import (
     Traits,
     cacheable,
@@ -18,6 +18,7 @@ from sphinx_modelgraph.analysis.mechanisms.attending.traits import (
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import is_weight
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.program.steps import AttentionLayer
 
 STAGE = Stage.MIXER
 
@@ -40,9 +41,9 @@ def find(survey: Survey) -> Iterator[Mechanism]:
 
 
 def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
-    slots = dict(survey.slots[op])
-    if {0, 1} <= slots.keys() and survey.shape(slots[0]) and survey.shape(slots[1]):
-        traits = traits_of_layer(survey, op, slots[0], slots[1])
+    layer, slots = survey.steps[op], dict(enumerate(survey.program.operands[op]))
+    if isinstance(layer, AttentionLayer):
+        traits = traits_of_layer(survey, op, layer)
         found = _described([op], traits)
         found.is_telling = False
         if traits.cross:
@@ -53,11 +54,11 @@ def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:
 def _is_pooling(survey: Survey, each: FedCore) -> bool:
     has_keys = any(found not in each.v.projections for found in each.k.projections)
     is_bare = not (each.q.projections or (has_keys and each.v.projections))
-    return is_bare and is_weight(survey, each.core.queries[0])
+    return is_bare and is_weight(survey, each.core.queries.parts[0])
 
 
 def _pooling(core: Core) -> Mechanism:
-    count = core.query_count
+    count = core.queries.count
     return Mechanism(
         kind="attention_pooling",
         ops=core.ops,
@@ -94,19 +95,17 @@ def _attention(
     ops.update(way_out.ops)
     traits = traits_of(survey, group, way_out)
     module = survey.nodes[core.softmax].module
-    if core.query_count == 1 and traits.cross is False and not traits.sight.causal:
+    if core.queries.count == 1 and traits.cross is False and not traits.sight.causal:
         # The newest token alone needs no mask, so only the layer's first call can tell.
         traits.sight = first_sights.get(module, traits.sight._replace(causal=None))
     first_sights.setdefault(module, traits.sight)
-    traits.image_window, traits.is_shifted, shifts = image_window(
-        survey, core, feed, group[0].k, ops
-    )
-    if traits.image_window:
-        traits.sight = traits.sight._replace(window=core.key_count)
+    traits.image_window = image_window(survey, group[0], ops)
+    if traits.image_window.sizes:
+        traits.sight = traits.sight._replace(window=core.keys.count)
     for each in group:
         yield from _concatenations(survey, each.core)
         yield _core_step(each.core, traits if len(group) == 1 else None)
-    attention = _described([*ops, *shifts], traits)
+    attention = _described([*ops, *traits.image_window.shifts], traits)
     if not traits.cross:
         attention.cacheable = cacheable(survey, group, ops)
     yield attention
@@ -123,27 +122,28 @@ def _is_own(survey: Survey, way_out: Exit, ops: set[int], first: FedCore) -> boo
 
 def _concatenations(survey: Survey, core: Core) -> Iterator[Mechanism]:
     """Copies into the parts of an empty tensor join those parts."""
-    for parts in (core.queries, core.keys, core.values):
+    for parts in (core.queries.parts, core.keys.parts, core.values):
         ops = [op for op, _ in parts]
         if len(ops) > 1 and all(survey.names[op] == "copy" for op in ops):
             yield Mechanism(kind="concat", ops=ops, title="concat", family="")
 
 
 def _sight_words(traits: Traits) -> str:
-    causal, window = traits.sight.causal, traits.sight.window
-    found = ["causal"] if causal else []
-    if window and not traits.image_window:
-        found.append(f"window {window}")
-    if traits.image_window:
-        found.append(
-            f"{'shifted ' * traits.is_shifted}{'×'.join(map(str, traits.image_window))} windows"
-        )
+    found = ["causal"] if traits.sight.causal else []
+    sizes, is_grid, is_shifted, _ = traits.image_window
+    if sizes:
+        parts = f"{'×'.join(map(str, sizes))} {'grid' if is_grid else 'windows'}"
+        found.append(f"shifted {parts}" if is_shifted else parts)
+    elif traits.sight.window:
+        found.append(f"window {traits.sight.window}")
     return ", ".join(found)
 
 
 def _core_step(core: Core, traits: Traits | None) -> Mechanism:
     operands: dict[Outlet, str] = {}
-    for letter, parts in zip("QKV", (core.queries, core.keys, core.values), strict=True):
+    for letter, parts in zip(
+        "QKV", (core.queries.parts, core.keys.parts, core.values), strict=True
+    ):
         for part in parts:
             operands[part] = f"{operands[part]}, {letter}" if part in operands else letter
     lines = []
@@ -164,7 +164,7 @@ def _core_step(core: Core, traits: Traits | None) -> Mechanism:
 
 def _described(ops: list[int], traits: Traits) -> Mechanism:
     """The box and the facts of an attention."""
-    heads, sight = traits.heads, traits.sight
+    heads, sight, window = traits.heads, traits.sight, traits.image_window
     lines = []
     if heads.count:
         line = f"{heads.count} head{'s' * (heads.count > 1)}"
@@ -178,12 +178,15 @@ def _described(ops: list[int], traits: Traits) -> Mechanism:
     if traits.shares_kv:
         lines.append("K and V of an earlier layer")
     extras = {
+        "on joined tokens": traits.is_joint,
         "rotary positions": traits.rotary,
         "picked keys only": sight.is_sparse,
         "added bias": sight.has_bias,
         "QK norm": traits.qk_norm,
         "gated": traits.is_gated,
         "sinks": traits.has_sinks,
+        "capped scores": traits.is_capped,
+        "mixed weights": traits.is_mixed,
     }
     said = [word for word, holds in extras.items() if holds]
     lines += [", ".join(said[at : at + 2]) for at in range(0, len(said), 2)]
@@ -200,8 +203,11 @@ def _described(ops: list[int], traits: Traits) -> Mechanism:
         "qk_norm": traits.qk_norm or None,
         "gated": traits.is_gated or None,
         "kv_rank": traits.kv_rank,
-        "image_window": list(traits.image_window) or None,
-        "shifted": traits.is_shifted if traits.image_window else None,
+        "image_window": list(window.sizes) or None,
+        "shifted": window.is_shifted if window.sizes else None,
+        "grid": window.is_grid or None,
+        "joint": traits.is_joint or None,
+        "capped": traits.is_capped or None,
     }
     facts = {key: value for key, value in facts.items() if value is not None}
     if sight.window == 0:
