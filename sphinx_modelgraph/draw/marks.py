@@ -221,11 +221,11 @@ def _crossing_out(route: Route) -> tuple[Patch, ...]:
     x, y = min(nearest, key=lambda point: dist(point, words))
     return tuple(
         Patch(
-            (Point(x - 4 + shift, y + 4 + shift), Point(x + 4 + shift, y - 4 + shift)),
-            Paint(stroke="alert", effects=("thick",)),
+            (Point(x - 4, y + 2 + shift), Point(x + 4, y - 2 + shift)),
+            Paint(stroke="alert"),
             is_curve=False,
         )
-        for shift in (-1.8, 1.8)
+        for shift in (-4, -1)
     )
 
 
