@@ -74,6 +74,10 @@ class _AbsentCheckpoint(dict[str, Any]):
         self.is_inspected = True
         return False
 
+    def __bool__(self) -> bool:
+        self.is_inspected = True
+        return True
+
     __getitem__ = __delitem__ = get = pop = copy = _entry  # type: ignore[assignment]
     __iter__ = keys = values = items = _nothing
     __contains__ = __len__ = __eq__ = __ne__ = _no

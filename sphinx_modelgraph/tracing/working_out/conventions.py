@@ -309,8 +309,8 @@ PLAIN_INPUTS = (
 AXIS_WORDS = (
     ("b|n|bs|n_batch|batch(_?size)?", "B"),
     (f"c|ch|channels?|{_CHANNELS}", "channels"),
-    (r"h|height|\w+_height", "height"),
-    (r"w|width|\w+_width", "width"),
+    (r"h\d?|height|\w+_height", "height"),
+    (r"w\d?|width|\w+_width", "width"),
     ("depth", "slices"),
     (rf"({_COUNT})?nodes", "N"),
     (rf"({_COUNT})?edges", "E"),

@@ -56,7 +56,7 @@ def module_classes(function: Any, parameter: Parameter) -> Iterator[type]:
     is_whole = matches(conventions.MODEL_ARGUMENTS, parameter.name)
     for kind in _classes_around(function, packages=True):
         if issubclass(kind, nn.Module) and kind not in (function, annotated):
-            is_named = kind.__name__.lower().endswith(word)
+            is_named = any(base.__name__.lower().endswith(word) for base in kind.__mro__[:-2])
             if (
                 (read or is_named or is_whole)
                 and _stands_alone(kind)
