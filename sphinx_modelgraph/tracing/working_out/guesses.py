@@ -28,6 +28,8 @@ class Guess:
     sizes: Mapping[str, int]
     #: The parameters that can be given by position, in order.
     positional: tuple[str, ...]
+    #: The slot and the number of each axis whose size the model has confirmed.
+    settled: frozenset[tuple[str, int]] = frozenset()
 
     def roles(self) -> list[str]:
         """The roles that the forms use."""
@@ -56,6 +58,11 @@ class Guess:
         axes = [*axes_of(self.forms[slot])]
         axes[place] = size
         return self.reformed({slot: _AXES.sub(",".join(map(str, axes)), self.forms[slot])})
+
+    def settling(self, slot: str, place: int) -> "Guess":
+        """The same input, in which one axis no longer follows the others of its role."""
+        pinned = self.with_axis(slot, place, self.shape(slot)[place])
+        return replace(pinned, settled=self.settled | {(slot, place)})
 
     def named_sizes(self) -> dict[str, int]:
         """The axes that stay named in the input, which they do as long as their size is usual."""

@@ -61,7 +61,7 @@ class Repairs:
             yield from _adjusted(guess, slots, got, demand.size)
             if demand.axis == -1:
                 # A flattened image reaches a linear layer, but hardly ever a convolution.
-                yield from self._rescaled(guess, got, demand.size, setback.layer)
+                yield from self._rescaled(guess, slots, got, demand.size, setback.layer)
             return
         readings = _disagreeing_sizes(setback)
         for got, wanted in readings[:1]:
@@ -71,16 +71,21 @@ class Repairs:
         for got, wanted in readings:
             yield from _lengthened(guess, slots, wanted - got) if setback.unequal else ()
             yield from _adjusted(guess, slots, got, wanted)
-            yield from self._rescaled(guess, got, wanted, setback.progress)
+            yield from self._rescaled(guess, slots, got, wanted, setback.progress)
         if not readings or "shape" in setback.message:
             widths = self._declared.sizes(ROLES["features"])
             yield from _as_many_tokens(guess, setback.message, widths)
             named = map(self._declared.size_named, re.findall(r"\w+_\w+", setback.message))
             yield from _as_the_message_says(guess, slots, setback.message, [*filter(None, named)])
 
-    def _rescaled(self, guess: Guess, got: int, wanted: int, place: object) -> Iterator[Guess]:
+    def _rescaled(
+        self, guess: Guess, slots: Sequence[str], got: int, wanted: int, place: object
+    ) -> Iterator[Guess]:
         """Larger or smaller inputs, with which `wanted` might arrive where `got` did."""
-        for family in families(guess) if got and wanted else ():
+        axes = {axis for slot in slots for axis in axes_of(guess.forms[slot])}
+        for family in (
+            family for family in families(guess) if family[0] in axes and got and wanted
+        ):
             seen = self._arrivals.setdefault((place, wanted, *family), {})
             seen[guess.sizes[family[0]]] = got
             for size in _estimates(seen, guess.sizes[family[0]], wanted, len(family)):
@@ -123,7 +128,7 @@ def _lengthened(guess: Guess, slots: Sequence[str], more: int) -> Iterator[Guess
     """A sequence is often joined to others, such as the patches of an image."""
     for slot, place, size in _axes(guess, slots) if len(guess.forms) > 1 else ():
         if _family_at(guess, slot, place) == "tokens" and 0 < size + more <= _MOST_TOKENS:
-            yield next(_with_size(guess, slot, place, size + more))
+            yield from _with_size(guess, slot, place, size + more)
 
 
 def _axes(guess: Guess, slots: Sequence[str]) -> Iterator[tuple[str, int, int]]:
@@ -132,7 +137,8 @@ def _axes(guess: Guess, slots: Sequence[str]) -> Iterator[tuple[str, int, int]]:
         for place, size in enumerate(guess.shape(slot)):
             axis = axes_of(guess.forms[slot])[place]
             # A lone input has its numbers from an example, which is no use once they are wrong.
-            if axis != "B" and (isinstance(axis, str) or len(guess.forms) > 1):
+            is_open = len(guess.forms) > 1 and (slot, place) not in guess.settled
+            if axis != "B" and (isinstance(axis, str) or is_open):
                 yield slot, place, size
 
 
@@ -175,6 +181,18 @@ def _is_plausible(guess: Guess) -> bool:
     return all(0 < math.prod(shape) <= _MOST_ELEMENTS for shape in shapes) and all(
         side >= _SHORTEST_SIDE for side in sides
     )
+
+
+def with_confirmed_sizes(guess: Guess, earlier: Guess, setback: Setback) -> Guess:
+    """`guess` got past the sizes that disagreed in `setback`, so later repairs keep its own."""
+    if len(guess.forms) == 1 or not _disagreeing_sizes(setback):
+        return guess
+    for slot, place, size in list(_axes(guess, setback.blamed[:1])):
+        before = earlier.shape(slot)
+        is_resized = len(before) == len(guess.shape(slot)) and before[place] != size
+        if is_resized and _family_at(guess, slot, place) in ("", "tokens"):
+            guess = guess.settling(slot, place)
+    return guess
 
 
 def families(guess: Guess) -> list[list[str]]:

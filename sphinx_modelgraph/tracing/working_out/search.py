@@ -21,7 +21,7 @@ from sphinx_modelgraph.tracing.working_out.frontier import Branch, Frontier
 from sphinx_modelgraph.tracing.working_out.guesses import DICT, ROLES, Guess, as_typed, axes_of
 from sphinx_modelgraph.tracing.working_out.layers import SEQUENCE_LAYERS, demand_of
 from sphinx_modelgraph.tracing.working_out.proposals import Proposals
-from sphinx_modelgraph.tracing.working_out.repairs import Repairs, families
+from sphinx_modelgraph.tracing.working_out.repairs import Repairs, families, with_confirmed_sizes
 from sphinx_modelgraph.tracing.working_out.setbacks import Setback, setback_of
 from sphinx_modelgraph.tracing.working_out.trials import Trial
 
@@ -170,6 +170,9 @@ class InputSearch:
             patience = _PATIENCE_BEHIND if best < self._furthest().setback.progress else _PATIENCE
             if earlier is None or failure.leads_on_from(earlier):
                 is_sure = earlier is not None and failure.has_more_than(earlier)
+                if earlier and progress > earlier.setback.progress:
+                    kept = with_confirmed_sizes(candidate, earlier.guess, earlier.setback)
+                    failure = replace(failure, guess=kept)
                 repairs = self._repairs_of(failure, self._is_transposed)
                 repaired[frontier.grow(branch, repairs, progress, is_sure)] = failure
         return None

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -136,6 +137,9 @@ def _expected(
     for statement in statements[:1] if not trial.failed_operands else ():
         for tensor, words in _unpacked_shapes(statement):
             yield from (each._replace(is_unpacked=True) for each in about(tensor, words))
+    if "number of dimensions" in message.lower():
+        for tensor, other in permutations(trial.failed_operands[:_MOST_OPERANDS], 2):
+            yield from about(tensor, ["_"] * other.dim()) if tensor.dim() > other.dim() else ()
     for tensor in suspects[:1]:
         if pattern := re.search(r'"([\w ()]+)->', message):
             words = [group or word for group, word in _PATTERN_AXIS.findall(pattern[1])]
