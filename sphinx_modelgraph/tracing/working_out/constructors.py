@@ -123,9 +123,7 @@ class KeywordSearch:
 
     def _lacking(self, message: str, words: set[str], absent: list[str], plan: _Plan) -> list[str]:
         """The arguments that an error asks for, though the signature did not."""
-        if missing := re.search(r"missing \d+ required [\w -]+: (.*)", message):
-            names = re.findall(r"'(\w+)'", missing[1])
-        else:
+        if not (names := signatures.missing_arguments(message)):
             unset = [name for name, p in self._parameters.items() if p.default is None]
             conventional = [name for name in unset if row_for(ARGUMENTS, name)]
             names = [name for name in conventional if name in words and name not in self.needed]

@@ -258,8 +258,11 @@ INPUTS = (
         r"(\w+_)?(time_?steps?|time|sigmas?|noise_levels?)(_r|_ratio)?|t",
         ("int64[B]", "float[B]", "int64[B,frames]", "int64[B,T]"),
     ),
-    Input(r"guidance(_scale)?|fps|(\w+_)?seconds|temperature", ("float[B]", "int64[B]")),
-    Input(r"\w+_sizes?|\w*(coords|coordinates)", ("float[B,2]", "float[B,T,3]", "float[T,3]")),
+    Input(r"guidance(_scale)?|fps|(\w+_)?(seconds|ratio)|temperature", ("float[B]", "int64[B]")),
+    Input(
+        r"\w+_sizes?|resolution|\w*(coords|coordinates)",
+        ("float[B,2]", "float[B,T,3]", "float[T,3]"),
+    ),
     Input(r"\w*(points|kpts)", ("float[B,T,2]", "float[B,T,3]", "float[B,3,T]")),
     Input(r"\w*pool\w*|\w*t(ime)?_?emb\w*", (VECTOR,)),
     Input("(class_)?labels?|class_ids?|y|freq", ("int64[B]", "int64[B,T]")),

@@ -1,9 +1,9 @@
 """Guesses with other forms or further slots, from the way in which a trial failed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from itertools import islice, zip_longest
+from itertools import islice, product, zip_longest
 
 from sphinx_modelgraph.tracing.working_out import conventions
 from sphinx_modelgraph.tracing.working_out.guesses import (
@@ -17,6 +17,7 @@ from sphinx_modelgraph.tracing.working_out.guesses import (
 from sphinx_modelgraph.tracing.working_out.layers import Demand, demand_of
 from sphinx_modelgraph.tracing.working_out.proposals import Proposals
 from sphinx_modelgraph.tracing.working_out.setbacks import ExpectedAxes, Setback
+from sphinx_modelgraph.tracing.working_out.signatures import missing_arguments
 
 _MOST_BLAMED = 2
 _MOST_FORMS = 5
@@ -26,8 +27,12 @@ _ABOUT_DTYPES = re.compile(r"dtype|scalar type|\b(Long|Bool|Float|long|boolean)\
 
 def asked_for(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[Guess]:
     """What the failing code asked for: a key, a parameter that was None, or certain axes."""
-    yield from _with_keys(proposals, guess, setback)
+    yield from _with_keys(proposals, guess, setback.keys)
     yield from _with_parameters(proposals, guess, setback)
+    # A name that is no parameter may be an entry that `get` did not find, or that `**` left out.
+    names = missing_arguments(setback.message) or setback.absent[:1]
+    dicts = [slot for slot, form in guess.forms.items() if form == DICT]
+    yield from _with_keys(proposals, guess, product(dicts, names[:1]))
     for expected in setback.expected:
         yield from _with_axes(proposals, guess, expected)
     if demand := demand_of(setback.layer):
@@ -75,12 +80,11 @@ def _most_unlike(proposals: Proposals, guess: Guess, slot: str) -> list[Guess]:
     return [others[n] for n in sorted(range(len(others)), key=repeats.__getitem__)][:_MOST_FORMS]
 
 
-def _with_keys(proposals: Proposals, guess: Guess, setback: Setback) -> Iterator[Guess]:
+def _with_keys(
+    proposals: Proposals, guess: Guess, keys: Iterable[tuple[str, str]]
+) -> Iterator[Guess]:
     owners = [*guess.forms, *proposals.unset(guess)]
-    # What is None, and is no parameter, may be an entry that `get` did not find.
-    dicts = [slot for slot, form in guess.forms.items() if form == DICT]
-    unfound = [(slot, name) for slot in dicts for name in setback.absent[:1] if name not in owners]
-    for owner, key in (*setback.keys, *unfound):
+    for owner, key in keys:
         slot = entry_slot(owner, key)
         if owner in owners and "/" not in key and slot not in guess.forms:
             emptied = guess.reformed({owner: DICT})

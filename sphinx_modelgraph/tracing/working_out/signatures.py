@@ -48,6 +48,12 @@ def by_name(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dic
     return dict(zip(names, args, strict=False)) | kwargs
 
 
+def missing_arguments(message: str) -> list[str]:
+    """The names in Python's error for a call that lacks required arguments."""
+    missing = re.search(r"missing \d+ required [\w -]+: (.*)", message)
+    return re.findall(r"'(\w+)'", missing[1]) if missing else []
+
+
 def annotation_text(parameter: Parameter | None) -> str:
     """An annotation as text. Many are text already, and name what only type checkers import."""
     if parameter is None or parameter.annotation is Parameter.empty:
