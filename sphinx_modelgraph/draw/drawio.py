@@ -25,6 +25,10 @@ from sphinx_modelgraph.view.wording.text import printable
 
 Style = dict[str, object]
 _LAYER = Shape("1", "", Rect(0, 0, 0, 0), Paint(), 0, (), (), (), ())
+_RING = (
+    "display:inline-block;width:13px;line-height:13px;margin-left:3px;text-align:center;"
+    "border:1px solid;border-radius:50%"
+)
 _MATH_TAGS = {"italic": "i", "bold": "b", "_": "sub", "^": "sup"}
 
 
@@ -90,9 +94,8 @@ class _Cells:
             self._add_vertex(shape.rect, parent, style, label, shape.name)
         own = shape if shape.kind else _LAYER
         # The coloured rows of a box are in its label.
-        marks = (p for p in shape.inside if p.paint.stroke or not shape.lines)
-        for patch in (*(shape.behind if is_slabs else ()), *marks):
-            self._add_patch(patch._replace(paint=_seen_through(patch, shape)), own)
+        for patch in shape.behind if is_slabs else () if shape.lines else shape.inside:
+            self._add_patch(patch, own)
         for text in texts:
             self._add_text(text, own if shape.kind else self._around(text.rect))
 
@@ -210,14 +213,11 @@ class _Cells:
             size, is_bold = FONTS[span.role]
             css = [f"font-size:{size}px"] if size != 12 else []
             css += [f"color:{colour_of(INKS[span.role], self._theme)}"] if span.role in INKS else []
+            if span.role == "condition":
+                text, css = text.strip(), [*css, _RING]
             text = f"<b>{text}</b>" if is_bold else text
             parts.append(f'<span style="{";".join(css)}">{text}</span>' if css else text)
         return "".join(parts)
-
-
-def _seen_through(patch: Patch, shape: Shape) -> Paint:
-    """A child lies over the text of its box, so it must not be filled."""
-    return patch.paint._replace(fill="") if shape.lines else patch.paint
 
 
 def _is_centred(lines: Sequence[Line]) -> bool:

@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     #: Its outline, and the radius of that outline's corners.
     paint: Paint
     radius: float
-    #: The other patches: those drawn before the outline, and those drawn after it.
+    #: The other patches: those drawn before the outline, and the coloured rows drawn after it.
     behind: tuple[Patch, ...]
     inside: tuple[Patch, ...]
     lines: tuple[Line, ...]
@@ -83,6 +83,8 @@ def _shape(mark: Mark, name: str) -> Shape:
         gaps = (abs(a - b) for a, b in zip(Rect.around(patch.points), rect, strict=True))
         if kind and patch.is_curve and max(gaps) < 0.1:
             behind, inside = tuple(patches[:number]), tuple(patches[number + 1 :])
+            # A ring around a letter is left to the text, whose font an editor may change.
+            inside = tuple(each for each in inside if not each.paint.stroke)
             outline = patch.paint, radius_of(patch)
             return Shape(name, kind, rect, *outline, behind, inside, mark.lines, texts)
     return Shape(name, kind, rect, Paint(), 0, tuple(patches), (), mark.lines, texts)

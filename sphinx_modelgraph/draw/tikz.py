@@ -33,6 +33,7 @@ _COMMANDS = r"""
   \setbox2\hbox{#2\enspace#3}\dimen2=\numexpr\mgwidth-PADDINGS\relax\mgunit
   \ifdim\wd2>\dimen2 \box2 \else\hbox to\dimen2{#2\hfil#3}\fi}}}%
 """.replace("PADDINGS", str(2 * PADDING))
+_RINGED = r"\,{\ooalign{\hfil#1\hfil\cr$\bigcirc$\cr}}"
 _STYLES = (
     r"every node/.style={inner sep=0pt, outer sep=0pt, text=mg-text, font=\mgfont{12}}",
     r"size/.style 2 args={minimum width=#1\mgunit, minimum height=#2\mgunit,"
@@ -106,7 +107,8 @@ class _Writer:
             size, is_bold = FONTS[role]
             font = rf"\mgfont{{{size}}}" + r"\bfseries" * is_bold
             ink = INKS.get(role, "text")
-            yield rf"\def{_command(role)}#1{{\textcolor{{mg-{ink}}}{{{font}#1}}}}%"
+            text = _RINGED if role == "condition" else "#1"
+            yield rf"\def{_command(role)}#1{{\textcolor{{mg-{ink}}}{{{font}{text}}}}}%"
 
     def look(self, paint: Paint) -> str:
         """The names of the styles for a fill, a line and their effects."""
@@ -169,8 +171,7 @@ class _Writer:
             rect = Rect.around(patch.points)
             ends = Point(rect.x, rect.y), Point(rect.right, rect.bottom)
             # A band has square corners on one side, and the outline of its box rounds the rest.
-            is_round = rect.width == rect.height or not start
-            look += f", corners={radius_of(patch):.3g}" if is_round else ", sharp corners"
+            look += ", sharp corners" if start else f", corners={radius_of(patch):.3g}"
             path = " rectangle ".join(mark + _point(end, corner) for end in ends)
         else:
             path = " -- ".join([*(mark + _point(point, corner) for point in patch.points), "cycle"])
@@ -192,6 +193,7 @@ class _Writer:
             if ink := INKS.get(span.role):
                 self._colours[ink] = colour_of(ink, self._theme)
             pieces = span.text.pieces if isinstance(span.text, Typeset) else [span.text]
+            pieces = [span.text.strip()] if span.role == "condition" else pieces
             text = "".join(_plain(p) if isinstance(p, str) else f"${p.latex}$" for p in pieces)
             parts.append(f"{_command(span.role)}{{{text}}}")
         return "".join(parts)

@@ -140,3 +140,22 @@ def test_gray_leaves_no_hue():
     colours = set(re.findall(r'(?:fill|stroke)="([^"]+)"', svg)) - {"none"}
     assert len(colours) > 6
     assert all(re.fullmatch(r"#(..)\1\1", colour) for colour in colours)
+
+
+def test_a_highlighted_sum_is_still_a_sign():
+    (box,) = (box for box in overview(highlight="add").boxes if box.emphasis)
+    assert (box.form, box.heading) == ("junction", "+")
+
+
+def test_one_member_of_a_stack_takes_a_colour_of_its_own():
+    panel = overview(stored("resnet50"), colors="layer3.2 = red")
+    assert [box.path for box in panel.boxes if box.colour] == ["layer3.2"]
+
+
+@pytest.mark.parametrize("old", [None, "resnet152"])
+def test_maps_and_diffs_take_colours(old):
+    view = make_view(
+        parse_options({"colors": "resample = #123456; input = #123456", "style": "maps"})
+    )
+    svg = make_file(stored("resnet50").graph, view, "svg", old=old and stored(old).graph).data
+    assert b'fill="#123456"' in svg

@@ -18,9 +18,8 @@ from sphinx_modelgraph.view.diff.comparison import Comparison
 from sphinx_modelgraph.view.diff.marks import MarkedRuns, are_related
 from sphinx_modelgraph.view.diff.merged import merged_figure
 from sphinx_modelgraph.view.diff.merging import Merger, block_kind
-from sphinx_modelgraph.view.presentation import presented_panel
+from sphinx_modelgraph.view.presentation import coloured, presented_panel
 from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.legend import legend_of
 from sphinx_modelgraph.view.wording.paper import PaperWords
 
 UNRELATED = "These models have too little in common to be drawn as one, so both are shown."
@@ -67,7 +66,8 @@ def _merged(merger: Merger, view: ViewOptions) -> Figure | None:
 
     def made(opened: Collection[Item], short_run: int, chunk: int = 1) -> Figure:
         figure = merged_figure(merger, opened, short_run, chunk)
-        return replace(figure, legend=legend_of(figure, view), is_transparent=view.style == "paper")
+        figure = coloured(figure, merger.runs.contexts[-1], is_paper=view.style == "paper")
+        return replace(figure, is_transparent=view.style == "paper")
 
     def fitting(figure: Figure) -> Figure | None:
         is_hopeless = len(figure.panels[0].boxes) > _MOST_BOXES

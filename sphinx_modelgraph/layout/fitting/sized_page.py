@@ -35,11 +35,13 @@ _PART = 0.55
 _MOST_TRIES = 30
 # A page scores this for showing every layer. The other numbers are on the same scale.
 _ALL_SHOWN = 10
-# How much of a mechanism its name tells, and how much of a block the panel of a similar one.
-_NAMED, _NAMED_MLP, _SIMILAR = 0.62, 0.96, 0.7
+# How much of a mechanism its name tells, and how much a part of a shut block counts.
+_NAMED, _NAMED_MLP, _IN_A_PANEL, _SHUT_IN = 0.62, 0.96, 0.8, 0.3
 _SQUEEZED, _FURTHER_PANEL, _UNTIED, _PER_BOX, _MOST_BOXES = 4, 0.35, 0.6, 0.04, 24
 # A panel of the block that is most unlike the usual ones.
 _NEWS = 1
+# A panel of a mechanism whose inside is worth seeing, however small a part of the model it is.
+_TELLING = 0.8
 _U_SHAPE, _PER_RETURN, _MIXED_DIRECTIONS, _LARGER_TEXT, _ACROSS = 3, 0.6, 0.15, 1.6, 2
 
 _LEAST_ON_SCREENS, _LEAST_SHARE = 8, 0.2
@@ -247,11 +249,13 @@ class _Search:
                 if other.subject.structure == block.structure or _is_like(other.subject, block):
                     inside = shown(other, [each for each in others if each is not other])
                     return least + (1 - least) * inside
-            # A block of a few layers is half told by its name. One that holds more is not.
-            parts = {part: costs.share(part, block) for part in block.parts}
-            held = sum(share * known(part, others) for part, share in parts.items())
-            is_shown_deeper = any(_is_like(o.subject, p) for o in others for p in block.walk())
-            return least or (_SIMILAR if is_shown_deeper else 0.3) * min(1, held)
+            held = sum(costs.share(p, block) * told_inside(p, others) for p in block.parts)
+            return least or min(_IN_A_PANEL, held)
+
+        def told_inside(part: Item, others: Sequence[Draft]) -> float:
+            """A part of a shut block counts for little, unless a panel shows it."""
+            is_shown = any(_is_like(o.subject, each) for o in others for each in part.walk())
+            return (_IN_A_PANEL if is_shown else _SHUT_IN) * known(part, others)
 
         boxes = min(_MOST_BOXES, len(drafts[0].items))
         # An overview earns nothing by keeping a new block shut, only to give it a panel.
@@ -260,6 +264,7 @@ class _Search:
         return (
             _ALL_SHOWN * shown(drafts[0], drafts[1:])
             + _PER_BOX * boxes
+            + _TELLING * sum(_is_telling(draft.subject) for draft in drafts[1:])
             + _NEWS * any(draft.subject in novel for draft in drafts[1:])
             - _SQUEEZED * sum(draft.is_squeezed for draft in drafts)
             - _FURTHER_PANEL * len(drafts[1:]) ** 2
@@ -272,10 +277,18 @@ def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
     examples: dict[str, Item] = {}
     for block in (part for item in overview.items for part in item.walk()):
         holds_blocks = any(typical(p).is_block and not p.mechanism for p in block.unwrapped())
-        if block.is_block and block.can_open and not (holds_blocks or block.is_container):
+        if (
+            block.is_block
+            and block.can_open
+            and not (holds_blocks or block.is_container or block.mechanism)
+        ):
             shares[block.type] += context.costs.share(block, overview.subject)
             examples.setdefault(block.type, block)
     return [examples[name] for name, share in shares.most_common(1) if share > _LEAST_SHARE]
+
+
+def _is_telling(block: Item) -> bool:
+    return bool(block.mechanism and block.mechanism.is_telling and block.family != "linear")
 
 
 def _is_like(one: Item, other: Item) -> bool:

@@ -7,6 +7,7 @@ from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.fitting.smallest_size import too_small
 from sphinx_modelgraph.layout.maps.cells import skip_levels
+from sphinx_modelgraph.layout.maps.colours import coloured_maps
 from sphinx_modelgraph.layout.maps.panel import MapLook, MapPanel, sources_of
 from sphinx_modelgraph.layout.page.assembly import LEAST_NOTE_WIDTH, arrange_page
 from sphinx_modelgraph.layout.page.sheet import room_of
@@ -63,7 +64,7 @@ def maps_scene(graph: Graph, view: ViewOptions) -> tuple[Figure, Scene]:
     keys += (s.symbol for box in placed.boxes for text in box.texts for s in text.spans)
     symbols = {key: graph.symbols.get(key, Symbol()) for key in keys if key}
     figure = Figure((panel,), 1, notes, tuple(context.warnings), symbols, size=view.size)
-    return figure, arrange_page(figure, [placed])
+    return figure, arrange_page(figure, [coloured_maps(panel, placed, context.edits.colouring)])
 
 
 def _fitted(context: ViewContext, room: Room) -> MapPanel:

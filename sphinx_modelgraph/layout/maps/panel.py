@@ -35,7 +35,7 @@ from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Panel
 from sphinx_modelgraph.view.maps.stacks import SlabStack
 from sphinx_modelgraph.view.maps.wording import box_of, caption_of, legend_of
-from sphinx_modelgraph.view.presentation import has_heading
+from sphinx_modelgraph.view.presentation import has_heading, shown_subtitle
 from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.text import shortened
 
@@ -97,7 +97,8 @@ class MapPanel:
         if gap > COLUMN_GAP:
             self._grid = Grid(self._drawn, self._slots, self._links, widths, framed, gap)
         self._groups = groups
-        self._title = model_heading(context.scope, context.flow)
+        title, facts = model_heading(context.scope, context.flow)
+        self._title = title, shown_subtitle(facts, context.view)
         heading = heading_of(Panel(*self._title, (), ())) if has_heading(context.view) else ()
         self._heading = wrap(heading, max(self._grid.width, min(500, room)))
         self._top = _MARGIN + (len(self._heading) * LINE_HEIGHT + 10 if heading else 0)

@@ -50,6 +50,7 @@ class Colouring(NamedTuple):
             if not rule or box.emphasis in ("added", "removed", "changed"):
                 return box
             is_told = shown.count(rule) >= legend_from
+            box = replace(box, emphasis="") if box.emphasis == "quiet" else box
             return replace(box, colour=rule.colour, legend=rule.words if is_told else "")
 
         panels = (

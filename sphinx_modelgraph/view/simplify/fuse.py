@@ -103,7 +103,12 @@ def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Leve
     merges = []
     for item in level.inner:
         is_concat = JUNCTIONS.get(plain_name(flow.nodes[item.ops[0]].op)) == "concat"
-        if item.is_op and is_concat and len(consumers[item]) == 1 and not item.twins:
+        if (
+            item.is_op
+            and is_concat
+            and len(consumers[item]) == 1
+            and not (item.twins or item.scope)
+        ):
             (block,) = consumers[item]
             if block.is_block and regions[item] is regions[block]:
                 merges.append((item, block))
@@ -173,7 +178,7 @@ def group_formulas(level: Level) -> Level:
 
 
 def _is_arithmetic(item: Item) -> bool:
-    return item.is_op and item.family in ("", "junction")
+    return item.is_op and item.family in ("", "junction") and not item.scope
 
 
 def group_loose_ops(

@@ -113,7 +113,11 @@ class Item(Struct, eq=False):
     def marks(self) -> tuple[object, ...]:
         """An author's edits of it, and a diff's. Items with other marks never share a box."""
         scope = self.scope
-        marks = (scope.label, scope.note, scope.is_highlighted, scope.changes) if scope else ()
+        marks: tuple[object, ...] = (
+            (scope.label, scope.note, scope.is_highlighted, scope.changes) if scope else ()
+        )
+        # A coloured block leaves its stack, but a coloured layer stays in its row.
+        marks += (scope.colour,) if scope and self.is_block and scope.colour else ()
         return marks if any(marks) else ()
 
     @property

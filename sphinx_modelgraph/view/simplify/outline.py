@@ -143,6 +143,11 @@ class Outline:
         members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
         if self._is_helper_call(scope):
             return combined("group", members) if members[1:] else members[0]
+        if scope.is_loose and is_leaf and not (scope.label or scope.mechanism):
+            # An operation with a note or a highlight keeps its sign and its settings.
+            op, marks = members[0], _identity(scope)
+            structure, exact = hash((marks, op.structure)), hash((marks, op.exact))
+            return replace(op, scope=scope, structure=structure, exact=exact)
         if len(members) == 1 and members[0].is_op and not scope.is_group:
             is_junction = members[0].family == "junction" and len(set(members[0].entering)) > 1
             is_plain = not (scope.is_named or scope.mechanism or scope.module.weights)
@@ -319,7 +324,7 @@ class Outline:
 def _identity(scope: Scope) -> tuple[object, ...]:
     """What a scope's box is called, and how an author has marked it."""
     title = scope.mechanism.title if scope.mechanism else ""
-    return scope.module.type, title, scope.label, scope.note, scope.is_highlighted
+    return scope.module.type, title, scope.label, scope.note, scope.is_highlighted, scope.colour
 
 
 def _settings(mechanism: Mechanism | None) -> tuple[object, ...]:
