@@ -27,6 +27,7 @@ from sphinx_modelgraph.request import (
 from sphinx_modelgraph.runner.files import write_whole
 from sphinx_modelgraph.view import tables
 from sphinx_modelgraph.view.diff.summary import diff_text
+from sphinx_modelgraph.view.equations import equations_of
 
 if TYPE_CHECKING:
     import graphviz
@@ -77,6 +78,12 @@ class Trace:
         table = tables.layer_table(self.graph, make_view(parse_options(options, "view", "table")))
         _warn(table.warnings)
         return draw.format_table(table, format)
+
+    def equations(self, **options: Any) -> list[str]:
+        """The model's equations in running order, each as LaTeX with no `$` or environment."""
+        equations = equations_of(self.graph, _view(options))
+        _warn(equations.warnings)
+        return [line.latex for line in equations.lines]
 
     def diff(self, new: "Trace") -> str:
         """What changed from this trace to `new`; "" if nothing did."""

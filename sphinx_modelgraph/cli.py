@@ -14,7 +14,13 @@ from typing import Any, NoReturn
 
 from sphinx_modelgraph import __version__
 from sphinx_modelgraph.api import SUFFIXES, Trace, format_of, trace, trace_match, tracing
-from sphinx_modelgraph.draw import FIGURE_FORMATS, TABLE_FORMATS, format_table
+from sphinx_modelgraph.draw import (
+    EQUATION_FORMATS,
+    FIGURE_FORMATS,
+    TABLE_FORMATS,
+    format_equations,
+    format_table,
+)
 from sphinx_modelgraph.errors import (
     ModelGraphError,
     ModelGraphWarning,
@@ -35,6 +41,7 @@ from sphinx_modelgraph.request import (
 )
 from sphinx_modelgraph.runner.folders import paired_traces
 from sphinx_modelgraph.view.diff.summary import models_summary
+from sphinx_modelgraph.view.equations import equations_of
 from sphinx_modelgraph.view.tables import variants_table, zoo_table
 
 _TARGET = "a dotted name with an optional call, or a stored .json trace"
@@ -82,6 +89,10 @@ def make_parser() -> argparse.ArgumentParser:
     table.add_argument("targets", nargs="+", metavar="target", help=f"{_TARGET}, or a glob")
     table.add_argument("--format", choices=TABLE_FORMATS, default="text", help="default: text")
     table.set_defaults(run=_table)
+    math = command("math", "print a model's equations", "trace", "view")
+    math.add_argument("target", help=_TARGET)
+    math.add_argument("--format", choices=EQUATION_FORMATS, default="text", help="default: text")
+    math.set_defaults(run=_math)
     diff = command("diff", "list what changed; exit 0 if nothing, 1 if something", "trace", "view")
     diff.add_argument("old", help=f"{_TARGET}, or a folder of stored traces")
     diff.add_argument("new", help="the same")
@@ -180,6 +191,15 @@ def _draw(arguments: argparse.Namespace) -> int:
     format_of(arguments.output)
     view = _given(arguments, "view")
     _traces([arguments.target], arguments)[0].save(arguments.output, **view)
+    return 0
+
+
+def _math(arguments: argparse.Namespace) -> int:
+    view = make_view(parse_options(_given(arguments, "view")))
+    equations = equations_of(_traces([arguments.target], arguments)[0].graph, view)
+    for message in equations.warnings:
+        warnings.warn(message, ModelGraphWarning, stacklevel=1)
+    print(format_equations(equations, arguments.format), end="")
     return 0
 
 

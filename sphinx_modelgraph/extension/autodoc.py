@@ -1,4 +1,4 @@
-"""A figure for each class and function that is documented and that `modelgraph_autodoc` matches.
+"""A figure or equations for each documented class and function that `modelgraph_autodoc` matches.
 
 The figure joins the finished description and not the docstring, where napoleon would reformat it
 and autosummary could take it for the first sentence.
@@ -19,11 +19,12 @@ from sphinx_modelgraph.extension.directive_uses import (
     optional_figure,
 )
 from sphinx_modelgraph.extension.directives import add_caption, fill_holder, numbered
+from sphinx_modelgraph.extension.equations import math_holder
 from sphinx_modelgraph.extension.orders import Context
 from sphinx_modelgraph.extension.patterns import match_patterns
 from sphinx_modelgraph.extension.settings import settings_of
 from sphinx_modelgraph.extension.warn import logger
-from sphinx_modelgraph.runner import Order, Problem
+from sphinx_modelgraph.runner import Form, Order, Problem
 
 
 def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_content) -> None:
@@ -33,7 +34,7 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
     name = ".".join(filter(None, [signature.get("module"), signature.get("fullname")]))
     settings = settings_of(app.config)
     match = match_patterns(settings.autodoc, name)
-    if not match.wanted or _has_figure(content):
+    if not match.wanted:
         return
     for opt_out in match.overruled:
         logger.info(
@@ -44,21 +45,30 @@ def _add_figure(app: Sphinx, domain: str, kind: str, content: addnodes.desc_cont
             match.patterns[-1].glob,
         )
 
-    context = Context(settings)
-    order: Order | Problem
-    try:
-        order = context.order([context.documented(name, {})], "", {}, "drawing")
-        order = replace(order, optional=not match.named)
-    except RequestError as error:
-        order = Problem.of(error)
-    options = context.merged(name, {})
-    figure = nodes.figure() if match.named else optional_figure()
-    figure.source, figure.line = _place(app, signature, content)
-    fill_holder(figure, app.env, order, options)
-    if caption := options.get("caption"):
-        add_caption(figure, caption, [nodes.Text(caption)])
+    context, added = Context(settings), []
+    options, place = context.merged(name, {}), _place(app, signature, content)
+    math = options.get("math", "off")
+    if math != "only" and not _has_slot(content, nodes.figure):
+        figure = nodes.figure() if match.named else optional_figure()
+        figure.source, figure.line = place
+        fill_holder(figure, app.env, _order(context, name, "drawing", match.named), options)
+        if caption := options.get("caption"):
+            add_caption(figure, caption, [nodes.Text(caption)])
+        added.append(numbered(figure))
+    if math != "off" and not _has_slot(content, nodes.container):
+        added.append(math_holder(app.env, *place))
+        fill_holder(added[-1], app.env, _order(context, name, "equations", match.named), {})
     members = content.first_child_matching_class((addnodes.index, addnodes.desc, nodes.rubric))
-    content.insert(len(content) if members is None else members, numbered(figure))
+    at = len(content) if members is None else members
+    content[at:at] = added
+
+
+def _order(context: Context, name: str, form: Form, is_named: bool) -> Order | Problem:
+    try:
+        order = context.order([context.documented(name, {})], "", {}, form)
+    except RequestError as error:
+        return Problem.of(error)
+    return replace(order, optional=not is_named)
 
 
 def _place(app: Sphinx, *parts: nodes.Element) -> tuple[str, int | None]:
@@ -69,12 +79,14 @@ def _place(app: Sphinx, *parts: nodes.Element) -> tuple[str, int | None]:
     return str(app.env.doc2path(app.env.docname)), None
 
 
-def _has_figure(node: nodes.Element) -> bool:
-    """Whether the description, without those of its members, has a figure of ours."""
+def _has_slot(node: nodes.Element, holder: type[nodes.Element]) -> bool:
+    """Whether the description, without those of its members, has such a holder of ours."""
     if isinstance(node, modelgraph_slot):
-        return isinstance(node.parent, nodes.figure)
+        return isinstance(node.parent, holder)
     children = (child for child in node.children if isinstance(child, nodes.Element))
-    return any(_has_figure(child) for child in children if not isinstance(child, addnodes.desc))
+    return any(
+        _has_slot(child, holder) for child in children if not isinstance(child, addnodes.desc)
+    )
 
 
 def _remark_on_idle_patterns(app: Sphinx, env: BuildEnvironment) -> None:

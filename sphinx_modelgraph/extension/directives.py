@@ -1,4 +1,4 @@
-"""`modelgraph` and `modelgraph-table`. They leave an order, which `build` fills later."""
+"""`modelgraph`, `modelgraph-table` and `modelgraph-math`. They leave an order for `build`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +12,7 @@ from sphinx.util.docutils import SphinxDirective
 
 from sphinx_modelgraph.errors import RequestError
 from sphinx_modelgraph.extension.directive_uses import DirectiveUse, modelgraph_slot
+from sphinx_modelgraph.extension.equations import math_holder, number_equations
 from sphinx_modelgraph.extension.orders import Context, check_one_source
 from sphinx_modelgraph.extension.patterns import Options
 from sphinx_modelgraph.extension.settings import settings_of
@@ -48,12 +49,20 @@ class _ModelDirective(SphinxDirective):
                 raise typed.error
             options = parse_options(typed.options)
             check_one_source(targets, body, options)
+            if "math" in options:
+                raise RequestError(
+                    "The option 'math' is for conf.py. On a page, use modelgraph-math."
+                )
             self.check_options(options)
             order = self.make_order(context, targets, body, options)
         except RequestError as error:
             options, order = _readable_options(typed), Problem.of(error)
 
         options = context.merged(targets[0] if len(targets) == 1 else "", options)
+        return [self.filled(order, options)]
+
+    def filled(self, order: Order | Problem, options: Options) -> nodes.Element:
+        """The node that holds the slot for `order`, with its caption and its label."""
         holder = self.holder()
         self.set_source_info(holder)
         fill_holder(holder, self.env, order, options)
@@ -62,7 +71,7 @@ class _ModelDirective(SphinxDirective):
             add_caption(holder, caption, children + messages)
         self.options = {"name": options["name"]} if "name" in options else {}
         self.add_name(holder)
-        return [numbered(holder)]
+        return numbered(holder)
 
     def make_order(
         self, context: Context, targets: list[str], body: str, options: Options
@@ -108,6 +117,22 @@ class FigureDirective(_ModelDirective):
                 "to compare models, or modelgraph_autodoc for a figure of each."
             )
         return "drawing"
+
+
+class MathDirective(FigureDirective):
+    def form(self, targets: list[str]) -> Form:
+        super().form(targets)
+        return "equations"
+
+    def filled(self, order: Order | Problem, options: Options) -> nodes.Element:
+        holder = math_holder(self.env, *self.get_source_info())
+        fill_holder(holder, self.env, order, options)
+        number_equations(holder, options.get("name", ""), self.env, self.state.document)
+        if caption := options.get("caption"):
+            children, messages = self.state.inline_text(caption, self.lineno)
+            holder += nodes.paragraph(caption, "", *children, *messages, classes=["caption"])
+            self.set_source_info(holder[-1])
+        return holder
 
 
 class TableDirective(_ModelDirective):
@@ -176,4 +201,5 @@ def _is_target(text: str) -> bool:
 def setup_directives(app: Sphinx) -> None:
     app.add_directive("modelgraph", FigureDirective)
     app.add_directive("modelgraph-table", TableDirective)
+    app.add_directive("modelgraph-math", MathDirective)
     setup_translation(app)

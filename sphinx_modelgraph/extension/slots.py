@@ -16,6 +16,7 @@ from sphinx_modelgraph.extension.directive_uses import (
     modelgraph_slot,
     optional_figure,
 )
+from sphinx_modelgraph.extension.equations import fill_equations
 from sphinx_modelgraph.extension.html import ERROR_CLASS, viewer_node
 from sphinx_modelgraph.extension.latex import fit_to_page
 from sphinx_modelgraph.extension.links import Linker
@@ -40,6 +41,8 @@ def _fill_slots(app: Sphinx, doctree: nodes.document, docname: str) -> None:
         result, linker = build.results[use], Linker(app, build.sources, page)
         if result.rendered and result.rendered.table:
             fill_table(slot, result.rendered.table, linker, app.builder.format)
+        elif result.rendered and result.rendered.equations:
+            fill_equations(slot, result.rendered.equations)
         elif result.rendered:
             _fill_figure(app, slot, result.rendered, linker)
         elif result.problems:

@@ -20,6 +20,8 @@ def summary(results: Collection[OrderResult], traces: Traces, verbose: bool) -> 
     if results:
         drawn = [result.rendered for result in results if result.rendered]
         tables = sum(rendered.table is not None for rendered in drawn)
+        equations = sum(rendered.equations is not None for rendered in drawn)
+        figures = len(drawn) - tables - equations
         failed = sum(not result.rendered and bool(result.problems) for result in results)
         origins = {
             "traced": tally.traced,
@@ -28,7 +30,8 @@ def summary(results: Collection[OrderResult], traces: Traces, verbose: bool) -> 
         }
         models = ", ".join(f"{count} {origin}" for origin, count in origins.items() if count)
         yield (
-            f"{_counted(len(drawn) - tables, 'figure')} and {_counted(tables, 'table')} drawn"
+            f"{_counted(figures, 'figure')} and {_counted(tables, 'table')} drawn"
+            + (f", {_counted(equations, 'set')} of equations written" if equations else "")
             + (f", {failed} not shown" if failed else "")
             + (f". Models: {models}." if models else ".")
         )

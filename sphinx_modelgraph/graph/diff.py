@@ -88,6 +88,7 @@ def _comparable(graph: Graph) -> Graph:
         versions={},
         device="",
         symbols={},
+        calls=tuple(replace(call, variables=()) for call in graph.calls),
         # A note's message may quote a source line.
         notes=tuple(replace(note, message="") for note in graph.notes),
         modules=tuple(replace(module, symbol="") for module in graph.modules),

@@ -103,6 +103,12 @@ def _switch(value: object) -> bool:
     return word in ("on", "true", "yes")
 
 
+def _math(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return _choice("on", "off", "only")(value)
+
+
 def _method(value: object) -> str:
     word = str(value).strip().removesuffix("()")
     if not word.isidentifier():
@@ -206,6 +212,7 @@ OPTIONS: dict[str, Option] = {
     "theme": Option("view", _choice("light", "dark", "auto"), "light, dark or auto, for files"),
     "columns": Option("table", _columns, "the names of a table's columns, parted by commas"),
     "sort": Option("table", _sort, "the column to sort by, with - before it for falling order"),
+    "math": Option("figure", _math, "on, off or only: whether autodoc adds a model's equations"),
     "caption": Option("figure", _text, "the figure's caption"),
     "name": Option("figure", _text, "a label for cross-references"),
     "alt": Option("figure", _text, "a description in place of the generated one"),

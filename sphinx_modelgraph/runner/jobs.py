@@ -7,9 +7,10 @@ from msgspec import Struct
 from sphinx_modelgraph.draw import Drawing
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, ViewOptions
+from sphinx_modelgraph.view.equations import Equations
 from sphinx_modelgraph.view.tables import Table
 
-Form = Literal["drawing", "svg", "pdf", "png", "layers", "variants"]
+Form = Literal["drawing", "svg", "pdf", "png", "layers", "variants", "equations"]
 
 
 class WorkerSettings(Struct, frozen=True):
@@ -98,12 +99,13 @@ class Found(Struct, frozen=True, tag=True):
 
 
 class Rendered(Struct, frozen=True, tag=True, omit_defaults=True):
-    """A drawing, a picture with its description, or a table."""
+    """A drawing, a picture with its description, a table, or equations."""
 
     drawing: Drawing | None = None
     picture: bytes = b""
     description: str = ""
     table: Table | None = None
+    equations: Equations | None = None
     problems: tuple[Problem, ...] = ()
 
 

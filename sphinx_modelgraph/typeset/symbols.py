@@ -13,6 +13,8 @@ _SPELT = {command[1:]: command for command in GREEK} | {
     "epsilon": r"\varepsilon",
     **dict.fromkeys(("lam", "lamb", "lambd", "lmbda"), r"\lambda"),
 }
+# A word with more after it than this is written as in the code.
+_LONGEST_SUBSCRIPT = 4
 _ACCENTS = ("hat", "bar", "tilde")
 _WORD = r"(?:\\[A-Za-z]+|[^\W_]+)"
 _STYLED = rf"(?:\\(?:hat|bar|tilde|mathcal|mathbf|mathrm)\s*\{{?\s*){{0,2}}{_WORD}\s*\}}{{0,2}}"
@@ -34,6 +36,9 @@ def symbol_of(name: str) -> str:
         words.insert(0, "x")
     accents = [word for word in words[1:] if word in _ACCENTS][:1]
     head, *rest = [words[0], *(word for word in words[1:] if word not in accents)]
+    is_word = _word(head, "mathit").startswith(r"\mathit")
+    if is_word and len("".join(rest)) > _LONGEST_SUBSCRIPT and "".join(rest).isascii():
+        head, rest = re.sub(r"_(?=\d)", "", "_".join([head, *rest])).replace("_", r"\_"), []
     latex = _word(head, "mathit")
     if accents:
         latex = rf"\{accents[0]}{{{latex}}}"

@@ -1,4 +1,4 @@
-"""Traces as drawings, pictures and tables. This needs no torch."""
+"""Traces as drawings, pictures, tables and equations. This needs no torch."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from sphinx_modelgraph.draw import make_drawing, make_file
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.graph import from_json
 from sphinx_modelgraph.runner.jobs import Failed, Problem, Rendered, RenderJob
+from sphinx_modelgraph.view.equations import equations_of
 from sphinx_modelgraph.view.tables import layer_table, zoo_table
 
 _MOST_LINES = 6
@@ -32,6 +33,9 @@ def _render(job: RenderJob, dot: str) -> Rendered:
     if job.form == "layers":
         table = layer_table(graph, job.view)
         return Rendered(table=table, problems=flow + _problems("view", table.warnings))
+    if job.form == "equations":
+        equations = equations_of(graph, job.view)
+        return Rendered(equations=equations, problems=flow + _problems("view", equations.warnings))
     if job.form == "drawing":
         drawing = make_drawing(graph, job.view, old=old, dot=dot)
         return Rendered(drawing=drawing, problems=flow + _problems("view", drawing.warnings))

@@ -73,7 +73,7 @@ class _ActiveCall(Struct):
     def close(self) -> None:
         """Give the call the names that its code gave to results."""
         if self.variables:
-            self.variables.close(self.call.inputs)
+            self.call.variables += self.variables.close(self.call.inputs)
 
 
 class Names:
