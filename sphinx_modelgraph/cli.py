@@ -44,7 +44,7 @@ from sphinx_modelgraph.view.diff.summary import models_summary
 from sphinx_modelgraph.view.equations import equations_of
 from sphinx_modelgraph.view.tables import variants_table, zoo_table
 
-_TARGET = "a dotted name with an optional call, or a stored .json trace"
+_TARGET = "a dotted name with an optional call, an exported .pt2 program, or a stored .json trace"
 _TABLE_GROUPS = ("trace", "view", "table")
 _ERROR = 2
 

@@ -263,6 +263,8 @@ INPUTS = (
         r"\w+_sizes?|resolution|\w*(coords|coordinates)",
         ("float[B,2]", "float[B,T,3]", "float[T,3]"),
     ),
+    # Places in space, as a cloud or on a grid. A batch mostly shares them.
+    Input(r"\w*(geom(etry)?|queries|mesh)", ("float[1,T,3]", "float[1,8,8,8,3]", "float[T,3]")),
     Input(r"\w*(points|kpts)", ("float[B,T,2]", "float[B,T,3]", "float[B,3,T]")),
     Input(r"\w*pool\w*|\w*t(ime)?_?emb\w*", (VECTOR,)),
     Input("(class_)?labels?|class_ids?|y|freq", ("int64[B]", "int64[B,T]")),
