@@ -27,6 +27,8 @@ from sphinx_modelgraph.view import Figure
 
 _EDITABLE = {"tex": tikz_picture, "drawio": drawio_file}
 FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html", *_EDITABLE)
+# In points, the height of a page's text less a caption.
+_PAGE_HEIGHT = 560
 
 
 class FigureFile(NamedTuple):
@@ -46,6 +48,13 @@ def arrange(
     """
     if view.size and view.size.is_offer:
         return _in_offered_room(graph, view, view.size, old)
+    if view.size and not view.size.height:
+        # A figure that is given only a width keeps to the height of a page if it can.
+        page = view.size._replace(height=_PAGE_HEIGHT)
+        with suppress(SizeError):
+            tried = replace(view, size=page._replace(is_offer=True))
+            figure, scene = _arranged(graph, tried, old, insides)
+            return figure, on_sheet(scene, page)
     figure, scene = _arranged(graph, view, old, insides)
     return figure, on_sheet(scene, view.size) if view.size else scene
 

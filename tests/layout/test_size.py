@@ -62,7 +62,7 @@ def test_the_direction_suits_the_room_unless_it_is_set():
 
 
 @pytest.mark.parametrize(
-    "options", [{"depth": 2}, {"style": "maps"}, {"old": "resnet152", "depth": 1}]
+    "options", [{"depth": 1, "style": "paper"}, {"old": "resnet152", "depth": 1}]
 )
 def test_the_error_names_the_smallest_size_that_fits(options):
     with pytest.raises(ModelGraphError, match="does not fit 60mm x 12mm") as error:
@@ -121,3 +121,7 @@ def test_an_offered_room_is_used_only_where_it_is_needed_and_refuses_nothing():
     assert 12 * narrow.scale * 0.75 >= 7
     _, shrunk = offered("80mm x 30mm", depth=2)
     assert millimetres(shrunk)[1] == pytest.approx(30, abs=0.5)
+
+
+def test_a_width_alone_keeps_to_the_height_of_a_page():
+    assert millimetres(laid_out("unet", size="170mm")[1])[1] <= 198

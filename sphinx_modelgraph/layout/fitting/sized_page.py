@@ -8,15 +8,23 @@ with the best score that fits is the page.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise, product
-from math import inf
+from itertools import chain, product
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
-from sphinx_modelgraph.layout.fitting.wordings import COSTS, Look, looks_for, sizes_to_try
+from sphinx_modelgraph.layout.fitting.page_scores import (
+    ALL_SHOWN,
+    MIXED_DIRECTIONS,
+    UNTIED,
+    content_score,
+    is_like,
+    layout_score,
+    sheet_score,
+)
+from sphinx_modelgraph.layout.fitting.wordings import Look, looks_for
 from sphinx_modelgraph.layout.page.assembly import PANEL_GAP, SIDE_GAP, page_of
-from sphinx_modelgraph.layout.page.sheet import room_of, text_size
+from sphinx_modelgraph.layout.page.sheet import room_of
 from sphinx_modelgraph.layout.scene import PlacedPanel, Room
 from sphinx_modelgraph.request import Size
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
@@ -33,18 +41,10 @@ _MOST_PANELS = 3
 _PART = 0.55
 # So many of the best pages are assembled, to see whether one fits with its notes and legend.
 _MOST_TRIES = 30
-# A page scores this for showing every layer. The other numbers are on the same scale.
-_ALL_SHOWN = 10
-# How much of a mechanism its name tells, and how much a part of a shut block counts.
-_NAMED, _NAMED_MLP, _IN_A_PANEL, _SHUT_IN = 0.62, 0.96, 0.8, 0.3
-_SQUEEZED, _FURTHER_PANEL, _UNTIED, _PER_BOX, _MOST_BOXES = 4, 0.35, 0.6, 0.04, 24
-# A panel of the block that is most unlike the usual ones.
-_NEWS = 1
-# A panel of a mechanism whose inside is worth seeing, however small a part of the model it is.
-_TELLING = 0.8
-_U_SHAPE, _PER_RETURN, _MIXED_DIRECTIONS, _LARGER_TEXT, _ACROSS = 3, 0.6, 0.15, 1.6, 2
-
-_LEAST_ON_SCREENS, _LEAST_SHARE = 8, 0.2
+# The least share of the model that its innermost block must be, to be worth a panel.
+_LEAST_SHARE = 0.2
+# The room that is kept for a legend, and for each note.
+_LEGEND_HEIGHT, _NOTE_HEIGHT = 24, 32
 
 
 @dataclass(frozen=True)
@@ -69,26 +69,23 @@ def sized_page(
     context: ViewContext, words: PaperWords, size: Size | None, is_hasty: bool = False
 ) -> Page | None:
     """The best page that fits `size`, or a docs column. A hasty search takes any that fits."""
-    for sizes in sizes_to_try(size):
-        best = None
-        for look in looks_for(words, size):
-            # A plainer look than the author's must show much more to be worth it.
-            if best and (is_hasty or best.score >= _ALL_SHOWN - look.cost - 0.5):
-                break
-            page = _Search(context, look, sizes).best(is_hasty)
-            if page and (not best or page.score > best.score):
-                best = page
-        if best:
-            return best
-    return None
+    best = None
+    for look in looks_for(words, size):
+        # A plainer look than the author's must show much more to be worth it.
+        if best and (is_hasty or best.score >= ALL_SHOWN - look.cost - 0.5):
+            break
+        page = _Search(context, look, size).best(is_hasty)
+        if page and (not best or page.score > best.score):
+            best = page
+    return best
 
 
 class _Search:
-    """`sizes` differ in the size of their text. The first has the smallest, and the most room."""
+    """The search among the wordings and directions of one look."""
 
-    def __init__(self, context: ViewContext, look: Look, sizes: Sequence[Size | None]) -> None:
-        self._context, self._look, self._sizes = context, look, sizes
-        self._room = room_of(sizes[0])
+    def __init__(self, context: ViewContext, look: Look, size: Size | None) -> None:
+        self._context, self._look, self._size = context, look, size
+        self._room = room_of(size)
         self._fitter = Fitter(context, look)
         view = context.view
         self._has_depth = isinstance(view.depth, int)
@@ -140,16 +137,11 @@ class _Search:
         width, height = self._room
         if self._has_depth:
             return [self._room]
-        part = Room(width * _PART // 1, height) if width > height else Room(width, height * _PART)
-        other = Room(width, height * _PART) if width > height else Room(width * _PART // 1, height)
-        # Notes and a legend may take the last two lines.
-        return [Room(width, height - self._foot()), part, other]
-
-    def _foot(self) -> int:
         view, words = self._context.view, self._look.words
-        figure = presented(Figure(()), self._context, bool(self._look.words))
+        notes = presented(Figure(()), self._context, bool(words)).notes
         has_legend = "legend" in view.show or bool(words and words.usual_row)
-        return 24 * has_legend + 32 * len(figure.notes)
+        whole = Room(width, height - _LEGEND_HEIGHT * has_legend - _NOTE_HEIGHT * len(notes))
+        return [whole, Room(width * _PART // 1, height), Room(width, height * _PART)]
 
     def _original(self, draft: Draft) -> Draft:
         drafts = chain.from_iterable(self._drafts.values())
@@ -158,19 +150,22 @@ class _Search:
     def _laid(self, draft: Draft) -> list[_Laid]:
         """Each layout of a draft that fits the room, but for those that another beats in all."""
         if id(draft) not in self._layouts:
-            widths = [room_of(size).width for size in self._sizes]
+            # Strips also wrap where that leaves room for text of 8 pt, or for another panel.
+            widths = [self._room.width * share // 1 for share in (1, 7 / 8, _PART)]
             found, directions = [], self._look.directions
             is_overview = draft.subject is self._context.outline.root
             for wording, direction in product(self._look.wordings, directions):
                 wraps = direction == "LR"
-                for width in [*widths, widths[0] * _PART // 1] if wraps else widths[:1]:
+                for width in widths if wraps else widths[:1]:
                     styled = draft.styled(wording)
                     panel = replace(styled.panel, direction=direction, room=width)
                     placed = self._fitter.placed(styled := replace(styled, panel=panel))
                     # A U is never turned, so one direction is enough for it.
                     is_repeat = placed.arrangement == "levels" and direction != directions[0]
                     if self._room.holds(placed) and not is_repeat:
-                        found.append(_Laid(styled, placed, _looks(styled, placed, is_overview)))
+                        found.append(
+                            _Laid(styled, placed, layout_score(styled, placed, is_overview))
+                        )
             found.sort(key=lambda laid: -laid.score)
             self._layouts[id(draft)] = [
                 laid
@@ -180,95 +175,64 @@ class _Search:
         return self._layouts[id(draft)]
 
     def _best_of(self, choices: Sequence[list[Draft]]) -> Page | None:
-        ranked = []
-        for drafts in choices:
-            told = self._told(drafts) - self._look.cost
-            for page in product(*map(self._laid, drafts)):
-                if (fill := self._fill([laid.placed for laid in page])) > -inf:
-                    directions = {laid.draft.panel.direction for laid in page}
-                    looks = sum(laid.score for laid in page) - _MIXED_DIRECTIONS * len(directions)
-                    ranked.append((told + looks + fill, [laid.draft for laid in page]))
-        ranked.sort(key=lambda each: -each[0])
+        """The best page of any of `choices`. Only the likeliest are assembled, which is slow."""
+        ranked = sorted(chain.from_iterable(map(self._pages, choices)), key=lambda each: -each[0])
         best = None
         for score, drafts in ranked[:_MOST_TRIES] + ranked[_MOST_TRIES::_MOST_TRIES]:
             if best and best.score >= score:
                 break
-            drafts = in_reading_order(drafts)
-            figure = Figure(tuple(linked_panels(drafts)), len(drafts), size=self._sizes[0])
+            drafts = _with_examples_marked(in_reading_order(drafts))
+            figure = Figure(tuple(linked_panels(drafts)), len(drafts), size=self._size)
             figure = presented(figure, self._context, bool(self._look.words))
             if (scene := page_of(figure)).fits:
                 bands = sum(tie.shade == "wash" for tie in scene.ties)
-                score -= _UNTIED * (len(drafts) - 1 - bands)
+                score -= UNTIED * (len(drafts) - 1 - bands)
                 if not best or score > best.score:
                     best = Page(drafts, figure, score)
         return best
 
-    def _fill(self, panels: Sequence[PlacedPanel]) -> float:
-        """What the size of the text is worth on a page of `panels`; -inf if they cannot fit."""
-        first, *rest = panels
-        widths, heights = [p.width for p in rest], [p.height for p in rest]
-        in_a_row = sum(widths) + SIDE_GAP * len(rest), max([0, *heights]) + PANEL_GAP * bool(rest)
-        in_a_column = (
-            max([0, *widths]) + SIDE_GAP * bool(rest),
-            sum(heights) + PANEL_GAP * len(rest),
-        )
-        shapes = [
-            (first.width + in_a_column[0], max(first.height, in_a_column[1] - PANEL_GAP)),
-            (max(first.width, in_a_row[0] - SIDE_GAP), first.height + in_a_row[1]),
-            (max([first.width, *widths]), first.height + in_a_column[1]),
-        ]
-        fitting = [(w, h) for w, h in shapes if w <= self._room.width and h <= self._room.height]
-        if not fitting:
-            return -inf
-        if not (size := self._sizes[0]):
-            return 0
-        larger = text_size(size, *fitting[0]) / size.text
-        # A wide room asks for a figure that reaches across it.
-        across = larger * fitting[0][0] / self._room.width if size.width > size.height > 0 else 0
-        # Text of 7 pt is sharp on paper, but a screen has only 9 px for it.
-        is_blurred = size.unit == "px" and size.text * larger < _LEAST_ON_SCREENS
-        return _LARGER_TEXT * (min(0.3, larger - 1) - is_blurred) + _ACROSS * across
-
-    def _told(self, drafts: Sequence[Draft]) -> float:
-        """How much of the model a page shows, less what its panels cost the reader."""
-        costs = self._context.costs
-
-        def shown(draft: Draft, others: Sequence[Draft]) -> float:
-            shares = {i: costs.share(i, draft.subject) for i in draft.items if not i.is_pill}
-            seen = sum(share * known(item, others) for item, share in shares.items())
-            return seen / (sum(shares.values()) or 1)
-
-        def known(item: Item, others: Sequence[Draft]) -> float:
-            block = typical(item)
-            if not block.can_open or (block.mechanism and not block.mechanism.is_telling):
-                return 1
-            least = 0.0
-            if block.mechanism:
-                least = _NAMED_MLP if block.family == "linear" else _NAMED
-            for other in others:
-                if other.subject.structure == block.structure or _is_like(other.subject, block):
-                    inside = shown(other, [each for each in others if each is not other])
-                    return least + (1 - least) * inside
-            held = sum(costs.share(p, block) * told_inside(p, others) for p in block.parts)
-            return least or min(_IN_A_PANEL, held)
-
-        def told_inside(part: Item, others: Sequence[Draft]) -> float:
-            """A part of a shut block counts for little, unless a panel shows it."""
-            is_shown = any(_is_like(o.subject, each) for o in others for each in part.walk())
-            return (_IN_A_PANEL if is_shown else _SHUT_IN) * known(part, others)
-
-        boxes = min(_MOST_BOXES, len(drafts[0].items))
+    def _pages(self, drafts: list[Draft]) -> Iterator[tuple[float, list[Draft]]]:
+        """Each way to lay out `drafts` that seems to fit, with its score."""
         # An overview earns nothing by keeping a new block shut, only to give it a panel.
         fullest = max(self._drafts_of(drafts[0].subject), key=lambda draft: len(draft.items))
         novel = novel_blocks(self._context, [fullest])[:1] if drafts[1:] else []
-        return (
-            _ALL_SHOWN * shown(drafts[0], drafts[1:])
-            + _PER_BOX * boxes
-            + _TELLING * sum(_is_telling(draft.subject) for draft in drafts[1:])
-            + _NEWS * any(draft.subject in novel for draft in drafts[1:])
-            - _SQUEEZED * sum(draft.is_squeezed for draft in drafts)
-            - _FURTHER_PANEL * len(drafts[1:]) ** 2
-        )
+        content = content_score(drafts, novel, self._context.costs) - self._look.cost
+        for page in product(*map(self._laid, drafts)):
+            if measures := _measures([laid.placed for laid in page], self._room):
+                score = content + sum(laid.score for laid in page)
+                if len({laid.draft.panel.direction for laid in page}) > 1:
+                    score -= MIXED_DIRECTIONS
+                if self._size:
+                    score += sheet_score(measures, self._size)
+                yield score, [laid.draft for laid in page]
+
+
+def _measures(panels: Sequence[PlacedPanel], room: Room) -> Room | None:
+    """The size of a page with the further panels beside the first or below it, if that fits."""
+    first, *rest = panels
+    widest = max((panel.width for panel in rest), default=-SIDE_GAP)
+    tallest = max((panel.height for panel in rest), default=-PANEL_GAP)
+    row = sum(panel.width + SIDE_GAP for panel in rest) - SIDE_GAP
+    column = sum(panel.height + PANEL_GAP for panel in rest) - PANEL_GAP
+    shapes = (
+        Room(first.width + SIDE_GAP + widest, max(first.height, column)),
+        Room(max(first.width, row), first.height + PANEL_GAP + tallest),
+        Room(max(first.width, widest), first.height + PANEL_GAP + column),
+    )
+    return next((s for s in shapes if s.width <= room.width and s.height <= room.height), None)
+
+
+def _with_examples_marked(drafts: list[Draft]) -> list[Draft]:
+    """A paper's panel names no path, so it must say if other boxes of its name have other sizes."""
+    blocks = [typical(item) for draft in drafts for item in draft.items]
+
+    def marked(draft: Draft) -> Draft:
+        alike = (block for block in blocks if is_like(block, draft.subject))
+        if not draft.panel.is_paper or all(b.exact == draft.subject.exact for b in alike):
+            return draft
+        return replace(draft, panel=replace(draft.panel, subtitle="one example"))
+
+    return [drafts[0], *map(marked, drafts[1:])]
 
 
 def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
@@ -285,27 +249,6 @@ def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
             shares[block.type] += context.costs.share(block, overview.subject)
             examples.setdefault(block.type, block)
     return [examples[name] for name, share in shares.most_common(1) if share > _LEAST_SHARE]
-
-
-def _is_telling(block: Item) -> bool:
-    return bool(block.mechanism and block.mechanism.is_telling and block.family != "linear")
-
-
-def _is_like(one: Item, other: Item) -> bool:
-    if one.mechanism and other.mechanism:
-        return one.mechanism.kind == other.mechanism.kind
-    return bool(one.type) and one.type == other.type and not one.is_container
-
-
-def _looks(draft: Draft, placed: PlacedPanel, is_overview: bool) -> float:
-    """What a layout's wording and arrangement are worth. A block's panel needs fewer words."""
-    score = -COSTS[draft.wording] * (1 if is_overview else 0.4)
-    score += _U_SHAPE * (placed.arrangement == "levels")
-    if placed.arrangement == "strips":
-        steps = (step for route in placed.routes for step in pairwise(route.points))
-        score -= _PER_RETURN * len({start.y for start, end in steps if end.x < start.x})
-    # Down is the usual way to read, so across must gain something.
-    return score - 0.1 * (draft.panel.direction == "LR")
 
 
 def _beats(better: _Laid, other: _Laid) -> bool:

@@ -1,6 +1,5 @@
-"""The wordings, directions and text sizes that are tried to make a figure fit."""
+"""The wordings and directions that are tried to make a figure fit."""
 
-from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -13,15 +12,6 @@ from sphinx_modelgraph.view.figure import Figure
 from sphinx_modelgraph.view.presentation import presented_panel
 from sphinx_modelgraph.view.wording.paper import PaperWords
 from sphinx_modelgraph.view.wording.shorter import Wording, reworded
-
-#: How much worse each wording is than the best, where a figure that shows every layer scores 10.
-COSTS: dict[Wording, float] = {
-    **{"roomy": 0, "tight": 0.05, "narrow": 0.2, "flat": 0.3, "brief": 0.5},
-    **{"paper": 0, "paper-narrow": 0.1, "paper-slim": 0.25, "paper-flat": 0.2},
-    **{"bare": 0.9, "bare-narrow": 1, "bare-slim": 1.05, "bare-flat": 1},
-}
-# In points, the height of a page's text less a caption. Only a width still keeps to it if it can.
-_PAGE_HEIGHT = 560
 
 
 class Look(NamedTuple):
@@ -58,15 +48,6 @@ def looks_for(words: PaperWords, size: Size | None) -> list[Look]:
     if view.style == "paper":
         return [paper]
     return [Look(directions=directions), *([paper._replace(cost=1.2)] if size else [])]
-
-
-def sizes_to_try(size: Size | None) -> Iterator[list[Size | None]]:
-    """Rounds of sizes. Each has the smallest text that is allowed, and a more comfortable one."""
-    if size is None:
-        yield [None]
-        return
-    for height in [size.height] if size.height else [_PAGE_HEIGHT, 0]:
-        yield [size._replace(height=height, text=size.text * share) for share in (1, 8 / 7)]
 
 
 def restyled_to_fit(

@@ -122,6 +122,8 @@ class PaperWords:
         if box.form == "pill":
             title = (self._end_name(box.title[0]),) if box.family in _ENDS else box.title
             return replace(box, title=title, results=results or feature_map)
+        if box.family == "parameter":
+            box = replace(box, title=tuple(map(self._end_name, box.title)))
         if box.family == "block":
             results = results or feature_map
         structural = [line for line in box.lines if _STRUCTURAL.search(line)]
