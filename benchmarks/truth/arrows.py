@@ -168,7 +168,7 @@ def _check_source(reading: PanelReading, index: int) -> None:
     taken = [s for op in ops for s, _ in reading.evidence.takes[op] if s not in reading.held[index]]
     is_maker = ops and all(nodes[source].name in held for source in taken)
     is_named = box.form == "junction" or (ops and not reading.calls(index) and box.path)
-    says = re.search(r"\bfrom | = ", reading.words(index))
+    says = re.search(r"\bfrom | = |\| r?sample$", reading.words(index))
     reading.expect(
         says or is_maker or is_named, "source", index, "no arrow or word gives its source"
     )

@@ -66,6 +66,7 @@ def _check_shapes(reading: PanelReading, index: int) -> None:
 def _check_unchanged(reading: PanelReading, index: int) -> None:
     """A card that states no shape says that it gives the one that the box before it states."""
     before = [reading.boxes[source] for source in reading.incoming[index] if source < index]
+    before = [box for box in before if not box.gives]
     shape = next((_stated_shape(box.results[0]) for box in before if box.results), "")
     frames = (reading.panel.frames[each] for each in reading.frames(reading.boxes[index].frame))
     # A router says in words what it gives, and experts in one batch have no shapes of their own.

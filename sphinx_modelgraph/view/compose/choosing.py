@@ -168,11 +168,16 @@ class Chooser:
             found += (
                 block
                 for block in blocks
+                if not block.mechanism
                 if any(
                     r.block.type == block.type and not r.fold
                     for r in chain(contents.regions[block])
                 )
-                or any(part.type == block.type for part in block.parts if part.is_block)
+                or any(
+                    part.type == block.type
+                    for part in block.parts
+                    if part.is_block and not part.mechanism
+                )
             )
             stages = {block.type for block in blocks if is_stage(block)} - self._folded_classes()
             found += (

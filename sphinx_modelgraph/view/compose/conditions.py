@@ -32,23 +32,30 @@ def find_conditions(contents: Contents, context: ViewContext) -> list[Condition]
     """The conditions of a panel, the most used first."""
     level, consumers = contents.level, contents.level.consumers()
     place = {item: number for number, item in enumerate(level.sources)}
+    found: dict[Item, Condition] = {}
 
     def uses(item: Item) -> int:
         return sum(taker.count * taker.copies for taker in consumers[item])
 
+    def joins_the_data(source: Item) -> bool:
+        """Whether it meets other data before any layer takes it alone."""
+        for taker in consumers[source]:
+            others = (s for s in level.sources[taker] if s is not source and s not in found)
+            if any(place[other] < place[taker] for other in others):
+                return not _is_stream(source, taker, context)
+            if context.costs.weights(taker) or _is_real(source, context):
+                return False
+        return False
+
     # Of two inputs that go to the same boxes, the first is the data.
     busy = [i for i in reversed(level.sources) if len(consumers[i]) >= _LEAST_TAKERS]
-    found: dict[Item, Condition] = {}
     for source in sorted(busy, key=uses, reverse=True):
         takers = consumers[source]
         if uses(source) < _LEAST_USES or any(t.is_pill or t.family == "junction" for t in takers):
             continue
         makers = _makers(source, contents)
         is_sealed = all(makers.issuperset(consumers[m]) for m in makers - {source, *found})
-        others = (s for s in level.sources[takers[0]] if s is not source and s not in found)
-        has_other_data = any(place[other] < place[takers[0]] for other in others)
-        is_joining = has_other_data and not _is_stream(source, takers[0], context)
-        if is_sealed and is_joining and _is_small(makers, contents, context):
+        if is_sealed and joins_the_data(source) and _is_small(makers, contents, context):
             found[source] = Condition(source, makers, takers)
     return list(found.values())
 
@@ -58,6 +65,10 @@ def _makers(source: Item, contents: Contents) -> frozenset[Item]:
     for item in found:
         found += (each for each in contents.level.sources[item] if each not in found)
     return frozenset(found)
+
+
+def _is_real(source: Item, context: ViewContext) -> bool:
+    return any("float" in (context.flow.result(outlet).dtype or "") for outlet in source.results)
 
 
 def _is_stream(source: Item, taker: Item, context: ViewContext) -> bool:

@@ -28,7 +28,7 @@ def with_learned_sources(contents: Contents, context: ViewContext) -> Contents:
     for stored, ops in context.learned_sources.items():
         node = nodes[stored]
         takers = list(dict.fromkeys(owner[op] for op in ops if op in owner))
-        takers = [taker for taker in takers if _takes_from_outside(taker, node.name, ops)]
+        takers = [taker for taker in takers if _takes_from_outside(taker, node.name)]
         if not takers:
             continue
         source = Item("input", [stored], [], [(stored, 0)], node.name, family="parameter")
@@ -47,12 +47,12 @@ def with_learned_sources(contents: Contents, context: ViewContext) -> Contents:
     return Contents(contents.subject, Level(order | fed), regions)
 
 
-def _takes_from_outside(item: Item, name: str, ops: list[int]) -> bool:
+def _takes_from_outside(item: Item, name: str) -> bool:
     """Whether a tensor is neither inside an item's module, nor one of many for its repeats."""
     members = item.twins or (item.parts if item.is_fold else [item])
-    reading = sum(not set(member.ops).isdisjoint(ops) for member in members)
     is_inside = any(m.is_block and name.startswith(f"{m.path}.") for m in members)
-    return not is_inside and (reading > 1 or len(members) == 1)
+    is_one_of_many = members[1:] and any(word.isdigit() for word in name.split("."))
+    return not (is_inside or is_one_of_many)
 
 
 def with_learned_boxes(level: Level, boxes: Sequence[Box], context: ViewContext) -> list[Box]:

@@ -63,7 +63,7 @@ def with_stopped_gradients(level: Level, arrows: list[Arrow], context: ViewConte
     """Label each arrow by which a tensor that was cut off enters a box that does learn."""
     training, items = context.training, list(level.sources)
     makers = Makers(level, context.labeller)
-    stopped = set()
+    stopped: set[tuple[int, int]] = set()
     for target, item in enumerate(items):
         if not any(map(training.is_cut, item.entering)) or not training.learns_from(item.ops):
             continue

@@ -1,13 +1,12 @@
 """From the tree of calls to a tree of items, simplified from the leaves up."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, class_words, plain_name
+from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -32,11 +31,10 @@ from sphinx_modelgraph.view.simplify.fuse import (
 from sphinx_modelgraph.view.simplify.interleaved import group_interleaved
 from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level, wire
+from sphinx_modelgraph.view.simplify.wrappers import without_wrappers
 
 _SMALL_FAMILIES = ("conv", "norm", "activation", "linear", "resample", "embedding", "dropout")
 _FORMULAS = ("norm", "activation")
-# The words in the names of classes that only put a norm, a scale or a skip around another module.
-_WRAPPING = {"Residual", "Skip", "Connection", "Add", "Pre", "Post", "Norm", "Scale", "Wrapper"}
 # A level with more items than this folds blocks that only grow in width.
 _CROWD = 12
 # A level with no more items than this is left as it is by the passes for rare shapes.
@@ -106,18 +104,10 @@ class Outline:
         below = level if len(visible) == 1 or scope.is_group else level + 1
         items = [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
         if not self._depth:
-            items = [part for item in items for part in self._without_wrapper(item)]
+            items = without_wrappers(items)
         # A block that came down to one part keeps its name where a sibling of its class does.
         named = {item.type for item in items if item.is_block and not item.is_container}
         return [item.whole if item.whole and item.whole.type in named else item for item in items]
-
-    def _without_wrapper(self, item: Item) -> Sequence[Item]:
-        """The parts of a block such as `Residual`, whose class says nothing that they do not."""
-        is_free = item.is_block and not (item.is_named or item.mechanism or item.opened)
-        if not is_free or not _WRAPPING.issuperset(class_words(item.type)):
-            return [item]
-        wrapped = [part for part in item.parts if not (part.is_op or part.family == "norm")]
-        return item.parts if len(wrapped) == 1 and wrapped[0].is_block else [item]
 
     def _op(self, op: int) -> Item:
         flow, node = self.flow, self.flow.nodes[op]
