@@ -8,15 +8,13 @@ a reshape has moved its channels.
 import re
 from collections import deque
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
-from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Node, Result
+from sphinx_modelgraph.graph import Result
+from sphinx_modelgraph.program.steps import AttentionLayer, Permute, Step, Window
 
-_CHANNELS_LAST = re.compile(r"(native_)?(layer|rms)_?norm|multi_?head_attention.*|embedding")
-_CHANNELS_FIRST = re.compile(r".*(batch|group|instance)_norm.*|.*pool.*|interpolate|upsample.*")
 _BATCH = re.compile(r"(?<![A-Za-z_])B\b")
 
 
@@ -45,7 +43,7 @@ class AxisRoles:
     @cached_property
     def _known(self) -> dict[Outlet, Axes]:
         flow = self.flow
-        layers = [(op, *found) for op in flow.steps if (found := self._convention(flow.nodes[op]))]
+        layers = [(op, *found) for op in flow.steps if (found := self._convention(op))]
         known: dict[Outlet, Axes] = {}
         # Layers with channel weights are trusted before others, and makers before readers.
         for is_sure in (True, False):
@@ -61,26 +59,30 @@ class AxisRoles:
             for other, op, is_forward in self._neighbours(outlet):
                 if other not in known:
                     ends = flow.result(outlet), flow.result(other)
-                    if axes := _carried(known[outlet], *ends, flow.nodes[op], is_forward):
+                    if axes := _carried(known[outlet], *ends, flow.program.steps[op], is_forward):
                         known[other] = axes
                         todo.append(other)
         return known
 
-    def _convention(self, node: Node) -> tuple[bool, bool] | None:
+    def _convention(self, op: int) -> tuple[bool, bool] | None:
         """Whether a layer takes channels last, and whether its weights make that sure."""
-        family = self.flow.family(node)
-        if family in ("conv", "linear", "recurrent"):
+        step, family = self.flow.program.steps[op], self.flow.family(self.flow.nodes[op])
+        if family in ("conv", "linear", "recurrent", "embedding") or isinstance(
+            step, AttentionLayer
+        ):
             return family != "conv", True
-        return _by_name(node.op)
+        if step.kind == "norm" and step.name != "normalize":
+            return step.name.endswith(("layer_norm", "rms_norm")), False
+        return (False, False) if step.kind == "resample" else None
 
     def _axes_at(self, outlet: Outlet, op: int, is_last: bool) -> Axes | None:
-        result, node = self.flow.result(outlet), self.flow.nodes[op]
+        result, step = self.flow.result(outlet), self.flow.program.steps[op]
         rank = len(result.shape or ())
         if rank < 2 or (result.dtype or "").startswith("int"):
             return None
         if not is_last:
-            dimensions = re.search(r"([123])d$", node.op)
-            channels = int(not dimensions or rank > int(dimensions[1]) + 1)
+            has_no_batch = isinstance(step, Window) and rank == step.rank + 1
+            channels = 0 if has_no_batch else 1
             return Axes(channels, tuple(range(channels + 1, rank)))
         return _around(rank - 1, result, self._batch(result))
 
@@ -103,18 +105,10 @@ class AxisRoles:
         flow = self.flow
         for user, number in flow.users[outlet[0]]:
             # A layer's further results, such as an LSTM's states, are laid out in their own way.
-            if number == outlet[1] and not self._convention(flow.nodes[user]):
+            if number == outlet[1] and not self._convention(user):
                 yield from (((user, n), user, True) for n in range(len(flow.nodes[user].outputs)))
-        if not self._convention(flow.nodes[outlet[0]]):
+        if not self._convention(outlet[0]):
             yield from ((source, outlet[0], False) for source in flow.operands[outlet[0]])
-
-
-@cache
-def _by_name(op: str) -> tuple[bool, bool] | None:
-    name = plain_name(op)
-    if _CHANNELS_LAST.fullmatch(name):
-        return True, "norm" not in name
-    return (False, False) if _CHANNELS_FIRST.fullmatch(name) else None
 
 
 def _around(channels: int, result: Result, batch: int = 0) -> Axes:
@@ -125,14 +119,14 @@ def _around(channels: int, result: Result, batch: int = 0) -> Axes:
     return Axes(channels, tuple(others))
 
 
-def _carried(axes: Axes, known: Result, other: Result, node: Node, is_forward: bool) -> Axes | None:
-    """The roles in `other`, which `node` makes from `known` or turns into it."""
+def _carried(axes: Axes, known: Result, other: Result, step: Step, is_forward: bool) -> Axes | None:
+    """The roles in `other`, which `step` makes from `known` or turns into it."""
     before, after = known.shape or (), other.shape or ()
     if len(after) < 2 or (other.dtype or "").startswith(("int", "bool")):
         return None
     if len(before) == len(after):
-        if order := _permutation(node, len(before)):
-            place = order.index if is_forward else order.__getitem__
+        if isinstance(step, Permute):
+            place = step.order.index if is_forward else step.order.__getitem__
             return Axes(place(axes.channels), tuple(sorted(map(place, axes.space))))
         # A concat or a slice changes the channels alone, and a resize leaves them alone.
         if all(before[n] == after[n] for n in axes.space):
@@ -144,20 +138,3 @@ def _carried(axes: Axes, known: Result, other: Result, node: Node, is_forward: b
         return None
     was_last = axes.channels == len(before) - 1
     return _around(matches[-1 if was_last else 0], other)
-
-
-def _permutation(node: Node, rank: int) -> list[int]:
-    """For each axis of a permute's or a transpose's result, the axis that it was."""
-    name = plain_name(node.op)
-    if name not in ("permute", "transpose", "swapaxes", "movedim", "moveaxis"):
-        return []
-    numbers = [int(n) % rank for n in re.findall(r"(?<![\w.])-?\d+", node.arguments)]
-    order = list(range(rank))
-    if name == "permute" or len(numbers) != 2:
-        return numbers if sorted(numbers) == order else []
-    first, second = numbers
-    if name.startswith("move"):
-        order.insert(second, order.pop(first))
-    else:
-        order[first], order[second] = second, first
-    return order

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
 
+from sphinx_modelgraph.program.steps import Step
+
 # family: (pattern for operation names, pattern for the words of a class name). First match wins.
 _FAMILIES = {
     "attention": (r".*attention.*", r"^(?!.*\bblock\b).*\b(attention|attn|mha|mhsa)"),
@@ -45,6 +47,14 @@ JUNCTIONS = {
     "vstack": "concat",
     "stack": "stack",
 }
+_SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "÷"}
+
+
+def junction_sign(step: Step) -> str:
+    """The sign of an operation that is drawn as a junction, such as "+" or "concat"; else ""."""
+    if step.kind == "join":
+        return "stack" if step.name == "stack" else "concat"
+    return _SIGNS.get(step.name, "")
 
 
 @cache

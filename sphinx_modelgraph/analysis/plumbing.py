@@ -12,7 +12,7 @@ from enum import IntEnum
 from math import prod
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Graph, Node, Result
+from sphinx_modelgraph.graph import Node, Result
 from sphinx_modelgraph.graph.arguments import Operand, decoded
 from sphinx_modelgraph.program import Origin
 from sphinx_modelgraph.program.spellings import canonical_name, kind_of
@@ -143,7 +143,7 @@ class Plumbing:
         step = self._steps[op]
         if step.name == "one_hot":
             return True
-        return _is_real(self.flow.result((op, 0))) and (not _moves(step) or self._looks_up(op))
+        return _is_real(self.flow.result((op, 0))) and (not is_move(step) or self._looks_up(op))
 
     def _looks_up(self, op: int) -> bool:
         """Whether an operation is `table[indices]`, where either of the two is from the input."""
@@ -229,7 +229,7 @@ class Plumbing:
         flow, step = self.flow, self._steps[op]
         if _is_neutral(step):
             return KINDS["copies"]
-        if not _moves(step) and (step.kind != "join" or step.name == "stack"):
+        if not is_move(step) and (step.kind != "join" or step.name == "stack"):
             return ""
         data = [o for o in flow.operands[op] if self.content[o[0]] == Content.DATA]
         if step.kind == "join":
@@ -295,7 +295,7 @@ def move_of(node: Node) -> str:
     return _MOVES.get(kind_of(node.op), "")
 
 
-def _moves(step: Step) -> bool:
+def is_move(step: Step) -> bool:
     """Whether a step hands on values unchanged. A copy into another tensor is a write."""
     return step.kind in _MOVES and not isinstance(step, Scatter)
 
@@ -309,16 +309,6 @@ def reads_data(node: Node) -> bool:
     """Whether an operation turns a tensor's contents, and not just its size, into a number."""
     is_number = all(result.shape is None for result in node.outputs)
     return is_number and kind_of(node.op) in ("read", "cast")
-
-
-def is_reflected(node: Node) -> bool:
-    """Whether an operation has a number on its left, as `1 - x` does."""
-    return bool(node.args) and isinstance(node.args[0], int | float)
-
-
-def has_operand_order(graph: Graph) -> bool:
-    """Whether a trace tells `1 - x` from `x - 1`. The eager tracer's first revision did not."""
-    return graph.revision > 0 or graph.tracer != "eager"
 
 
 def _is_neutral(step: Step) -> bool:

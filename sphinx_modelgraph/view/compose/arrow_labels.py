@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.graph.arguments import Operand
+from sphinx_modelgraph.program.steps import Elementwise
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 from sphinx_modelgraph.view.wording.labels import Labeller
 
 _USES = {"concat": "concat", "+": "add"}
-#: What the arrows into an operation say, in the order of its operands.
+_SIDES = ("left", "right")
+#: What the arrows into a function say, in the order of its arguments.
 _ROLES = {
     "sub": ("", "minus"),
-    "rsub": ("minus", ""),
-    **dict.fromkeys(("div", "truediv", "floordiv", "remainder"), ("", "divisor")),
+    **dict.fromkeys(("div", "floor_divide", "remainder", "fmod"), ("", "divisor")),
     "pow": ("", "exponent"),
-    **dict.fromkeys(("matmul", "mm", "bmm", "lt", "le", "gt", "ge"), ("left", "right")),
+    **dict.fromkeys(("lt", "le", "gt", "ge", "atan2"), _SIDES),
     "where": ("if", "then", "else"),
 }
 
@@ -41,20 +43,22 @@ def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], st
 
 def _operand_roles(operation: Item, labeller: Labeller) -> dict[Outlet, str]:
     """Which operand is which, for an operation whose result depends on their order."""
-    name = plain_name(labeller.flow.nodes[operation.ops[0]].op)
-    roles = _ROLES.get(name, ()) if len(operation.ops) == 1 else ()
-    is_complete = len(roles) == len(operation.entering)
-    return dict(zip(operation.entering, roles, strict=True)) if is_complete else {}
+    program, (op, *others) = labeller.flow.program, operation.ops
+    step, operands = program.steps[op], program.operands[op]
+    if isinstance(step, Elementwise) and not others:
+        roles = zip(step.term.arguments, _ROLES.get(step.term.function, ()), strict=False)
+        return {operands[part.number]: role for part, role in roles if isinstance(part, Operand)}
+    return dict(zip(operands, _SIDES, strict=False)) if step.name == "matmul" else {}
 
 
 def _skip_uses(block: Item, labeller: Labeller) -> dict[Outlet, str]:
     """Of the older tensors that a block takes, those that it only concatenates or adds."""
-    inside, nodes = set(block.ops), labeller.flow.nodes
+    inside, steps = set(block.ops), labeller.flow.program.steps
     uses = {}
     for outlet in sorted(block.entering)[:-1]:
         if labeller.axes.resolution(outlet):
             found = readers(labeller.plumbing, [outlet]) & inside
-            signs = {JUNCTIONS.get(plain_name(nodes[op].op), "") for op in found}
+            signs = {junction_sign(steps[op]) for op in found}
             if len(signs) == 1 and (use := _USES.get(signs.pop())):
                 uses[outlet] = use
     return uses

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.axes import AxisRoles
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.view.simplify.items import Item, commonest
@@ -194,11 +194,11 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
 
 
 def _op_name(op: Item, costs: Costs) -> str:
-    name = plain_name(costs.flow.nodes[op.ops[0]].op)
-    if name == "add":
+    step = costs.flow.program.steps[op.ops[0]]
+    if step.name == "add":
         kinds = [costs.plumbing.content[source] for source, _ in op.entering]
         return "a skip connection" if kinds.count(Content.DATA) > 1 else "a mask or bias"
-    return _CONCAT if JUNCTIONS.get(name) == "concat" else name
+    return _CONCAT if junction_sign(step) == "concat" else step.name
 
 
 def _outermost(names: list[str]) -> list[str]:
