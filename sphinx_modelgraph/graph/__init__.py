@@ -15,7 +15,7 @@ from sphinx_modelgraph.graph.model import (
     Symbol,
     Weight,
 )
-from sphinx_modelgraph.graph.revisions import REVISION, model_changes, reconciled
+from sphinx_modelgraph.graph.revisions import REVISION, model_changes, was_corrected
 from sphinx_modelgraph.graph.storage import FORMAT, from_json, read_graph, to_json
 
 __all__ = [
@@ -37,6 +37,6 @@ __all__ = [
     "from_json",
     "model_changes",
     "read_graph",
-    "reconciled",
     "to_json",
+    "was_corrected",
 ]

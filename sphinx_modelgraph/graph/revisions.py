@@ -12,8 +12,6 @@ from an earlier one. These functions leave such differences out. Revision 1 adde
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from sphinx_modelgraph.graph.model import Graph, Module, Node
 
 #: Raise this whenever the trace of an unchanged model changes.
@@ -42,30 +40,19 @@ def model_changes(stored: Graph, fresh: Graph) -> str:
     return "\n".join(" ".join(line.split())[:300] for line in lines)
 
 
-def reconciled(old: Graph, new: Graph) -> tuple[Graph, Graph]:
-    """The two traces without the differences that only come from their revisions, for a diff.
+def was_corrected(old: Graph, new: Graph) -> bool:
+    """Whether a later revision seems to follow the same run in another way.
 
-    The trace of the earlier revision takes over what the later one found out about the nodes that
-    they share. If the model is unchanged and a correction rewired its graph, the operations cannot
-    be compared, and both results are the later trace.
+    The operations of the two traces can then not be compared.
     """
-    if old.revision == new.revision:
-        return old, new
-    if old.revision > new.revision:
-        new, old = reconciled(new, old)
-        return old, new
+
+    def signs(graph: Graph) -> object:
+        ends = [node.name for node in graph.nodes if node.kind in ("input", "output")]
+        return graph.device, graph.parameters, [note.kind for note in graph.notes], ends
+
     is_same_run = (old.tracer, old.mode, old.method) == (new.tracer, new.mode, new.method)
-    if is_same_run and not model_changes(old, new) and _was_corrected(old, new):
-        return new, new
-    nodes, modules = {n.id: n for n in new.nodes}, {m.path: m for m in new.modules}
-    updated = replace(
-        old,
-        revision=new.revision,
-        worked_out=new.worked_out,
-        nodes=tuple(_updated_node(node, nodes.get(node.id)) for node in old.nodes),
-        modules=tuple(_updated_module(module, modules.get(module.path)) for module in old.modules),
-    )
-    return (updated if model_changes(old, new) else replace(updated, size=new.size)), new
+    follows_more = any("wraps" in node.facts or node.op in ("map_", "map2_") for node in new.nodes)
+    return is_same_run and (follows_more or signs(old) != signs(new))
 
 
 def _module_changes(stored: Graph, fresh: Graph) -> Iterator[str]:
@@ -156,41 +143,3 @@ def _listed(nodes: list[Node], others: list[Node]) -> str:
     extra = [node for node in nodes if (node.name, _shapes(node)) not in known] or nodes
     texts = [f"{node.name} {_shapes(node)}".strip() for node in extra[:2]]
     return ", ".join(texts + [f"{len(extra) - 2} more"] * (len(extra) > 2)) or "none"
-
-
-def _was_corrected(old: Graph, new: Graph) -> bool:
-    """Whether there are signs that the later revision follows this model in another way."""
-
-    def outline(graph: Graph) -> object:
-        ends = [node.name for node in graph.nodes if node.kind in ("input", "output")]
-        return graph.device, graph.parameters, [note.kind for note in graph.notes], ends
-
-    follows_more = any("wraps" in node.facts or node.op in ("map_", "map2_") for node in new.nodes)
-    return follows_more or outline(old) != outline(new)
-
-
-def _updated_node(node: Node, later: Node | None) -> Node:
-    if later is None or (node.op, _shapes(node)) != (later.op, _shapes(later)):
-        return node
-    is_end = node.kind in ("input", "output")
-    return replace(
-        node,
-        outputs=later.outputs,
-        form=later.form if is_end else node.form,
-        facts=later.facts,
-        args=later.args,
-        kwargs=later.kwargs,
-        # A cost that was counted stays, so that a real change of it shows.
-        flops=node.flops or later.flops,
-        arguments=later.arguments
-        if _same_settings(node.arguments, later.arguments)
-        else node.arguments,
-    )
-
-
-def _updated_module(module: Module, later: Module | None) -> Module:
-    if later and module.type == later.type and _same_settings(module.settings, later.settings):
-        shared = {name: fact for name, fact in module.facts.items() if name in later.facts}
-        kept = {name: fact for name, fact in shared.items() if not isinstance(fact, str)}
-        return replace(module, settings=later.settings, facts=later.facts | kept)
-    return module

@@ -12,10 +12,10 @@ from msgspec.structs import asdict, replace
 
 from sphinx_modelgraph.errors import FormatError, RequestError
 from sphinx_modelgraph.graph import REVISION, from_json, model_changes, read_graph, to_json
-from sphinx_modelgraph.graph.diff import diff_graphs
 from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import DRAFT, digest, write_whole
 from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob, TraceJob
+from sphinx_modelgraph.view.diff.summary import diff_text
 
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
 _PLAIN = TraceRequest()
@@ -147,7 +147,7 @@ def _changes(job: ModelJob, stored: str, fresh: str) -> str:
     if isinstance(job, TraceJob):
         was, now = from_json(stored), from_json(fresh)
         if was.revision == now.revision:
-            return diff_graphs(was, now)
+            return diff_text(was, now)
         if was.revision < now.revision:
             return model_changes(was, now)
         return model_changes(now, was) and _NEWER
@@ -161,9 +161,9 @@ def _needs_rewriting(job: ModelJob, stored: str, fresh: str) -> bool:
         old, new = from_json(stored), from_json(fresh)
         if old.revision > new.revision:
             return False
-        # Neither makes a trace stale. But the links of a class that has moved need its new place,
-        # and a newer tracer has more to tell.
-        if old.symbols != new.symbols or old.revision < new.revision:
+        # None of these makes a trace stale. But the links of a class that has moved need its new
+        # place, a figure shows the names of variables, and a newer tracer has more to tell.
+        if (old.symbols, old.calls) != (new.symbols, new.calls) or old.revision < new.revision:
             return True
     return bool(_changes(job, stored, fresh))
 

@@ -35,7 +35,13 @@ def weights(*shapes):
 
 
 @pytest.mark.parametrize(
-    ("operation", "label"), [(torch.sub, "minus"), (torch.div, "divisor"), (torch.matmul, "right")]
+    ("operation", "label"),
+    [
+        (torch.sub, "minus"),
+        (lambda a, b: torch.rsub(b, a), "minus"),
+        (torch.div, "divisor"),
+        (torch.matmul, "right"),
+    ],
 )
 def test_an_arrow_tells_the_second_operand_where_order_matters(operation, label):
     def second(run):
@@ -113,7 +119,7 @@ def test_calls_that_each_run_their_own_entry_of_a_list_differ_only_in_what_else_
     assert "last lacks gelu" in overview(Function(run, blocks=Indexed()), "B,16,4,4", depth=1)
 
 
-class Residual(nn.Module):
+class Sublayer(nn.Module):
     def __init__(self, inner):
         super().__init__()
         self.inner = inner
@@ -126,11 +132,11 @@ def attention(width):
     def run(m, x):
         return m.out(F.scaled_dot_product_attention(*m.qkv(x).chunk(3, -1)))
 
-    return Residual(Function(run, qkv=nn.Linear(width, 3 * width), out=nn.Linear(width, width)))
+    return Sublayer(Function(run, qkv=nn.Linear(width, 3 * width), out=nn.Linear(width, width)))
 
 
 def mlp(width):
-    return Residual(nn.Sequential(nn.Linear(width, 99), nn.GELU(), nn.Linear(99, width)))
+    return Sublayer(nn.Sequential(nn.Linear(width, 99), nn.GELU(), nn.Linear(99, width)))
 
 
 @pytest.mark.parametrize("kinds", [(attention, mlp) * 2, (attention, mlp, mlp, mlp)])
@@ -171,3 +177,30 @@ def test_every_period_is_found_but_long_multiples_of_a_shorter_one(seed):
         assert set(found) <= set(true)
         assert all(any(n % short == 0 for short in found) for n in true)
     assert list(Periods("a" * 1000).at(0, 200)) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("cut", "is_shared"),
+    [
+        (lambda w: w.chunk(2), False),
+        (lambda w: (w[::2], w[1::2]), False),
+        (lambda w: (w.view(2, 4, 4)[0].T, w.flatten()[16:].view(4, 4).exp()), False),
+        (lambda w: (w[:4], w[3:7]), True),
+        (lambda w: (w[:4], w[:4].T), True),
+    ],
+)
+def test_boxes_share_weights_only_if_they_read_the_same_elements(cut, is_shared):
+    def run(m, x):
+        first, second = cut(m.w[0])
+        return F.linear(m.norm(F.linear(x, first)), second)
+
+    model = Function(run, w=weights((8, 4)), norm=nn.LayerNorm(4))
+    assert ("shared weights" in overview(model, "B,4")) == is_shared
+
+
+def test_a_gradient_is_no_second_use_of_a_weight():
+    def run(m, x):
+        with torch.enable_grad():
+            return torch.autograd.grad(m.a(x).tanh().sum(), m.a.weight)[0].norm()
+
+    assert "shared" not in overview(Function(run, a=nn.Linear(4, 4)), "B,4")

@@ -110,7 +110,7 @@ def test_the_options_take_the_name_of_every_kind():
         (lambda m, x: torch.cat([x, x]), "concat 2 copies"),
         (lambda m, x: torch.add(x, m.w, alpha=2), "+ 2 × w"),
         (lambda m, x: torch.rsub(x, m.w), "w −"),
-        (lambda m, x: x[..., :2].repeat(1, 2) * x[:, 2:3], "x[:, :2]′ × x[:, 2:3]"),
+        (lambda m, x: x[..., :2].repeat(1, 2) * x[:, 2:3], "x[…, :2]′ × x[:, 2:3]"),
         (lambda m, x: functional.linear(x, torch.cat([m.v, m.v])), "linear weight 8×4"),
     ],
 )

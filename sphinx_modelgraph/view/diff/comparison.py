@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from sphinx_modelgraph.analysis.scopes import select_scope
-from sphinx_modelgraph.graph import Graph, Node, model_changes
-from sphinx_modelgraph.graph.revisions import _was_corrected as was_corrected
+from sphinx_modelgraph.graph import Graph, Node, model_changes, was_corrected
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.diff.changes import Change, ChangeKind, change_lines, relabelled
@@ -87,7 +86,7 @@ class Comparison:
             yield Change("changed", new.path, *relabelled(old, new), pairing, pairing.ops)
             if old.is_layer and new.is_layer and old.label != new.label:
                 return
-        elif not new.module and (words := self._other_values(old.ops[0], new.ops[0])):
+        elif words := self._other_values(old, new):
             text = f"{new.type}: {', '.join(words)}"
             yield Change("changed", new.path, text, words, pairing, pairing.ops)
         for index, child in enumerate(pairing.children):
@@ -110,17 +109,18 @@ class Comparison:
         kind: ChangeKind = "changed" if is_other else "renamed"
         return Change(kind, new.path, f"{verb} {old.path}", [f"{verb} {was}"], pairing, pairing.ops)
 
-    def _other_values(self, before: int, after: int) -> list[str]:
-        """What real values showed to differ at an operation, where both traces tell of it."""
-        was, now = self._flows[OLD].nodes[before], self._flows[NEW].nodes[after]
+    def _other_values(self, old: Part, new: Part) -> list[str]:
+        """How two parts that print alike differ, in what both traces tell of them."""
+        was = old.module or self._flows[OLD].nodes[old.ops[0]]
+        now = new.module or self._flows[NEW].nodes[new.ops[0]]
         words = [
             f"{name} {fact} → {now.facts[name]}"
             for name, fact in was.facts.items()
-            if now.facts.get(name, fact) != fact
+            if now.facts.get(name, fact) != fact and (self._is_same_tracer or not new.module)
         ]
-        masks = zip(was.masks, now.masks, strict=False)
-        if was.outputs == now.outputs and any(old != new for old, new in masks):
-            words.append("another mask")
+        if isinstance(was, Node) and isinstance(now, Node) and was.outputs == now.outputs:
+            pairs = zip(was.masks, now.masks, strict=False)
+            words += ["another mask"] if any(one != other for one, other in pairs) else []
         return words
 
     def _rewired(self) -> Iterator[Change]:

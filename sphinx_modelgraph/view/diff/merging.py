@@ -63,7 +63,7 @@ class Merger:
         if change.model and not new:
             like, new = change.model.ops
             # A block that is one too many goes with the same parts of its like, if it has them.
-            stand_ins = like if len(like) == len(old) else like[-1:] * len(old)
+            stand_ins = like if len(like) == len(old) else [like[-1]] * len(old)
             heirs = (self._heirs.get(op, new[-1]) for op in stand_ins)
             self._heirs.update(zip(old, heirs, strict=True))
         elif pairing and not new:

@@ -216,12 +216,13 @@ class Operands:
             if not steps or not (text := self._formula(source, here, steps - 1)):
                 return None
             texts[source] = text
+        first = texts[sources[0]]
         if all(each.text == _UNNAMED for each in texts.values()):
-            return text
+            return first
         if is_view:
             # One entry of a weight, as in `w[0] * a + w[1] * b`, is not the whole of it.
             entry = re.fullmatch(r"\[[-\d, ]+]", _index_text(node))
-            return _Text(text.closed + entry[0], False, text.is_computed) if entry else text
+            return _Text(first.closed + entry[0], False, first.is_computed) if entry else first
         if isinstance(step, Elementwise):
             operands = self._program.operands[index]
             whole = _written(step.term, lambda number: texts.get(operands[number]))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.weight_reads import sharers, weight_reads
 from sphinx_modelgraph.view.figure import Box
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.text import listed, short_path
@@ -17,31 +18,26 @@ _MOST_NOTES = 3
 
 def fold_sharing(fold: Item, costs: Costs) -> tuple[str, ...]:
     """The remark for a repeat whose members use the same parameters, if they do."""
-    uses = Counter(name for member in fold.parts for name in costs.weights(member))
-    shared = [name for name, count in uses.items() if count > 1]
+    shared = _shared(fold.parts, costs)
     if not shared:
         return ()
-    by_all = all(uses[name] == len(fold.parts) for name in shared)
-    if by_all and len(shared) == len(uses):
+    by_all = all(len(indices) == len(fold.parts) for _, indices in shared)
+    if by_all and len(shared) == len(costs.weights(fold)):
         return ("same weights",)
-    return (f"{'all' if by_all else 'some'} share {_weights_text(shared, costs.flow, 2)}",)
+    names = [name for name, _ in shared]
+    return (f"{'all' if by_all else 'some'} share {_weights_text(names, costs.flow, 2)}",)
 
 
 def mark_sharing(
     items: Sequence[Item], boxes: Sequence[Box], costs: Costs
 ) -> tuple[list[Box], list[str]]:
     """The boxes of a panel with a remark on those that share, and notes that name the weights."""
-    users: dict[str, list[int]] = defaultdict(list)
-    for index, item in enumerate(items):
-        for name in costs.weights(item):
-            users[name].append(index)
-    for item in items:
-        # A learned tensor that has a box shows by its arrows who shares it.
-        users.pop(item.path if item.family == "parameter" else "", None)
+    # A learned tensor that has a box shows by its arrows who shares it.
+    drawn = {item.path for item in items if item.family == "parameter"}
     # Two boxes that each share with a third need not share with each other.
     groups: dict[tuple[int, ...], list[str]] = defaultdict(list)
-    for name, indices in users.items():
-        if len(indices) > 1:
+    for name, indices in _shared(items, costs):
+        if name not in drawn:
             groups[tuple(indices)].append(name)
     marked = list(boxes)
     for index in set().union(*groups):
@@ -49,6 +45,16 @@ def mark_sharing(
         if box.form != "junction" and "same weights" not in box.remarks:
             marked[index] = replace(box, remarks=(*box.remarks, _REMARK))
     return marked, _notes(groups, items, boxes, costs.flow)
+
+
+def _shared(items: Sequence[Item], costs: Costs) -> list[tuple[str, list[int]]]:
+    """The parameters of which several items read the same elements, with those items' indices."""
+    uses = Counter(name for item in items for name in costs.weights(item))
+    if max(uses.values(), default=0) < 2:
+        return []
+    order = {name: place for place, name in enumerate(uses)}
+    found = sharers([weight_reads(costs.plumbing, item.ops) for item in items])
+    return sorted((each for each in found if each[0] in order), key=lambda each: order[each[0]])
 
 
 def _notes(
