@@ -4,7 +4,7 @@ from typing import Any, TypedDict
 
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, MOVES, common_name
+from sphinx_modelgraph.analysis.mechanisms.survey import MOVING
 from sphinx_modelgraph.analysis.training import Training
 from sphinx_modelgraph.graph import Graph
 
@@ -35,19 +35,15 @@ def facts_of(graph: Graph) -> ModelFacts:
 
 def facts_from(flow: Flow, mechanisms: list[Mechanism]) -> ModelFacts:
     """The facts of a run whose mechanisms have been found already."""
-    entries, idle = [], {}
-    for mechanism in mechanisms:
-        if mechanism.facts is not None:
-            module = module_of(flow, mechanism)
-            entries.append({"kind": mechanism.kind, "module": module, **mechanism.facts})
-        if mechanism.idle_parameters:
-            # A layer that runs twice has its experts once.
-            router = next((used for op in mechanism.ops if (used := flow.weights_used(op))), [])
-            idle[tuple(router)] = mechanism.idle_parameters
+    entries = [
+        {"kind": mechanism.kind, "module": module_of(flow, mechanism), **mechanism.facts}
+        for mechanism in mechanisms
+        if mechanism.facts is not None
+    ]
     parameters, training = flow.graph.parameters, Training(flow)
     return {
         "parameters": parameters,
-        "active_parameters": parameters - sum(idle.values()),
+        "active_parameters": parameters - _idle_parameters(flow, mechanisms),
         "cache_per_token": _cache_per_token(flow, mechanisms),
         "frozen_parameters": training.frozen_parameters,
         "without_gradient": training.without_gradient(),
@@ -58,12 +54,35 @@ def facts_from(flow: Flow, mechanisms: list[Mechanism]) -> ModelFacts:
 
 def module_of(flow: Flow, mechanism: Mechanism) -> str:
     """The path of the innermost module that holds all that a mechanism computes."""
-    nodes = [flow.nodes[op] for op in mechanism.ops]
-    modules = {node.module for node in nodes if common_name(node.op) not in MOVES}
-    paths = [path.split(".") for path in modules or {nodes[0].module}]
+    computing = [op for op in mechanism.ops if not _only_moves(flow, op)] or mechanism.ops[:1]
+    paths = [path.split(".") for path in {flow.nodes[op].module for op in computing}]
     first, last = min(paths), max(paths)
     shared = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)
     return ".".join(first[:shared])
+
+
+def _only_moves(flow: Flow, op: int) -> bool:
+    step = flow.program.steps[op]
+    return step.kind in MOVING or step.name == "setitem"
+
+
+def _idle_parameters(flow: Flow, mechanisms: list[Mechanism]) -> int:
+    """Those of the experts that a token cannot meet. Each router that shares them has its picks."""
+    owners: dict[object, Mechanism] = {}
+    picks: dict[Mechanism, dict[object, int]] = {}
+    unpicked: dict[Mechanism, int] = {}
+    for mixture in mechanisms:
+        facts: dict[str, Any] = mixture.facts or {}
+        if mixture.expert_size and "active" in facts:
+            router = tuple(
+                next((used for op in mixture.ops if (used := flow.weights_used(op))), [])
+            )
+            marks = [*sorted(mixture.expert_weights), router]
+            first = next((owners[mark] for mark in marks if mark in owners), mixture)
+            owners |= dict.fromkeys(marks, first)
+            picks.setdefault(first, {})[router] = facts["active"]
+            unpicked[first] = max(facts["experts"] - sum(picks[first].values()), 0)
+    return sum(mixture.expert_size * count for mixture, count in unpicked.items())
 
 
 def _cache_per_token(flow: Flow, mechanisms: list[Mechanism]) -> int | None:
@@ -82,6 +101,6 @@ def _cache_per_token(flow: Flow, mechanisms: list[Mechanism]) -> int | None:
             seen.add(tensor)
             if tensor in sizes:
                 total += sizes[tensor]
-            elif common_name(flow.nodes[tensor[0]].op) in MOVES | JOINS:
+            elif _only_moves(flow, tensor[0]) or flow.program.steps[tensor[0]].kind == "join":
                 todo += flow.operands[tensor[0]]
     return total or None

@@ -143,6 +143,27 @@ def test_a_layer_that_runs_twice_has_its_experts_once():
     assert found.facts["parameters"] - found.facts["active_parameters"] == (E - K) * ONE
 
 
+def test_each_router_that_shares_the_experts_has_its_own_picks():
+    def body(m, x):
+        for router in (m.a, m.f):
+            weights, chosen = router(x).softmax(-1).topk(K)
+            gates = torch.zeros(B, T, E).scatter(-1, chosen, weights)
+            x = x + (torch.stack([part(x) for part in m.b], -1) * gates[:, :, None]).sum(-1)
+        return x
+
+    found = found_in(mixture(body, by_index, f=nn.Linear(D, E)))
+    assert found.facts["parameters"] - found.facts["active_parameters"] == (E - 2 * K) * ONE
+
+
+def test_only_the_picks_that_are_used_count_as_active():
+    def body(m, x):
+        weights, chosen = (part[..., :K] for part in m.a(x).softmax(-1).topk(K + 1))
+        hidden = F.gelu(torch.einsum("btd,btkdw->btkw", x, m.c[chosen]))
+        return (torch.einsum("btkw,btkwd->btkd", hidden, m.d[chosen]) * weights[..., None]).sum(2)
+
+    found_in(mixture(body, by_einsum)).says("experts", active=K)
+
+
 def best_tokens(m, x):
     chosen = m.a(x).amax(-1).topk(3, 1).indices
     return m.e(x.gather(1, chosen[..., None].expand(B, 3, D)))

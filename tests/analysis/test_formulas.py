@@ -4,7 +4,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.analysis.nameless import D, Thing, found_in, linears, weight
+from sphinx_modelgraph import trace
+from sphinx_modelgraph.analysis.mechanisms.recognisers import norms
+from tests.analysis.nameless import B, D, Found, T, Thing, found_in, linears, weight
 
 
 def mean(x):
@@ -71,3 +73,23 @@ def test_a_formula_that_only_looks_alike_gets_no_name(formula):
 def test_a_class_that_only_calls_an_activation_is_titled_by_it():
     model = Thing(lambda m, x: m.b(m.a(x)), **linears("a"), b=Thing(lambda m, x: F.silu(x)))
     assert found_in(model).titles == ["SiLU"]
+
+
+def test_a_norm_over_other_axes_than_the_features_says_which():
+    norm = found_in(around(lambda m, x: x * x.pow(2).mean(0, keepdim=True).rsqrt())).one("norm")
+    assert (norm.title, norm.settings) == ("Divide by RMS", "over axis 0")
+
+
+def test_an_error_in_one_candidate_costs_that_candidate_alone(monkeypatch):
+    def rms(x):
+        return x * mean(x**2).rsqrt()
+
+    graph = trace(around(lambda m, x: rms(m.b(rms(x)))), torch.randn(B, T, D)).graph
+    first, second = (norm.ops for norm in Found(graph).all)
+    recognise = norms.recognise
+    monkeypatch.setattr(
+        norms, "recognise", lambda s, op: [][0] if op in first else recognise(s, op)
+    )
+    assert [norm.ops for norm in Found(graph, strict=False).all if norm.kind == "norm"] == [second]
+    with pytest.raises(IndexError):
+        Found(graph)

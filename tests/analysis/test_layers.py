@@ -60,6 +60,24 @@ def test_two_linear_layers_are_not_always_an_mlp(decoy):
     assert found_in(stack(decoy)).kinds == []
 
 
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        (lambda m, x: m.c(F.softplus(m.a(x)) - 0.693), "with its own activation"),
+        (lambda m, x: m.c(F.layer_norm(m.a(x).relu(), (W,))), "with a norm"),
+    ],
+)
+def test_an_mlp_says_what_else_stands_between_its_layers(body, line):
+    assert line in found_in(stack(body)).one("mlp").lines
+
+
+def test_an_mlp_leaves_out_the_embedding_of_a_whole_number_before_it():
+    def body(m, x):
+        return m.c(m.a((x[:, None] * torch.logspace(0, -4, D)).sin()).relu())
+
+    assert found_in(stack(body), torch.arange(B)).op_names("mlp") == ["linear", "relu", "linear"]
+
+
 def gated(body):
     convolutions = {"c": nn.Conv2d(D, 6, 1), "d": nn.Conv2d(6, D, 1)}
     return Thing(body, a=nn.Linear(D, 6), b=nn.Linear(6, D), **convolutions)
@@ -82,6 +100,15 @@ def test_squeeze_and_excitation_is_found_in_any_spelling(body):
 def test_a_gate_for_each_pixel_is_no_squeeze():
     found = found_in(gated(lambda m, x: x * m.d(m.c(x).relu()).sigmoid()), (B, D, 5, 5))
     assert "squeeze_excite" not in found.kinds
+
+
+def test_a_gate_for_each_step_of_time_is_no_squeeze():
+    def body(m, x):
+        x = m.e(x)
+        return x * m.b(m.a(x.mean(1)).relu()).sigmoid()[:, None]
+
+    model = Thing(body, a=nn.Linear(D, 6), b=nn.Linear(6, D), e=nn.Conv1d(T, 8, 1))
+    assert "squeeze_excite" not in found_in(model).kinds
 
 
 def patches(body):
@@ -190,6 +217,12 @@ def test_a_low_rank_adapter_is_found_in_any_spelling(body):
 )
 def test_a_side_path_is_not_always_an_adapter(decoy):
     assert "adapter" not in found_in(adapted(decoy)).kinds
+
+
+def test_a_separable_convolution_beside_a_shortcut_is_no_adapter():
+    parts = {"a": nn.Conv2d(3, 3, 3, padding=1, groups=3), "b": nn.Conv2d(3, 8, 1)}
+    model = Thing(lambda m, x: m.b(m.a(x)) + m.c(x), **parts, c=nn.Conv2d(3, 8, 1))
+    assert found_in(model, IMAGE).kinds == []
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ def with_computed_tables(first, second):
 ROTARY = Claim(
     "rotary",
     "rotary",
-    {},
+    {"title": "Rotary"},
     tables,
     {
         "stored tables": lambda m, x: (h := m.a(x)) * m.c + turned(h) * m.s,

@@ -18,6 +18,8 @@ class Stage(IntEnum):
     MIXER = auto()
     #: Stacks of layers that no mixer has claimed.
     STACK = auto()
+    #: Mechanisms that may have such stacks inside.
+    WHOLE = auto()
     #: Repetition of anything above.
     LOOP = auto()
 
@@ -54,7 +56,8 @@ class Mechanism(Struct, eq=False, kw_only=True):
     routing: frozenset[int] = frozenset()
     #: Moves that a figure would leave out, were they not the point of the mechanism.
     shown: frozenset[int] = frozenset()
-    #: Parameters of it that one token does not use.
-    idle_parameters: int = 0
+    #: The parameters in one of its experts, and the names of those of all that ran.
+    expert_size: int = 0
+    expert_weights: frozenset[str] = frozenset()
     #: Its tensors that a cache could keep, each with the elements that one token adds to it.
     cacheable: dict[Outlet, int] = {}

@@ -1,7 +1,7 @@
 """Admitting a recogniser's finding, so that all mechanisms can be drawn as nested boxes."""
 
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
-from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
 
 def admit(survey: Survey, mechanism: Mechanism) -> None:
@@ -65,11 +65,10 @@ def _belongings(survey: Survey, ops: set[int]) -> set[int]:
     home = None
     while todo:
         op = todo.pop()
-        makers = [
-            maker
-            for maker, _ in flow.operands[op]
-            if survey.origins[maker] is not MadeFrom.DATA and maker not in ops
-        ]
+        # Where a layer reads nothing but what was made from whole numbers, that is its input.
+        is_first = op in ops and survey.is_data(op) and not survey.data(op)
+        is_fed = survey.is_given if is_first and survey.names[op] != "embedding" else survey.is_data
+        makers = [maker for maker, _ in flow.operands[op] if not is_fed(maker)]
         dead = [user for user, _ in flow.users[op] if not survey.is_live[user]]
         for other in (*makers, *dead):
             if other in ops or other in found or other in held or not survey.names[other]:

@@ -1,13 +1,12 @@
 """Learned linear maps, however they are written: a layer, a product with weights, a convolution."""
 
+from math import prod
 from typing import NamedTuple
 
-from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import CONVOLUTIONS, PRODUCTS
+from sphinx_modelgraph.program import Outlet
+from sphinx_modelgraph.program.steps import HELD, Contract, Shape, Window
 
-#: The names of the operations that may be projections.
-PROJECTING = PRODUCTS | CONVOLUTIONS | {"linear"}
 _MAX_MOVES = 8
 
 
@@ -18,6 +17,9 @@ class Projection(NamedTuple):
     source: Outlet
     inputs: int
     outputs: int
+    #: The axes of `source` that it sums over, and those of its result that it makes.
+    summed: Shape
+    made: Shape
     #: The sizes of a convolution's kernel; empty for other maps.
     kernel: tuple[int, ...] = ()
     is_depthwise: bool = False
@@ -35,30 +37,44 @@ class Projection(NamedTuple):
 
 def projection_at(survey: Survey, op: int) -> Projection | None:
     """The learned linear map that an operation applies, if it applies one."""
-    name = survey.names[op]
-    if name not in PROJECTING or not (operands := survey.operands(op)):
+    if survey.steps[op].kind not in ("product", "conv"):
         return None
-    result = survey.shape(op)
-    if name in PRODUCTS:
-        return _product(survey, op)
-    source, given = operands[0], survey.shape(operands[0])
-    is_layer = survey.nodes[op].form == "module"
-    if not (result and given and (is_layer or (operands[1:] and is_weight(survey, operands[1])))):
+    if op not in survey.projections:
+        survey.projections[op] = _convolution(survey, op) or _product(survey, op)
+    return survey.projections[op]
+
+
+def _convolution(survey: Survey, op: int) -> Projection | None:
+    step, operands = survey.steps[op], survey.program.operands[op]
+    if not isinstance(step, Window) or step.is_transposed or step.weight is None:
         return None
-    if name == "linear":
-        return Projection(op, source, given[-1], result[-1])
-    if is_layer:
-        module = survey.flow.modules.get(survey.nodes[op].module)
-        facts = module.facts if module else {}
-        sizes, is_depthwise = facts.get("kernel_size"), facts.get("groups", 1) != 1
-        kernel = tuple(int(size or 0) for size in sizes) if isinstance(sizes, tuple) else ()
-    else:
-        weight = survey.shape(operands[1])
-        kernel, is_depthwise = weight[2:], weight[1:2] == (1,) and given[1 - len(weight)] > 1
-    if not kernel or len(result) <= len(kernel):
+    if step.weight != HELD and not is_weight(survey, operands[step.weight]):
         return None
-    channels = -len(kernel) - 1
-    return Projection(op, source, given[channels], result[channels], kernel, is_depthwise)
+    axis = len(survey.shape(op)) - step.rank - 1
+    sizes = survey.shape(operands[0])[axis], survey.shape(op)[axis]
+    is_depthwise = 1 < step.groups == sizes[0]
+    return Projection(op, operands[0], *sizes, (axis,), (axis,), step.kernel, is_depthwise)
+
+
+def _product(survey: Survey, op: int) -> Projection | None:
+    step, operands = survey.steps[op], survey.program.operands[op]
+    if step.name == "grouped_mm":
+        # Each group of rows meets one matrix of a stack.
+        step = Contract((0, 1), ("xz", "gzy"), "xy")
+    if not isinstance(step, Contract) or len(step.factors) != 2:
+        return None
+    is_learned = [n == HELD or is_weight(survey, operands[n]) for n in step.factors]
+    # A linear layer is one even where it reads a learned tensor.
+    side = 1 if step.name == "linear" else is_learned.index(any(is_learned))
+    if not is_learned[side] or (all(is_learned) and step.name != "linear"):
+        return None
+    source, letters = operands[step.factors[1 - side]], step.inputs[1 - side]
+    summed = tuple(axis for axis, letter in enumerate(letters) if letter not in step.result)
+    made = tuple(axis for axis, letter in enumerate(step.result) if letter not in letters)
+    if len(step.inputs[side]) < 2:
+        return None
+    inputs = prod(survey.shape(source)[axis] for axis in summed)
+    return Projection(op, source, inputs, prod(survey.shape(op)[n] for n in made), summed, made)
 
 
 def is_weight(survey: Survey, tensor: Outlet) -> bool:
@@ -80,59 +96,11 @@ def weight_behind(survey: Survey, tensor: Outlet) -> Outlet:
     return tensor
 
 
-def factors(survey: Survey, op: int) -> list[Outlet]:
-    """The tensors that a product multiplies, without the bias that it adds."""
-    operands = survey.operands(op)
-    if survey.names[op] in ("addmm", "baddbmm"):
-        return operands[-2:]
-    return operands[:2] if survey.names[op] == "grouped_mm" else operands
-
-
-def equation(survey: Survey, op: int) -> tuple[list[str], str] | None:
-    """The letters of each factor of an einsum and of its result, one letter for each axis."""
-    text = survey.call(op).get("equation").strip("'").replace(" ", "")
-    left, arrow, right = text.partition("->")
-    shapes = [*map(survey.shape, factors(survey, op)), survey.shape(op)]
-    terms = [*left.split(","), right]
-    if not arrow or len(terms) != len(shapes):
-        return None
-    spelled = [
-        term.replace("...", "9876543210"[10 - (len(shape) - len(term) + 3) :])
-        for term, shape in zip(terms, shapes, strict=True)
-    ]
-    if any(len(term) != len(shape) for term, shape in zip(spelled, shapes, strict=True)):
-        return None
-    return spelled[:-1], spelled[-1]
-
-
-def _product(survey: Survey, op: int) -> Projection | None:
-    pair = factors(survey, op)
-    if len(pair) != 2:
-        return None
-    is_learned = [is_weight(survey, factor) for factor in pair]
-    if is_learned[0] == is_learned[1]:
-        return None
-    side = is_learned.index(True)
-    weight, source = survey.shape(pair[side]), pair[1 - side]
-    if len(weight) < 2:
-        return None
-    if survey.names[op] != "einsum":
-        inputs, outputs = weight[-2:] if side else weight[:-3:-1]
-        return Projection(op, source, inputs, outputs)
-    if not (letters := equation(survey, op)):
-        return None
-    inputs = outputs = 1
-    for letter, size in zip(letters[0][side], weight, strict=True):
-        inputs *= 1 if letter in letters[1] else size
-        outputs *= 1 if letter in letters[0][1 - side] else size
-    return Projection(op, source, inputs, outputs)
-
-
 def adapted_projection(survey: Survey, op: int) -> Projection | None:
     """The projection at `op`. One with a low-rank adapter beside it counts as one."""
     adapter = survey.layer(op)
     if adapter is None or adapter.kind != "adapter":
-        return projection_at(survey, op) if survey.names[op] in PROJECTING else None
+        return projection_at(survey, op)
     found = [each for inner in adapter.ops if (each := projection_at(survey, inner))]
     base = max(found, key=lambda each: each.inputs * each.outputs)
     return base._replace(op=survey.step_end(op), source=survey.entries(adapter.ops)[0])
@@ -155,8 +123,7 @@ def with_bias(survey: Survey, op: int) -> list[int]:
 
 
 def _is_bias(survey: Survey, tensor: Outlet) -> bool:
-    is_row = sum(size > 1 for size in survey.shape(tensor)) <= 1
-    return is_row and survey.origins[tensor[0]] is MadeFrom.LEARNED
+    return survey.long_axes(tensor) <= 1 and survey.origins[tensor[0]] is MadeFrom.LEARNED
 
 
 def whole_layer(survey: Survey, found: Projection) -> list[int]:

@@ -6,22 +6,20 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, confirmed
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
     whole_layer,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
+from sphinx_modelgraph.program.steps import Slice
 
 #: The operations that pick the best of some scores.
 CHOOSING = ("topk", "argmax", "max", "sort", "argsort")
-_ON_SCORES = words(
-    "softmax log_softmax log_sigmoid activation add sub mul div masked_fill sqrt where norm clamp"
-)
 #: The ways in which a choice can select or weigh tokens.
-_SELECTING = words("getitem index_select gather take_along_dim mul einsum matmul where masked_fill")
-_SUMMING = words("add sum mul index_add scatter_add stack cat")
+_SELECTING = ("mul", "where", "masked_fill")
+_SUMMING = ("add", "sum", "mul", "index_add", "scatter_add", "stack", "cat")
 _MAX_STEPS = 24
 _MAX_ROUTER_STEPS = 12
 #: For each expert, the most operations that run before the choice is used.
@@ -65,9 +63,18 @@ def choice_at(survey: Survey, op: int) -> Choice | None:
                 return None
             ops = [*survey.between([step], [op]), *whole_layer(survey, scoring)]
             return Choice(op, scoring, survey.before_reshapes(scoring.source), ops)
-        if survey.is_move(step) or survey.role(step) in _ON_SCORES:
+        if survey.is_move(step) or _is_on_scores(survey, step):
             todo += [maker for maker, _ in reversed(survey.step_back(step)[1])]
     return None
+
+
+def _is_on_scores(survey: Survey, op: int) -> bool:
+    return bool(survey.layer(op)) or survey.steps[op].kind in (
+        "arithmetic",
+        "activation",
+        "softmax",
+        "norm",
+    )
 
 
 def routes_of(survey: Survey, choice: Choice) -> Routes | None:
@@ -77,7 +84,7 @@ def routes_of(survey: Survey, choice: Choice) -> Routes | None:
             return routes
         op = choice.tokens[0]
         step, sources = survey.step_back(op)
-        is_layer = survey.role(op) in _ON_SCORES or adapted_projection(survey, op)
+        is_layer = _is_on_scores(survey, op) or adapted_projection(survey, op)
         if not (is_layer and sources) or survey.holder(op, "attention", "experts"):
             return None
         tokens = survey.before_reshapes(min(sources, key=lambda source: _age(survey, source)))
@@ -137,12 +144,19 @@ def _mark(survey: Survey, routes: Routes, op: int, makers: list[int]) -> bool:
         if survey.names[op] == "add" and is_steered and untouched:
             return False
         routes.worked.add(op)
-    elif not routes.deciding.isdisjoint(makers) and survey.names[op] not in _SELECTING:
+    elif not routes.deciding.isdisjoint(makers) and not _selects(survey, op):
         # A decoder that feeds back its best word joins it to its state; a router only selects.
         return False
     if is_steered:
         routes.steered.add(op)
     return True
+
+
+def _selects(survey: Survey, op: int) -> bool:
+    is_pick = (
+        survey.steps[op].kind in ("gather", "slice", "product") and survey.names[op] != "embedding"
+    )
+    return is_pick or survey.names[op] in _SELECTING
 
 
 def _summed(survey: Survey, choice: Choice, op: int, reached: set[int]) -> int | None:
@@ -186,19 +200,43 @@ def picked(survey: Survey, choice: Choice, routes: Routes) -> tuple[int, int | N
     for op in sorted(routes.ops):
         if survey.names[op] == "grouped_mm":
             return options, survey.shape(op)[0] // tokens or None
+    # Gates for all the experts, most of them 0, show the count however they were worked out.
+    dense = [op for op in routes.deciding & routes.steered if survey.size(op) == tokens * options]
+    gates = max(
+        (op for op in dense if "float" in survey.dtype(op) and not survey.is_move(op)), default=None
+    )
+    if gates and routes.deciding.isdisjoint(survey.after_moves(gates)):
+        ops = [op for op in routes.deciding if op > choice.scoring.op]
+        scores = [(choice.scoring.op, 0)]
+        if count := confirmed(
+            survey, _open_gates, ops, scores, [(gates, 0)], options, keep=((0, -1),)
+        ):
+            return options, count
     return options, _picked_by(survey, picks, options, tokens) if picks else None
+
+
+def _open_gates(trial: Trial, options: int) -> int | None:
+    """How many gates are open for a token, if that is the same for each."""
+    gates = trial()
+    counts = set((gates != 0).sum(-1).flat) if gates.shape[-1] == options else set()
+    return int(counts.pop()) if len(counts) == 1 else None
 
 
 def _picked_by(survey: Survey, picks: list[int], options: int, tokens: int) -> int | None:
     op = picks[-1]
-    if survey.names[op] in ("sort", "argsort"):
-        cuts = {survey.size(user) for user in survey.users(op) if survey.names[user] == "getitem"}
-        return cuts.pop() // tokens if len(cuts) == 1 else None
-    if survey.names[op] == "topk":
-        before, after = survey.shape(survey.operands(op)[0]), survey.shape(op)
-        changed = [size for size, kept in zip(before, after, strict=False) if size != kept]
+    if survey.names[op] in ("topk", "sort", "argsort"):
+        step, indices = survey.steps[op], (op, len(survey.nodes[op].outputs) - 1)
         # Where each expert picks its tokens, a token meets no fixed number of them.
-        return survey.size(op) // tokens if changed in ([options], []) else None
+        if [survey.shape(survey.operands(op)[0])[n] for n in getattr(step, "axes", ())] != [
+            options
+        ]:
+            return None
+        # Only the first few of the best may be used.
+        users = [user for user in survey.users(op) if indices in survey.operands(user)]
+        cuts = {survey.steps[user]: survey.size(user) for user in users}
+        is_cut = len(cuts) == 1 and all(isinstance(cut, Slice) for cut in cuts)
+        count = (max(cuts.values()) if is_cut else survey.size(op)) // tokens
+        return count if count < options or survey.names[op] == "topk" else None
     is_alone = len({survey.before_moves(survey.operands(pick)[0]) for pick in picks}) == 1
     return 1 if is_alone and survey.size(op) == tokens else None
 
@@ -206,5 +244,5 @@ def _picked_by(survey: Survey, picks: list[int], options: int, tokens: int) -> i
 def picks_weights(survey: Survey, op: int) -> bool:
     """Whether an operation takes the chosen experts' weights out of a stack."""
     operands = survey.operands(op)
-    is_pick = survey.names[op] in ("getitem", "index_select", "embedding") and len(operands) > 1
+    is_pick = survey.steps[op].kind in ("gather", "slice") and len(operands) > 1
     return is_pick and any(survey.origins[maker] is MadeFrom.LEARNED for maker, _ in operands)

@@ -1,19 +1,29 @@
 """A run as recognisers see it: what each tensor was made from, and what is known so far."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import cache, cached_property
-from heapq import heappop, heappush
 from math import prod
+from typing import Any, TypeVar
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.analysis.mechanisms import vocabulary
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import CallText, read_call
 from sphinx_modelgraph.program import Origin
 from sphinx_modelgraph.program.regions import Cutter
 
-_KEEPS_VALUES = vocabulary.RESHAPES | vocabulary.COPIES
+Found = TypeVar("Found")
+#: The kinds of step that hand on all of a tensor's values, and those that move some about.
+KEEPING = ("reshape", "cast", "copy", "dropout")
+MOVING = (*KEEPING, "repeat", "slice", "pad", "shift")
+#: The titles of torch's activations.
+ACTIVATIONS = {
+    title.lower(): title
+    for titles in (
+        "ReLU ReLU6 PReLU RReLU GELU SiLU ELU SELU CELU GLU Mish Sigmoid Tanh",
+        "Hardswish Hardsigmoid Hardtanh Softplus Softsign",
+    )
+    for title in titles.split()
+} | {"leaky_relu": "LeakyReLU"}
 #: The kinds of mechanism that turn one tensor into another, as a layer does.
 _LAYER_KINDS = ("norm", "activation", "softmax", "rotary", "adapter")
 
@@ -42,7 +52,8 @@ def _made_from(origin: int) -> MadeFrom:
 class Survey:
     """Operations are known by their position, as in a Flow."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, is_strict: bool = False) -> None:
+        self._is_strict = is_strict
         self.flow = flow
         self.nodes = flow.nodes
         #: The common name of each operation, and "" for other nodes.
@@ -55,8 +66,20 @@ class Survey:
         self.found: list[Mechanism] = []
         #: For each operation, the mechanisms that hold it, the innermost first.
         self.holders: dict[int, list[Mechanism]] = {}
+        #: What `projection_at` has found so far.
+        self.projections: dict[int, Any] = {}
         self._layers: dict[int, Mechanism] = {}
         self._entries: dict[Mechanism, list[Outlet]] = {}
+
+    def attempt(self, look: Callable[["Survey", Any], Found], candidate: object) -> Found | None:
+        """What `look(survey, candidate)` finds. An error costs that candidate, and fails a test."""
+        try:
+            return look(self, candidate)
+        except (LookupError, ArithmeticError, ValueError):
+            # These come of operands or shapes that torch's own operations never have.
+            if self._is_strict:
+                raise
+            return None
 
     def add(self, mechanism: Mechanism, enclosing: int) -> None:
         """Take in a finding that lies inside this many earlier ones."""
@@ -70,25 +93,9 @@ class Survey:
 
     # What an operation takes and gives.
 
-    @cached_property
-    def slots(self) -> list[list[tuple[int, Outlet]]]:
-        """Each node's tensor operands, weights too, with their numbers, in order.
-
-        A tensor that was written in parts has several makers under one number.
-        """
-        slots: list[list[tuple[int, Outlet]]] = [[] for _ in self.nodes]
-        position = self.flow.position
-        for edge in self.flow.graph.edges:
-            if edge.kind == "tensor":
-                maker = position[edge.source], edge.output
-                slots[position[edge.target]].append((edge.input, maker))
-        for found in slots:
-            found.sort()
-        return slots
-
     def operands(self, op: int) -> list[Outlet]:
         """The tensors that an operation reads, weights too, in the order of its arguments."""
-        return [outlet for _, outlet in self.slots[op]]
+        return self.program.sources[op]
 
     def data(self, op: int) -> list[Outlet]:
         """The operands that carry the model's data."""
@@ -102,6 +109,14 @@ class Survey:
     def is_data(self, op: int) -> bool:
         """Whether a node's result carries the model's data."""
         return self.origins[op] is MadeFrom.DATA
+
+    def is_given(self, op: int) -> bool:
+        """Whether a node's result is made from any input, be it data or whole numbers."""
+        return self.origins[op] >= MadeFrom.INDICES
+
+    def given(self, op: int) -> list[Outlet]:
+        """The operands that are made from any input."""
+        return [tensor for tensor in self.flow.operands[op] if self.is_given(tensor[0])]
 
     def users(self, op: int) -> list[int]:
         """The operations that read a node's results, without those that lead nowhere."""
@@ -123,18 +138,13 @@ class Survey:
         """The number of elements in a tensor."""
         return prod(self.shape(tensor))
 
+    def long_axes(self, tensor: Outlet | int) -> int:
+        """The number of axes with more than one element."""
+        return sum(size > 1 for size in self.shape(tensor))
+
     def dtype(self, tensor: Outlet | int) -> str:
         """Such as "float32"."""
         return self.flow.result((tensor, 0) if isinstance(tensor, int) else tensor).dtype or ""
-
-    def call(self, op: int) -> CallText:
-        """An operation's other arguments. One of torch's layers gives its settings instead."""
-        node = self.nodes[op]
-        module = self.flow.modules.get(node.module)
-        if node.form != "module" and node.arguments:
-            return read_call(node.arguments, self.flow.graph.tracer == "fx")
-        is_layer = module is not None and module.symbol.startswith("torch.nn.")
-        return read_call(module.settings if module and is_layer else "")
 
     @cached_property
     def origins(self) -> list[MadeFrom]:
@@ -153,16 +163,6 @@ class Survey:
         return bits
 
     @cached_property
-    def read_masks(self) -> set[int]:
-        """The nodes from which a mask was made whose pattern the tracer recorded."""
-        found: set[int] = set()
-        for op in reversed(range(len(self.nodes))):
-            is_read = "mask" in self.nodes[op].facts
-            if is_read or (op in found and not self.is_data(op)):
-                found.update(maker for _, (maker, _) in self.slots[op])
-        return found
-
-    @cached_property
     def is_live(self) -> list[bool]:
         """Whether each node leads to an output, or to a layer that has weights."""
         flow, program = self.flow, self.program
@@ -178,7 +178,7 @@ class Survey:
         name = self.names[op]
         if op in self._layers:
             return False
-        if name in vocabulary.MOVES:
+        if self.steps[op].kind in MOVING or name in ("setitem", "unfold"):
             return len(self.data(op)) <= 1 or name.endswith("_as")
         # Joining to an empty tensor is how a cache takes its first entry.
         return name == "cat" and sum(self.size(part) > 0 for part in self.operands(op)) == 1
@@ -195,12 +195,15 @@ class Survey:
             tensor = earlier
         return tensor
 
+    def keeps_values(self, op: int) -> bool:
+        """Whether an operation hands on all the values of one tensor, as a reshape does."""
+        earlier, kind = self.moved(op), self.steps[op].kind
+        return earlier is not None and (kind in KEEPING or self.size(earlier) == self.size(op))
+
     def before_reshapes(self, tensor: Outlet) -> Outlet:
         """The earliest tensor that has all of this one's values and no others."""
-        while (earlier := self.moved(tensor[0])) and (
-            self.names[tensor[0]] in _KEEPS_VALUES or self.size(earlier) == self.size(tensor)
-        ):
-            tensor = earlier
+        while self.keeps_values(tensor[0]):
+            tensor = self.moved(tensor[0]) or tensor
         return tensor
 
     def after_moves(self, op: int) -> list[int]:
@@ -213,30 +216,6 @@ class Survey:
                     seen.add(user)
                     (todo if self.is_move(user) else found).append(user)
         return sorted(found)
-
-    def narrowings(self, op: int, limit: int) -> Iterator[tuple[Outlet, list[int]]]:
-        """Each earlier tensor through which all of an operation's data comes, nearest first.
-
-        With it come the operations from there to `op`, of which there are at most `limit`.
-        """
-        passed: list[int] = []
-        waiting: set[Outlet] = set()
-        heap = [-op]
-        while heap and len(passed) < limit:
-            step = -heappop(heap)
-            if passed and step == passed[-1]:
-                continue
-            if not self.names[step]:
-                return
-            passed.append(step)
-            waiting = {outlet for outlet in waiting if outlet[0] != step}
-            for outlet in self.data(step):
-                waiting.add(outlet)
-                heappush(heap, -outlet[0])
-            if len(waiting) == 1:
-                yield next(iter(waiting)), passed[::-1]
-            elif not waiting:
-                return
 
     def between(self, firsts: Iterable[int], lasts: Iterable[int]) -> list[int]:
         """The operations on any path from one of `firsts` to one of `lasts`, these included."""
@@ -281,20 +260,17 @@ class Survey:
         if layer := self.layer(op):
             return layer.kind
         name = self.names[op]
-        if name in vocabulary.NORMS:
+        if self.steps[op].kind == "norm":
             return "norm"
         if name == "norm":
             return "length"
-        return "activation" if name in vocabulary.ACTIVATIONS else name
+        return "activation" if name in ACTIVATIONS else name
 
     def activation(self, op: int) -> str:
         """The name of the activation of which an operation is part, or ""."""
         if layer := self.layer(op):
             return layer.title if layer.kind == "activation" else ""
-        module = self.flow.modules.get(self.nodes[op].module)
-        if module and module.symbol == "torch.nn.modules.activation:ReLU6":
-            return "ReLU6"  # It runs as a hardtanh.
-        return vocabulary.ACTIVATIONS.get(self.names[op], "")
+        return ACTIVATIONS.get(self.names[op], "")
 
     def step_back(self, op: int) -> tuple[list[int], list[Outlet]]:
         """An operation, or the whole hand-written layer that it is part of, and the data for it."""

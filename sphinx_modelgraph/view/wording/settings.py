@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import read_call
-from sphinx_modelgraph.graph import Fact, Node
+from sphinx_modelgraph.graph import Fact
+from sphinx_modelgraph.program.steps import Step, Window
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.operands import Operands
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
@@ -89,7 +89,9 @@ def _own_settings(item: Item, operands: Operands) -> BoxSettings:
         return BoxSettings(next((part.beside for part in parts if part.beside), ""), lines)
     if item.is_op:
         op = item.ops[0]
-        return BoxSettings(_pooling_text(operands.flow.nodes[op]) or operands.operation(op)[1])
+        return BoxSettings(
+            _pooling_text(operands.flow.program.steps[op]) or operands.operation(op)[1]
+        )
     inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]
     if item.is_block and len(inner) == 1 and inner[0].family == item.family:
         # A block of attention that does a little more than its mechanism has its settings too.
@@ -108,16 +110,13 @@ def _own_settings(item: Item, operands: Operands) -> BoxSettings:
     return BoxSettings(settings_text(facts), operands.computed_weights(item))
 
 
-def _pooling_text(node: Node) -> str:
+def _pooling_text(step: Step) -> str:
     """The settings of a function such as `max_pool2d`, in the words that its layer would have."""
-    if node.opcode or not (found := re.fullmatch(r"(?:max|avg)_pool([123])d", node.op)):
-        return ""
-    call = read_call(node.arguments)
-    if not (kernel := call.numbers("kernel_size")):
+    if not (isinstance(step, Window) and step.kernel and step.function in ("max", "mean")):
         return ""
     facts: dict[str, Fact] = {
-        "kernel_size": tuple(map(int, kernel * (int(found[1]) // len(kernel)))),
-        "stride": tuple(map(int, call.numbers("stride", 1) or kernel)),
-        "dilation": tuple(map(int, call.numbers("dilation", 3) or [1])),
+        "kernel_size": step.kernel,
+        "stride": step.stride,
+        "dilation": step.dilation,
     }
     return settings_text(facts)

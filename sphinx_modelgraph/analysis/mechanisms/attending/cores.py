@@ -57,9 +57,13 @@ def find_cores(survey: Survey) -> Iterator[Core]:
     """Every core of a run, fused or written out."""
     written = [found.ops[-1] for found in survey.found if found.kind == "softmax"]
     for op in sorted([*survey.named("scaled_dot_product_attention", "softmax"), *written]):
-        step = survey.steps[op]
-        if core := _fused(survey, op, step) if isinstance(step, Attend) else _written(survey, op):
+        if core := survey.attempt(_core_at, op):
             yield core
+
+
+def _core_at(survey: Survey, op: int) -> Core | None:
+    step = survey.steps[op]
+    return _fused(survey, op, step) if isinstance(step, Attend) else _written(survey, op)
 
 
 def _fused(survey: Survey, op: int, step: Attend) -> Core | None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
@@ -79,7 +80,7 @@ def _is_stream(survey: Survey, op: int, terms: list[Outlet]) -> bool:
     """Whether a sum is the model's residual stream, and not a step on the way to the core."""
     if len(terms) < 2:
         return False
-    for _, passed in survey.narrowings(op, _MAX_LEAD_IN):
+    for _, passed in funnels(survey, [op], bool, _MAX_LEAD_IN):
         if all(is_light(survey, step) for step in passed):
             return False
         break

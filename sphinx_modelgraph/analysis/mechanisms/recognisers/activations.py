@@ -1,44 +1,60 @@
 """Hand-written activations, such as GELU spelled out with `tanh`."""
 
-import math
 from collections.abc import Callable, Iterator
 
-from sphinx_modelgraph.analysis.mechanisms.formulas import (
-    REDUCING,
-    SAMPLE,
-    agree,
-    evaluate,
-    gelu,
-    is_arithmetic,
-    sigmoid,
-)
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels, of_kinds
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import ACTIVATIONS
+from sphinx_modelgraph.analysis.mechanisms.survey import ACTIVATIONS, Survey
+from sphinx_modelgraph.program.functions import FUNCTIONS
+from sphinx_modelgraph.program.kernels import Array
 
 STAGE = Stage.FORMULA
 _MAX_OPS = 12
-_FUNCTIONS: dict[str, Callable[[float], float]] = {
-    "GELU": gelu,
-    "QuickGELU": lambda x: x * sigmoid(1.702 * x),
-    "SiLU": lambda x: x * sigmoid(x),
-    "Mish": lambda x: x * math.tanh(math.log1p(math.exp(x))),
-    "Hardswish": lambda x: x * min(max(x + 3, 0), 6) / 6,
-    "Hardsigmoid": lambda x: min(max(x + 3, 0), 6) / 6,
-    "ReLU²": lambda x: max(x, 0) ** 2,
-    "Sigmoid": sigmoid,
+_REFERENCES: dict[str, Callable[[Array], Array]] = {
+    **{
+        title: FUNCTIONS[title.lower()]
+        for title in ("GELU", "SiLU", "Mish", "Hardswish", "Hardsigmoid", "Sigmoid")
+    },
+    "QuickGELU": lambda x: x * FUNCTIONS["sigmoid"](1.702 * x),
+    "ReLU²": lambda x: np.maximum(x, 0) ** 2,
 }
-_VALUES = {title: [*map(function, SAMPLE)] for title, function in _FUNCTIONS.items()}
-_CURVES = ("tanh", "erf", "sigmoid", "exp", "relu", "relu6", "hardsigmoid", "hardtanh", "clamp")
+_CURVES = frozenset({*ACTIVATIONS, "erf", "exp", "clamp", "clamp_min", "maximum"})
+#: The bend of a curve is near 0, and a cap may be far out.
+_SAMPLE = np.array([*np.linspace(-4.1, 4.2, 9), -500, -9, 9, 500])
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """Each is arithmetic on one tensor around a curve, and is known by the values that it gives."""
-    yield from _formulas(survey) if survey.named(*_CURVES) else ()
-    for op in survey.named(*ACTIVATIONS):
-        if op not in survey.holders and _is_wrapped(survey, op):
-            title = survey.activation(op)
-            yield Mechanism(kind="activation", ops=[op], title=title, family="activation")
+def candidates(survey: Survey) -> list[int]:
+    """From the end, so that `x * hardsigmoid(x)` is found before the hardsigmoid in it."""
+    formulas = survey.named("mul", "div", "pow", "square", "reciprocal", "addcmul")
+    return [*reversed(formulas), *survey.named(*ACTIVATIONS)]
+
+
+def recognise(survey: Survey, last: int) -> Iterator[Mechanism]:
+    """Each is arithmetic on one tensor, and is known by the values that it gives."""
+    if last in survey.holders:
+        return
+    if title := survey.activation(last):
+        if _is_wrapped(survey, last):
+            yield Mechanism(kind="activation", ops=[last], title=title, family="activation")
+        return
+    pattern = of_kinds(survey, "arithmetic", "activation", "cast", "copy")
+    for source, ops in funnels(survey, [last], pattern, _MAX_OPS):
+        if not any(survey.names[op] in _CURVES for op in ops) or not survey.is_closed(ops, last):
+            continue
+        if name := confirmed(survey, _title, ops, [source], [(last, 0)]):
+            yield Mechanism(kind="activation", ops=ops, title=name, family="activation")
+            return
+
+
+def _title(trial: Trial) -> str:
+    if len(trial.inputs) > 1:
+        return ""
+    values = np.array([trial(x).flat[0] for x in _SAMPLE])
+    fitting = (name for name, curve in _REFERENCES.items() if agree(values, curve(_SAMPLE), 1e-3))
+    return next(fitting, "")
 
 
 def _is_wrapped(survey: Survey, op: int) -> bool:
@@ -49,24 +65,3 @@ def _is_wrapped(survey: Survey, op: int) -> bool:
         return False
     neighbours = [near for near, _ in (*flow.operands[op], *flow.users[op])]
     return all(node.call_id not in survey.calls_around(near) for near in neighbours)
-
-
-def _formulas(survey: Survey) -> Iterator[Mechanism]:
-    # From the end, so that "x * hardsigmoid(x)" is found before the hardsigmoid in it.
-    for op in reversed(survey.named("mul", "div", "pow", "square", "reciprocal", "rdiv")):
-        if op not in survey.holders and survey.is_data(op) and (found := _ending_at(survey, op)):
-            yield found
-
-
-def _ending_at(survey: Survey, last: int) -> Mechanism | None:
-    if not any(is_arithmetic(survey, maker) for maker, _ in survey.data(last)):
-        return None
-    for source, ops in survey.narrowings(last, _MAX_OPS):
-        names = [survey.names[op] for op in ops]
-        if not REDUCING.isdisjoint(names) or not (values := evaluate(survey, source, ops)):
-            break
-        if any(name in _CURVES for name in names) and survey.is_closed(ops, last):
-            for title, expected in _VALUES.items():
-                if agree(values, expected):
-                    return Mechanism(kind="activation", ops=ops, title=title, family="activation")
-    return None

@@ -1,7 +1,7 @@
 """Attention, from its projections of Q, K and V to its output projection."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.attending.cores import Core, find_cores
@@ -23,21 +23,26 @@ from sphinx_modelgraph.program.steps import AttentionLayer
 STAGE = Stage.MIXER
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """The files in `attending/` read the run; this one puts their findings into words."""
+def candidates(survey: Survey) -> Iterator[Iterable[Mechanism]]:
+    """Cores have to be found together, so a candidate is the rest of the work on one attention."""
     for op in survey.named("multi_head_attention_forward"):
-        yield from _torch_layer(survey, op)
+        yield _torch_layer(survey, op)
     cores = []
-    for each in (fed_core(survey, core) for core in find_cores(survey)):
+    for each in filter(None, (survey.attempt(fed_core, core) for core in find_cores(survey))):
         if _is_pooling(survey, each):
-            yield _pooling(each.core)
+            yield [_pooling(each.core)]
         else:
             cores.append(each)
     groups = grouped(survey, cores)
     common = _read_in_every_round(survey, groups)
     first_sights: dict[str, Sight] = {}
     for group in groups:
-        yield from _attention(survey, group, common, first_sights)
+        yield _attention(survey, group, common, first_sights)
+
+
+def recognise(survey: Survey, candidate: Iterable[Mechanism]) -> Iterator[Mechanism]:
+    """The files in `attending/` read the run; this one puts their findings into words."""
+    yield from candidate
 
 
 def _torch_layer(survey: Survey, op: int) -> Iterator[Mechanism]:

@@ -21,10 +21,8 @@ from sphinx_modelgraph.analysis.mechanisms.routing import (
     routes_of,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import PRODUCTS, RESHAPES
 
 STAGE = Stage.MIXER
-_GATHERING = ("getitem", "index_select", "gather", "take_along_dim")
 
 
 class _Expert(NamedTuple):
@@ -44,8 +42,8 @@ class _Expert(NamedTuple):
         return (self.inside.summary,) if self.inside else ()
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """A choice of the best scores is a router only if it decides what weights a token meets."""
+def candidates(survey: Survey) -> Iterator[Choice]:
+    """The first choice among the scores of each projection."""
     tried = set()
     for op in survey.named(*CHOOSING, "gather"):
         # The larger of two tensors is no choice. A gather is one if the token's id decides it.
@@ -55,16 +53,19 @@ def find(survey: Survey) -> Iterator[Mechanism]:
         is_choice = len(survey.data(op)) == 1 and is_by_id == (survey.names[op] == "gather")
         if op in survey.holders or not is_choice:
             continue
-        choice = choice_at(survey, op)
+        choice = survey.attempt(choice_at, op)
         if choice is None or choice.scoring.op in tried:
             continue
         tried.add(choice.scoring.op)
-        if routes := routes_of(survey, choice):
-            routed, shared = _experts(survey, routes)
-            if _are_alternatives(survey, routed) or _is_only_one_chosen(
-                survey, choice, routes, routed
-            ):
-                yield from _mixture(survey, choice, routes, routed, shared)
+        yield choice
+
+
+def recognise(survey: Survey, choice: Choice) -> Iterator[Mechanism]:
+    """A choice of the best scores is a router only if it decides what weights a token meets."""
+    if routes := routes_of(survey, choice):
+        routed, shared = _experts(survey, routes)
+        if _are_alternatives(survey, routed) or _is_only_one_chosen(survey, choice, routes, routed):
+            yield from _mixture(survey, choice, routes, routed, shared)
 
 
 def _experts(survey: Survey, routes: Routes) -> tuple[list[_Expert], list[_Expert]]:
@@ -200,7 +201,7 @@ def _mixture(
     router = routes.deciding - in_routed - after
     for op in sorted(router, reverse=True):
         # The weights leave the router as it made them, before they are reshaped for the sum.
-        if survey.names[op] in RESHAPES and set(summing).issuperset(survey.users(op)):
+        if survey.steps[op].kind == "reshape" and set(summing).issuperset(survey.users(op)):
             router.remove(op)
             summing.insert(0, op)
             after.add(op)
@@ -246,13 +247,14 @@ def _mixture(
         facts={key: value for key, value in facts.items() if value is not None},
         is_telling=True,
         routing=frozenset(op for op in carrying if _only_carries(survey, op)),
-        idle_parameters=min(sizes) * (count - active) if active and active < count else 0,
+        expert_size=min(sizes),
+        expert_weights=frozenset().union(*_by_weights(survey, routed)),
     )
 
 
 def _only_carries(survey: Survey, op: int) -> bool:
     """False for arithmetic on the tokens, such as weighing them before the experts."""
-    return survey.is_move(op) or survey.names[op] in _GATHERING
+    return survey.is_move(op) or survey.steps[op].kind in ("gather", "slice")
 
 
 def _shared_width(shared: list[_Expert]) -> int:
@@ -297,7 +299,7 @@ def _weighted_sum(
 def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
     """A product with a stack of weights is a linear layer of each expert."""
     for layer in expert.layers:
-        if expert.stack or survey.names[layer.op] in PRODUCTS:
+        if expert.stack or not (layer.kernel or survey.names[layer.op] == "linear"):
             ops = _linear_ops(survey, layer)
             yield Mechanism(
                 kind="linear", ops=ops, title="Linear", family="linear", settings=layer.sizes
@@ -305,9 +307,9 @@ def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
 
 
 def _of_one_expert(survey: Survey, layer: Projection) -> Projection:
-    """An einsum that spreads tokens over a stack, or sums over it, has the sizes of them all."""
+    """A product that spreads tokens over a stack, or sums over it, has the sizes of them all."""
     sizes = survey.shape(layer.source)[-1:] + survey.shape(layer.op)[-1:]
     stacks = (survey.shape(weight) for weight in _weights(survey, [layer.op]))
-    if survey.names[layer.op] == "einsum" and any(sorted(s[1:]) == sorted(sizes) for s in stacks):
+    if not layer.kernel and any(sorted(s[1:]) == sorted(sizes) for s in stacks):
         return layer._replace(inputs=sizes[0], outputs=sizes[1])
     return layer

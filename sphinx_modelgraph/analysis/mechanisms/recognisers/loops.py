@@ -7,17 +7,16 @@ from itertools import pairwise
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import JOINS, SLICES
+from sphinx_modelgraph.program.elements import elements_of
 
 STAGE = Stage.LOOP
 _MIN_ROUNDS = 3
-_FILLING = ("setitem", "index_put", "index_copy", "index_add", "scatter")
 #: A line of code may run several times in one round, so several periods are tried.
 _MAX_PERIODS = 4
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """Rounds that only deepen the model, as shared layers do, are left to be drawn as a repeat."""
+def candidates(survey: Survey) -> Iterator[list[list[int]]]:
+    """The operations of each round, for each stretch of the run that repeats."""
     nodes, names = survey.nodes, survey.names
     places = Counter((nodes[op].module, names[op]) for op in survey.flow.steps)
     repeated = {place for place, count in places.items() if count >= _MIN_ROUNDS}
@@ -37,14 +36,14 @@ def find(survey: Survey) -> Iterator[Mechanism]:
     yield from _loops(survey, ops, [numbers[marks[op]] for op in ops])
 
 
-def _loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechanism]:
+def _loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[list[list[int]]]:
     """The loops among `ops`, inner ones first. Operations that are alike have the same mark."""
     done = 0
     for bounds in _rounds_by_weights(survey, ops, marks):
         yield from _weightless_loops(survey, ops[done : bounds[0]], marks[done : bounds[0]])
         for start, end in pairwise(bounds):
             yield from _loops(survey, ops[start:end], marks[start:end])
-        yield from _loop(survey, [ops[start:end] for start, end in pairwise(bounds)])
+        yield [ops[start:end] for start, end in pairwise(bounds)]
         done = bounds[-1]
     yield from _weightless_loops(survey, ops[done:], marks[done:])
 
@@ -68,13 +67,15 @@ def _rounds_by_weights(survey: Survey, ops: list[int], marks: list[int]) -> Iter
         yield [*starts, done]
 
 
-def _weightless_loops(survey: Survey, ops: list[int], marks: list[int]) -> Iterator[Mechanism]:
+def _weightless_loops(
+    survey: Survey, ops: list[int], marks: list[int]
+) -> Iterator[list[list[int]]]:
     for first, period, count in _repetitions(marks):
         starts = range(first, first + period * count, period)
         for start in starts:
             inner = slice(start, start + period)
             yield from _weightless_loops(survey, ops[inner], marks[inner])
-        yield from _loop(survey, [ops[start : start + period] for start in starts])
+        yield [ops[start : start + period] for start in starts]
 
 
 def _repetitions(marks: list[int]) -> Iterator[tuple[int, int, int]]:
@@ -90,12 +91,6 @@ def _repetitions(marks: list[int]) -> Iterator[tuple[int, int, int]]:
         if count > 1:
             yield at, period, count
         at += period * count
-
-
-def _within(survey: Survey, first: int, last: int) -> bool:
-    """Whether one mixture of experts holds both, whose loop is over experts and not over time."""
-    mixture = survey.holder(first, "experts")
-    return mixture is not None and mixture is survey.holder(last, "experts")
 
 
 def _repetition(marks: list[int], following: list[int | None], at: int) -> tuple[int, int]:
@@ -148,27 +143,28 @@ def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:
     return found
 
 
-def _loop(survey: Survey, rounds: list[list[int]]) -> Iterator[Mechanism]:
-    if not _within(survey, rounds[0][0], rounds[-1][-1]):
-        found = _described(survey, _with_moves(survey, rounds))
-        yield from [found] if found else []
-
-
-def _described(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
+def recognise(survey: Survey, rounds: list[list[int]]) -> Iterator[Mechanism]:
+    """Rounds that only deepen the model, as shared layers do, are left to be drawn as a repeat."""
+    mixture = survey.holder(rounds[0][0], "experts")
+    if mixture and mixture is survey.holder(rounds[-1][-1], "experts"):
+        return
+    rounds = _with_moves(survey, rounds)
     carried = [_carried(survey, earlier, later) for earlier, later in pairwise(rounds)]
     if not all(carried):
-        return None
+        return
     inside = {op for ops in rounds for op in ops}
-    parts = {_part_read(survey, ops, inside) for ops in rounds[1:-1]}
-    reads_in_turn = len(parts) == 1 and None not in parts
+    reads_in_turn = _reads_in_turn(survey, rounds, inside)
     sizes = [sum(map(survey.size, state)) for state in carried]
-    grows = all(earlier < later for earlier, later in pairwise(sizes))
+    # A sequence is lengthened by joining to it. An image that is upsampled grows too.
+    grows = all(earlier < later for earlier, later in pairwise(sizes)) and any(
+        survey.steps[survey.before_moves(state)[0]].kind == "join" for state in carried[-1]
+    )
     has_weights = any(survey.flow.weights_used(op) for op in rounds[1])
     # Without weights, only a state of one shape that reads a sequence is a recurrence.
     if not has_weights and not (reads_in_turn and len(set(sizes)) == 1):
-        return None
+        return
     if not (reads_in_turn or grows or _is_collected(survey, rounds, inside)):
-        return None
+        return
     states = carried[-1]
     shapes = [survey.flow.result(state).axes or survey.shape(state) for state in states]
     if grows or len(states) > 2:
@@ -176,7 +172,7 @@ def _described(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
     else:
         said = " and ".join("×".join(map(str, shape)) or "a number" for shape in shapes)
         line = f"carries {'a state' if len(states) == 1 else 'states'} {said}"
-    return Mechanism(
+    yield Mechanism(
         kind="loop",
         ops=sorted(inside),
         title="Loop over time" if reads_in_turn or grows else "Loop",
@@ -193,7 +189,7 @@ def _described(survey: Survey, rounds: list[list[int]]) -> Mechanism | None:
 def _carried(survey: Survey, earlier: list[int], later: list[int]) -> list[Outlet]:
     """The tensors that one round hands to the next."""
     # A buffer that the rounds only fill, part by part, is no state.
-    made = {op for op in earlier if survey.names[op] not in _FILLING}
+    made = {op for op in earlier if survey.steps[op].kind != "scatter"}
     handed = (tensor for op in later for tensor in survey.data(op) if tensor[0] in made)
     return list({survey.before_reshapes(tensor): tensor for tensor in handed}.values())
 
@@ -212,17 +208,25 @@ def _first_states(
     }
 
 
-def _part_read(survey: Survey, ops: list[int], inside: set[int]) -> tuple[int, ...] | None:
-    """The shape of the part that a round takes of some data that was there before the loop."""
+def _reads_in_turn(survey: Survey, rounds: list[list[int]], inside: set[int]) -> bool:
+    """Whether each round takes another part, of one shape, of data that was there before."""
+    parts = [part for ops in rounds[1:] if (part := _part_read(survey, ops, inside))]
+    if len(parts) < len(rounds) - 2 or len(set(map(survey.shape, parts[: len(rounds) - 2]))) != 1:
+        return False
+    elements = [elements_of(survey.program, part) for part in parts[:3]]
+    return not any(earlier.overlaps(later) for earlier, later in pairwise(elements))
+
+
+def _part_read(survey: Survey, ops: list[int], inside: set[int]) -> Outlet | None:
     for op in ops:
         for source in survey.data(op):
             if source[0] in inside:
                 continue
-            if survey.names[source[0]] in SLICES and len(survey.nodes[source[0]].outputs) > 2:
-                return survey.shape(source)
-            is_cut = survey.names[op] in SLICES and len(survey.operands(op)) == 1
+            if survey.steps[source[0]].kind == "slice" and survey.nodes[source[0]].outputs[2:]:
+                return source
+            is_cut = survey.steps[op].kind == "slice" and len(survey.operands(op)) == 1
             if is_cut and survey.size(op) < survey.size(source):
-                return survey.shape(op)
+                return op, 0
     return None
 
 
@@ -233,7 +237,7 @@ def _is_collected(survey: Survey, rounds: list[list[int]], inside: set[int]) -> 
     joins = [
         {user for op in ops for user in survey.users(op) if user not in inside} for ops in rounds
     ]
-    return any(survey.names[op] in JOINS for op in set.intersection(*joins[:-1]))
+    return any(survey.steps[op].kind == "join" for op in set.intersection(*joins[:-1]))
 
 
 def _is_result(survey: Survey, op: int) -> bool:

@@ -4,46 +4,53 @@ from collections.abc import Iterator
 
 from sphinx_modelgraph.analysis.mechanisms.feed_forward import FeedForward, feed_forward_to
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.projections import (
-    PROJECTING,
-    adapted_projection,
-    whole_layer,
-)
+from sphinx_modelgraph.analysis.mechanisms.projections import adapted_projection, whole_layer
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
 STAGE = Stage.STACK
 #: Their projections have a part to play already.
-_CLAIMING = ("attention", "expert", "router", "shared_expert", "squeeze_excite", "recurrence")
+_CLAIMING = (
+    "attention",
+    "expert",
+    "router",
+    "shared_expert",
+    "squeeze_excite",
+    "recurrence",
+    "mlp",
+    "gated_mlp",
+)
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """Layers that follow one another make one MLP, however deep."""
-    stacks: dict[int, list[FeedForward]] = {}
-    for op in _candidates(survey):
-        down = adapted_projection(survey, op)
-        if not down or not down.is_pointwise or down.op in stacks or survey.holder(op, *_CLAIMING):
-            continue
-        found = feed_forward_to(survey, down)
-        if found and _is_mlp(survey, found):
-            is_plain = not (found.is_gated or down.kernel)
-            earlier = stacks.get(found.ups[0].op, []) if is_plain else []
-            if earlier and not earlier[-1].is_gated:
-                del stacks[found.ups[0].op]
-                stacks[down.op] = [*earlier, found]
-            else:
-                stacks[down.op] = [found]
-    for stack in stacks.values():
-        yield _mechanism(survey, stack)
-
-
-def _candidates(survey: Survey) -> list[int]:
-    """The projections but those convolutions that widen, which is most of a plain CNN's work."""
+def candidates(survey: Survey) -> list[int]:
+    """The last layer comes first, so that layers that follow one another make one MLP."""
 
     def narrows(op: int) -> bool:
         operands = survey.flow.operands[op]
         return bool(operands) and survey.shape(op)[1:2] < survey.shape(operands[0])[1:2]
 
-    return [op for op in survey.named(*PROJECTING) if "conv" not in survey.names[op] or narrows(op)]
+    # The convolutions that widen are most of a plain CNN's work.
+    convolutions = filter(narrows, survey.named("conv1d", "conv2d", "conv3d", "convolution"))
+    return sorted([*survey.named("linear", "matmul", "einsum", "addmm"), *convolutions])[::-1]
+
+
+def recognise(survey: Survey, last: int) -> Iterator[Mechanism]:
+    """Each pair of layers is read backwards from the second."""
+    stack: list[FeedForward] = []
+    while found := _ending_at(survey, last):
+        if stack and found.is_gated:
+            break
+        stack.insert(0, found)
+        if found.is_gated or found.down.kernel:
+            break
+        last = found.ups[0].op
+    if stack:
+        yield _mechanism(survey, stack)
+
+
+def _ending_at(survey: Survey, last: int) -> FeedForward | None:
+    down = None if survey.holder(last, *_CLAIMING) else adapted_projection(survey, last)
+    found = feed_forward_to(survey, down) if down and down.is_pointwise else None
+    return found if found and _is_mlp(survey, found) else None
 
 
 def _is_mlp(survey: Survey, found: FeedForward) -> bool:
@@ -52,7 +59,9 @@ def _is_mlp(survey: Survey, found: FeedForward) -> bool:
         return False
     if up.kernel or down.kernel:
         # Other pairs of 1×1 convolutions are the ends of bottlenecks.
-        return up.inputs == down.outputs < down.inputs and not found.mixes
+        return up.inputs == down.outputs < down.inputs and not any(
+            "depthwise" in extra for extra in found.extras
+        )
     return True
 
 
@@ -76,8 +85,11 @@ def _mechanism(survey: Survey, stack: list[FeedForward]) -> Mechanism:
         lines = [f"{widths[0]} wide"]
     if first.ups[0].inputs != last.down.outputs:
         lines.append(f"{first.ups[0].inputs}→{last.down.outputs}")
-    if any(found.mixes for found in stack):
-        lines.append("with a depthwise convolution")
+    extras = {extra for found in stack for extra in found.extras}
+    if not all(found.activation for found in stack):
+        extras.add("its own activation")
+    if extras:
+        lines.append(f"with {' and '.join(sorted(extras))}")
     return Mechanism(
         kind="gated_mlp" if first.is_gated else "mlp",
         ops=ops,

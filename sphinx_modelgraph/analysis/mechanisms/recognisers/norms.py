@@ -1,93 +1,99 @@
 """Hand-written norms: RMSNorm, LayerNorm, L2 normalisation, and softmax."""
 
-import math
-from collections.abc import Iterator
-from statistics import fmean, pstdev
+from collections.abc import Callable, Iterator
 
-from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.formulas import (
-    REDUCING,
-    SAMPLE,
-    agree,
-    evaluate,
-    is_arithmetic,
-)
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels, of_kinds, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import COPIES
+from sphinx_modelgraph.program.kernels import Array, softmax
+from sphinx_modelgraph.program.steps import Reduce, Shape
 
 STAGE = Stage.FORMULA
 _MAX_OPS = 16
-_BY_RMS = [x / math.sqrt(fmean(x * x for x in SAMPLE)) for x in SAMPLE]
-_STANDARD = [(x - fmean(SAMPLE)) / pstdev(SAMPLE) for x in SAMPLE]
-_BY_EXP = [math.exp(x) / fmean(map(math.exp, SAMPLE)) for x in SAMPLE]
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
+def _standardized(x: Array, axes: Shape, correction: int = 0) -> Array:
+    return (x - x.mean(axes, keepdims=True)) / x.std(axes, ddof=correction, keepdims=True)
+
+
+#: Each has the error that a usual epsilon can cause.
+_REFERENCES: list[tuple[str, Callable[[Array, Shape], Array], float]] = [
+    ("RMSNorm", lambda x, axes: x / np.sqrt((x * x).mean(axes, keepdims=True)), 1e-2),
+    ("LayerNorm", _standardized, 1e-2),
+    ("LayerNorm", lambda x, axes: _standardized(x, axes, 1), 1e-2),
+    ("L2 normalize", lambda x, axes: x / np.sqrt((x * x).sum(axes, keepdims=True)), 1e-3),
+    ("Softmax", softmax, 1e-6),
+]
+#: The same arithmetic, where it does not work on the features of one token or pixel.
+_ON_OTHER_AXES = {"RMSNorm": "Divide by RMS", "LayerNorm": "Standardize"}
+
+
+def candidates(survey: Survey) -> list[int]:
     """A norm ends in a product or quotient of a tensor and something reduced from it."""
-    if not survey.named(*REDUCING):
-        return
-    for op in survey.named("mul", "div"):
-        if len(survey.data(op)) == 2 and op not in survey.holders and (norm := _norm(survey, op)):
-            yield norm
+    return [op for op in survey.named("mul", "div") if len(survey.data(op)) == 2]
 
 
-def _norm(survey: Survey, last: int) -> Mechanism | None:
-    title, ops, inner = "", list[int](), None
-    for source, passed in survey.narrowings(last, _MAX_OPS):
-        if not all(is_arithmetic(survey, op) and op not in survey.holders for op in passed):
+def recognise(survey: Survey, last: int) -> Iterator[Mechanism]:
+    """The longest region wins: an RMSNorm after the mean was taken off is a LayerNorm."""
+    pattern = of_kinds(
+        survey, "arithmetic", "reduction", "reshape", "repeat", "slice", "cast", "copy"
+    )
+    found = None
+    for source, ops in funnels(survey, [last], pattern, _MAX_OPS):
+        reduced = [step.axes for op in ops if isinstance(step := survey.steps[op], Reduce)]
+        if found and survey.steps[ops[0]].kind in ("cast", "copy") and ops[1:] == found[1]:
+            found = (found[0], ops, found[2]) if survey.is_closed(ops, last) else found
+        elif found and (found[0] != "RMSNorm" or len(reduced) < 2):
             break
-        if title and survey.names[passed[0]] in COPIES and passed[1:] == ops:
-            ops = passed if survey.is_closed(passed, last) else ops
-        # What looked like an RMSNorm is a LayerNorm if the mean was taken off before it.
-        elif (found := _title(survey, source, passed)) and found != title:
-            title, ops, inner = found, passed, source
-        elif title and not any(survey.names[op] == "sub" for op in passed):
-            break
-    if inner is None:
-        return None
+        elif len(set(reduced)) == 1 and survey.shape(source) == survey.shape(last):
+            title = confirmed(survey, _title, ops, [source], [(last, 0)], reduced[0])
+            found = (title, ops, reduced[0]) if title else found
+    if found:
+        yield _described(survey, *found)
+
+
+def _title(trial: Trial, axes: Shape) -> str:
+    """Small and large inputs show a floor or a cap. A learned factor counts as 1."""
+    if not axes or max(axes) >= trial.inputs[0].ndim:
+        return ""
+    unit = _standardized(trial.inputs[0], axes) + 0.5
+    ones = [1] * len(trial.inputs[1:])
+    for title, reference, within in _REFERENCES:
+        # The smallest input is well below the size that this norm gives it.
+        sizes = (0.3 * reference(unit, axes).std(), 3, 50)
+        if all(agree(trial(n * unit, *ones), reference(n * unit, axes), within) for n in sizes):
+            return title
+    return ""
+
+
+def _described(survey: Survey, title: str, ops: list[int], axes: Shape) -> Mechanism:
     if title == "Softmax":
         return Mechanism(kind="softmax", ops=ops, title=title, family="activation")
+    rank, settings = len(survey.shape(ops[-1])), ""
+    if axes != (rank - 1,) and not (axes == (1,) and rank > 3):
+        title = _ON_OTHER_AXES.get(title, title)
+        settings = f"over {'axes' if axes[1:] else 'axis'} {', '.join(map(str, sorted(axes)))}"
     if title != "L2 normalize":
-        ops += _scale_and_shift(survey, last)
-    return Mechanism(kind="norm", ops=ops, title=title, family="norm")
+        ops = [*ops, *_scale_and_shift(survey, ops[-1])]
+    return Mechanism(kind="norm", ops=ops, title=title, settings=settings, family="norm")
 
 
-def _title(survey: Survey, source: Outlet, ops: list[int]) -> str:
-    reductions = [op for op in ops if survey.names[op] in REDUCING]
-    counts = {survey.size(source) // max(survey.size(op), 1) for op in reductions}
-    if len(counts) != 1 or not (values := evaluate(survey, source, ops, may_scale=True)):
-        return ""
-    count = counts.pop()
-    if agree(values, _BY_RMS):
-        return "RMSNorm"
-    if agree((value * math.sqrt(count) for value in values), _BY_RMS):
-        return "L2 normalize"
-    if agree((value * count for value in values), _BY_EXP):
-        return "Softmax"
-    if not agree(values, _STANDARD):
-        return ""
-    rank = len(survey.shape(source))
-    axes = {int(axis) % rank for axis in survey.call(reductions[0]).numbers("dim")}
-    is_over_features = axes == {rank - 1} or (axes == {1} and rank > 3)
-    return "LayerNorm" if is_over_features else "Standardize"
-
-
-def _scale_and_shift(survey: Survey, op: int) -> list[int]:
-    """The learned scale and shift that follow a norm, with the casts among them."""
-    found: list[int] = []
+def _scale_and_shift(survey: Survey, last: int) -> list[int]:
+    """The learned scale and shift that follow a norm in its own call, with the casts among them."""
     expected = ["mul", "add"]
-    while (user := survey.sole_user(op)) is not None and len(survey.data(user)) == 1:
-        name = survey.names[user]
-        if name in expected:
-            others = [o for o in survey.operands(user) if survey.origins[o[0]] is MadeFrom.LEARNED]
-            # A table of positions is learned too, but has more than one long axis.
-            if not others or (name == "add" and sum(n > 1 for n in survey.shape(others[0])) > 1):
-                break
-            expected = expected[expected.index(name) + 1 :]
-        elif name not in COPIES or name == "dropout":
-            break
-        if survey.nodes[user].call_id != survey.nodes[op].call_id:
-            break
-        found.append(op := user)
-    return found
+
+    def belongs(op: int) -> bool:
+        name = survey.names[op]
+        if len(survey.data(op)) != 1 or survey.nodes[op].call_id != survey.nodes[last].call_id:
+            return False
+        if name not in expected:
+            return survey.steps[op].kind in ("cast", "copy") or name == "contiguous"
+        del expected[: expected.index(name) + 1]
+        learned = [o for o in survey.operands(op) if survey.origins[o[0]] is MadeFrom.LEARNED]
+        # A table of positions is learned too, but has more than one long axis.
+        return bool(learned) and (name == "mul" or survey.long_axes(learned[0]) < 2)
+
+    return onward(survey, last, belongs)

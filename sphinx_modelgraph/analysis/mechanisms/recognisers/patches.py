@@ -1,110 +1,110 @@
 """Patch embedding: an input is cut into patches that do not overlap, and each becomes a token."""
 
 from collections.abc import Iterator
-from math import isqrt, prod
+from math import prod
 
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, confirmed
+from sphinx_modelgraph.analysis.mechanisms.features import feature_axes
+from sphinx_modelgraph.analysis.mechanisms.matching import downstream, of_kinds, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import Projection, projection_at
-from sphinx_modelgraph.analysis.mechanisms.survey import Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import KEEPING, Survey
+from sphinx_modelgraph.program.steps import Shape, Window
 
 STAGE = Stage.LAYER
-#: What may be done to an image before it is cut.
-_PREPARING = ("norm", "sub", "div", "mul", "add", "interpolate")
-_MAX_STEPS = 16
+_MAX_STEPS = 32
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """It is the first layer: a convolution as wide as its stride, or reshapes and a linear map."""
-    for image in survey.inputs:
-        if len(survey.shape(image)) < 3:
-            continue
-        todo = [(user, [user]) for user in _users(survey, image)]
-        while todo:
-            op, path = todo.pop()
-            if layer := projection_at(survey, op):
-                found = (
-                    _by_convolution(survey, layer)
-                    if layer.kernel
-                    else _by_reshape(survey, layer, image, path)
-                )
-                if found:
-                    yield found
-            elif (
-                len(path) < _MAX_STEPS
-                and len(survey.flow.operands[op]) == 1
-                and _prepares(survey, op)
-            ):
-                todo += [(user, [*path, user]) for user in _users(survey, op)]
+def candidates(survey: Survey) -> Iterator[tuple[int, Projection]]:
+    """Each image, with each layer that is the first to read it."""
+
+    def prepares(op: int) -> bool:
+        is_light = survey.is_move(op) or survey.role(op) in (
+            "norm",
+            "sub",
+            "div",
+            "mul",
+            "add",
+            "interpolate",
+        )
+        return is_light and len(survey.flow.operands[op]) == 1
+
+    for image in (op for op in survey.inputs if len(survey.shape(op)) > 2):
+        prepared = [image, *downstream(survey, [image], prepares, _MAX_STEPS)]
+        users = sorted({user for op in prepared for user in survey.users(op)})
+        yield from ((image, layer) for op in users if (layer := projection_at(survey, op)))
 
 
-def _users(survey: Survey, op: int) -> list[int]:
-    return sorted({user for user, _ in survey.flow.users[op]})
+def recognise(survey: Survey, candidate: tuple[int, Projection]) -> Iterator[Mechanism]:
+    """It is a convolution as wide as its stride, or reshapes and a linear map."""
+    image, layer = candidate
+    ops, patch = _by_convolution(survey, layer) if layer.kernel else _by_moves(survey, image, layer)
+    if ops and prod(patch) > 1:
+        has_norm = any(survey.role(op) == "norm" for op in ops)
+        channels = layer.inputs if layer.kernel else layer.inputs // prod(patch)
+        yield Mechanism(
+            kind="patch_embedding",
+            ops=ops,
+            title="Patch embedding",
+            family="embedding",
+            settings="×".join(map(str, patch)),
+            lines=(f"{channels}→{layer.outputs}" + (", after a norm" if has_norm else ""),),
+            facts={"patch": list(patch), "width": layer.outputs},
+        )
 
 
-def _prepares(survey: Survey, op: int) -> bool:
-    return survey.is_move(op) or survey.role(op) in _PREPARING
-
-
-def _by_convolution(survey: Survey, layer: Projection) -> Mechanism | None:
-    kernel, rank = layer.kernel, len(layer.kernel)
-    before, grid = survey.shape(layer.source)[-rank:], survey.shape(layer.op)[-rank:]
-    strides = {int(stride) for stride in survey.call(layer.op).numbers("stride", None)}
-    is_tiling = all(n // size == count for n, size, count in zip(before, kernel, grid, strict=True))
-    if prod(kernel) == 1 or not is_tiling or (strides and strides != set(kernel)):
-        return None
-    ops = [layer.op]
-    while (user := survey.sole_user(ops[-1])) is not None and survey.is_move(user):
-        if survey.size(user) != survey.size(layer.op):
-            break
-        ops.append(user)
-        shape = survey.shape(user)
-        is_turned = survey.names[user] in ("permute", "transpose", "movedim")
-        if is_turned and shape[-1] == layer.outputs and not _turns_back(survey, user, layer):
-            return _patches(ops, kernel, layer)
-    return None
-
-
-def _turns_back(survey: Survey, op: int, layer: Projection) -> bool:
-    """Whether the channels are put last only for a norm, as in a CNN's stem."""
-    norm = survey.sole_user(op)
-    if norm is None or survey.role(norm) != "norm":
-        return False
-    after = survey.sole_user(survey.step_end(norm))
-    return (
-        after is not None
-        and survey.is_move(after)
-        and survey.shape(after) == survey.shape(layer.op)
+def _tiles(survey: Survey, op: int) -> Shape:
+    """The kernel of a window that takes every pixel once."""
+    step = survey.steps[op]
+    is_tiling = (
+        isinstance(step, Window) and step.stride == step.kernel and set(step.dilation) == {1}
     )
+    return step.kernel if is_tiling and isinstance(step, Window) else ()
 
 
-def _by_reshape(survey: Survey, layer: Projection, image: int, path: list[int]) -> Mechanism | None:
-    shape = survey.shape(image)
-    if len(shape) != 4 or survey.size(layer.source) != survey.size(image):
-        return None
-    channels, height, width = shape[1:]
-    side = isqrt(layer.inputs // channels)
-    is_square = side > 1 and side * side * channels == layer.inputs and side < min(height, width)
-    if not is_square or height % side or width % side:
-        return None
-    grid = sorted((height // side, side, width // side, side, channels))
-    is_cut = any(
-        survey.names[op] == "unfold" or sorted(survey.shape(op)[1:]) == grid for op in path
-    )
-    first = next(at for at, op in enumerate(path) if survey.is_move(op)) if is_cut else None
-    return (
-        None
-        if first is None
-        else _patches(path[first:], (side, side), layer._replace(inputs=channels))
-    )
+def _by_convolution(survey: Survey, layer: Projection) -> tuple[list[int], Shape]:
+    """Its channels must be put last, and not just for a norm, as they are in a CNN's stem."""
+    patch, ops = _tiles(survey, layer.op), [layer.op]
+    for op in onward(survey, layer.op, of_kinds(survey, *KEEPING)) if patch else ():
+        ops.append(op)
+        if feature_axes(survey, (op, 0)) == {len(survey.shape(op)) - 1}:
+            after = onward(survey, op, lambda user: survey.role(user) == "norm")[-1:]
+            turned = [user for norm in after for user in survey.users(norm) if survey.is_move(user)]
+            return [] if [*map(survey.shape, turned)] == [survey.shape(layer.op)] else ops, patch
+    return [], ()
 
 
-def _patches(ops: list[int], patch: tuple[int, ...], layer: Projection) -> Mechanism:
-    return Mechanism(
-        kind="patch_embedding",
-        ops=ops,
-        title="Patch embedding",
-        family="embedding",
-        settings="×".join(map(str, patch)),
-        lines=(layer.sizes,),
-        facts={"patch": list(patch), "width": layer.outputs},
-    )
+def _by_moves(survey: Survey, image: int, layer: Projection) -> tuple[list[int], Shape]:
+    ops = survey.between([image], [layer.op])
+    moves = [
+        op
+        for op in ops
+        if survey.is_move(op) and survey.steps[op].kind not in ("cast", "copy", "pad")
+    ]
+    if (
+        not moves
+        or len(survey.shape(image)) != 4
+        or survey.size(layer.source) != survey.size(image)
+    ):
+        return [], ()
+    ops, source = ops[ops.index(moves[0]) :], survey.operands(moves[0])[0]
+    if isinstance(survey.steps[moves[0]], Window):
+        patch = _tiles(survey, moves[0])
+    else:
+        whole = tuple((0, axis) for axis in range(1, len(survey.shape(source))))
+        patch = confirmed(survey, _patch, moves, [source], [(moves[-1], 0)], keep=whole) or ()
+    return ops if layer.inputs == survey.shape(image)[1] * prod(patch) else [], patch
+
+
+def _patch(trial: Trial) -> Shape:
+    """Each pixel carries its row and its column. A token must get a full rectangle of them."""
+    shape, patch = trial.inputs[0].shape, []
+    if len(shape) != 4 or len(trial.inputs) > 1:
+        return ()
+    for places in np.indices(shape[2:], sparse=True):
+        tokens = trial(places)
+        patch.append(int(np.ptp(tokens, -1).max()) + 1)
+    is_full = shape[1] * prod(patch) == tokens.shape[-1]
+    return tuple(patch) if is_full and all(np.less(patch, shape[2:])) else ()

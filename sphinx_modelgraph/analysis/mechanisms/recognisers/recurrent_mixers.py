@@ -6,6 +6,8 @@ the token. They run as a loop over the tokens, or in chunks with running sums of
 
 from collections.abc import Iterator
 
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import cone, downstream, funnels
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
@@ -13,45 +15,45 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     whole_layer,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import words
 
 STAGE = Stage.MIXER
-_TO_DECAY = words("mul neg sub add cumsum masked_fill clamp where")
-_STEP_SIZES = ("softplus", "log_sigmoid", "sigmoid", "log", "log1p")
+_TO_DECAY = ("mul", "neg", "sub", "add", "cumsum", "masked_fill", "clamp", "where")
+_STEP_SIZES = ("softplus", "logsigmoid", "sigmoid", "log", "log1p")
 _MAX_STEPS = 24
 #: A loop over the tokens has about ten operations for each.
 _MAX_OPS = 50_000
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """The mixer reaches from the tensor that its projections read to its output projection."""
+def candidates(survey: Survey) -> Iterator[tuple[int, int]]:
+    """Each operation that makes a positive step, with the first decay that it enters."""
     tried = set()
     for decay in survey.named("exp") if survey.named(*_STEP_SIZES) else ():
         if survey.holder(decay, "recurrence") or not survey.is_data(decay):
             continue
-        step = _step_size(survey, decay)
-        if step is not None and step not in tried:
-            tried.add(step)
-            yield from _mixer(survey, step, decay)
+        exponent = cone(
+            survey,
+            survey.data(decay),
+            lambda op: survey.is_move(op) or survey.names[op] in _TO_DECAY,
+            _MAX_STEPS,
+        )
+        steps = [
+            op
+            for op, _ in exponent.inputs
+            if survey.names[op] in _STEP_SIZES and not survey.layer(op)
+        ]
+        if steps and steps[0] not in tried:
+            tried.add(steps[0])
+            yield steps[0], decay
 
 
-def _step_size(survey: Survey, decay: int) -> int | None:
-    """The operation that makes the positive step in the exponent of a decay."""
-    todo = [maker for maker, _ in survey.data(decay)]
-    for op in todo:
-        if survey.names[op] in _STEP_SIZES and survey.layer(op) is None:
-            return op
-        if len(todo) < _MAX_STEPS and (survey.is_move(op) or survey.names[op] in _TO_DECAY):
-            todo += [maker for maker, _ in survey.data(op) if maker not in todo]
-    return None
-
-
-def _mixer(survey: Survey, step: int, decay: int) -> Iterator[Mechanism]:
+def recognise(survey: Survey, candidate: tuple[int, int]) -> Iterator[Mechanism]:
+    """The mixer reaches from the tensor that its projections read to its output projection."""
+    step, decay = candidate
     later, out = _up_to_projection(survey, step)
     if out is None:
         return
     ops: list[int] = []
-    for source, passed in survey.narrowings(out.op, _MAX_OPS):
+    for source, passed in funnels(survey, [out.op], bool, _MAX_OPS):
         layers = [found for op in passed if (found := adapted_projection(survey, op))]
         if source[0] < step and any(not found.is_depthwise for found in layers[:-1]):
             ops = passed
@@ -62,7 +64,9 @@ def _mixer(survey: Survey, step: int, decay: int) -> Iterator[Mechanism]:
     if not ops or any(survey.holder(op, "attention", "experts") for op in ops):
         return
     core = _core(survey, ops, later, out)
-    if decay not in core or not (_is_chunked(survey, core, decay) or _is_looped(survey, decay)):
+    if decay not in core or not (
+        _is_chunked(survey, core, decay) or _is_looped(survey, step, decay)
+    ):
         return
     rule, title, core_title = _rule(survey, ops, core, step)
     facts: dict[str, object] = {"rule": rule, "width": out.inputs}
@@ -122,8 +126,7 @@ def _core(survey: Survey, ops: list[int], later: set[int], out: Projection) -> l
     layers = [
         op
         for op in inside
-        if survey.role(op) in ("activation", "norm", "log_sigmoid")
-        or adapted_projection(survey, op)
+        if survey.role(op) in ("activation", "norm", "logsigmoid") or adapted_projection(survey, op)
     ]
     before = set(survey.between(ops, layers))
     computing = [op for op in inside if op not in before and not survey.is_move(op)]
@@ -139,19 +142,49 @@ def _is_chunked(survey: Survey, core: list[int], decay: int) -> bool:
     return any(survey.names[op] == "cumsum" for op in core if op < decay)
 
 
-def _is_looped(survey: Survey, decay: int) -> bool:
-    """Whether the decay multiplies a state, to which something is added to give the next one."""
-    products = [op for op in survey.after_moves(decay) if survey.names[op] == "mul"]
-    for product in products:
-        for state in survey.operands(product):
+def _is_looped(survey: Survey, step: int, decay: int) -> bool:
+    """Whether the next state is the last one times the decay, plus what the token brings."""
+    moves = downstream(survey, [decay], survey.is_move, _MAX_OPS)
+    products = [op for op in survey.after_moves(decay) if survey.names[op] in ("mul", "addcmul")]
+    for product in products[:2]:
+        sums = [
+            op
+            for op in (product, *survey.after_moves(product))
+            if survey.names[op] in ("add", "addcmul")
+        ]
+        if not sums:
+            continue
+        ops = survey.between([product], sums[:1])
+        given = [t for op in ops for t in survey.program.operands[op] if t[0] not in ops]
+        decays = [t for t in given if t[0] in (decay, *moves)]
+        for state in (t for t in given if t not in decays and len(given) == 3 and len(decays) == 1):
             maker = survey.before_moves(state)[0]
-            is_fresh = survey.origins[maker] is MadeFrom.CONSTANT and survey.size(state) > 1
-            is_state = is_fresh or survey.names[maker] == "add"
-            if is_state and any(
-                survey.names[user] == "add" for user in survey.after_moves(product)
-            ):
-                return True
+            is_first = survey.origins[maker] is MadeFrom.CONSTANT and survey.size(state) > 1
+            if not (is_first or survey.names[maker] == survey.names[sums[0]]):
+                continue
+            # Nothing may squash the state before the next token finds it.
+            is_kept = any(
+                survey.nodes[op].source == survey.nodes[product].source
+                for op in survey.after_moves(sums[0])
+            )
+            if is_kept and confirmed(survey, _updates, ops, [*decays, state], [(sums[0], 0)]):
+                return _fades(survey, step, decay)
     return False
+
+
+def _updates(trial: Trial) -> bool:
+    decay, state, *_ = trial.inputs
+    return agree(trial(decay, state) - trial(decay, 0), decay * state)
+
+
+def _fades(survey: Survey, step: int, decay: int) -> bool:
+    """Whether the decay is below 1, whatever the weights. It may depend on other data too."""
+    ops = cone(survey, [(decay, 0)], lambda op: op >= step or not survey.is_data(op)).ops
+    return confirmed(survey, _grows, ops, [], [(decay, 0)]) is False
+
+
+def _grows(trial: Trial) -> bool:
+    return bool((trial() > 1).all())
 
 
 def _rule(survey: Survey, ops: list[int], core: list[int], step: int) -> tuple[str, str, str]:

@@ -1,147 +1,160 @@
 """Rotary positions: pairs of features are turned by angles that depend on the position."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from sphinx_modelgraph.analysis.flow import Outlet
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import cone, funnels, of_kinds, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
-from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import COPIES, JOINS, MOVES, SLICES, words
+from sphinx_modelgraph.analysis.mechanisms.survey import MOVING, Survey
+from sphinx_modelgraph.program import Outlet
+from sphinx_modelgraph.program.steps import Create
 
 STAGE = Stage.LAYER
 _MAX_OPS = 28
-_ALLOWED = MOVES | JOINS | words("mul add sub neg flip addcmul")
+_WAVES = ("sin", "cos", "polar")
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
+def candidates(survey: Survey) -> list[int]:
     """A rotation is a sum of two products with tables, or one product of complex numbers."""
-    for op in survey.named("add", "sub", "mul"):
-        if survey.names[op] == "mul":
-            found = _complex(survey, op) if survey.dtype(op).startswith("complex") else None
-        elif op not in survey.holders and _sums_two_products(survey, op):
-            found = _real(survey, op)
-        else:
-            continue
-        if found:
-            yield found
+    found = {op for op in survey.named("mul", "addcmul") if _tables(survey, op)}
+    totals = (op for product in found for op in (product, *survey.users(product)))
+    return sorted({op for op in totals if _is_total(survey, op, found)})
 
 
-def _rotary(ops: list[int], style: str) -> Mechanism:
-    return Mechanism(kind="rotary", ops=ops, title="Rotary", family="embedding", settings=style)
-
-
-def _complex(survey: Survey, op: int) -> Mechanism | None:
-    turned = _turned(survey, op)
-    if turned is None or survey.names[turned[0]] != "view_as_complex":
-        return None
-    ops = [turned[0], op]
-    while survey.dtype(ops[-1]).startswith("complex"):
-        user = survey.sole_user(ops[-1])
-        if user is None or not survey.is_move(user):
-            return None
-        ops.append(user)
-    # A filter in the frequency domain is a complex product too.
-    source = survey.before_moves(turned)
-    return None if survey.dtype(source).startswith("complex") else _rotary(ops, "complex")
-
-
-def _turned(survey: Survey, op: int) -> Outlet | None:
-    """The data in a product of data and a table of sines or cosines."""
-    operands = survey.operands(op) if survey.names[op] == "mul" else []
-    if len(operands) == 2 and len(given := survey.data(op)) == 1:
-        return given[0] if min(map(survey.size, operands)) > 1 else None
-    data = [operand for operand in operands if not _is_table(survey, operand)]
-    return data[0] if len(operands) == 2 and len(data) == 1 else None
-
-
-def _is_table(survey: Survey, tensor: Outlet) -> bool:
-    op = tensor[0]
-    # Angles are data if they come from coordinates that the model is given.
-    while survey.is_data(op) and survey.names[op] not in ("sin", "cos", "polar"):
-        makers = {maker for maker, _ in survey.data(op)}
-        if len(makers) != 1 or survey.names[op] not in _ALLOWED:
-            return False
-        op = makers.pop()
-    return survey.size(tensor) > 1
-
-
-def _sums_two_products(survey: Survey, op: int) -> bool:
-    terms = survey.flow.operands[op]
-    if len(terms) != 2 or any(survey.names[maker] != "mul" for maker, _ in terms):
-        return False
-    return all(_turned(survey, maker) for maker, _ in terms)
-
-
-def _real(survey: Survey, total: int) -> Mechanism | None:
-    """`total` is the whole rotation, or one half that is then joined to the other."""
-    lasts = [[total]]
-    for user in survey.after_moves(total):
-        if survey.names[user] in JOINS:
-            lasts.append([user])
-    products = {maker for maker, _ in survey.flow.operands[total]}
-    halves = {_turned(survey, product) for product in products}
-    siblings = {
-        user
-        for half in halves
-        for product in survey.users(half[0] if half else total)
-        for user in survey.users(product)
-        if survey.names[user] in ("add", "sub") and _sums_two_products(survey, user)
-        if {_turned(survey, maker) for maker, _ in survey.flow.operands[user]} == halves
-    }
-    if len(siblings) == 2:
-        writes = [user for half in siblings for user in survey.users(half)]
-        is_written = all(survey.names[user] in ("setitem", "copy") for user in writes)
-        lasts.append(sorted(writes if is_written and writes else siblings))
-    for ends in lasts:
-        if ops := _back_to_one_tensor(survey, ends):
-            names = [survey.names[op] for op in ops]
-            sums = sum(name in ("add", "sub") for name in names)
-            is_swapped = "neg" in names or "flip" in names or "roll" in names
-            if (sums == 1 and is_swapped) or (sums == 2 and ("sub" in names or is_swapped)):
-                return _rotary(_with_the_rest(survey, ops), _style(survey, ops))
-    return None
-
-
-def _back_to_one_tensor(survey: Survey, ends: list[int]) -> list[int]:
-    """The operations from the one tensor that is turned up to `ends`, without the tables."""
-    ops: set[int] = set()
-    waiting = {(end, 0) for end in ends}
-    while len(ops) < _MAX_OPS:
-        op = max(waiting)[0]
-        if survey.names[op] not in _ALLOWED or op in survey.holders:
+def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
+    """`total` is the whole rotation, or one half that is then set beside the other."""
+    pattern = of_kinds(survey, "arithmetic", "join", "scatter", *MOVING)
+    for ends in _ends(survey, total) if total not in survey.holders else ():
+        for source, ops in funnels(survey, ends, pattern, _MAX_OPS, partial(_turned, survey)):
+            if "complex" in survey.dtype(source) or total not in ops:
+                continue
+            if sum(map(survey.size, ends)) == survey.size(source):
+                yield from _confirm(survey, source, ops, ends)
             break
-        ops.add(op)
-        waiting = {outlet for outlet in waiting if outlet[0] != op}
-        turned = _turned(survey, op)
-        waiting.update([turned] if turned else survey.data(op))
-        if len(waiting) <= 1:
-            return sorted(ops)
-    return []
+        if total in survey.holders:
+            return
 
 
-def _with_the_rest(survey: Survey, ops: list[int]) -> list[int]:
+def _is_total(survey: Survey, op: int, products: set[int]) -> bool:
+    if "complex" in survey.dtype(op):
+        return op in products
+    terms = [maker in products for maker, _ in survey.operands(op)]
+    if survey.names[op] == "addcmul":
+        return op in products and terms[0]
+    return survey.names[op] in ("add", "sub") and terms == [True, True]
+
+
+def _tables(survey: Survey, op: int) -> list[Outlet]:
+    """The factor of a product that is a table of sines or cosines, if the other is data."""
+    factors = survey.operands(op)[-2:] if survey.names[op] in ("mul", "addcmul") else []
+    if len(factors) < 2 or min(map(survey.size, factors)) < 2:
+        return []
+    # Angles are data if they come from coordinates that the model is given.
+    tables = [
+        factor
+        for factor in factors
+        if not survey.is_data(factor[0]) or survey.names[_unscaled(survey, factor)] in _WAVES
+    ]
+    return tables if len(tables) == 1 else []
+
+
+def _unscaled(survey: Survey, tensor: Outlet) -> int:
+    op = survey.before_moves(tensor)[0]
+    while survey.names[op] in ("mul", "neg", "cat", "stack") and len(set(survey.data(op))) == 1:
+        op = survey.before_moves(survey.data(op)[0])[0]
+    return op
+
+
+def _turned(survey: Survey, op: int) -> list[Outlet]:
+    tables = _tables(survey, op)
+    return [tensor for tensor in survey.data(op) if tensor not in tables]
+
+
+def _ends(survey: Survey, total: int) -> Iterator[list[int]]:
+    if "complex" in survey.dtype(total):
+        moves = onward(survey, total, survey.is_move)
+        yield from [[op] for op in moves if "complex" not in survey.dtype(op)][:1]
+        return
+    yield [total]
+    yield from ([op] for op in survey.after_moves(total) if survey.steps[op].kind == "join")
+    halves = [half for product, _ in survey.data(total) for half in _turned(survey, product)]
+    products = {product for half, _ in halves for product in survey.users(half)}
+    sums = {op for each in products for op in survey.users(each) if _is_total(survey, op, products)}
+    if len(sums) == 2:
+        yield sorted(sums)
+
+
+def _confirm(
+    survey: Survey, source: Outlet, ops: list[int], ends: list[int]
+) -> Iterator[Mechanism]:
+    def shapes_table(op: int) -> bool:
+        is_light = survey.steps[op].kind in ("repeat", "join") or survey.keeps_values(op)
+        is_scaled = survey.names[op] in ("neg", "mul") and len(survey.operands(op)) == 1
+        return is_light or is_scaled or survey.names[op] in _WAVES
+
+    tables = [table for op in ops for table in _tables(survey, op)]
+    shaping = cone(survey, tables, shapes_table).ops
+    given = {tensor for op in shaping for tensor in survey.operands(op)}.union(tables)
+    angles = sorted(
+        tensor
+        for tensor in given
+        if tensor[0] not in shaping and not isinstance(survey.steps[tensor[0]], Create)
+    )
+    results = [(end, 0) for end in ends]
+    found = confirmed(survey, _turn, ops + shaping, [source, *angles], results, keep=((0, -1),))
+    if found is None:
+        return
+    is_scaled = found[1] and any(survey.names[op] in _WAVES for op in shaping)
+    writes = [
+        op
+        for end in ends[:2]
+        for op in survey.users(end)
+        if survey.steps[op].kind in ("scatter", "copy")
+    ]
+    yield Mechanism(
+        kind="rotary",
+        ops=[*ops, *writes]
+        if len(writes) == len(ends) == 2
+        else _with_the_rest(survey, source, ops),
+        title="Scaled rotary" if is_scaled else "Rotary",
+        family="embedding",
+        settings="complex" if any("complex" in survey.dtype(op) for op in ops) else found[0],
+    )
+
+
+def _turn(trial: Trial) -> tuple[str, bool] | None:
+    """How features are paired, and whether lengths change. None if it is no rotation."""
+    x, *tables = trial.inputs
+    width = x.shape[-1]
+    level = [0.7 + 0.4j if np.iscomplexobj(table) else 0.7 for table in tables]
+
+    def rows(*given: object) -> np.ndarray:
+        parts = [part.reshape(x.size // width, -1) for part in trial.results(*given)]
+        return np.concatenate(parts, 1)
+
+    # With one angle throughout, the length of every token changes by the same factor.
+    gains = (rows(x, *level) ** 2).sum(1) / (x.reshape(-1, width) ** 2).sum(1)
+    other = np.cos(7 * x)
+    is_one_table = agree(rows(x) / rows(x, *level), rows(other) / rows(other, *level))
+    if width % 2 or is_one_table or not agree(gains, gains[0]):
+        return None
+    reached = [rows(np.arange(width) == at, *level)[0] != 0 for at in (0, 1, width // 2)]
+    styles = zip(("pairs", "halves"), reached[1:], strict=True)
+    style = next((name for name, partner in styles if (partner == reached[0]).all()), "")
+    return (style, not agree(gains, 1)) if reached[0].sum() == 2 else None
+
+
+def _with_the_rest(survey: Survey, source: Outlet, ops: list[int]) -> list[int]:
     """Where only some features are turned, add the cut before and the join after."""
-    last = ops[-1]
-    while (user := survey.sole_user(last)) is not None and survey.names[user] in COPIES | {
-        "flatten"
-    }:
-        last = user
-    if user is None or survey.names[user] != "cat" or len(parts := survey.data(user)) != 2:
+    last = [ops[-1], *onward(survey, ops[-1], of_kinds(survey, "cast", "copy", "reshape"))][-1]
+    join = survey.sole_user(last)
+    if join is None or survey.names[join] != "cat":
         return ops
-    turned = [entry for entry in survey.entries(ops) if not _is_table(survey, entry)]
-    others = [part for part in parts if part[0] != last]
-    if not others or survey.before_moves(others[0]) != survey.before_moves(turned[0]):
-        return ops
-    for _, passed in survey.narrowings(user, _MAX_OPS + 8):
-        return passed if survey.is_closed(passed, user) else ops
+    others = [survey.before_moves(part) for part in survey.data(join) if part[0] != last]
+    if others == [survey.before_moves(source)]:
+        for _, passed in funnels(survey, [join], bool, _MAX_OPS + 8, partial(_turned, survey)):
+            return passed if survey.is_closed(passed, join) else ops
     return ops
-
-
-def _style(survey: Survey, ops: list[int]) -> str:
-    """Whether each feature is paired with its neighbour, or with one in the other half."""
-    for op in ops:
-        if survey.names[op] in SLICES and (cut := survey.moved(op)):
-            if "::2" in survey.nodes[op].arguments or survey.shape(cut)[-1:] == (2,):
-                return "pairs"
-            if survey.shape(cut)[-1:] == (2 * survey.shape(op)[-1],):
-                return "halves"
-    return ""

@@ -1,48 +1,46 @@
 """Shuffling channels between groups, as ShuffleNet does with a reshape and a transpose."""
 
-import re
 from collections.abc import Iterator
 
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import of_kinds, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
-from sphinx_modelgraph.analysis.mechanisms.vocabulary import CONVOLUTIONS, COPIES
+from sphinx_modelgraph.program.steps import Permute
 
 STAGE = Stage.FORMULA
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
-    """The second axis becomes two, which trade places and merge for a convolution to read."""
-    for swap in survey.named("transpose", "swapaxes", "permute"):
-        if len(survey.shape(swap)) > 3 and survey.is_data(swap) and _swaps_groups(survey, swap):
-            yield from _around(survey, swap)
+def candidates(survey: Survey) -> list[int]:
+    """The transposes that swap the two axes after the batch."""
+    swaps = ((op, survey.steps[op]) for op in survey.named("transpose", "permute", "movedim"))
+    return [op for op, step in swaps if isinstance(step, Permute) and step.order[:3] == (0, 2, 1)]
 
 
-def _swaps_groups(survey: Survey, swap: int) -> bool:
-    call, rank = survey.call(swap), len(survey.shape(swap))
-    given = " ".join([*call.positional, *call.keywords.values()])
-    axes = [int(axis) % rank for axis in re.findall(r"-?\d+", given)]
-    if survey.names[swap] == "permute":
-        return axes == [0, 2, 1, *range(3, rank)]
-    return sorted(axes) == [1, 2]
-
-
-def _around(survey: Survey, swap: int) -> Iterator[Mechanism]:
-    cut = survey.data(swap)[0][0]
-    ops = [cut, swap]
-    while (user := survey.sole_user(ops[-1])) is not None and survey.names[user] in COPIES:
-        ops.append(user)
-    if user is None or not survey.is_move(user) or not (source := survey.moved(cut)):
+def recognise(survey: Survey, swap: int) -> Iterator[Mechanism]:
+    """The channels become two axes, which trade places and merge for a convolution to read."""
+    cut = survey.operands(swap)[0][0]
+    source, groups = survey.moved(cut), survey.shape(swap)[2]
+    if not source or survey.shape(source)[1:2] != (groups * survey.shape(swap)[1],):
         return
-    batch, groups, size, *rest = survey.shape(cut)
-    is_whole = survey.shape(source) == survey.shape(user) == (batch, groups * size, *rest)
-    is_read = any(survey.names[op] in CONVOLUTIONS for op in survey.after_moves(user))
-    if is_whole and is_read and min(groups, size) > 1 and survey.sole_user(cut) == swap:
+    ops = [cut, swap, *onward(survey, swap, of_kinds(survey, "reshape", "copy"))]
+    last = next((op for op in ops[2:] if survey.shape(op) == survey.shape(source)), None)
+    if last is None or not any(survey.steps[op].kind == "conv" for op in survey.after_moves(last)):
+        return
+    ops = ops[: ops.index(last) + 1]
+    if confirmed(survey, _shuffles, ops, [source], [(last, 0)], groups, keep=((0, 1),)):
         yield Mechanism(
             kind="channel_shuffle",
-            ops=[*ops, user],
+            ops=ops,
             title="Channel shuffle",
             family="",
             settings=f"{groups} groups",
             facts={"groups": groups},
-            shown=frozenset([user]),
+            shown=frozenset([last]),
         )
+
+
+def _shuffles(trial: Trial, groups: int) -> bool:
+    x = trial.inputs[0]
+    dealt = x.reshape(len(x), groups, x.shape[1] // groups, -1).swapaxes(1, 2).reshape(x.shape)
+    return agree(trial(x), dealt) and not agree(dealt, x)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
+from sphinx_modelgraph.analysis.mechanisms.features import feature_axes
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import projection_at
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
@@ -10,37 +13,44 @@ STAGE = Stage.MIXER
 _MAX_OPS = 24
 
 
-def find(survey: Survey) -> Iterator[Mechanism]:
+def candidates(survey: Survey) -> list[int]:
+    """The products of two sets of data."""
+    return [op for op in survey.named("mul") if op not in survey.holders and survey.data(op)[1:]]
+
+
+def recognise(survey: Survey, last: int) -> Iterator[Mechanism]:
     """Between a tensor and its product with the gate lie a mean, two projections and a sigmoid."""
-    for op in survey.named("mul"):
-        operands = survey.flow.operands[op]
-        if len(operands) == 2 and op not in survey.holders:
-            gate, scaled = sorted(operands, key=lambda o: survey.size(survey.before_moves(o)))
-            is_gate = survey.activation(survey.before_moves(gate)[0]).endswith("igmoid")
-            if is_gate and len(survey.shape(scaled)) > 2 and (found := _ending_at(survey, op)):
-                yield found
-
-
-def _ending_at(survey: Survey, last: int) -> Mechanism | None:
-    for source, ops in survey.narrowings(last, _MAX_OPS):
-        layers = [found for op in ops if (found := projection_at(survey, op))]
-        means = [op for op in ops if survey.names[op] == "mean" or "avg_pool" in survey.names[op]]
-        if len(layers) != 2 or not means or means[0] > layers[0].op:
-            return None
-        squeeze, excite = layers
-        is_global = survey.size(means[0]) == survey.shape(source)[0] * squeeze.inputs
-        if (
-            not is_global
-            or squeeze.inputs != excite.outputs
-            or survey.size(means[0]) == survey.size(source)
+    gate = min(map(survey.before_moves, survey.data(last)), key=survey.size)
+    if not survey.activation(gate[0]).endswith("igmoid") or len(survey.shape(last)) < 3:
+        return
+    source, ops = next(funnels(survey, [last], bool, _MAX_OPS), (gate, []))
+    layers = [layer for op in ops if (layer := projection_at(survey, op))]
+    if len(layers) != 2 or layers[0].inputs != layers[1].outputs:
+        return
+    squeeze, excite = layers
+    shape = survey.shape(source)
+    for axis in feature_axes(survey, source) or (1, len(shape) - 1):
+        given, made = [source, gate], [(last, 0), squeeze.source]
+        if shape[axis] == squeeze.inputs and confirmed(
+            survey, _scales_channels, ops, given, made, axis
         ):
-            return None
-        return Mechanism(
-            kind="squeeze_excite",
-            ops=ops,
-            title="Squeeze-and-excitation",
-            family="attention",
-            lines=(f"{squeeze.sizes}→{excite.outputs}",),
-            facts={"channels": excite.outputs, "width": squeeze.outputs},
-        )
-    return None
+            yield Mechanism(
+                kind="squeeze_excite",
+                ops=ops,
+                title="Squeeze-and-excitation",
+                family="attention",
+                lines=(f"{squeeze.sizes}→{excite.outputs}",),
+                facts={"channels": excite.outputs, "width": squeeze.outputs},
+            )
+            return
+
+
+def _scales_channels(trial: Trial, axis: int) -> bool:
+    """The layers read each channel's mean over all the rest, and that channel gets the gate."""
+    (x, gate, *_), (scaled, means) = trial.inputs, trial.results()
+    expected = x.mean(tuple({*range(1, x.ndim)} - {axis}), keepdims=True)
+    if not x.size > expected.size == means.size == gate.size:
+        return False
+    return agree(means.reshape(expected.shape), expected) and agree(
+        scaled, x * gate.reshape(expected.shape)
+    )
