@@ -38,7 +38,10 @@ def test_mixtral_is_its_layer_in_place_beside_its_attention_and_its_experts():
     assert [arrow.label for arrow in attention.arrows if arrow.label] == ["Q", "K", "V"]
     assert [(frame.repeat, frame.is_parallel) for frame in experts.frames] == [(8, True)]
     (router,) = titled(experts, "Router")
-    assert [a.label for a in experts.arrows if experts.boxes[a.source] is router] == ["2 weights"]
+    assert [a.label for a in experts.arrows if experts.boxes[a.source] is router] == [
+        "picks experts",
+        "2 weights",
+    ]
     assert not any(panel.notes for panel in (overview, attention, experts))
 
 

@@ -22,12 +22,17 @@ def arrows_of(level: Level, labeller: Labeller) -> list[Arrow]:
     labels = arrow_labels(level, labeller)
     index = {item: number for number, item in enumerate(items)}
     arrows = {}
+    routers: set[Item] = set()
     for item, sources in level.sources.items():
         for source in sources:
-            if _only_routes(source, item, labeller):
-                continue
             ends = index[source], index[item]
             label = labels.get((source, item), "")
+            if _only_routes(source, item, labeller):
+                # The choice steers every layer of an expert, and one arrow says so.
+                if source in routers:
+                    continue
+                routers.add(source)
+                label = "picks experts"
             arrows[ends] = Arrow(*ends, "tensor" if ends[0] < ends[1] else "loop", label)
     owner = {op: index[item] for item in items for op in item.ops}
     for op, target in owner.items():
@@ -62,7 +67,7 @@ def _without_second_skips(arrows: list[Arrow]) -> list[Arrow]:
 
 
 def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:
-    """Whether a router sends `target` only its choice of experts, which its own box states."""
+    """Whether a router sends `target` only its choice of experts."""
     router = source.first or source
     if not (router.mechanism and router.mechanism.kind == "router"):
         return False
