@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, move_of
+from sphinx_modelgraph.analysis.families import junction_sign
+from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, is_move
 
 _LAYERS = ("linear", "conv", "norm", "attention", "recurrent")
 
@@ -25,7 +25,7 @@ def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
         for stored, ops in sorted(readers.items())
         if stored in handed
         # A table of positions may be joined in too, but most of it is added to the data.
-        or all(JUNCTIONS.get(plain_name(flow.nodes[op].op)) == "concat" for op in ops)
+        or all(junction_sign(flow.program.steps[op]) == "concat" for op in ops)
         or any(_is_data_of_layer(plumbing, stored, op) for op in ops)
     }
 
@@ -44,7 +44,7 @@ def _handed_on(plumbing: Plumbing) -> set[int]:
     for call in flow.graph.calls:
         for port in call.inputs:
             index = flow.position[port.node]
-            while index in plumbing.reasons and move_of(flow.nodes[index]):
+            while index in plumbing.reasons and is_move(flow.program.steps[index]):
                 sources = [*(source for source, _ in flow.operands[index]), *flow.stored[index]]
                 if len(sources) != 1:
                     break

@@ -13,9 +13,9 @@ from math import prod
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.graph import Node, Result
-from sphinx_modelgraph.graph.arguments import Operand, decoded
+from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program import Origin
-from sphinx_modelgraph.program.spellings import canonical_name, kind_of
+from sphinx_modelgraph.program.spellings import kind_of
 from sphinx_modelgraph.program.steps import Elementwise, Scatter, Step, Term
 from sphinx_modelgraph.request import ViewOptions
 
@@ -283,16 +283,6 @@ class Plumbing:
             for source, _ in self.flow.operands[op]:
                 if source in self.reasons and stored[source]:
                     stored[op] = sorted({*stored[op], *stored[source]})
-
-
-def move_of(node: Node) -> str:
-    """ "reshapes", "slices", "casts", "copies" or "padding" if an operation is one, else ""."""
-    name = canonical_name(node.op)
-    if name == "copy":
-        return ""
-    if Term(name, decoded(node.args)) in _NEUTRAL if name in ("add", "mul", "div") else False:
-        return "copies"
-    return _MOVES.get(kind_of(node.op), "")
 
 
 def is_move(step: Step) -> bool:

@@ -119,7 +119,7 @@ def test_calls_that_each_run_their_own_entry_of_a_list_differ_only_in_what_else_
     assert "last lacks gelu" in overview(Function(run, blocks=Indexed()), "B,16,4,4", depth=1)
 
 
-class Sublayer(nn.Module):
+class Block(nn.Module):
     def __init__(self, inner):
         super().__init__()
         self.inner = inner
@@ -132,11 +132,11 @@ def attention(width):
     def run(m, x):
         return m.out(F.scaled_dot_product_attention(*m.qkv(x).chunk(3, -1)))
 
-    return Sublayer(Function(run, qkv=nn.Linear(width, 3 * width), out=nn.Linear(width, width)))
+    return Block(Function(run, qkv=nn.Linear(width, 3 * width), out=nn.Linear(width, width)))
 
 
 def mlp(width):
-    return Sublayer(nn.Sequential(nn.Linear(width, 99), nn.GELU(), nn.Linear(99, width)))
+    return Block(nn.Sequential(nn.Linear(width, 99), nn.GELU(), nn.Linear(99, width)))
 
 
 @pytest.mark.parametrize("kinds", [(attention, mlp) * 2, (attention, mlp, mlp, mlp)])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.view.compose.contents import Contents, chain
 from sphinx_modelgraph.view.context import ViewContext
@@ -95,6 +94,6 @@ def _is_whole_table(item: Item, context: ViewContext) -> bool:
     table, result = (flow.result((node, 0)).shape or () for node in (flow.stored[op][0], op))
     # What is added to the data is a table of positions.
     is_added = any(
-        plain_name(flow.nodes[r].op) == "add" for r in readers(context.plumbing, [(op, 0)])
+        flow.program.steps[r].name == "add" for r in readers(context.plumbing, [(op, 0)])
     )
     return result[-2:] == table and not is_added

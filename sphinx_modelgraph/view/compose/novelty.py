@@ -6,8 +6,8 @@ All else is news, and each kind of news counts once, however often it comes and 
 
 from collections.abc import Iterator, Sequence
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
-from sphinx_modelgraph.analysis.plumbing import move_of
+from sphinx_modelgraph.analysis.families import junction_sign
+from sphinx_modelgraph.analysis.plumbing import is_move
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.simplify.items import Item, typical
@@ -82,15 +82,15 @@ class Novelty:
             return {}
         hidden, flow = self._context.plumbing.reasons, self._context.flow
         news: News = {}
-        for node in (flow.nodes[op] for op in item.ops if op not in hidden):
-            name, family = plain_name(node.op), flow.family(node)
-            if name in JUNCTIONS:
+        for op in (op for op in item.ops if op not in hidden):
+            step, family = flow.program.steps[op], flow.family(flow.nodes[op])
+            if sign := junction_sign(step):
                 is_scaling = len(item.entering) < 2
-                news[JUNCTIONS[name]] = 0 if is_scaling else _OF_JUNCTION.get(JUNCTIONS[name], 1)
-            elif family == "resample" or "softmax" in name:
-                news[name] = 0.5
-            elif not family and not move_of(node) and item.is_op:
-                news[name] = 1
+                news[sign] = 0 if is_scaling else _OF_JUNCTION.get(sign, 1)
+            elif family == "resample" or step.kind == "softmax":
+                news[step.name] = 0.5
+            elif not family and not is_move(step) and item.is_op:
+                news[step.name] = 1
         return {name: weight for name, weight in news.items() if weight}
 
 

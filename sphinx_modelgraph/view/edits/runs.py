@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.wording.operands import operation_title
@@ -76,8 +75,8 @@ class RunFinder:
 
     def _operations(self, pattern: str) -> Iterator[Run]:
         for op in self._ops:
-            title, node = operation_title(self._flow, op), self._flow.nodes[op]
-            if self._fits(pattern, op, (title, plain_name(node.op))):
+            title, step = operation_title(self._flow, op), self._flow.program.steps[op]
+            if self._fits(pattern, op, (title, step.name)):
                 yield title, [op]
 
     def _fits(self, pattern: str, op: int, names: Sequence[str]) -> bool:
