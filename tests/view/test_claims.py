@@ -122,10 +122,10 @@ def test_calls_that_each_run_their_own_entry_of_a_list_differ_only_in_what_else_
 class Block(nn.Module):
     def __init__(self, inner):
         super().__init__()
-        self.inner = inner
+        self.inner, self.mix = inner, nn.Conv1d(5, 5, 1)
 
     def forward(self, x):
-        return x + self.inner(x)
+        return self.mix(x + self.inner(x))
 
 
 def attention(width):
@@ -145,7 +145,7 @@ def test_a_box_has_a_letter_only_if_that_panel_shows_every_kind_of_its_layers(ki
         nn.Sequential(nn.Linear(width - 8, width), *(kind(width) for kind in kinds))
         for width in range(16, 72, 8)
     )
-    overview, *others = figure_of(nn.Sequential(*stages), "B,T,8").panels
+    overview, *others = figure_of(nn.Sequential(*stages), "B,5,8").panels
     stack = next(box for box in overview.boxes if box.repeat == 4)
     takes_turns = kinds[2] is attention
     assert bool(stack.tag) == takes_turns

@@ -96,7 +96,8 @@ class _Folder:
         starts = [start]
         while len(starts) < period and self._count(starts[-1] + 1, period) == count:
             starts.append(starts[-1] + 1)
-        return min(starts, key=cut)
+        # A sum ends a pattern more naturally than it begins one.
+        return min(starts, key=lambda at: (cut(at), self.items[at].family == "junction"))
 
     def _key(self, item: Item) -> Hashable:
         """What must be equal in the members of a fold."""
