@@ -26,6 +26,8 @@ _WORDING_COSTS: dict[Wording, float] = {
 _NAMED, _NAMED_MLP = 0.62, 0.96
 # How much a part of a shut block counts, if a panel shows it and if none does.
 _IN_A_PANEL, _SHUT_IN = 0.8, 0.3
+# How much the panel of one block tells of another of its class that is built differently.
+_SIMILAR = 0.85
 # Gains: each box of the overview, a panel of the model's newest block, and one of a mechanism.
 _PER_BOX, _MOST_BOXES, _NEWS, _TELLING = 0.04, 24, 1, 0.8
 # Costs: arbitrary groups, further panels (squared), each line that wraps, and reading across.
@@ -99,7 +101,8 @@ def _share_known(item: Item, panels: Sequence[Draft], costs: Costs) -> float:
     for panel in panels:
         if is_like(panel.subject, block):
             rest = [other for other in panels if other is not panel]
-            return by_name + (1 - by_name) * _share_shown(panel, rest, costs)
+            likeness = 1 if panel.subject.structure == block.structure else _SIMILAR
+            return by_name + (1 - by_name) * likeness * _share_shown(panel, rest, costs)
     if by_name:
         return by_name
     held = 0.0

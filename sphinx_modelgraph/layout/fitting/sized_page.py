@@ -5,7 +5,7 @@ parts of it. Each such draft is then laid out in every wording and direction, an
 with the best score that fits is the page.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
@@ -33,7 +33,7 @@ from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Figure
 from sphinx_modelgraph.view.presentation import presented
-from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.simplify.items import Item, commonest, typical
 from sphinx_modelgraph.view.wording.paper import PaperWords
 
 _MOST_PANELS = 3
@@ -237,8 +237,8 @@ def _with_examples_marked(drafts: list[Draft]) -> list[Draft]:
 
 def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
     """Of the blocks in an overview's boxes that hold only layers, one of the weightiest class."""
-    shares: Counter[str] = Counter()
-    examples: dict[str, Item] = {}
+    shares: dict[str, float] = defaultdict(float)
+    blocks: dict[str, list[Item]] = defaultdict(list)
     for block in (part for item in overview.items for part in item.walk()):
         holds_blocks = any(typical(p).is_block and not p.mechanism for p in block.unwrapped())
         if (
@@ -247,8 +247,9 @@ def _innermost_block(overview: Draft, context: ViewContext) -> list[Item]:
             and not (holds_blocks or block.is_container or block.mechanism)
         ):
             shares[block.type] += context.costs.share(block, overview.subject)
-            examples.setdefault(block.type, block)
-    return [examples[name] for name, share in shares.most_common(1) if share > _LEAST_SHARE]
+            blocks[block.type].append(block)
+    heaviest = sorted(shares, key=lambda name: -shares[name])[:1]
+    return [commonest(blocks[name]) for name in heaviest if shares[name] > _LEAST_SHARE]
 
 
 def _beats(better: _Laid, other: _Laid) -> bool:

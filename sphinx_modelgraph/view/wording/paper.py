@@ -25,6 +25,12 @@ _USUAL_NAMES = {
     "ConvTranspose": "Up-conv",
     "AdaptiveAvgPool": "Avg pool",
     "AdaptiveMaxPool": "Max pool",
+    "adaptive_avg_pool": "Avg pool",
+    "avg_pool": "Avg pool",
+    "max_pool": "Max pool",
+    "layer_norm": "LayerNorm",
+    "leaky_relu": "LeakyReLU",
+    **{name.lower(): name for name in ("ReLU", "GELU", "SiLU", "Linear", "Softmax", "Sigmoid")},
 }
 _DIMENSIONS = re.compile(r"(?<=[a-z])[123]d$")
 _TORCH_LAYER = re.compile(r"[A-Z]\w+[123]d ")
@@ -47,8 +53,7 @@ def paper_words(context: ViewContext) -> "PaperWords":
     # A colour can stand for the row only if there is a legend, and the author leaves it alone.
     may_explain = "legend" not in context.view.hide and not context.edits.colouring.rules
     for title, count in titles.most_common(1) if may_explain else ():
-        is_torch = all(name.symbol.startswith("torch") for name in title)
-        if count >= _LEAST_ROWS and is_torch and title[0].text == "Conv":
+        if count >= _LEAST_ROWS and title[0].text == "Conv":
             return PaperWords(words.model, words.view, " · ".join(name.text for name in title))
     return words
 
@@ -87,11 +92,13 @@ class PaperWords:
 
     def _name(self, name: Name, family: str = "") -> Name:
         """ "Decoder layer" for "LlamaDecoderLayer" in a "LlamaModel"."""
-        if self._is_own(name) or not _CLASS_NAME.fullmatch(name.text):
+        if self._is_own(name):
             return name
         text = _DIMENSIONS.sub("", name.text).strip("_")
         if name.symbol.startswith("torch.") and text in _USUAL_NAMES:
             return name._replace(text=_USUAL_NAMES[text])
+        if not _CLASS_NAME.fullmatch(name.text):
+            return name
         words = class_words(text)
         shared = len(shared_start([words[:-1], class_words(self.model)]))
         if len("".join(words[:shared])) > 1 and len("".join(words[shared:])) > 4:
