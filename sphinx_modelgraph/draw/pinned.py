@@ -14,9 +14,9 @@ from sphinx_modelgraph.draw.tables import table_label
 from sphinx_modelgraph.draw.text_places import placed_spans
 from sphinx_modelgraph.layout.scene import Point, Rect
 from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Line, has_math, width_of
+from sphinx_modelgraph.request.css_colours import as_hex
 
 ENGINE = "nop2"
-_NAMED = {"lightblue": "#add8e6", "orange": "#ffa500", "lightgrey": "#d3d3d3"}
 # Graphviz refuses a string of 16 kB, but joins shorter ones.
 _LONGEST_STRING = 8000
 
@@ -120,7 +120,7 @@ def _fill(paint: Paint, theme: str) -> str:
         return ""
     colour = colour_of(paint.fill, theme)
     shares = [OPACITIES[effect] for effect in paint.effects if effect in OPACITIES]
-    return f"{_NAMED.get(colour, colour)}{round(255 * shares[0]):02x}" if shares else colour
+    return f"{as_hex(colour)}{round(255 * shares[0]):02x}" if shares else colour
 
 
 def _place(point: Point, origin: Point, separator: str = ",") -> str:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from sphinx_modelgraph.draw.marks import Mark
 from sphinx_modelgraph.layout.text.cards import PADDING, Span, width_of
 
-# From the middle of a line of text down to its baseline.
-_BASELINE = 4.4
+#: From the middle of a line of text down to its baseline.
+BASELINE = 4.4
 
 
 class PlacedSpans(NamedTuple):
@@ -29,7 +29,7 @@ def placed_spans(mark: Mark) -> Iterator[PlacedSpans]:
     left, top = mark.origin.x + mark.rect.x, mark.origin.y + mark.rect.y
     top += (mark.rect.height - sum(line.height for line in mark.lines)) / 2
     for line in mark.lines:
-        baseline, top = top + line.height / 2 + _BASELINE, top + line.height
+        baseline, top = top + line.height / 2 + BASELINE, top + line.height
         if line.right is None:
             yield PlacedSpans(line.left, left + mark.rect.width / 2, baseline, "middle")
         else:
@@ -37,4 +37,4 @@ def placed_spans(mark: Mark) -> Iterator[PlacedSpans]:
             yield PlacedSpans(line.right, left + mark.rect.width - PADDING, baseline, "end")
     for text in mark.texts:
         middle = mark.origin.y + text.rect.y + text.rect.height / 2
-        yield PlacedSpans(text.spans, mark.origin.x + text.rect.x, middle + _BASELINE)
+        yield PlacedSpans(text.spans, mark.origin.x + text.rect.x, middle + BASELINE)

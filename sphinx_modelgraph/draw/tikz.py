@@ -14,6 +14,7 @@ from sphinx_modelgraph.draw.editable import Link, Shape, editable_page, radius_o
 from sphinx_modelgraph.draw.latex_text import latex_text
 from sphinx_modelgraph.draw.marks import Paint, Patch
 from sphinx_modelgraph.draw.palette import INKS, OPACITIES, THICK, colour_of, line_colour
+from sphinx_modelgraph.draw.text_places import BASELINE
 from sphinx_modelgraph.layout.scene import POINTS_PER_PIXEL, Point, Rect, Scene, Text
 from sphinx_modelgraph.layout.text.cards import FONTS, PADDING, Line, Span
 from sphinx_modelgraph.request.css_colours import as_hex
@@ -46,8 +47,6 @@ _STYLES = (
     r"mg dashed/.style={dash pattern=on 5\mgunit off 2\mgunit}",
     *(f"mg {name}/.style={{fill opacity={share}}}" for name, share in OPACITIES.items()),
 )
-# From the middle of a line of text down to its baseline.
-_BASELINE = 4.4
 _ORIGIN = Point(0, 0)
 
 
@@ -208,7 +207,7 @@ def _command(role: str) -> str:
 
 
 def _baseline_start(text: Text) -> Point:
-    return Point(text.rect.x, text.rect.centre.y + _BASELINE)
+    return Point(text.rect.x, text.rect.centre.y + BASELINE)
 
 
 def _anchor(shape: Shape, point: Point) -> str:
