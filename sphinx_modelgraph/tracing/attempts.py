@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.axes import AxisSizes, with_axes
 from sphinx_modelgraph.tracing.fixed_axes import with_fixed_axes
+from sphinx_modelgraph.tracing.protection.global_state import GlobalState
 from sphinx_modelgraph.tracing.recording.calls import CallStack
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft, Topic
 from sphinx_modelgraph.tracing.recording.exports import exports_visible
@@ -25,12 +26,14 @@ from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observ
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
 from sphinx_modelgraph.tracing.recording.measurement import Measurement
 from sphinx_modelgraph.tracing.recording.runs import ModelRun, signed_method
-from sphinx_modelgraph.tracing.running.arguments import substituted
+from sphinx_modelgraph.tracing.running.arguments import substituted, tensors_in
+from sphinx_modelgraph.tracing.running.budget import OverBudget
 from sphinx_modelgraph.tracing.running.devices import CPU, OnCpu
 from sphinx_modelgraph.tracing.running.execution import MAX_REAL_SIZE, Executor, NeedsValues
+from sphinx_modelgraph.tracing.running.saved_tensors import NeedsSavedTensors, saved_tensors_dropped
+from sphinx_modelgraph.tracing.running.storages import is_freed
 from sphinx_modelgraph.tracing.running.varying import varied_input
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments, Dummies, example_arguments
-from sphinx_modelgraph.tracing.subjects.memos import memos_forgotten
 from sphinx_modelgraph.tracing.subjects.recipes import Subject
 from sphinx_modelgraph.tracing.subjects.state import Snapshot, alias_of, generator_states, isolated
 from sphinx_modelgraph.tracing.tracers.autograd import trace_autograd
@@ -41,6 +44,8 @@ from sphinx_modelgraph.tracing.tracers.sizes import measure_eager
 
 _Recorded = TypeVar("_Recorded")
 _Remark = tuple[Topic, str]
+#: A tensor up to this size is not worth counting towards the memory limit.
+_UNCOUNTED = 2**12
 TRACERS: dict[str, Callable[[ModelRun], GraphDraft]] = {
     "eager": trace_eager,
     "fx": trace_fx,
@@ -77,10 +82,12 @@ class Attempt:
     request: TraceRequest
     inputs: Inputs | None
     way: RunKind
-    max_memory: int
-    #: Knows which of the tensors that the constructor made have no valid data.
+    state: GlobalState
+    #: Knows which of the tensors that the constructor made have no valid data, and has the budget.
     builder: Executor
     gradients: bool = True
+    #: Let autograd keep the activations of a real run.
+    saves_tensors: bool = False
     #: The value of integer dummy inputs.
     index: int = 1
     #: Change the dummy inputs a little, and the masks that select items.
@@ -91,6 +98,12 @@ class Attempt:
 
     def trace(self, sizes: AxisSizes) -> Graph:
         """The graph with its axes labelled."""
+        try:
+            return self._trace(sizes)
+        except NeedsSavedTensors:
+            return replace(self, saves_tensors=True)._trace(sizes)
+
+    def _trace(self, sizes: AxisSizes) -> Graph:
         with self._recorded(TRACERS[self.request.tracer], sizes) as (draft, inventory, remarks):
             for topic, place in remarks:
                 draft.remark(topic, place)
@@ -109,7 +122,7 @@ class Attempt:
         try:
             with replace(self, swapped=(key, value))._recorded(trace_eager, sizes) as (draft, _, _):
                 return draft
-        except (RunFailed, NeedsValues, ModelGraphError):
+        except (RunFailed, NeedsValues, OverBudget, ModelGraphError):
             return None
 
     def measure(self, sizes: AxisSizes) -> Measurement:
@@ -123,8 +136,11 @@ class Attempt:
 
     def observe(self, record: Callable[[ModelRun], _Recorded], sizes: AxisSizes) -> _Recorded:
         """What `record` makes of a run. Raises RunFailed or NeedsValues, as `trace` does."""
-        with self._recorded(record, sizes) as (recorded, _, _):
-            return recorded
+        try:
+            with self._recorded(record, sizes) as (recorded, _, _):
+                return recorded
+        except NeedsSavedTensors:
+            return replace(self, saves_tensors=True).observe(record, sizes)
 
     def _probe(self, vary: bool, sizes: AxisSizes) -> Measurement | None:
         """The shapes at other sizes, or None if the model refuses those.
@@ -133,7 +149,7 @@ class Attempt:
         """
         variations = [(True, True), (True, False), (False, True)] if vary else []
         for inputs, masks in [*variations, (False, False)]:
-            with suppress(RunFailed, NeedsValues, ModelGraphError):
+            with suppress(RunFailed, NeedsValues, OverBudget, ModelGraphError):
                 return replace(self, vary_inputs=inputs, vary_masks=masks).measure(sizes)
         return None
 
@@ -143,17 +159,24 @@ class Attempt:
     ) -> Iterator[tuple[_Recorded, Inventory, list[_Remark]]]:
         """What `record` returns, the model after the run, and what may have steered the run."""
         model = self.subject.model
-        with isolated(), torch.inference_mode(False), torch.set_grad_enabled(self.gradients):
+        snapshot = Snapshot(self.inventory.modules, self.subject.arguments)
+        with (
+            isolated(),
+            torch.inference_mode(False),
+            torch.set_grad_enabled(self.gradients),
+            self.state.running([*self.inventory.classes(), *snapshot.code]),
+        ):
             torch.set_autocast_enabled("cpu", False)
             # Fused encoder layers would hide their parts, and look at the mask's values first.
             torch.backends.mha.set_fastpath_enabled(False)
-            snapshot = Snapshot(self.inventory.modules, self.subject.arguments)
+            self.builder.budget.excess = None
             try:
                 executor = Executor(
                     weightless=self.way is not RunKind.CPU,
                     improvise=self.way is RunKind.IMPROVISED,
                     keep_history=self.request.tracer == "autograd",
-                    max_memory=self.max_memory,
+                    budget=self.builder.budget,
+                    backups=self.state.backups,
                     vary_masks=self.vary_masks,
                 )
                 inventory = self._prepared(snapshot, executor)
@@ -189,21 +212,37 @@ class Attempt:
         if replacements := _replace_unusable(inventory, cpu):
             inventory, tensors = Inventory(self.subject.model), tensors + replacements
         withheld = self._withhold(inventory, executor)
-        copied = []
+        copied, room, budget = [], 0, executor.budget
         for tensor in tensors:
             if id(tensor) in withheld or tensor.is_meta or is_lazy(tensor):
                 continue
-            if not cpu and (tensor.numel() > MAX_REAL_SIZE or self.builder.is_hollow(tensor)):
-                executor.discard(tensor)
-            else:
+            size = tensor.numel() * tensor.element_size()
+            if cpu and isinstance(tensor, nn.Parameter) and budget.holds(tensor):
+                # Our own build made it, and a copy of each weight would double the memory.
+                executor.backups.watch([tensor])
+            elif cpu or (
+                self._has_data(tensor) and (size <= _UNCOUNTED or budget.affords(room + size))
+            ):
                 copied.append(tensor)
+                room += size
+            else:
+                executor.discard(tensor)
+        if cpu:
+            budget.require(room, "a copy of its weights and buffers")
         snapshot.protect([tensor for tensor in tensors if not tensor.is_meta], copied)
+        budget.hold(tensor for tensor in copied if tensor.numel() > _UNCOUNTED)
         # `train` may write weights, as it does to merge an adapter, so the executor runs it.
         interceptor = Interceptor(executor, Observer(), CallStack({"": inventory.model}))
         # An exported program refuses: its mode was fixed when it was made.
         with suppress(NotImplementedError):
             interceptor.call(inventory.model.train, (self.request.mode == "train",), {})
         return inventory
+
+    def _has_data(self, tensor: Tensor) -> bool:
+        """Whether a weightless run may use the values of a tensor that is no weight."""
+        return not (
+            tensor.numel() > MAX_REAL_SIZE or self.builder.is_hollow(tensor) or is_freed(tensor)
+        )
 
     def _withhold(self, inventory: Inventory, executor: Executor) -> set[int]:
         """Make the parameters hollow, but for single numbers, which code likes to read."""
@@ -226,13 +265,19 @@ class Attempt:
         run = ModelRun(inventory, self.request.method, args, kwargs, executor, snapshot.names)
         if self.swapped is not None:
             swap_argument(run, snapshot, *self.swapped)
-        classes = inventory.classes()
+        homes = {kind.__module__ for kind in inventory.classes()}
+        saves = executor.weightless or self.saves_tensors or self.request.tracer == "autograd"
         try:
-            with exports_visible({kind.__module__ for kind in classes}), memos_forgotten(classes):
-                return record(run)
-        except (ModelGraphError, KeyboardInterrupt, NeedsValues):
+            with exports_visible(homes), nullcontext() if saves else saved_tensors_dropped():
+                recorded = record(run)
+            if executor.budget.excess is not None:
+                raise executor.budget.excess
+            return recorded
+        except (ModelGraphError, KeyboardInterrupt, NeedsValues, OverBudget, NeedsSavedTensors):
             raise
         except BaseException as error:
+            if executor.budget.excess is not None:
+                raise executor.budget.excess from None
             certain = error is executor.certain_error or not isinstance(error, Exception)
             message = explain_run(error, run, self.inputs)
             raise RunFailed(message, certain, failure_site(error, run)) from error
@@ -241,9 +286,10 @@ class Attempt:
         model, method = self.subject.model, self.request.method
         function = signed_method(model, method)
         if self.inputs is not None:
-            limit = None if executor.weightless else self.max_memory
+            limit = None if executor.weightless else executor.budget.limit
             dummies = Dummies(sizes, inventory.float_dtype(), limit, self.index)
             made = dummies.make(self.inputs, function)
+            executor.budget.hold(tensors_in(list(made)))
             return substituted(made, varied_input) if self.vary_inputs else made
         with OnCpu():
             arguments = self.subject.arguments or example_arguments(model, method)

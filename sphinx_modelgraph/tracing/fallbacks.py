@@ -11,10 +11,15 @@ from sphinx_modelgraph.request import Inputs, TraceRequest, format_bytes
 from sphinx_modelgraph.tracing.attempts import Attempt, RunFailed, RunKind
 from sphinx_modelgraph.tracing.recording.failures import explain, user_line
 from sphinx_modelgraph.tracing.recording.inventory import Inventory
+from sphinx_modelgraph.tracing.running.budget import Budget, OverBudget
 from sphinx_modelgraph.tracing.running.execution import NeedsValues
-from sphinx_modelgraph.tracing.subjects.building import Build, TooLarge
+from sphinx_modelgraph.tracing.subjects.building import Build
 from sphinx_modelgraph.tracing.subjects.recipes import Recipe
 from sphinx_modelgraph.tracing.subjects.state import cycles_collected, isolated
+
+#: Autograd's nodes differ by device, and users know those of the CPU. So that tracer runs there,
+#: unless weights and activations would take more bytes than this.
+_MAX_AUTOGRAD_ON_CPU = 5 * 10**8
 
 
 class FallbackTracer:
@@ -43,8 +48,11 @@ class FallbackTracer:
         """Trace on `inputs`, whose axes take `sizes`, or else on the model's own example."""
         self.build()
         self._inputs, self._sizes = inputs, inputs.axis_sizes(sizes) if inputs else {}
-        with self.errors_explained():
-            return self._by_any_way()
+        try:
+            with self.errors_explained():
+                return self._by_any_way()
+        finally:
+            self.forget()
 
     @contextmanager
     def errors_explained(self) -> Iterator[None]:
@@ -60,65 +68,78 @@ class FallbackTracer:
 
     def _built_any_way(self) -> Attempt:
         try:
-            return self._built(RunKind.WEIGHTLESS)
+            return self._built(RunKind.WEIGHTLESS, self._max_memory)
         except RunFailed as failure:
             if failure.certain or not self._fits():
                 raise
             setback: BaseException = failure
         except NeedsValues as need:
             setback = need
-        if self._fits():
-            with suppress(TooLarge), cycles_collected(True):
-                return self._built(RunKind.CPU)
-        raise self._refusal(setback)
+        try:
+            return self._built_on_cpu(self._max_memory)
+        except OverBudget as excess:
+            raise self._refusal(setback, str(excess)) from None
 
     def _by_any_way(self) -> Graph:
-        attempt, self._first = self._first, None
-        assert attempt is not None
-        if attempt.way is RunKind.CPU:
-            with cycles_collected(True):
-                return self._traced(attempt)
+        if self._request.tracer == "autograd" and self.build().way is not RunKind.CPU:
+            with suppress(OverBudget):
+                return self._traced_on_cpu(min(self._max_memory, _MAX_AUTOGRAD_ON_CPU))
+        setback: BaseException = NeedsValues("it cannot be built without them")
         try:
-            # Autograd's nodes differ by device, and users know those of the CPU.
-            if self._request.tracer != "autograd" or not self._fits():
-                return self._traced(attempt)
-            setback: BaseException = NeedsValues("the autograd tracer runs on the CPU")
+            if self.build().way is not RunKind.CPU:
+                return self._traced(self.build())
         except RunFailed as failure:
             if failure.certain or not self._fits():
                 raise
             setback = failure
         except NeedsValues as need:
             setback = need
-        if self._fits():
-            del attempt
-            with suppress(TooLarge), cycles_collected(True):
-                return self._traced(self._built(RunKind.CPU))
-        else:
+        try:
+            return self._traced_on_cpu(self._max_memory)
+        except OverBudget as error:
+            excess = str(error)
+        if isinstance(setback, NeedsValues):
             try:
-                return self._traced(replace(attempt, way=RunKind.IMPROVISED))
+                attempt = self._first or self._built(RunKind.WEIGHTLESS, self._max_memory)
+                if attempt.way is not RunKind.CPU:
+                    return self._traced(replace(attempt, way=RunKind.IMPROVISED))
             except NeedsValues as need:
                 setback = need
-        raise self._refusal(setback)
+        raise self._refusal(setback, excess)
+
+    def _traced_on_cpu(self, limit: int) -> Graph:
+        if self._first is None or self._first.way is not RunKind.CPU:
+            self._first = self._built_on_cpu(limit)
+        attempt, self._first = self._first, None
+        with cycles_collected(True):
+            return self._traced(attempt)
+
+    def _built_on_cpu(self, limit: int) -> Attempt:
+        if self._size > limit:
+            raise OverBudget(f"They would take at least {format_bytes(self._size)}")
+        self.forget()
+        with cycles_collected(True):
+            return self._built(RunKind.CPU, limit)
 
     def _fits(self) -> bool:
         return self._size <= self._max_memory
 
-    def _refusal(self, setback: BaseException) -> TraceError:
+    def _refusal(self, setback: BaseException, excess: str) -> TraceError:
         reason = str(setback) if isinstance(setback, NeedsValues) else "it fails without them"
         return TraceError(
-            f"{self._recipe.label} can only be traced with real weights, because {reason}. They "
-            f"would take at least {format_bytes(self._size)}, and the memory limit is "
-            f"{format_bytes(self._max_memory)}. Raise the limit (modelgraph_max_memory, or "
-            "--max-memory), or build a smaller model, from a config and not from a checkpoint."
+            f"{self._recipe.label} can only be traced with real weights, because {reason}. "
+            f"{excess}, and the memory limit is {format_bytes(self._max_memory)}. Raise the limit "
+            "(modelgraph_max_memory, or --max-memory), give a smaller input, or build a smaller "
+            "model, from a config and not from a checkpoint."
             + user_line(setback.__cause__ or setback)
         )
 
-    def _built(self, way: RunKind) -> Attempt:
-        build = Build(way is not RunKind.CPU, self._max_memory)
+    def _built(self, way: RunKind, limit: int) -> Attempt:
+        build = Build(way is not RunKind.CPU, Budget(limit), self._recipe.state)
         try:
             with isolated():
-                subject = build.run(self._recipe.make)
-        except (ModelGraphError, KeyboardInterrupt, NeedsValues, TooLarge):
+                subject = build.run(self._recipe.make, self._recipe.code())
+        except (ModelGraphError, KeyboardInterrupt, NeedsValues, OverBudget):
             raise
         except BaseException as error:
             if build.executor.refusal is not None:
@@ -129,8 +150,8 @@ class FallbackTracer:
             self._size = max(self._size, build.size)
         inventory = Inventory(subject.model)
         self._size = inventory.size()
-        request, limit = self._request, self._max_memory
-        return Attempt(subject, inventory, request, None, way, limit, build.executor)
+        request, state = self._request, self._recipe.state
+        return Attempt(subject, inventory, request, None, way, state, build.executor)
 
     def _traced(self, attempt: Attempt) -> Graph:
         attempt = replace(attempt, inputs=self._inputs)

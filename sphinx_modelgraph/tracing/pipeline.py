@@ -75,7 +75,12 @@ def trace_model(
 def _traced(
     recipe: Recipe, request: TraceRequest, max_memory: int, may_complete: bool = True
 ) -> Graph:
-    with gpu_calls_ignored(), cycles_collected(False), secrets_of(_typed(recipe, request)):
+    with (
+        gpu_calls_ignored(),
+        cycles_collected(False),
+        secrets_of(_typed(recipe, request)),
+        recipe.state.kept(),
+    ):
         return trace_completed(recipe, request, max_memory, may_complete)
 
 

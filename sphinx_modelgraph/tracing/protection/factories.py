@@ -78,7 +78,9 @@ def _callees(call: ast.Call, caller: Any, source: Function, inference: Inference
         case ast.Attribute(ast.Call(ast.Name("super")), "__init__") if isinstance(caller, type):
             yield from [base for base in caller.__mro__ if "__init__" in vars(base)][1:2]
         case _:
-            yield from filter(callable, inference.values(call.func, source))
+            callees = list(filter(callable, inference.values(call.func, source)))
+            # Among the entries of a registry, what one takes says nothing of the others.
+            yield from callees if len(callees) == 1 else ()
 
 
 def _parameters(function: Any) -> dict[str, Parameter]:

@@ -21,6 +21,10 @@ from sphinx_modelgraph.tracing.running.arguments import substituted
 
 _MAX_MESSAGE = 600
 _MAX_TENSORS = 4
+_MEMORY_ADVICE = (
+    " Use a smaller model or input, or raise the memory limit (modelgraph_max_memory, or "
+    "--max-memory)."
+)
 
 
 class FailureSite(NamedTuple):
@@ -40,7 +44,8 @@ def explain(error: BaseException, outer: Sequence[SourceLine] = ()) -> str:
     else:
         lines = traceback.format_exception_only(error)
         text = " ".join((lines[-1] if isinstance(error, SyntaxError) else "".join(lines)).split())
-    return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{user_line(error, outer)}"
+    advice = _MEMORY_ADVICE if isinstance(error, MemoryError) else ""
+    return f"{portable(text, _MAX_MESSAGE).rstrip('.')}.{advice}{user_line(error, outer)}"
 
 
 def user_line(error: BaseException, outer: Sequence[SourceLine] = ()) -> str:

@@ -12,8 +12,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor, nn
 
-from sphinx_modelgraph.errors import TraceError
-from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, format_bytes
+from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import (
     Signature,
@@ -23,6 +22,7 @@ from sphinx_modelgraph.tracing.running.arguments import (
     tensors_in,
 )
 from sphinx_modelgraph.tracing.running.blanks import blank_result, untouched_zeros, with_history
+from sphinx_modelgraph.tracing.running.budget import Budget
 from sphinx_modelgraph.tracing.running.devices import CPU, META
 from sphinx_modelgraph.tracing.running.flops import unrehearsed_flops
 from sphinx_modelgraph.tracing.running.guards import failure_is_caught, may_fail_by_values
@@ -35,6 +35,7 @@ from sphinx_modelgraph.tracing.running.rehearsal import (
     rehearse,
     rehearse_with,
 )
+from sphinx_modelgraph.tracing.running.storages import Backups, is_freed, storage_of
 from sphinx_modelgraph.tracing.running.varying import selects_by_mask, with_varied_masks
 from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 
@@ -46,6 +47,8 @@ _MAX_REAL_FLOPS = 10**8
 _MAX_TRIAL_SIZE = 2**26
 #: From this many bytes, zeros are not written out.
 _LARGE_ZEROS = 2**18
+#: From this many bytes, a result counts towards the memory limit.
+_COUNTED = 2**12
 _APPLIES_PYTHON = frozenset({"apply_", "map_", "map2_"})
 _ORDINARY = (Tensor, nn.Parameter)
 _NO_OPERANDS = Effect()
@@ -64,16 +67,6 @@ class Executed(NamedTuple):
     effect: Effect
 
 
-def storage_of(tensor: Tensor) -> Any:
-    """An object that all views of the same memory share. It lives as long as they do."""
-    if tensor.layout is torch.jagged:
-        return internals.unwrapped(tensor)
-    try:
-        return tensor.untyped_storage()
-    except RuntimeError:  # It is sparse, say, or is a wrapper.
-        return storage_of(internals.unwrapped(tensor)) if internals.is_wrapped(tensor) else tensor
-
-
 class Executor:
     """Runs the operations of one build or one run."""
 
@@ -83,7 +76,8 @@ class Executor:
         improvise: bool = False,
         keep_history: bool = False,
         max_size: int = MAX_REAL_SIZE,
-        max_memory: int = DEFAULT_MAX_MEMORY,
+        budget: Budget | None = None,
+        backups: Backups | None = None,
         vary_masks: bool = False,
     ) -> None:
         self.weightless = weightless
@@ -93,7 +87,9 @@ class Executor:
         self._keep_history = keep_history
         #: Change the masks that select items, to learn which sizes depend on them.
         self._vary_masks = vary_masks
-        self._max_size, self._max_memory = max_size, max_memory
+        self._max_size = max_size
+        self.budget = budget or Budget(DEFAULT_MAX_MEMORY)
+        self.backups = backups or Backups()
         self._discarded: WeakSet[Any] = WeakSet()
         #: How many operations have been started.
         self.started = 0
@@ -148,13 +144,8 @@ class Executor:
             self.guarded.append(op.name)
             if not (real or self._improvise):
                 raise self._refuse(op, "the model catches the error that some values cause")
-        if real and effect.memory > self._max_memory and not self.weightless:
-            raise TraceError(
-                f"The model needs real values, and the result of {op.name} would take "
-                f"{format_bytes(effect.memory)}, which is past the memory limit of "
-                f"{format_bytes(self._max_memory)}. Use a smaller input, or raise the limit "
-                "(modelgraph_max_memory, or --max-memory)."
-            )
+        if real:
+            self.prepare(op, operands, effect)
         if op.role is Role.REBIND and hollow:
             result = self._rebind(op, operands)
         elif (
@@ -173,10 +164,27 @@ class Executor:
             result = self._really(op, args, kwargs)
         else:
             result = self._without_data(op, args, kwargs, Executed(None, operands, effect), hollow)
+        if real and (effect.memory >= _COUNTED or effect.obstacle):
+            with internals.Unobserved():
+                self.budget.hold(t for t in tensors_in(result) if not any(t is o for o in operands))
         if effect.flops is None:
             flops = unrehearsed_flops(op, args, kwargs, operands, result)
             effect = dataclasses.replace(effect, flops=flops)
         return Executed(result, operands, effect)
+
+    def prepare(self, op: Operation, operands: list[Tensor], effect: Effect) -> None:
+        """Check that an operation can really run, and be ready to undo what it writes."""
+        with internals.Unobserved():
+            if not self.weightless:
+                self.budget.require(effect.memory, f"the result of {op.name}")
+            if op.role is Role.EXPORT:
+                # Code outside torch may write through what it gets.
+                self.backups.before_use(operands, operands)
+                return
+            self.backups.before_use(operands, [operands[number] for number, _ in effect.writes])
+            used = effect.reads.union(number for number, _ in effect.writes)
+            if op.role is Role.COMPUTE and any(is_freed(operands[number]) for number in used):
+                raise RuntimeError(f"{op.name} got a tensor whose storage has been freed")
 
     def _is_cheap_view(self, op: Operation, operands: list[Tensor], hollow: set[int]) -> bool:
         if len(operands) != 1:
@@ -216,7 +224,9 @@ class Executor:
         ):
             return False
         return not self.weightless or (
-            effect.size <= self._max_size and (effect.flops or 0) <= _MAX_REAL_FLOPS
+            effect.size <= self._max_size
+            and (effect.flops or 0) <= _MAX_REAL_FLOPS
+            and self.budget.affords(effect.memory)
         )
 
     def _really(self, op: Operation, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -15,12 +15,16 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.nn.parameter import is_lazy
 
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.protection.global_state import GlobalState
 from sphinx_modelgraph.tracing.recording import large_constants
+from sphinx_modelgraph.tracing.running.arguments import Signature, tensors_in
+from sphinx_modelgraph.tracing.running.budget import Budget
 from sphinx_modelgraph.tracing.running.devices import META, OnCpu, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.kernels import FILLS
 from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
 from sphinx_modelgraph.tracing.running.patching import patched
+from sphinx_modelgraph.tracing.running.rehearsal import Effect, rehearse
 
 #: Tensors up to this size stay real, so that `linspace(...).item()` in a constructor works.
 _MAX_REAL_SIZE = 2**16
@@ -31,30 +35,36 @@ _SIZED = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 _LOADERS = frozenset({"load_state_dict", "from_pretrained"})
 
 
-class TooLarge(BaseException):
-    """The weights have passed the memory limit. It passes a constructor's `except Exception`."""
-
-
 class Build:
     """One attempt to build a model."""
 
-    def __init__(self, weightless: bool, max_memory: int) -> None:
-        self._weightless, self._max_memory = weightless, max_memory
-        self.executor = Executor(weightless, max_size=_MAX_REAL_SIZE)
+    def __init__(self, weightless: bool, budget: Budget, state: GlobalState) -> None:
+        self._weightless, self._state = weightless, state
+        self.executor = Executor(
+            weightless, max_size=_MAX_REAL_SIZE, budget=budget, backups=state.backups
+        )
         #: Bytes in the parameters made so far.
         self.size = 0
 
-    def run(self, make: Callable[[], Any]) -> Any:
-        """Call `make`. Raises NeedsValues if it loads or computes with weights that are missing."""
+    def run(self, make: Callable[[], Any], code: list[Any]) -> Any:
+        """Call `make`, which runs the functions and classes in `code`.
+
+        Raises NeedsValues if it loads or computes with weights that are missing, and OverBudget.
+        """
         # No variable holds the mode, which holds this frame.
         with (
+            self._state.building(code),
             register_module_parameter_registration_hook(self._registered),
             _initialisers_skipped() if self._weightless else nullcontext(),
-            _Weightless(self.executor, sys._getframe()) if self._weightless else _Limited(self),
+            _Weightless(self.executor, sys._getframe())
+            if self._weightless
+            else _Limited(self.executor),
         ):
             made = make()
         if self.executor.refusal is not None:
             raise self.executor.refusal
+        if self.executor.budget.excess is not None:
+            raise self.executor.budget.excess
         return made
 
     def _registered(self, module: nn.Module, name: str, parameter: Any) -> None:
@@ -66,13 +76,10 @@ class Build:
                 self.size += parameter.numel() * parameter.dtype.itemsize
             elif self._weightless and replaced.is_meta and not parameter.is_meta:
                 _refuse_checkpoint(self.executor)
-        self.check_room(0)
-
-    def check_room(self, more: int) -> None:
-        """Raise TooLarge unless `more` bytes fit beside the real weights made so far."""
-        if not self._weightless and self.size + more > self._max_memory:
-            self.size += more
-            raise TooLarge
+            if not self._weightless:
+                # `torch.Tensor(n, m)` passes no mode, so this is the first sight of it.
+                self.executor.budget.hold([parameter])
+                self.executor.budget.require(0, "its weights")
 
 
 @contextmanager
@@ -105,19 +112,31 @@ def _refuse_checkpoint(executor: Executor) -> None:
 
 
 class _Limited(OnCpu):
-    """Refuses a weight that is too large before it is allocated."""
+    """Refuses a tensor that is too large before it is allocated."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, executor: Executor) -> None:
         super().__init__()
-        self._build = build
+        self._executor = executor
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if operation(func).name in _SIZED and (size := _size(args)):
-            dtype = (kwargs or {}).get("dtype") or torch.get_default_dtype()
-            self._build.check_room(size * dtype.itemsize)
-        return super().__torch_function__(func, types, args, kwargs)
+        op, args, kwargs = without_devices(operation(func), args, kwargs or {}, keep_meta=True)
+        if op.role in (Role.QUERY, Role.PLACE, Role.VIEW):
+            return op.function(*args, **kwargs)
+        signature = Signature(args, kwargs)
+        operands = signature.operands
+        if "meta" in str(kwargs.get("device")) or any(is_lazy(t) or t.is_meta for t in operands):
+            return op.function(*args, **kwargs)
+        effect = Effect(writes=[(0, None)] if op.in_place and operands else [])
+        if op.role in (Role.FACTORY, Role.COMPUTE, Role.RESHAPE) and not op.in_place:
+            with internals.Unobserved():
+                effect = rehearse(op, args, kwargs, signature)
+        self._executor.prepare(op, operands, effect)
+        result = op.function(*args, **kwargs)
+        if effect.memory or op.role in (Role.IMPORT, Role.REBIND):
+            self._executor.budget.hold(tensors_in(result))
+        return result
 
 
 class _Weightless(OnCpu):
@@ -154,6 +173,7 @@ class _Weightless(OnCpu):
         if op.in_place:
             target = args[0] if args else kwargs.get("tensor")
             if isinstance(target, Tensor) and not is_lazy(target):
+                self._executor.backups.before_use([], [target])
                 if name in _INITIALISERS and self._skips(target, name):
                     return target
                 if (

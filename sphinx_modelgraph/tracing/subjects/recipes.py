@@ -18,6 +18,7 @@ from sphinx_modelgraph.errors import ModelGraphError, NotAModelError, RequestErr
 from sphinx_modelgraph.request import CallOf, DottedName, parse_target
 from sphinx_modelgraph.request.target import program_file
 from sphinx_modelgraph.tracing.lookup import Resolver, importing
+from sphinx_modelgraph.tracing.protection.global_state import GlobalState
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.running.arguments import substituted
 from sphinx_modelgraph.tracing.subjects.dummies import Arguments
@@ -95,6 +96,13 @@ class Recipe:
     source: Construction | Callable[[], Subject]
     #: The tensors that a Python caller gave for a model that is made by a call.
     arguments: Arguments | None = None
+    #: What its builds and runs change outside the model.
+    state: GlobalState = field(default_factory=GlobalState, compare=False)
+
+    def code(self) -> list[Any]:
+        """The classes and functions that a build calls, as far as they are known."""
+        call = self.construction
+        return [call.function, *call.found.values()] if call else []
 
     @property
     def construction(self) -> Construction | None:

@@ -5,9 +5,11 @@ import random
 import sys
 import warnings
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from operator import is_
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import torch
@@ -24,10 +26,12 @@ from sphinx_modelgraph.tracing.recording.containers import (
 )
 from sphinx_modelgraph.tracing.recording.foreign import is_array
 from sphinx_modelgraph.tracing.running.devices import CPU
+from sphinx_modelgraph.tracing.running.storages import is_freed
 from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
 
-#: A container with more items than this is data, such as a vocabulary, and is not searched.
-_MAX_SEARCHED = 10_000
+#: An array that is no argument is copied up to this many bytes. A larger one is a data set.
+_MAX_ARRAY = 2**24
+_CODE = (FunctionType, MethodType, partial)
 _USUALLY_EMPTY = frozenset({dict, OrderedDict, set})
 _COLLECTIONS = (list, tuple, set, deque)
 _BUILT_IN = frozenset({dict, OrderedDict, *_COLLECTIONS, Tensor, nn.Parameter})
@@ -40,6 +44,17 @@ _SETTINGS: tuple[tuple[Any, Any], ...] = (
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
     (lambda: torch.is_autocast_enabled("cpu"), lambda on: torch.set_autocast_enabled("cpu", on)),
     (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
+    (partial(torch.get_autocast_dtype, "cpu"), partial(torch.set_autocast_dtype, "cpu")),
+    (torch.backends.cuda.flash_sdp_enabled, torch.backends.cuda.enable_flash_sdp),
+    (torch.backends.cuda.mem_efficient_sdp_enabled, torch.backends.cuda.enable_mem_efficient_sdp),
+    (torch.backends.cuda.math_sdp_enabled, torch.backends.cuda.enable_math_sdp),
+)
+
+
+_FLAGS = (
+    (torch.backends.cudnn, ("enabled", "benchmark", "deterministic")),
+    (torch.backends.mkldnn, ("enabled",)),
+    (torch.backends.quantized, ("engine",)),
 )
 
 
@@ -53,12 +68,20 @@ def isolated() -> Iterator[None]:
         stack.enter_context(internals.distributions_unchecked())
         for read, write in _SETTINGS:
             stack.callback(_reset, read, write, read())
+        for owner, name in ((owner, name) for owner, names in _FLAGS for name in names):
+            read, write = partial(getattr, owner, name), partial(setattr, owner, name)
+            stack.callback(_reset, read, write, read())
+        if (precision := _matmul_precision()) is not None:
+            stack.callback(_reset, _matmul_precision, torch.set_float32_matmul_precision, precision)
+        if torch.cuda.is_initialized():
+            stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         stack.callback(random.setstate, random.getstate())
         torch.default_generator.manual_seed(0)
         random.seed(0)
         if numpy := sys.modules.get("numpy"):
             stack.callback(numpy.random.set_state, numpy.random.get_state())
+            stack.enter_context(numpy.errstate(**numpy.geterr()))
             numpy.random.seed(0)
         yield
 
@@ -83,6 +106,13 @@ def cycles_collected(enabled: bool) -> Iterator[None]:
         gc.enable() if was_enabled else gc.disable()
 
 
+def _matmul_precision() -> str | None:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # It was set for single backends, so that there is no one answer.
+        return None
+
+
 def _reset(read: Any, write: Any, value: Any) -> None:
     if read() != value:
         write(value)
@@ -103,20 +133,26 @@ class Snapshot:
     locks and non-leaf tensors, and its closures and bound methods would still reach the original.
     """
 
+    #: A container with more items than this is data, such as a vocabulary, and is not searched.
+    most_searched = 10_000
+
     def __init__(self, modules: dict[str, nn.Module], *others: object) -> None:
         self._seen: set[int] = set()
         self._contents: list[tuple[Any, Any]] = []
         #: Each module has a dozen of these, for its hooks.
         self._empty: list[Any] = []
         self._classes = [(module, type(module)) for module in modules.values()]
-        self._generators: list[tuple[torch.Generator, Tensor]] = []
+        #: For each random generator, a call that sets it back.
+        self._generators: list[Callable[[], object]] = []
         self._saved: list[_Saved] = []
         #: An object, one of its slots, and what was in it.
         self._slots: list[tuple[object, Any, Any]] = []
-        #: Each array among the arguments, with a copy.
+        #: Each array, with a copy.
         self._arrays: list[tuple[Any, Any]] = []
         self._in_arguments = False
         self.tensors: list[Tensor] = []
+        #: The functions that were met, and the classes of the objects.
+        self.code: list[Any] = []
         #: The path to each tensor, by `id`.
         self.names: dict[int, str] = {}
         self._seen.update(map(id, modules.values()))
@@ -126,6 +162,16 @@ class Snapshot:
                 self._visit([*module.parameters(False), *module.buffers(False)], path, 0)
         self._in_arguments = True
         self._visit(others, "", MAX_OBJECT_DEPTH - MAX_ARGUMENT_DEPTH)
+
+    def add_state(self, values: Iterable[Any]) -> None:
+        """Also save `values`, which are neither the model's nor its arguments."""
+        self._in_arguments = False
+        for value in values:
+            self._visit(value, "", 0)
+
+    def enters(self, value: Any) -> bool:
+        """Whether to save the attributes of an object."""
+        return True
 
     def _visit(self, value: Any, path: str, depth: int) -> None:
         if id(value) in self._seen:
@@ -139,16 +185,20 @@ class Snapshot:
                 items = enumerate(inner)
         elif isinstance(value, dict):
             self._contents.append((value, dict(value)))
-            items = value.items() if len(value) <= _MAX_SEARCHED else ()
+            items = value.items() if len(value) <= self.most_searched else ()
         elif isinstance(value, _COLLECTIONS):
             if not isinstance(value, tuple):
                 self._contents.append((value, list(value)))
-            items = enumerate(value) if len(value) <= _MAX_SEARCHED else ()
-        elif isinstance(value, torch.Generator):
-            self._generators.append((value, value.get_state()))
-        elif self._in_arguments and is_array(value) and value.flags.writeable:
-            self._arrays.append((value, value.copy()))
-        if type(value) not in _BUILT_IN and depth < MAX_OBJECT_DEPTH and is_record(value):
+            items = enumerate(value) if len(value) <= self.most_searched else ()
+        elif isinstance(value, _CODE):
+            self.code.append(value)
+        elif reset := _generator_reset(value):
+            self._generators.append(reset)
+        elif is_array(value) and (self._in_arguments or value.nbytes <= _MAX_ARRAY):
+            self._arrays += [(value, value.copy())] if value.flags.writeable else []
+        is_object = type(value) not in _BUILT_IN and depth < MAX_OBJECT_DEPTH and is_record(value)
+        if is_object and self.enters(value):
+            self.code.append(type(value))
             self._visit_attributes(value, path, depth + 1)
         for key, item in items:
             kind = type(item)
@@ -194,15 +244,16 @@ class Snapshot:
             if not (tensor.is_meta or is_lazy(tensor) or tensor.is_inference()):
                 tensor.data = _copy(tensor.data, copies)
 
-    def restore(self) -> None:
-        """Undo all changes."""
+    def restore(self, matters: Callable[[Any], bool] = lambda container: True) -> None:
+        """Undo all changes, but for those to a container of which `matters` is false."""
         for module, kind in self._classes:
             if type(module) is not kind:
                 module.__class__ = kind
-        for container in filter(None, self._empty):
+        for container in filter(matters, filter(None, self._empty)):
             container.clear()
         for container, contents in self._contents:
-            _refill(container, contents)
+            if _differs(container, contents) and matters(container):
+                _refill(container, contents)
         for owner, slot, item in self._slots:
             if _slot_value(owner, slot) is not item:
                 slot.__delete__(owner) if item is _EMPTY_SLOT else slot.__set__(owner, item)
@@ -210,8 +261,8 @@ class Snapshot:
             if array.shape != copy.shape or array.tobytes() != copy.tobytes():
                 array.shape = copy.shape
                 array[...] = copy
-        for generator, state in self._generators:
-            generator.set_state(state)
+        for reset in self._generators:
+            reset()
         for tensor, data, requires_grad, grad, version in self._saved:
             if not tensor.is_inference():
                 tensor.data = data
@@ -221,6 +272,18 @@ class Snapshot:
                 tensor.grad = grad
             if internals.version(tensor) != version:
                 internals.set_version(tensor, version)
+
+
+def _generator_reset(value: Any) -> Callable[[], object] | None:
+    """If `value` is a random generator, a call that brings back its present state."""
+    kind, numpy = type(value), sys.modules.get("numpy.random")
+    if kind is random.Random:
+        return partial(value.setstate, value.getstate())
+    if kind is torch.Generator or (numpy and kind is numpy.RandomState):
+        return partial(value.set_state, value.get_state())
+    if numpy and kind is numpy.Generator:
+        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    return None
 
 
 def _slot_value(owner: object, slot: Any) -> Any:
@@ -235,6 +298,11 @@ def _copy(data: Tensor, copies: dict[int, Any]) -> Tensor:
     if type(data) is not Tensor or data.layout is not torch.strided or data.is_quantized:
         return data.to(CPU, copy=True)
     storage = data.untyped_storage()
+    if is_freed(data):
+        # Torch has no way to make a tensor without memory but to take that away again.
+        blank = torch.empty_strided(data.shape, data.stride(), dtype=data.dtype, device=CPU)
+        blank.untyped_storage().resize_(0)
+        return blank
     is_whole = data.is_contiguous() and data.nbytes == storage.nbytes()
     if is_whole and data.is_cpu and id(storage) not in copies:
         whole = data.clone()  # Faster, for the many buffers of batch norms.
@@ -259,19 +327,21 @@ def _detach(tensor: Tensor) -> None:
         tensor.detach_()
 
 
+def _differs(container: Any, contents: Any) -> bool:
+    """Only what changed is touched: a subclass may refuse writes, or do more on each."""
+    if len(container) != len(contents) or not all(map(is_, container, contents)):
+        return True
+    return isinstance(container, dict) and not all(map(is_, container.values(), contents.values()))
+
+
 def _refill(container: Any, contents: Any) -> None:
-    """Touch only what changed: a subclass may refuse writes, or do more on each."""
-    if isinstance(container, dict):
-        same_keys = len(container) == len(contents) and all(map(is_, container, contents))
-        if same_keys and all(map(is_, container.values(), contents.values())):
-            return
-        base: Any = OrderedDict if isinstance(container, OrderedDict) else dict
-        base.clear(container)
-        if base is dict:
-            dict.update(container, contents)
-        else:
-            for key, value in contents.items():
-                OrderedDict.__setitem__(container, key, value)
-    elif len(container) != len(contents) or not all(map(is_, container, contents)):
+    if isinstance(container, OrderedDict):
+        OrderedDict.clear(container)
+        for key, value in contents.items():
+            OrderedDict.__setitem__(container, key, value)
+    elif isinstance(container, dict):
+        dict.clear(container)
+        dict.update(container, contents)
+    else:
         container.clear()
         (container.update if isinstance(container, set) else container.extend)(contents)

@@ -26,6 +26,7 @@ from sphinx_modelgraph.tracing.recording.foreign import (
 )
 from sphinx_modelgraph.tracing.recording.sources import code_of
 from sphinx_modelgraph.tracing.running.operations import Operation
+from sphinx_modelgraph.tracing.running.storages import is_freed
 
 #: These share the tensor's memory with code that we cannot see.
 _SHARING = frozenset(
@@ -137,7 +138,7 @@ class Escapes:
 
     def _shares(self, escape: _Escape, data: Tensor) -> None:
         """Keep a copy of memory that outside code can now write, to tell whether it did."""
-        if not data.is_meta:
+        if not (data.is_meta or is_freed(data)):
             self._shared.append((escape, data, data.detach().clone(), internals.version(data)))
 
     def lent(self, name: str, node: str, place: str, call: ModuleCall, data: Tensor) -> None:
@@ -222,6 +223,7 @@ class Escapes:
         """Add the notes."""
         for escape, data, copy, version in self._shared if self._escapes else ():
             untouched = internals.version(data) == version and data.shape == copy.shape
+            untouched = untouched and not is_freed(data)
             if untouched and not torch.isclose(data, copy, 0, 0, equal_nan=True).all():
                 self._lose(escape)
         # What was only returned has steered nothing.
