@@ -1,12 +1,11 @@
 """Comparing traces that different revisions of the tracer made.
 
 A later revision records more and corrects mistakes, so its trace of an unchanged model differs
-from an earlier one. These functions leave such differences out. Revision 1 added the following:
+from an earlier one. These functions leave out what an earlier revision may lack:
 
-- Weights that torch does not list, of quantized layers and of layers kept in a plain list.
+- Weights that torch does not list, of quantized layers and of layers kept in a plain container.
 - Arrays, images and text as inputs and outputs, and the tensors of more kinds of container.
-- Facts about masks, more costs, and fewer false notes and axis labels.
-- Settings without the folders of absolute paths.
+- The shortening of absolute paths in settings.
 """
 
 import re

@@ -27,7 +27,7 @@ class Side(NamedTuple):
     features: tuple[int, ...]
 
     @property
-    def count(self) -> int:
+    def length(self) -> int:
         """The number of tokens."""
         return self.shape[self.tokens]
 
@@ -78,7 +78,7 @@ def _fused(survey: Survey, op: int, step: Attend) -> Core | None:
     if 0 in (*queries.shape, *keys.shape):
         return None
     is_scaled = step.scale != 1 or any(_scaling(survey, side.parts[0]) for side in (queries, keys))
-    weights = Weights.of_fused(survey, op, queries.count, keys.count)
+    weights = Weights.of_fused(survey, op, queries.length, keys.length)
     return Core([op], queries, keys, parts[2], prod(result[:-2]), op, weights, is_scaled)
 
 
@@ -100,7 +100,7 @@ def _written(survey: Survey, softmax: int) -> Core | None:
             if len(survey.operands(op)) == 1 and len(survey.after_moves(op)) == 1:
                 ops = sorted({*ops, *survey.between([op], [scoring])})
         is_scaled = weights.is_scaled or product.scale != 1 or bool(factors)
-        matrices = prod(scores) // (queries.count * keys.count)
+        matrices = prod(scores) // (queries.length * keys.length)
         return Core(ops, queries, keys, [weighed.values], matrices, softmax, weights, is_scaled)
     return None
 

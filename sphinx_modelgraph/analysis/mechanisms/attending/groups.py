@@ -26,7 +26,7 @@ def fed_core(survey: Survey, core: Core) -> FedCore:
         q = k = v = Branch()
     else:
         q, k, v = (branch_to(survey, parts) for parts in operands)
-    lengths = core.queries.count, core.keys.count
+    lengths = core.queries.length, core.keys.length
     return FedCore(core, q, k, v, feed_of(survey, core.ops, operands, lengths, (q, k, v)))
 
 

@@ -4,6 +4,7 @@ The heads are what was split from the same axis as the features of one head. So 
 wherever they have gone, also into the batch, and the copies of a shared KV head are not counted.
 """
 
+from collections.abc import Collection
 from math import prod
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ def count_heads(survey: Survey, core: Core, q: Branch, k: Branch) -> Heads:
     """The heads of one core."""
     queries, keys = _split(survey, core, core.queries, q), _split(survey, core, core.keys, k)
     if queries.across_channels:
-        return Heads(queries.heads, keys.heads, core.queries.count, across_channels=True)
+        return Heads(queries.heads, keys.heads, core.queries.length, across_channels=True)
     # Learned queries are made head by head, so only the keys can tell.
     count = queries.heads if survey.is_data(core.queries.parts[0][0]) else keys.heads
     count = count or _of_ready_made(survey, core)
@@ -78,11 +79,11 @@ def _split(survey: Survey, core: Core, side: Side, branch: Branch) -> _Split:
     )
 
 
-def _are_made_in(sources: set[object], projections: set[tuple[int, int]]) -> bool:
+def _are_made_in(sources: Collection[object], projections: set[tuple[int, int]]) -> bool:
     return any(isinstance(source, tuple) and source[0] in projections for source in sources)
 
 
-def _share_of(axes: list[Factors], sources: set[object]) -> int:
+def _share_of(axes: list[Factors], sources: Collection[object]) -> int:
     return prod(factor.size for axis in axes for factor in axis if factor.source in sources)
 
 

@@ -30,7 +30,7 @@ def image_window(survey: Survey, first: FedCore, ops: set[int]) -> ImageWindow:
     op = (k.projections[0].source if len(sources) > 1 and k.projections else sources[-1])[0]
     while (earlier := survey.moved(op)) or (survey.role(op) == "norm" and survey.data(op)):
         if isinstance(step := survey.steps[op], Permute) and not found.sizes:
-            found = _cut(survey.shape(survey.operands(op)[0]), step.order, first.core.keys.count)
+            found = _cut(survey.shape(survey.operands(op)[0]), step.order, first.core.keys.length)
         passed.append(op)
         if found.sizes and step.name == "roll":
             shifts = list(passed)

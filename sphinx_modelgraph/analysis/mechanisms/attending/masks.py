@@ -146,8 +146,8 @@ def _written_window(survey: Survey, op: int, keys: int) -> int:
     step = survey.steps[op]
     if isinstance(step, Opaque) and step.name in ("triu", "tril") and step.settings:
         diagonal = step.settings[0]
-        is_far = isinstance(diagonal, int) and diagonal <= 1 - keys
-        return (step.name == "triu") - diagonal if is_far else 0  # type: ignore[operator]
+        if isinstance(diagonal, int) and diagonal <= 1 - keys:
+            return (step.name == "triu") - diagonal
     if not isinstance(step, Elementwise):
         return 0
     if step.term.function in ("lt", "le", "gt", "ge") and len(survey.shape(op)) > 1:

@@ -52,7 +52,7 @@ def traits_of(survey: Survey, group: list[FedCore], way_out: Exit) -> Traits:
         rotary=is_turned or (None if _may_turn(survey, q) else False),
         qk_norm=_has_own_norm(survey, q, v) and _has_own_norm(survey, k, v),
         is_gated=way_out.is_gated,
-        has_sinks=len(core.ops) > 1 and survey.shape(core.softmax)[-1:] == (core.keys.count + 1,),
+        has_sinks=len(core.ops) > 1 and survey.shape(core.softmax)[-1:] == (core.keys.length + 1,),
         shares_kv=any(survey.holder(found.op, "attention") for found in k.projections),
         kv_rank=feed.kv_rank,
         is_joint=feed.is_joint,
@@ -84,7 +84,7 @@ def _sight(survey: Survey, core: Core) -> Sight:
     inside = {*core.ops, *(op for op, _ in (*core.queries.parts, *core.keys.parts, *core.values))}
     terms = [term for op in core.ops for term in survey.operands(op) if term[0] not in inside]
     terms = [term for term in terms if survey.size(term) > 1]
-    return sight_of(survey, core.ops, core.softmax, terms, core.weights, core.keys.count)
+    return sight_of(survey, core.ops, core.softmax, terms, core.weights, core.keys.length)
 
 
 def _heads(survey: Survey, group: list[FedCore]) -> Heads:
@@ -102,7 +102,7 @@ def _heads(survey: Survey, group: list[FedCore]) -> Heads:
 
 def _sees_whole_examples(survey: Survey, group: list[FedCore], heads: Heads) -> bool:
     """False if the tokens may have been cut into groups that attend apart."""
-    if not heads.count or len({each.core.keys.count for each in group}) > 1:
+    if not heads.count or len({each.core.keys.length for each in group}) > 1:
         return False
     cores = len(group) if are_heads(group) else 1
     return _is_batch(survey, group[0].core.matrices * cores // heads.count)
@@ -136,11 +136,11 @@ def cacheable(survey: Survey, group: list[FedCore], ops: set[int]) -> dict[Outle
             continue
         new = survey.size(k.projections[0].op) // k.projections[0].outputs
         # Once earlier keys have been joined on, a tensor has more tokens than this step made.
-        every = new * max(core.keys.count, core.queries.count) // core.queries.count
+        every = new * max(core.keys.length, core.queries.length) // core.queries.length
         for op in (k.ops | v.ops | set(feed.ops)) & ops:
             for number in range(len(survey.nodes[op].outputs)):
                 shape = survey.shape((op, number))
-                tokens = every if core.keys.count in shape[1:-1] else new
+                tokens = every if core.keys.length in shape[1:-1] else new
                 if tokens and prod(shape) % tokens == 0:
                     found[op, number] = prod(shape) // tokens
     return found

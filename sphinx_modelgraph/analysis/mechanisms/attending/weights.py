@@ -235,7 +235,7 @@ def _scale(prior: Array, weights: Array, scores: Array) -> float | None:
 
 def _centred(values: Array, seen: Array) -> Array:
     mean = (values * seen).sum(-1, keepdims=True) / np.maximum(seen.sum(-1, keepdims=True), 1)
-    return (values - mean) * seen  # type: ignore[no-any-return]
+    return (values - mean) * seen
 
 
 def _varies(values: Array, seen: Array) -> bool:

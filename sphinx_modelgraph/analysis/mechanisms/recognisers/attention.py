@@ -63,7 +63,7 @@ def _is_pooling(survey: Survey, each: FedCore) -> bool:
 
 
 def _pooling(core: Core) -> Mechanism:
-    count = core.queries.count
+    count = core.queries.length
     return Mechanism(
         kind="attention_pooling",
         ops=core.ops,
@@ -100,13 +100,13 @@ def _attention(
     ops.update(way_out.ops)
     traits = traits_of(survey, group, way_out)
     module = survey.nodes[core.softmax].module
-    if core.queries.count == 1 and traits.cross is False and not traits.sight.causal:
+    if core.queries.length == 1 and traits.cross is False and not traits.sight.causal:
         # The newest token alone needs no mask, so only the layer's first call can tell.
         traits.sight = first_sights.get(module, traits.sight._replace(causal=None))
     first_sights.setdefault(module, traits.sight)
     traits.image_window = image_window(survey, group[0], ops)
     if traits.image_window.sizes:
-        traits.sight = traits.sight._replace(window=core.keys.count)
+        traits.sight = traits.sight._replace(window=core.keys.length)
     for each in group:
         yield from _concatenations(survey, each.core)
         yield _core_step(each.core, traits if len(group) == 1 else None)
