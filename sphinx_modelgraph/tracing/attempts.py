@@ -265,7 +265,7 @@ class Attempt:
         run = ModelRun(inventory, self.request.method, args, kwargs, executor, snapshot.names)
         if self.swapped is not None:
             swap_argument(run, snapshot, *self.swapped)
-        homes = {kind.__module__ for kind in inventory.classes()}
+        homes = {kind.__module__ for kind in inventory.classes()} | self.state.module_names()
         saves = executor.weightless or self.saves_tensors or self.request.tracer == "autograd"
         try:
             with exports_visible(homes), nullcontext() if saves else saved_tensors_dropped():

@@ -170,6 +170,13 @@ def test_a_library_does_not_set_itself_up_twice(load):
     assert module.READY
 
 
+def test_a_setting_that_the_project_changes_in_a_library_comes_back(load):
+    setter = "FUSED = False\ndef set_fused(on):\n    global FUSED\n    FUSED = on"
+    library = load("library", setter, installed=True)
+    traced(load("used", "import library", "library.set_fused(True)").Net, input="2,8")
+    assert library.FUSED is False
+
+
 def test_the_settings_of_the_process_come_back(tmp_path):
     def settings():
         flags = torch.get_float32_matmul_precision(), torch.backends.cudnn.benchmark

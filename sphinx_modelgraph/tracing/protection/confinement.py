@@ -81,8 +81,8 @@ def _was_denied(error: BaseException) -> bool:
     return type(error) is TraceError and os.strerror(errno.EACCES) in str(error)
 
 
-class _Confinement(os.PathLike[str]):
-    """As a path, it is the temporary folder of the thread that asks."""
+class _Confinement:
+    """The rules for one call, and the stand-ins that apply them where there is no audit event."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._usual_folder = folder, tempfile.gettempdir()
@@ -93,7 +93,7 @@ class _Confinement(os.PathLike[str]):
         self._made_by_imports: set[Path] = set()
         self.refusal: Refusal | None = None
 
-    def __fspath__(self) -> str:
+    def _temporary_folder(self) -> str:
         # What an import keeps in a temporary folder has to outlive ours.
         is_usual = threading.current_thread() in self._free | self._importing
         return self._usual_folder if is_usual else str(self._folder)
@@ -103,7 +103,7 @@ class _Confinement(os.PathLike[str]):
         _listen()
         stand_ins = [
             (sys.modules[__name__], "_active", self),
-            (tempfile, "tempdir", self),
+            (tempfile, "_gettempdir", self._temporary_folder),
             (time, "sleep", self._after(self._check_not_refused, time.sleep)),
             (BaseProcess, "start", self._after(self._check_process, BaseProcess.start)),
             (atexit, "register", partial(self._at_exit, atexit.register)),

@@ -3,8 +3,9 @@
 A tensor that it leaves there may have no data, so a later real call would compute garbage, and our
 own next run would show a constant where the first showed how it is computed.
 
-All of the project's state is put back. A library's is only where it holds tensors or counts: the
-rest is mostly notes of what it has set up, which must not be done twice.
+All of the project's state is put back. A library's is where it holds tensors or counts, or where
+the project has called a setter. The rest is mostly notes of what the library has set up, which must
+not be done twice.
 """
 
 import ast
@@ -15,6 +16,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
+from operator import is_
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +94,11 @@ class GlobalState:
         finally:
             self._restore(count)
             self.backups = backups
+
+    def module_names(self) -> set[str]:
+        """The Python modules whose variables the model's code names."""
+        variables = self._found.project.variables + self._found.library.variables
+        return {str(namespace.get("__name__")) for namespace, _ in variables}
 
     def include(self, roots: Iterable[Any]) -> None:
         """Save the state that `roots` lead to, as far as that is new."""
@@ -219,6 +226,8 @@ def _is_project_module(module: Any) -> bool:
 
 def _differences(wanted: dict[Any, Any], present: dict[Any, Any]) -> dict[Any, Any]:
     """What to assign to turn `present` into `wanted`. A module that was imported stays."""
+    if list(wanted) == list(present) and all(map(is_, wanted.values(), present.values())):
+        return {}
     differing = {}
     for name in wanted.keys() | present.keys():
         old, new = wanted.get(name, UNSET), present.get(name, UNSET)

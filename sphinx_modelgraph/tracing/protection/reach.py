@@ -4,6 +4,7 @@ From a class it goes to the methods, and from a function to the global variables
 it names, and on to the functions, classes and modules in those. Nothing is run.
 """
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ MEMO = type(cache(int))
 _NOT_FOLLOWED = sys.stdlib_module_names - {"__main__"} | {"torch", "numpy", "sphinx_modelgraph"}
 #: How many functions deep a library's code is followed. The project's is followed to its end.
 _LIBRARY_DEPTH = 3
+#: What such a function of a library changes is the doing of the project that calls it.
+_SETTER = re.compile(r"(set|enable|disable|use)_")
 
 
 @dataclass
@@ -64,7 +67,10 @@ class Reach:
             if home is None:
                 pending += [(inner, holder, depth) for inner in _unwrapped(value, holder)]
             elif is_followed(home) and not (is_library(home) and depth > _LIBRARY_DEPTH):
-                places = found.library if is_library(home) else found.project
+                is_setting = holder is found.project and _SETTER.match(
+                    getattr(value, "__name__", "")
+                )
+                places = found.library if is_library(home) and not is_setting else found.project
                 deeper = depth + is_library(home)
                 pending += [(inner, places, deeper) for inner in self._inside(value, places)]
             elif isinstance(value, FunctionType) and value.__closure__:

@@ -18,8 +18,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NAMED_TEXT = re.compile(r"""(\w+)['"]?\s*[=:]\s*['"]([^'"]+)['"]""")
-#: The login of a URL, and its query.
-_IN_URL = re.compile(r"""(?<=://)[^\s/'"]+(?=@)|(://[^\s?'"]+\?)[^\s'",)]+""")
+_LOGIN = re.compile(r"""(?<=://)[^\s/'"]+(?=@)""")
+_QUERY = re.compile(r"""(://[^\s?'"]+\?)[^\s'",)]+""")
 #: Anything shorter may as well be a word that the model uses.
 _SHORTEST = 6
 _SHORTEST_UNNAMED = 16
@@ -55,7 +55,7 @@ def without_secrets(text: str) -> str:
     for secret in secrets:
         text = text.replace(secret, _HIDDEN)
     if "://" in text:
-        text = _IN_URL.sub(lambda found: (found[1] or "") + _HIDDEN, text)
+        text = _QUERY.sub(rf"\1{_HIDDEN}", _LOGIN.sub(_HIDDEN, text))
     return text
 
 
