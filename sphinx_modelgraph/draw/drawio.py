@@ -64,7 +64,7 @@ class _Cells:
         containers = [shape for shape in shapes if shape.kind == "cluster" and shape.rect.width]
         self._containers = sorted(containers, key=lambda shape: shape.rect.width)
         SubElement(root, "mxCell", id="0")
-        SubElement(root, "mxCell", id=_LAYER.name, parent="0")
+        SubElement(root, "mxCell", {"id": _LAYER.name, "parent": "0"})
 
     def depth(self, shape: Shape) -> int:
         """How many containers a shape is in."""
@@ -133,7 +133,8 @@ class _Cells:
     def _add(self, parent: Shape, style: Style, label: str, name: str = "") -> Element:
         text = "".join(f"{key}={value};" for key, value in style.items())
         id = name or f"_{len(self._root)}"
-        return SubElement(self._root, "mxCell", id=id, value=label, style=text, parent=parent.name)
+        attributes = {"id": id, "value": label, "style": text, "parent": parent.name}
+        return SubElement(self._root, "mxCell", attributes)
 
     def _add_vertex(
         self, rect: Rect, parent: Shape, style: Style, label: str = "", name: str = ""
@@ -188,7 +189,7 @@ class _Cells:
         """A box's text. Rows with a colour of their own, or with two sides, each fill the box."""
         if _is_centred(shape.lines):
             return "<br>".join(self._spans(line.left) for line in shape.lines)
-        rows = []
+        rows: list[str] = []
         for line in shape.lines:
             spread = "center" if line.right is None else "space-between"
             css = f"display:flex;justify-content:{spread};line-height:{line.height}px;"

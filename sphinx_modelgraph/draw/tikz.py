@@ -145,10 +145,10 @@ class _Writer:
         start = f"({shape.name}.north west)" if shape.kind else ""
         for patch in shape.behind if is_slabs else ():
             yield self._patch(patch, corner, start)
-        for text in shape.texts:
-            place = _baseline_start(text)
+        for words in shape.texts:
+            place = _baseline_start(words)
             at = f"{start} ++{_point(place, corner)}" if start else _point(place)
-            yield rf"\path {at} node[words] {{{self._free_text(text)}}};"
+            yield rf"\path {at} node[words] {{{self._free_text(words)}}};"
 
     def link(self, link: Link) -> str:
         """A path that starts and ends at anchors, and stays square when either box is moved."""

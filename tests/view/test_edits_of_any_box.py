@@ -48,6 +48,7 @@ TARGETS = {
     "output": set(),
     "*fft": {"fft_fft"},
     "squash": {"sort", "cumsum"},
+    "spectrum": {"fft_fft", "abs"},
 }
 
 

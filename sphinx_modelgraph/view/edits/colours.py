@@ -95,7 +95,7 @@ def find_colours(view: ViewOptions, finder: CallFinder, groups: Sequence[Scope])
             scopes = finder.calls("colors", name)
         for scope in scopes:
             scope.colour = colour
-        ops = [op for each in (*scopes, *ends) for op in each.ops]
+        ops = [op for scope in scopes for op in scope.ops] + [op for end in ends for op in end.ops]
         words = "" if family or mechanisms else read_text(name.strip("*._") or name)
         words = scopes[0].label if len(scopes) == 1 and scopes[0].label and words else words
         rules.append(ColourRule(colour, words, family, ids(ops), mechanisms))
