@@ -1,12 +1,15 @@
-"""Parameters and FLOPs of a set of operations."""
+"""The parameters, arithmetic and memory of a set of operations."""
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Protocol
+from functools import cache, cached_property
+from typing import NamedTuple, Protocol
 
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Result, Weight
+from sphinx_modelgraph.analysis.receptive_fields import ReceptiveFields
+from sphinx_modelgraph.analysis.training import Training
+from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Weight
+from sphinx_modelgraph.program.program import Program
 
 
 class Work(Protocol):
@@ -15,8 +18,26 @@ class Work(Protocol):
     ops: list[int]
 
 
+class Amount(NamedTuple):
+    """A sum of costs, some of which may be unknown."""
+
+    known: int
+    is_partial: bool
+
+    @classmethod
+    def of(cls, costs: Iterable[int | None]) -> "Amount":
+        """The sum of `costs`, in which None is one that is unknown."""
+        costs = list(costs)
+        return cls(sum(filter(None, costs)), None in costs)
+
+    @property
+    def multiply_adds(self) -> "Amount":
+        """These FLOPs as MACs."""
+        return Amount(self.known // 2, self.is_partial)
+
+
 class Costs:
-    """Counts parameters and FLOPs.
+    """Counts parameters, FLOPs and what a backward pass needs.
 
     A weight that hidden operations prepare counts where their result is used.
     """
@@ -46,24 +67,54 @@ class Costs:
         """The number of elements in those parameters."""
         return sum(weight.size for weight in self.weights(item).values())
 
-    def flops(self, ops: Iterable[int]) -> tuple[int, bool]:
-        """The known FLOPs of `ops`, and whether any are unknown."""
-        costs = [self.flow.nodes[op].flops for op in ops]
-        return sum(filter(None, costs)), None in costs
+    def flops(self, ops: Iterable[int]) -> Amount:
+        """The FLOPs of `ops` for the whole input."""
+        return Amount.of(self.flow.nodes[op].flops for op in ops)
+
+    def backward_flops(self, ops: Iterable[int]) -> Amount:
+        """The FLOPs of a backward pass through `ops`, from all outputs to all trainable weights."""
+        return Amount.of(self._backward_flops[op] for op in ops)
+
+    def kept_bytes(self, ops: Iterable[int]) -> Amount:
+        """The bytes that `ops` keep for a backward pass, and that no earlier operation kept."""
+        if not self.flow.graph.has_backward_costs:
+            return Amount.of(None for _ in ops)
+        return Amount.of(self.flow.nodes[op].kept_bytes for op in ops)
+
+    @cached_property
+    def _backward_flops(self) -> list[int | None]:
+        nodes, training = self.flow.nodes, Training(self.flow)
+        if not self.flow.graph.has_backward_costs:
+            return [0 if node.flops == 0 else None for node in nodes]
+        return [
+            node.backward_flops if node.backward_flops != 0 and training.learns_from([op]) else 0
+            for op, node in enumerate(nodes)
+        ]
 
     @cached_property
     def has_batch(self) -> bool:
         """Whether the input has a batch axis, so that a cost can be given for one sample."""
         return bool(batch_axis(self.flow.graph))
 
-    def sample_flops(self, ops: Iterable[int]) -> tuple[int, bool]:
+    def sample_flops(self, ops: Iterable[int]) -> Amount:
         """The same as `flops` for one sample; for the whole input if it has no batch axis."""
-        costs = [self._of_one_sample[op] for op in ops]
-        return sum(filter(None, costs)), None in costs
+        return self._for_one_sample((op, self.flow.nodes[op].flops) for op in ops)
+
+    def sample_backward_flops(self, ops: Iterable[int]) -> Amount:
+        """The same for `backward_flops`."""
+        return self._for_one_sample((op, self._backward_flops[op]) for op in ops)
+
+    def _for_one_sample(self, costs: Iterable[tuple[int, int | None]]) -> Amount:
+        return Amount.of(cost and cost // self._batch_factors[op] for op, cost in costs)
 
     @cached_property
-    def _of_one_sample(self) -> list[int | None]:
-        return flops_of_one_sample(self.flow.graph)
+    def _batch_factors(self) -> list[int]:
+        return _batch_factors(self.flow.program)
+
+    @cached_property
+    def receptive_fields(self) -> ReceptiveFields:
+        """How much of the input each tensor sees."""
+        return ReceptiveFields(self.flow.program)
 
     def work(self, item: Work) -> int:
         """How many operations of an item are not plumbing."""
@@ -94,34 +145,32 @@ def batch_axis(graph: Graph) -> str:
     return "N" if is_batch and "N" in graph.dims else ""
 
 
-def flops_of_one_sample(graph: Graph) -> list[int | None]:
-    """Each node's FLOPs as they would be for a batch of one.
+def _batch_factors(program: Program) -> list[int]:
+    """How many times more each node costs than it would for a batch of one.
 
     Work that the batch does not reach, such as a table of positions, costs the same for any batch,
-    and a B×B result costs a quarter at half the batch.
+    and a B×B result costs four times as much for a batch of two.
     """
-    name = batch_axis(graph)
+    graph, name = program.graph, batch_axis(program.graph)
     if not name:
-        return [node.flops for node in graph.nodes]
+        return [1] * len(graph.nodes)
     label = re.compile(rf"(?<![A-Za-z_]){name}\b")
 
-    def batch_axes(result: Result) -> int:
-        """How many factors of the result's number of elements are the batch."""
-        terms = (re.split(r"[-+](?![^(]*\))", size) for size in result.axes)
+    @cache
+    def power_of(sizes: tuple[str, ...]) -> int:
+        terms = (re.split(r"[-+](?![^(]*\))", size) for size in sizes)
         return sum(max(len(label.findall(term)) for term in each) for each in terms)
 
-    labelled = {node.id: max(map(batch_axes, node.outputs), default=0) for node in graph.nodes}
-    inputs = [node.id for node in graph.nodes if node.kind == "input"]
-    powers = dict(labelled)
+    labelled = [max((power_of(r.axes) for r in node.outputs), default=0) for node in graph.nodes]
     # Labels show where the batch goes, unless it has one size only, or values decide sizes.
-    is_fixed = not any(map(labelled.get, inputs))
+    is_fixed = not any(labelled)
     is_hidden = is_fixed or any(note.kind == "shape" for note in graph.notes)
-    if is_fixed:
-        powers |= dict.fromkeys(inputs, 1)
-    unknown = {n.id for n in graph.nodes if any(UNKNOWN_SIZE in r.axes for r in n.outputs)}
-    for edge in graph.edges:
-        if edge.kind == "tensor" and powers[edge.source] and not powers[edge.target]:
-            is_carried = is_hidden or labelled[edge.source] or edge.source in unknown
-            powers[edge.target] = int(bool(is_carried))
-    size = graph.dims[name]
-    return [node.flops and node.flops // size ** powers[node.id] for node in graph.nodes]
+    powers: list[int] = []
+    for op, node in enumerate(graph.nodes):
+        is_reached = (is_fixed and node.kind == "input") or any(
+            powers[source[0]]
+            and (is_hidden or labelled[source[0]] or UNKNOWN_SIZE in program.result(source).axes)
+            for source in program.sources[op]
+        )
+        powers.append(labelled[op] or int(is_reached))
+    return [graph.dims[name] ** power for power in powers]

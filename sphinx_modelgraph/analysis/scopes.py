@@ -154,8 +154,13 @@ def _call_tree(flow: Flow) -> Scope:
         if scope is not root:
             # Calls nested past the limit count as their ancestor's own work.
             lineage[call_id] = [*lineage[scope.call.parent or ""], scope][:MAX_NESTING]
+    callers = {call.parent for call in flow.graph.calls}
     for index in flow.steps:
-        line = lineage.get(flow.nodes[index].call_id, [root])
+        node = flow.nodes[index]
+        line = lineage.get(node.call_id, [root])
+        if "hook" in node.facts and node.call_id not in callers:
+            # A layer's box has no inside, so the work of its hooks stands before or after it.
+            line = line[:-1] or line
         for depth, scope in enumerate(line):
             if depth and not scope.ops:
                 line[depth - 1].members.append(scope)

@@ -36,6 +36,8 @@ def viewer_data(drawing: Drawing, links: Mapping[str, SymbolLinks]) -> str:
         "scale": drawing.scale,
         "places": drawing.places,
         "isPerSample": details.is_per_sample,
+        "sizes": details.sizes,
+        "extents": details.extents,
         "pictures": [
             (p.width, p.height, p.boxes, p.frames, () if at < shown else _elements(p.svg))
             for at, p in enumerate(drawing.pictures)

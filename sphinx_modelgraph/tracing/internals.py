@@ -92,6 +92,12 @@ def is_in_custom_function() -> bool:
     return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
+def has_saved_tensor_hooks() -> bool:
+    """Whether a checkpoint or the like decides what autograd keeps. Older releases do not tell."""
+    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    return top is not None and top(True) is not None
+
+
 def has_own_kernels(tensor: Tensor) -> bool:
     """Whether `tensor` is of a subclass that runs its kernels in Python, but is not ragged."""
     own = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__

@@ -1,5 +1,7 @@
 """What the default figure says, and what each option changes."""
 
+import re
+
 import pytest
 import torch
 import torchvision
@@ -395,3 +397,11 @@ def test_blocks_that_one_repeat_each_has_are_not_counted_again_inside_the_frame(
         ("0.head1", 1),
         ("1.head2", 1),
     ]
+
+
+def test_what_a_hook_computes_stands_before_or_after_its_layer():
+    model = nn.Sequential(nn.Linear(8, 16), nn.Dropout(), nn.Linear(16, 4))
+    model[0].register_forward_hook(lambda layer, args, result: torch.sigmoid(result))
+    model[2].register_forward_pre_hook(lambda layer, args: args[0].cumsum(1))
+    words = " ".join(titles(figure(model, "B,8").panels[0])).lower()
+    assert re.search("linear.*sigmoid.*cumsum.*linear", words), words

@@ -22,7 +22,11 @@ function headingOf(part) {
 }
 
 function numbersOf(part) {
-  const { inputs, outputs, parameters, frozen, flops } = part.details;
+  const { inputs, outputs, parameters, frozen, flops, macs, backward_flops, activations } =
+    part.details;
+  const { isPerSample, sizes } = part.level.data;
+  const each = isPerSample ? " per sample" : "";
+  const [field, stride] = part.extent;
   const rows = [
     [inputs?.length > 1 ? "Inputs" : "Input", inputs?.join(", ")],
     [!inputs ? "Shape" : outputs?.length > 1 ? "Outputs" : "Output", outputs?.join(", ")],
@@ -31,7 +35,13 @@ function numbersOf(part) {
       parameters &&
         `${counted(parameters)} parameter${parameters > 1 ? "s" : ""}${frozen ? `, ${counted(frozen)} frozen` : ""}`,
     ],
-    [part.level.data.isPerSample ? "FLOPs per sample" : "FLOPs", flops],
+    ["Receptive field", field],
+    ["Stride", stride],
+    [`FLOPs${each}`, flops],
+    [`MACs${each}`, macs],
+    [`Backward FLOPs${each}`, backward_flops],
+    [isPerSample ? "Activations of the batch" : "Activations", activations],
+    ["Counted at", (flops || activations) && sizes],
   ];
   const pairs = rows.filter(([, value]) => value);
   return (

@@ -17,6 +17,7 @@ function readData(text) {
     parts: data.parts.map((row) => named(data.fields)(row.map((value) => value || undefined))),
     pictures: data.pictures.map(named(["width", "height", "boxes", "frames", "elements"])),
     panels: data.panels.map(named(["picture", "words", "heading", "boxes", "frames", "unboxed"])),
+    extents: new Map(data.extents.map(([path, ...texts]) => [path, texts])),
     symbols: new Map(
       data.symbols.map((row) => [row[0], named(["key", "summary", "api", "source"])(row)]),
     ),
@@ -67,6 +68,20 @@ class Part {
     const inner =
       this.details.inside && this.path === this.parent?.path ? this.inside.parts : this.layers;
     return inner.find((part) => part.isModule)?.path || this.path || this.details.title;
+  }
+
+  /* The receptive field and stride of a module, or of the one in which a box ends. */
+  get extent() {
+    if (!this.isModule) return (this.members.at(-1) ?? this.lastLayer)?.extent ?? [];
+    const { extents } = this.level.data;
+    const steps = this.path.split(".");
+    while (steps.length && !extents.has(steps.join("."))) steps.pop();
+    return extents.get(steps.join(".")) ?? [];
+  }
+
+  /* The layer whose result is that of a fused box. */
+  get lastLayer() {
+    return this.details.inside ? null : this.layers.at(-1);
   }
 
   /* The member of its counted box that it is, or is a layer of. */

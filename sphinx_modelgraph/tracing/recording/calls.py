@@ -59,6 +59,8 @@ class Place(NamedTuple):
     source: str
     #: The model's functions between the call's `forward` and here, outermost first.
     via: tuple[str, ...] = ()
+    #: It is the work of a hook that the model's own code put on the call's module.
+    is_hook: bool = False
 
 
 class _ActiveCall(Struct):
@@ -172,7 +174,7 @@ class CallStack:
         methods: dict[Any, int] = {}
         helpers: list[str] = []
         authors = self._results.authors if self._results else ()
-        authored = []
+        authored, hooked = [], None
         while frame is not None and frame is not last:
             file, is_method, helper, package = code_of(frame)
             if package in authors:
@@ -181,6 +183,8 @@ class CallStack:
                 source = source or f"{file}:{frame.f_lineno}"
             if is_method:
                 methods[frame] = len(helpers)
+                if source and not hooked and frame.f_code is internals.MODULE_CALL:
+                    hooked = frame
             if helper:
                 helpers.append(helper)
             frame = frame.f_back
@@ -197,7 +201,8 @@ class CallStack:
             if id(owner) in self._paths and all(e.call.module is not owner for e in entries):
                 entries.append(_ActiveCall(self._open(owner, entries[-1].call), method, "", False))
         via = tuple(helpers[: methods.get(entries[-1].frame)][::-1][:_MAX_VIA]) if helpers else ()
-        return Place(entries[-1].call, source or entries[anchor].source, via)
+        is_hook = hooked is not None and hooked is entries[-1].frame
+        return Place(entries[-1].call, source or entries[anchor].source, via, is_hook)
 
     def descend(self, call: ModuleCall, path: str) -> ModuleCall:
         """A call of the module at `path` inside `call`, for an operation known to be its own."""
@@ -220,7 +225,7 @@ class CallStack:
         if caller.f_code is internals.MODULE_CALL:
             # The module has no hooks, so its call is no more than this `forward`.
             caller = caller.f_back
-        call, source, _ = self.locate(caller)
+        call, source, *_ = self.locate(caller)
         depth = len(entries)
         if self._crossed:
             self._crossed(call, source)

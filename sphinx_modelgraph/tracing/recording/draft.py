@@ -26,6 +26,7 @@ from sphinx_modelgraph.tracing.recording.foreign import ForeignValue
 from sphinx_modelgraph.tracing.recording.inventory import Holding, Inventory
 from sphinx_modelgraph.tracing.recording.labels import result_of
 from sphinx_modelgraph.tracing.recording.measurement import CONVERSION
+from sphinx_modelgraph.tracing.recording.summed_products import with_summed_products
 from sphinx_modelgraph.tracing.recording.unregistered import hides_weights
 
 Topic = Literal[
@@ -90,6 +91,8 @@ class GraphDraft:
         self.foreign_arguments: list[ForeignValue] = []
         #: If there are any, a fingerprint for each node through which outside data enters torch.
         self.imports: dict[str, int | None] = {}
+        #: The nodes say what a backward pass would cost.
+        self.has_backward_costs = False
         self._model: dict[str, Any] = {}
         self._names = Names()
         self._remarks: dict[Topic, dict[str, list[str]]] = defaultdict(dict)
@@ -223,7 +226,8 @@ class GraphDraft:
             notes=tuple(self._note(kind) for kind in _SENTENCES if self._remarks.get(kind)),
             symbols=self.symbols,
             calls=tuple(self.calls),
-            nodes=tuple(self.nodes),
+            has_backward_costs=self.has_backward_costs,
+            nodes=tuple(with_summed_products(self.nodes, self.edges)),
             edges=tuple(self.edges),
             **self._model,
             **facts,

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
+from sphinx_modelgraph.tracing.running.arguments import tensors_in
 from sphinx_modelgraph.tracing.running.kernels import kernel_facts
 from sphinx_modelgraph.tracing.running.operations import Operation
 
 #: A complex multiply-add is four real ones.
-_COMPLEX = 4
+COMPLEX_FACTOR = 4
 #: Real arithmetic for which torch's counter has no formula. It counts other kernels as free.
 _UNCOUNTED = re.compile(
     r"(mm|mv|addr)(_|$)|dot$|conv(?!ert)|(^|_|bi|tri)linear(_|$)|fft|stft|dist(_forward)?$"
@@ -30,6 +31,8 @@ _PRODUCTS = {
     **dict.fromkeys(("_int_mm", "_scaled_mm", "_grouped_mm", "_sparse_mm", "hspmm"), 0),
     **dict.fromkeys(("addmm", "addbmm", "baddbmm", "addmv", "_sparse_addmm", "sspaddmm"), 1),
 }
+_INNER_PRODUCTS = ("linalg_vecdot", "cosine_similarity")
+_CONVOLUTION = re.compile(r"conv(_transpose)?[123]d")
 _FOURIER = frozenset({"_fft_c2c", "_fft_r2c", "_fft_c2r"})
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 
@@ -56,23 +59,63 @@ def kernel_flops(kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) ->
         flops = 2 * left.numel() * (right.shape[-1] if right.dim() > 1 else 1)
     else:
         return 0 if is_free(name) else None
-    return flops * _COMPLEX if args[0].is_complex() else flops
+    return flops * COMPLEX_FACTOR if args[0].is_complex() else flops
 
 
 def composite_flops(name: str, operands: list[Tensor], counted: int | None) -> int | None:
     """The cost of a function whose kernels came to `counted`, where these would mislead."""
-    scale = _COMPLEX if operands and operands[0].is_complex() else 1
-    if counted == 0 and name in ("linalg_vecdot", "cosine_similarity") and len(operands) > 1:
+    scale = COMPLEX_FACTOR if operands and operands[0].is_complex() else 1
+    if counted == 0 and name in _INNER_PRODUCTS and len(operands) > 1:
         # They run as a multiplication and a sum, neither of which is counted alone.
         return 2 * scale * torch.broadcast_tensors(*operands[:2])[0].numel()
-    if counted and scale > 1 and re.fullmatch(r"conv(_transpose)?[123]d", name):
+    if counted and scale > 1 and _CONVOLUTION.fullmatch(name):
         # Torch saves one of the four real convolutions, by a trick that other products do not use.
-        return counted * _COMPLEX // 3
+        return counted * COMPLEX_FACTOR // 3
     if name == "bilinear" and len(operands) > 2:
         left, _, weight = operands[:3]
         outputs, width, other_width = weight.shape
         return 2 * scale * (left.numel() // width) * outputs * other_width * (width + 1)
     return counted
+
+
+def kernel_backward_flops(
+    kernel: Any, args: Any, kwargs: dict[str, Any], result: Any
+) -> int | None:
+    """The cost of a kernel's derivative: its own, once for each factor that needs a gradient.
+
+    That holds for a grouped convolution too, which torch's counter takes for an ungrouped one here.
+    """
+    if not any(tensor.requires_grad for tensor in tensors_in(args)):
+        return 0
+    if not (flops := kernel_flops(kernel, args, kwargs, result)):
+        return flops
+    facts = kernel_facts(kernel)
+    if not facts.builtin:
+        return None
+    factors = args[_PRODUCTS.get(facts.name.removesuffix("_"), 0) :][:2]
+    return flops * sum(factor.requires_grad for factor in tensors_in(factors))
+
+
+def composite_backward_flops(
+    name: str, operands: list[Tensor], forward: int | None, counted: int | None
+) -> int | None:
+    """The backward cost of a function whose kernels' derivatives came to `counted`."""
+    if forward is None:
+        return None
+    if name in _INNER_PRODUCTS or (operands[0].is_complex() and _CONVOLUTION.fullmatch(name)):
+        return forward * sum(operand.requires_grad for operand in operands[:2])
+    return counted
+
+
+def attention_backward_flops(query: Tensor, key: Tensor, value: Tensor, needs: list[bool]) -> int:
+    """The derivatives of both products, for a query, key and value that `needs` gradients.
+
+    A fused kernel also computes the scores again, which is its own choice, and not counted.
+    """
+    pairs = math.prod(query.shape[:-1]) * key.shape[-2]
+    scores_need = needs[0] or needs[1]
+    widths = query.shape[-1] * (needs[0] + needs[1]) + value.shape[-1] * (scores_need + needs[2])
+    return 2 * pairs * widths
 
 
 def unrehearsed_flops(
@@ -135,5 +178,5 @@ def _irregular_product_flops(
             partners *= math.prod(right.shape[: max(0, right.dim() - max(2, left.dim()))])
     else:
         partners = math.prod(left.shape[max(0, right.dim() - 2) : -1])
-    scale = _COMPLEX if result.is_complex() else 1
+    scale = COMPLEX_FACTOR if result.is_complex() else 1
     return 2 * scale * internals.stored_elements(irregular[0]) * partners

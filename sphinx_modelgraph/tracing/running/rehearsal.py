@@ -120,8 +120,8 @@ def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> E
     """The effect of a convolution or another very common layer, worked out with no rehearsal."""
     if not (args and operands and args[0] is operands[0]):
         return None
-    if op.name in _RECURRENT:
-        return _extrapolated(op, args, kwargs, operands)
+    if (time_axis := time_axis_of(op, args, kwargs)) is not None:
+        return _extrapolated(op, args, operands, time_axis)
     if (found := predicted(op.function, args, kwargs)) is None:
         return None
     result, flops = found
@@ -134,12 +134,19 @@ def _predict(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> E
     return effect
 
 
-def _extrapolated(op: Operation, args: Any, kwargs: Any, operands: list[Tensor]) -> Effect | None:
-    """The effect of a recurrent layer, from two of its steps: its meta kernel loops over all."""
-    is_padded = len(args) == 9 and type(args[8]) is bool and args[0].dim() == 3
-    if kwargs or not is_padded or (steps := args[0].shape[int(args[8])]) <= 2:
+def time_axis_of(op: Operation, args: Any, kwargs: Any) -> int | None:
+    """The axis along which a recurrent layer steps through a padded batch; None for other calls."""
+    if op.name not in _RECURRENT or kwargs or len(args) != 9 or type(args[8]) is not bool:
         return None
-    time_axis = int(args[8])
+    return int(args[8]) if args[0].dim() == 3 else None
+
+
+def _extrapolated(
+    op: Operation, args: Any, operands: list[Tensor], time_axis: int
+) -> Effect | None:
+    """The effect of a recurrent layer, from two of its steps: its meta kernel loops over all."""
+    if (steps := args[0].shape[time_axis]) <= 2:
+        return None
     short = _meta_like(args[0]).narrow(time_axis, 0, 2)
     effect = rehearse_with(op, (short, *args[1:]), {}, [short, *operands[1:]])
     if effect.obstacle or effect.flops is None:

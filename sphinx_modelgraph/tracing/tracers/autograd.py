@@ -169,7 +169,7 @@ class _AutogradRecorder(Observer):
             read = [operands[n] for n in sorted(effect.reads | effect.viewed)]
             inputs = tuple(dict.fromkeys(node for t in read for node in self._carried_by(t)))
             made = tensors_in(result) + [operands[number] for number, _ in effect.writes]
-            call, source, _ = self.stack.locate(sys._getframe(1))
+            call, source, *_ = self.stack.locate(sys._getframe(1))
             if any(map(self._is_variable, read)):
                 for tensor in made:
                     self._carry(tensor, inputs)

@@ -27,6 +27,7 @@ from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
 from sphinx_modelgraph.tracing.running.wrappers import wrapped_tensors
+from sphinx_modelgraph.tracing.tracers.backward_costs import BackwardCosts
 from sphinx_modelgraph.tracing.tracers.circumstances import circumstances
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
 from sphinx_modelgraph.tracing.tracers.ledger import Ledger
@@ -74,6 +75,8 @@ class _EagerRecorder(Observer):
             for held in self._unused.values()
             for inner in wrapped_tensors(held.tensor)
         }
+        self._costs = BackwardCosts(held.tensor for held in self._unused.values())
+        self._draft.has_backward_costs = torch.is_grad_enabled()
         self._draft.foreign_arguments = run.foreign_inputs()
         for leaf in run.inputs():
             node = self._draft.add_input(leaf)
@@ -201,6 +204,9 @@ class _EagerRecorder(Observer):
         masks = masks_of(op.name, operands, call.module, is_hollow, varying)
         facts = observed_facts(op.name, operands, call.module, is_hollow)
         facts = facts | circumstances(outcome, made, sys._getframe(3))
+        if place.is_hook:
+            facts |= {"hook": True}
+        is_described = is_layer(call.module) and not place.is_hook
         if op.reflected and len(operands) == 2:
             links = [(source, 1 - number, kind) for source, number, kind in links]
         positional, keywords = typed_arguments(_as_computed(op, args), kwargs)
@@ -209,7 +215,7 @@ class _EagerRecorder(Observer):
             op.name,
             results or [Result(value=type(result).__name__)],
             form=op.form,
-            arguments="" if is_layer(call.module) else arguments_text(_shown(op, args), kwargs),
+            arguments="" if is_described else arguments_text(_shown(op, args), kwargs),
             args=positional,
             kwargs=keywords,
             symbol=draft.add_symbol(function_symbol(op.function, op.name, op.form)),
@@ -219,6 +225,7 @@ class _EagerRecorder(Observer):
             via=place.via,
             facts=facts,
             masks=masks,
+            **self._costs.of(op, args, kwargs, outcome)._asdict(),
         )
         if self._escapes:
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))

@@ -42,7 +42,7 @@ class _ShapeRecorder(Observer):
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
         with internals.Unobserved():
             if gets_node(op, outcome, hidden):
-                call, source, _ = place_of(self._run, sys._getframe(2), outcome, hidden)
+                call, source, *_ = place_of(self._run, sys._getframe(2), outcome, hidden)
                 shapes = tuple([shape_of(leaf.tensor) for leaf in results_of(outcome)])
                 key = self.measurement.add("op", op.name, call.path, source, shapes)
                 for number, operand in enumerate(outcome.operands):

@@ -85,7 +85,7 @@ class SymbolicTracer(fx.Tracer):
 
     def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
         node, frame = super().create_node(*args, **kwargs), sys._getframe(1)
-        call, source, _ = self.stack.locate(frame)
+        call, source, *_ = self.stack.locate(frame)
         self.origins[node] = NodeOrigin(call, source, model_lines(frame))
         return node
 

@@ -5,8 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from sphinx_modelgraph.analysis.facts import module_of
+from sphinx_modelgraph.graph import UNKNOWN_SIZE
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.wording.basis import figure_flops_note, worked_out_notes
+from sphinx_modelgraph.view.wording.basis import (
+    UNKNOWN_SIZE_NOTE,
+    figure_flops_note,
+    worked_out_notes,
+)
 from sphinx_modelgraph.view.wording.text import listed, plural, short_path, shortened
 
 _MOST_NOTES = 3
@@ -28,10 +33,22 @@ def figure_notes(context: ViewContext) -> list[str]:
         more = len(messages) - _MOST_NOTES + 1
         messages[_MOST_NOTES - 1 :] = [f"{more} more such notes belong to the marked boxes."]
     if is_wanted:
-        messages += _not_run_notes(context)
+        messages += _not_run_notes(context) + _unknown_size_notes(context)
         messages += [figure_flops_note(graph)] * ("flops" in context.view.show)
         messages += worked_out_notes(graph)
     return messages
+
+
+def _unknown_size_notes(context: ViewContext) -> list[str]:
+    """Explains a "?" in the shapes, unless the note on dummy values does."""
+    flow = context.flow
+    if "shapes" in context.view.hide or any(note.kind == "shape" for note in context.graph.notes):
+        return []
+    unknown = (
+        op for op in context.scope.ops for r in flow.nodes[op].outputs if UNKNOWN_SIZE in r.axes
+    )
+    is_drawn = any(op not in context.plumbing.reasons for op in unknown)
+    return [UNKNOWN_SIZE_NOTE] if is_drawn else []
 
 
 def _not_run_notes(context: ViewContext) -> list[str]:

@@ -11,7 +11,8 @@ from sphinx_modelgraph.view.explore.details import (
     PartRef,
     path_from,
 )
-from sphinx_modelgraph.view.explore.numbers import call_details
+from sphinx_modelgraph.view.explore.numbers import call_details, module_extents
+from sphinx_modelgraph.view.wording.basis import sizes_text
 
 
 class PartCollector:
@@ -45,4 +46,9 @@ class PartCollector:
 
     def finish(self, panels: Iterable[PanelDetails]) -> FigureDetails:
         """All that was collected."""
-        return FigureDetails(tuple(self._numbers), tuple(panels), self.costs.has_batch)
+        costs = self.costs
+        sizes, extents = (
+            sizes_text(costs.flow.graph),
+            module_extents(self.calls.by_id.values(), costs),
+        )
+        return FigureDetails(tuple(self._numbers), tuple(panels), costs.has_batch, sizes, extents)

@@ -37,6 +37,10 @@ class PartDetails(Struct, frozen=True, omit_defaults=True):
     parameters: int = 0
     frozen: int = 0
     flops: str = ""
+    macs: str = ""
+    backward_flops: str = ""
+    #: The memory that it keeps for the backward pass, for the whole input.
+    activations: str = ""
     #: What else its box says, and what is hidden in it, a line each.
     lines: tuple[str, ...] = ()
     #: "package/file.py:12", for an operation.
@@ -66,6 +70,11 @@ class FigureDetails(Struct, frozen=True):
     panels: tuple[PanelDetails, ...]
     #: Whether FLOPs are those of one sample, and not of the whole input.
     is_per_sample: bool = False
+    #: The sizes at which the costs hold: "B=2, T=16".
+    sizes: str = ""
+    #: The path, receptive field and stride of each module in which these differ from its parent's.
+    #: They are not in the parts, as they grow from one block to the next, however equal those are.
+    extents: tuple[tuple[str, str, str], ...] = ()
 
     def names(self) -> set[str]:
         """What a link may name: a module's path, that of a list of modules, or a box's title."""

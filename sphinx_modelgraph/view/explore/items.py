@@ -78,7 +78,8 @@ class Likeness:
         self._context = context
         flow, reasons = context.flow, context.plumbing.reasons
         self._of_node = [
-            hash((n.op, n.outputs, n.flops, n.source, reasons.get(at), at in flow.notes))
+            hash((n.op, n.outputs, n.source, reasons.get(at), at in flow.notes))
+            ^ hash((n.flops, n.kept_bytes, context.costs.backward_flops([at])))
             for at, n in enumerate(flow.nodes)
         ]
         self._of_module = {

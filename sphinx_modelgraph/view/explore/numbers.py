@@ -5,15 +5,17 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.costs import Costs
+from sphinx_modelgraph.analysis.costs import Amount, Costs
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.graph import Weight
+from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.compose.notes import hidden_text
 from sphinx_modelgraph.view.explore.calls import CallOps
 from sphinx_modelgraph.view.explore.details import PartDetails
 from sphinx_modelgraph.view.figure import Box, Panel
 from sphinx_modelgraph.view.simplify.borders import entering, leaving
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.wording.extents import field_text, stride_text, widest_extents
 from sphinx_modelgraph.view.wording.text import flops_text, settings_text, shape_text, shortened
 from sphinx_modelgraph.view.wording.tooltips import module_text
 
@@ -24,12 +26,7 @@ def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDe
     """A module call. Its parameters are all that it holds, as in `module.parameters()`."""
     flow, call, module = costs.flow, found.call, found.module
     ops = [] if found.is_idle else found.ops
-    taken, given = (
-        [(flow.position[port.node], port.output) for port in ports]
-        for ports in (call.inputs, call.outputs)
-    )
-    if len(ops) == 1 and not given:
-        given = [(ops[0], output) for output in range(len(flow.nodes[ops[0]].outputs))]
+    taken = [(flow.position[port.node], port.output) for port in call.inputs]
     part = PartDetails(
         "module",
         module.type,
@@ -37,7 +34,7 @@ def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDe
         settings_text(module.facts) if len(ops) == 1 else "",
         module_text(module),
         _tensors(taken or entering(flow, ops), costs),
-        _tensors(given or leaving(costs.plumbing, ops, None), costs),
+        _tensors(_results(found, costs), costs),
     )
     return _worded(_costed(part, ops, flow.weights_under(module), costs), box)
 
@@ -84,16 +81,54 @@ def _costed(
     part: PartDetails, ops: Sequence[int], weights: Iterable[Weight], costs: Costs
 ) -> PartDetails:
     weights, reasons = list(weights), costs.plumbing.reasons
-    flops, is_unknown = costs.sample_flops(ops)
-    hidden = hidden_text(reasons[op] for op in ops if op in reasons)
-    text = flops_text(flops, is_unknown) if flops or is_unknown else ""
+    flops, hidden = costs.sample_flops(ops), hidden_text(reasons[op] for op in ops if op in reasons)
+    if costs.flow.graph.has_backward_costs:
+        backward, kept = costs.sample_backward_flops(ops), costs.kept_bytes(ops)
+        part = replace(part, backward_flops=_rounded(backward), activations=_bytes_text(kept))
+    is_exact = flops.known >= 1000 and not flops.is_partial
     return replace(
         part,
         parameters=sum(weight.size for weight in weights),
         frozen=sum(weight.size for weight in weights if not weight.trainable),
-        flops=f"{text} ({flops:,})" if flops >= 1000 and not is_unknown else text,
+        flops=f"{_rounded(flops)} ({flops.known:,})" if is_exact else _rounded(flops),
+        macs=_rounded(flops.multiply_adds),
         lines=(hidden,) if hidden else (),
     )
+
+
+def _rounded(amount: Amount) -> str:
+    return flops_text(*amount) if any(amount) else ""
+
+
+def _bytes_text(amount: Amount) -> str:
+    parts = [format_bytes(amount.known) if amount.known else "", "?" if amount.is_partial else ""]
+    return " + ".join(filter(None, parts))
+
+
+def module_extents(calls: Iterable[CallOps], costs: Costs) -> tuple[tuple[str, str, str], ...]:
+    """What `FigureDetails.extents` holds. A module whose calls differ in them has none."""
+    texts: dict[str, tuple[str, str]] = {}
+    for found in calls:
+        extents = widest_extents(costs.receptive_fields, _results(found, costs))
+        own = field_text(extents), stride_text(extents)
+        texts[found.module.path] = own if texts.get(found.module.path, own) == own else ("", "")
+
+    def inherited(path: str) -> tuple[str, str]:
+        while path:
+            if (path := path.rpartition(".")[0]) in texts:
+                return texts[path]
+        return "", ""
+
+    return tuple((path, *own) for path, own in texts.items() if own != inherited(path))
+
+
+def _results(found: CallOps, costs: Costs) -> Sequence[Outlet]:
+    flow, ops = costs.flow, [] if found.is_idle else found.ops
+    if found.call.outputs:
+        return [(flow.position[port.node], port.output) for port in found.call.outputs]
+    if len(ops) == 1:
+        return [(ops[0], output) for output in range(len(flow.nodes[ops[0]].outputs))]
+    return leaving(costs.plumbing, ops, None)
 
 
 def _tensors(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:

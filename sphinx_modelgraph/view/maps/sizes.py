@@ -27,7 +27,7 @@ def size_of(roles: AxisRoles, outlet: Outlet) -> MapSize:
     flow = roles.flow
     result = flow.result(outlet)
     shape = result.shape or (1,)
-    labels = result.axes or tuple(map(str, shape))
+    labels = result.labels or ("1",)
     axes = roles.of(outlet)
     if axes and (axes.space or not _is_signal(flow, outlet[0])):
         space = tuple(shape[axis] for axis in axes.space)

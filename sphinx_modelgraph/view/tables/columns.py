@@ -2,12 +2,22 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.costs import Amount, Costs
 from sphinx_modelgraph.errors import ViewError, suggest
 from sphinx_modelgraph.view.tables.table import Column, Row
 from sphinx_modelgraph.view.wording.text import printable
 
+#: The columns that a table of layers and one of models share.
+COST_COLUMNS = {
+    "flops": Column("FLOPs", numeric=True),
+    "flops-per-sample": Column("FLOPs per sample", numeric=True),
+    "macs": Column("MACs", numeric=True),
+    "backward-flops": Column("Backward FLOPs", numeric=True),
+    "activations": Column("Activation bytes", numeric=True),
+}
 # Other words that people type for a column.
 _SPELLINGS = {
     "params": "parameters",
@@ -17,6 +27,13 @@ _SPELLINGS = {
     "kv-cache": "cache-per-token",
     "per-sample": "flops-per-sample",
     "sample-flops": "flops-per-sample",
+    "mac": "macs",
+    "multiply-adds": "macs",
+    "mult-adds": "macs",
+    "backward": "backward-flops",
+    "activation-bytes": "activations",
+    "receptive-fields": "receptive-field",
+    "strides": "stride",
     "inputs": "input",
     "input-shape": "input",
     "outputs": "output",
@@ -30,7 +47,7 @@ class Cell(NamedTuple):
     """A text, and the number behind it where it sorts as one."""
 
     text: str = ""
-    number: int | None = None
+    number: int | Fraction | None = None
 
 
 class Entry(NamedTuple):
@@ -45,10 +62,30 @@ def count_cell(count: int) -> Cell:
     return Cell(f"{count:,}", count)
 
 
-def flops_cell(flops: int, unknown: bool) -> Cell:
-    """A cost, with "?" for a part that is not known."""
-    text = (f"{flops:,} + ?" if flops else "?") if unknown else f"{flops:,}"
-    return Cell(text, flops)
+def amount_cell(amount: Amount) -> Cell:
+    """A cost in full, with "?" for a part that is not known."""
+    known, is_partial = amount
+    if not is_partial:
+        return count_cell(known)
+    return Cell(f"{known:,} + ?" if known else "?", known)
+
+
+def cost_cells(costs: Costs, ops: Sequence[int], used: Collection[str]) -> dict[str, Cell]:
+    """The cells of `ops` in those of the `COST_COLUMNS` that are `used`."""
+    measures = {
+        "flops": costs.flops,
+        "macs": lambda ops: costs.flops(ops).multiply_adds,
+        "backward-flops": costs.backward_flops,
+        "activations": costs.kept_bytes,
+    }
+    if costs.has_batch:
+        measures["flops-per-sample"] = costs.sample_flops
+    return {name: amount_cell(measure(ops)) for name, measure in measures.items() if name in used}
+
+
+def used_columns(columns: Collection[str], sort: str, known: Mapping[str, Column]) -> set[str]:
+    """The columns that are shown or sorted by."""
+    return {*columns, column_name(sort.lstrip("-+"), known)} if sort else set(columns)
 
 
 def column_name(typed: str, known: Mapping[str, Column]) -> str:
@@ -76,7 +113,7 @@ def sorted_entries(entries: list[Entry], sort: str, known: Mapping[str, Column])
         return entries
     name = column_name(sort.lstrip("-+"), known)
 
-    def key(entry: Entry) -> list[int | str]:
+    def key(entry: Entry) -> list[int | Fraction | str]:
         cell = entry.cells[name]
         if cell.number is not None:
             return [cell.number]

@@ -1,31 +1,39 @@
 """A table with one row for each layer or block of a model, and their total."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Costs, batch_axis
-from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.errors import ViewError
-from sphinx_modelgraph.graph import Graph, Symbol, Weight
+from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Symbol, Weight
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.choosing import table_contents
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.tables.columns import (
+    COST_COLUMNS,
     Cell,
     Entry,
     chosen_columns,
+    cost_cells,
     count_cell,
-    flops_cell,
     row_of,
     sorted_entries,
+    used_columns,
 )
 from sphinx_modelgraph.view.tables.fx import fx_table
 from sphinx_modelgraph.view.tables.names import layer_name
 from sphinx_modelgraph.view.tables.table import Column, Table
-from sphinx_modelgraph.view.wording.basis import table_flops_notes, worked_out_notes
+from sphinx_modelgraph.view.wording.basis import (
+    UNKNOWN_SIZE_NOTE,
+    cost_notes,
+    value_notes,
+    worked_out_notes,
+)
+from sphinx_modelgraph.view.wording.extents import field_text, stride_text, widest_extents, width_of
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import printable
 
@@ -37,8 +45,9 @@ _COLUMNS = {
     "parameters": Column("Parameters", numeric=True),
     "trainable": Column("Trainable", numeric=True),
     "frozen": Column("Frozen", numeric=True),
-    "flops": Column("FLOPs", numeric=True),
-    "flops-per-sample": Column("FLOPs per sample", numeric=True),
+    **COST_COLUMNS,
+    "receptive-field": Column("Receptive field", numeric=True),
+    "stride": Column("Stride", numeric=True),
 }
 
 
@@ -51,6 +60,7 @@ class _Layer(NamedTuple):
     ops: Sequence[int] = ()
     weights: Iterable[Weight] = ()
     symbol: str = ""
+    results: Sequence[Outlet] = ()
 
 
 def layer_table(graph: Graph, view: ViewOptions) -> Table:
@@ -87,7 +97,8 @@ def _boxes(context: ViewContext) -> list[_Layer]:
         # One loose operation goes by the weight that it reads, if it reads any.
         is_loose = item.kind == "op" and item.copies == 1
         name = box.path if is_loose and box.path else layer_name(item, labeller.costs)
-        layers.append(_Layer(name or "(top)", kind, result, item.ops, weights, symbol))
+        results = [outlet for twin in item.twins or [item] for outlet in twin.results]
+        layers.append(_Layer(name or "(top)", kind, result, item.ops, weights, symbol, results))
     return layers
 
 
@@ -101,6 +112,7 @@ def _operations(scope: Scope, labeller: Labeller) -> list[_Layer]:
             [op],
             flow.weights_used(op),
             node.symbol,
+            [(op, number) for number in range(len(node.outputs))],
         )
         for op in scope.ops
         if op not in labeller.plumbing.reasons and (node := flow.nodes[op])
@@ -125,7 +137,7 @@ def _counted(layers: list[_Layer], labeller: Labeller, view: ViewOptions) -> Tab
     """The table of `layers`. A weight counts in the first that uses it, so the rows add up."""
     costs, graph = labeller.costs, labeller.flow.graph
     counted: dict[str, Weight] = {}
-    entries, notes = [], []
+    rows, notes = [], []
     for layer in layers:
         weights = {weight.name: weight for weight in layer.weights}
         fresh = [weight for name, weight in weights.items() if name not in counted]
@@ -133,25 +145,37 @@ def _counted(layers: list[_Layer], labeller: Labeller, view: ViewOptions) -> Tab
         if layer.type and len(fresh) < len(weights):
             layer = layer._replace(type=f"{layer.type} (shared)")
             notes = ["Shared weights count once, in the first row that uses them."]
-        if layer.type or fresh or any(costs.flops(layer.ops)):
-            entries.append(_entry(layer._replace(weights=fresh), costs))
-    ops = [op for layer in layers for op in layer.ops]
-    total = _entry(_Layer("Total", ops=ops, weights=counted.values()), costs)
+        rows.append(layer._replace(weights=fresh))
     has_frozen = not all(weight.trainable for weight in counted.values())
     columns = _columns(view, labeller, has_frozen)
+    used = used_columns(columns, view.sort, _COLUMNS)
+    entries = [_entry(row, costs, used) for row in rows if _has_content(row, costs, used)]
+    ops = [op for layer in layers for op in layer.ops]
+    total = _entry(_Layer("Total", ops=ops, weights=counted.values()), costs, used)
     notes += (note.message for note in graph.notes if note.kind == "uncounted")
     if "parameters" in columns and counted and not has_frozen:
         notes.append("All parameters are trainable.")
+    if not {*COST_COLUMNS, "output"}.isdisjoint(columns):
+        notes += value_notes(graph)
+    if "output" in columns and any(UNKNOWN_SIZE in layer.result for layer in layers):
+        notes.append(UNKNOWN_SIZE_NOTE)
     return Table(
         tuple(columns.values()),
         tuple(row_of(each, columns) for each in sorted_entries(entries, view.sort, _COLUMNS)),
         row_of(total, columns),
-        (*notes, *table_flops_notes([graph], columns)),
+        (*notes, *cost_notes([graph], columns)),
         {e.symbol: graph.symbols.get(e.symbol, Symbol()) for e in entries if e.symbol},
     )
 
 
-def _entry(layer: _Layer, costs: Costs) -> Entry:
+def _has_content(layer: _Layer, costs: Costs, used: Collection[str]) -> bool:
+    """Whether a row is a layer, or else has something to add to the total."""
+    if layer.type or layer.weights or any(costs.flops(layer.ops)):
+        return True
+    return "activations" in used and bool(costs.kept_bytes(layer.ops).known)
+
+
+def _entry(layer: _Layer, costs: Costs, used: Collection[str]) -> Entry:
     size = sum(weight.size for weight in layer.weights)
     frozen = sum(weight.size for weight in layer.weights if not weight.trainable)
     cells = {
@@ -161,11 +185,20 @@ def _entry(layer: _Layer, costs: Costs) -> Entry:
         "parameters": count_cell(size),
         "trainable": count_cell(size - frozen),
         "frozen": count_cell(frozen),
-        "flops": flops_cell(*costs.flops(layer.ops)),
+        **cost_cells(costs, layer.ops, used),
     }
-    if costs.has_batch:
-        cells["flops-per-sample"] = flops_cell(*costs.sample_flops(layer.ops))
+    if "receptive-field" in used or "stride" in used:
+        cells |= _extent_cells(layer, costs)
     return Entry(cells, layer.symbol)
+
+
+def _extent_cells(layer: _Layer, costs: Costs) -> dict[str, Cell]:
+    cells = {}
+    if extents := widest_extents(costs.receptive_fields, layer.results):
+        cells["receptive-field"] = Cell(field_text(extents), width_of(extents))
+    if stride := stride_text(extents):
+        cells["stride"] = Cell(stride, max(extent.stride or 0 for extent in extents))
+    return cells
 
 
 def _columns(view: ViewOptions, labeller: Labeller, has_frozen: bool) -> dict[str, Column]:

@@ -2,23 +2,26 @@
 
 from collections.abc import Collection, Sequence
 
-from sphinx_modelgraph.analysis.costs import batch_axis, flops_of_one_sample
+from sphinx_modelgraph.analysis.costs import Costs, batch_axis
 from sphinx_modelgraph.analysis.facts import facts_of
+from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.tables.columns import (
+    COST_COLUMNS,
     Cell,
     Entry,
     chosen_columns,
-    column_name,
+    cost_cells,
     count_cell,
-    flops_cell,
     row_of,
     sorted_entries,
+    used_columns,
 )
 from sphinx_modelgraph.view.tables.names import short_names
 from sphinx_modelgraph.view.tables.table import Column, Table
-from sphinx_modelgraph.view.wording.basis import table_flops_notes
+from sphinx_modelgraph.view.wording.basis import cost_notes, value_notes
 from sphinx_modelgraph.view.wording.text import cache_text, listed, printable, shape_text, shortened
 
 #: A model's name, and its run; None if it could not be traced.
@@ -30,8 +33,7 @@ _COLUMNS = {
     "parameters": Column("Parameters", numeric=True),
     "active-parameters": Column("Active parameters", numeric=True),
     "cache-per-token": Column("Cache per token", numeric=True),
-    "flops": Column("FLOPs", numeric=True),
-    "flops-per-sample": Column("FLOPs per sample", numeric=True),
+    **COST_COLUMNS,
     "size": Column("Size", numeric=True),
     "output": Column("Output shape"),
 }
@@ -53,7 +55,7 @@ def variants_table(
     columns = chosen_columns(typed or _DEFAULT, _COLUMNS)
     if not typed and not any(batch_axis(graph) for _, graph in models if graph):
         del columns["flops-per-sample"]
-    used = {*columns, column_name(sort.lstrip("-+") or "model", _COLUMNS)}
+    used = used_columns(columns, sort, _COLUMNS)
     entries = [_entry(name, graph, used) for name, graph in models]
     symbols = {
         entry.symbol: graph.symbols.get(entry.symbol, Symbol())
@@ -68,18 +70,15 @@ def variants_table(
 def _entry(name: str, graph: Graph | None, used: Collection[str]) -> Entry:
     if graph is None:
         return Entry({"model": Cell(name)})
-    costs = [node.flops for node in graph.nodes]
+    flow = Flow(graph)
     cells = {
         "model": Cell(name),
         "input": _tensors(graph, "input"),
         "parameters": count_cell(graph.parameters),
-        "flops": flops_cell(sum(filter(None, costs)), None in costs),
         "size": Cell(format_bytes(graph.size), graph.size),
         "output": _tensors(graph, "output"),
     }
-    if batch_axis(graph):
-        one = sum(filter(None, flops_of_one_sample(graph)))
-        cells["flops-per-sample"] = flops_cell(one, None in costs)
+    cells |= cost_cells(Costs(Plumbing(flow, hide=False)), flow.steps, used)
     if "active-parameters" in used or "cache-per-token" in used:
         cells |= _facts(graph)
     return Entry(cells, next((module.symbol for module in graph.modules if not module.path), ""))
@@ -120,7 +119,10 @@ def _notes(models: Sequence[NamedGraph], columns: Collection[str]) -> list[str]:
         notes.append("The cache is that of keys and values, at 16 bits.")
     if "size" in columns:
         notes.append("Size is that of the parameters and buffers.")
-    notes += table_flops_notes([graph for _, graph in models if graph], columns)
+    varying = [name for name, graph in models if graph and value_notes(graph)]
+    if varying and not {*COST_COLUMNS, "output"}.isdisjoint(columns):
+        notes.append(f"The sizes or the path of {listed(varying, 8)} depend on the dummy values.")
+    notes += cost_notes([graph for _, graph in models if graph], columns)
     return notes + _worked_out_notes(models)
 
 

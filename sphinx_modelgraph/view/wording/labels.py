@@ -228,7 +228,7 @@ class Labeller:
             if prod(self.axes.resolution(outlet)) == 1:
                 continue
             result, axes = self.flow.result(outlet), self.axes.of(outlet)
-            labels = result.axes or tuple(map(str, result.shape or ()))
+            labels = result.labels
             sizes["×".join(labels[axis] for axis in (axes.space if axes else ()))] = None
         return (f"at {listed(sizes, 5)}",) if len(sizes) > 1 else ()
 
@@ -289,7 +289,7 @@ def _examples(item: Item) -> list[Item]:
 def _common_result(results: Sequence[Result]) -> Result:
     """One result that is true of all: "…" stands for a size, or a whole shape, that varies."""
     first = results[0]
-    labels = {result.axes or tuple(map(str, result.shape or ())) for result in results}
+    labels = {result.labels for result in results}
     if len(labels) == 1:
         return first
     if len(set(map(len, labels))) > 1:

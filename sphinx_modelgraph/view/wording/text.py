@@ -77,7 +77,7 @@ def shape_text(result: Result) -> str:
     """ "B×64×56×56", or the value of what is not a tensor."""
     if result.shape is None:
         return result.value or ""
-    text = "×".join(result.axes or map(str, result.shape)) or "scalar"
+    text = "×".join(result.labels) or "scalar"
     # The shape of a jagged tensor is that of its longest member.
     return f"jagged ≤{text}" if result.memory_format == "jagged" else text
 

@@ -1,0 +1,1 @@
+"""Checks the columns for training costs and receptive fields against what torch really does."""
