@@ -109,6 +109,6 @@ def test_the_labels_of_random_models_hold_in_real_runs_at_other_sizes():
 
 
 def test_a_model_that_loops_over_an_axis_is_not_run_at_a_great_length():
-    lengths = []
-    traced(Layers(lambda m, x: (lengths.append(len(x)), [m.a(row) for row in x])[1]), input="T,4")
-    assert max(lengths) < 50
+    steps = itertools.count()
+    traced(Layers(lambda m, x: [(next(steps), m.a(row))[1] for row in x]), input="T,4")
+    assert 16 < next(steps) < 100
