@@ -209,3 +209,17 @@ def test_a_random_graph_of_maps_is_clean(seed):
 
     model = Function(run, layers=[nn.Conv2d(4, 4, 1) for _ in range(count)])
     drawn(trace(model, input="1,4,32,32"), **({"groups": "Some = layers.1"} if seed % 3 else {}))
+
+
+def test_the_legend_names_what_follows_only_some_layers():
+    row = [nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4)]
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), *row)
+    _, scene = drawn(trace(model, input="B,1,16,16"))
+    assert "Conv2d 3×3 · BatchNorm2d (· ReLU)" in lines(scene.panels[0].texts)
+
+
+def test_the_batch_of_a_sequence_that_comes_first_is_no_length():
+    layers = {"a": nn.Linear(3, 8), "rnn": nn.LSTM(8, 6), "b": nn.Linear(6, 2)}
+    model = Function(lambda m, x: m.b(m.rnn(m.a(x))[0]), **layers)
+    _, scene = drawn(trace(model, input="50,7,3"))
+    assert {caption.rpartition(" | ")[2] for caption in captions(scene)} == {"50"}

@@ -221,3 +221,30 @@ def test_the_options_of_a_figure_work():
     assert [box.id for box in figure.panels[0].boxes if box.emphasis == "highlight"] == ["stem"]
     assert figure.panels[0].frames[0].title == "Start"
     assert "'nothing'" in drawn(old, new, expand="nothing").warnings[0]
+
+
+def blocks(count, activation=nn.ReLU, has_norm=True):
+    def block():
+        norm = nn.LayerNorm(4) if has_norm else nn.Identity()
+        mlp = nn.Sequential(nn.Linear(4, 9), activation(), nn.Linear(9, 4))
+        return Function(lambda m, x: x + m.mlp(m.norm(x)), norm=norm, mlp=mlp)
+
+    return trace(nn.Sequential(*(block() for _ in range(count))), input="B,T,4")
+
+
+def test_a_changed_box_has_the_title_and_the_words_of_an_ordinary_figure():
+    (box,) = marked(drawn(blocks(3), blocks(3, nn.GELU)))
+    assert (box.heading, box.lines[0]) == ("~ MLP", "ReLU → GELU")
+
+
+def test_a_layer_that_every_block_lost_is_one_box_in_their_frame():
+    figure = drawn(blocks(5), blocks(3, has_norm=False))
+    (box,), (frame,) = marked(figure), figure.panels[0].frames
+    assert (box.heading, box.path, box.frame) == ("− LayerNorm", "norm", 0)
+    assert (frame.repeat, frame.lines) == (3, ("5 → 3 repeats",))
+
+
+def test_a_focus_that_only_one_model_has_shows_that_one():
+    figure = drawn(blocks(2), blocks(3), focus="2")
+    assert [panel.tag for panel in figure.panels] == ["New"]
+    assert figure.notes == ("Only the new model has 2.",)

@@ -17,7 +17,7 @@ from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.diff.comparison import Comparison
 from sphinx_modelgraph.view.diff.marks import MarkedRuns, are_related
 from sphinx_modelgraph.view.diff.merged import merged_figure
-from sphinx_modelgraph.view.diff.merging import Merger, block_kind
+from sphinx_modelgraph.view.diff.merging import Crowding, Merger, block_kind
 from sphinx_modelgraph.view.presentation import coloured, presented_panel
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.paper import PaperWords
@@ -26,8 +26,9 @@ UNRELATED = "These models have too little in common to be drawn as one, so both 
 # No page holds more boxes than this, so such a figure is not even laid out.
 _MOST_BOXES = 45
 _MOST_TRIES = 24
-# How many neighbours share a box, if even the shut blocks do not fit.
-_CHUNKS = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 100, 300, 1000)
+# Tried with all that changed open, and then with the blocks shut.
+_ROOMY = (Crowding(), Crowding(1), Crowding(1, joins_alike=True))
+_CROWDED = (*_ROOMY[1:], *(Crowding(1, True, n) for n in (2, 3, 5, 7, 10, 20, 50, 200, 1000)))
 
 
 def diff_figure(old: Graph, new: Graph, view: ViewOptions) -> Figure:
@@ -64,8 +65,8 @@ def _merged(merger: Merger, view: ViewOptions) -> Figure | None:
     """The merged figure; None if there is a size, and nothing fits it."""
     model = merger.runs.comparison.new.model
 
-    def made(opened: Collection[Item], short_run: int, chunk: int = 1) -> Figure:
-        figure = merged_figure(merger, opened, short_run, chunk)
+    def made(opened: Collection[Item], crowding: Crowding) -> Figure:
+        figure = merged_figure(merger, opened, crowding)
         figure = coloured(figure, merger.runs.contexts[-1], is_paper=view.style == "paper")
         return replace(figure, is_transparent=view.style == "paper")
 
@@ -81,25 +82,22 @@ def _merged(merger: Merger, view: ViewOptions) -> Figure | None:
 
     every, _ = merger.openable()
     if view.depth not in (None, "auto"):
-        return as_it_is(made(every, 2))
+        return as_it_is(made(every, Crowding()))
     shut = set(map(block_kind, every))
     least, _ = merger.openable(shut)
-    for opened, short_run, chunk in (
-        *product([every], (2, 1), [1]),
-        *product([least], [1], _CHUNKS),
-    ):
-        if figure := fitting(made(opened, short_run, chunk)):
+    for opened, crowding in (*product([every], _ROOMY), *product([least], _CROWDED)):
+        if figure := fitting(made(opened, crowding)):
             break
     else:
-        return as_it_is(made(least, 1))
+        return as_it_is(made(least, Crowding(1)))
     tried = set()
-    for _ in range(_MOST_TRIES if opened is least and chunk == 1 else 0):
+    for _ in range(_MOST_TRIES if opened is least and crowding.chunk == 1 else 0):
         # The largest first, since a box says the least about it.
         left = [item for item in merger.openable(shut)[1] if block_kind(item) not in tried]
         if not left:
             break
         tried.add(kind := block_kind(max(left, key=lambda item: len(item.ops))))
-        if wider := fitting(made(merger.openable(shut - {kind})[0], 1)):
+        if wider := fitting(made(merger.openable(shut - {kind})[0], crowding)):
             figure, shut = wider, shut - {kind}
     return figure
 

@@ -158,19 +158,27 @@ class Captions:
             is_setting = change.kind == "changed" and not change.pairing.part.module
             if is_setting and change.pairing.parent in explaining:
                 continue
-            part, outer = change.pairing.part, path_at.get(min(self._merger.places[change]), "")
+            part, outer = (
+                change.pairing.part,
+                path_at.get(min(self._merger.places[change]), change.path),
+            )
             path = change.path if change.kind == "recounted" else part.path
             path = "" if f"{outer}.".startswith(f"{path}.") else path.removeprefix(f"{outer}.")
             if change.kind in _SIGNS and not change.words:
                 places.setdefault((1, _SIGNS[change.kind] + part.type), []).append(path)
             for words in change.words:
-                named = words if part.module or typical(item).is_op else f"{part.type} {words}"
+                is_own = typical(item).is_op or (item.is_layer and change.kind == "rewired")
+                named = words if part.module or is_own else f"{part.type} {words}"
                 places.setdefault(
                     (0 if change.kind == "computes" else 1 if change.model else 2, named), []
                 ).append(path)
+        # Like blocks fold even if their mechanisms changed in different ways.
+        mechanisms = max((len(paths) for (rank, _), paths in places.items() if not rank), default=0)
         lines = []
         for (rank, text), paths in sorted(places.items(), key=lambda place: place[0][0]):
-            if not any(paths) or rank == 0:
+            if rank == 0 and len(paths) < mechanisms:
+                lines.append(f"{text} in {len(paths)} of {mechanisms}")
+            elif not any(paths) or rank == 0:
                 lines.append(text)
             elif rank == 1:
                 lines.append(f"{text} ({_places(paths)})")

@@ -46,14 +46,17 @@ def _words(old: Mechanism, new: Mechanism) -> Iterator[str]:
     # A box leaves out what is usual, such as that there are as many KV heads as heads.
     facts = [(str(was), str((new.facts or {}).get(key))) for key, was in (old.facts or {}).items()]
     numbers = [pair for pair in facts if len(set(pair)) > 1 and all(map(_NUMBER.fullmatch, pair))]
-    for phrase in (phrase for phrase in after if phrase not in before):
+    come = [phrase for phrase in after if phrase not in before]
+    for phrase in list(come):
         if like := next((each for each in gone if _begin_alike(each, phrase)), ""):
             gone.remove(like)
+            come.remove(phrase)
             yield _joined(like, phrase)
-        else:
-            yield _with_both(phrase, numbers, NEW) or f"now {phrase}"
-    for phrase in gone:
-        yield _with_both(phrase, numbers, OLD) or f"no longer {phrase}"
+    if gone == [old.settings] and come == [new.settings]:
+        yield f"{old.settings} → {new.settings}"
+        return
+    yield from (_with_both(phrase, numbers, NEW) or f"now {phrase}" for phrase in come)
+    yield from (_with_both(phrase, numbers, OLD) or f"no longer {phrase}" for phrase in gone)
 
 
 def _begin_alike(*phrases: str) -> bool:
@@ -65,9 +68,10 @@ def _begin_alike(*phrases: str) -> bool:
 def _joined(before: str, after: str) -> str:
     """ "32 → 16 heads" for two such phrases; "" if what both tell is the same."""
     pairs = list(zip(*(_NUMBER.split(p) for p in (before, after)), strict=False))
-    if all(was == now for was, now in pairs[1::2]):
+    differing = sum(was != now for was, now in pairs[1::2])
+    if not differing:
         return ""
-    if "→" in before:
+    if differing > 1 or "→" in before:
         return f"{before}, now {after}"
     # Words and numbers take turns. Of two wordings, the shorter is true of both.
     return "".join(

@@ -12,7 +12,7 @@ from sphinx_modelgraph.view.compose.panel import with_unique_ids
 from sphinx_modelgraph.view.diff.captions import Captions, from_to, signed
 from sphinx_modelgraph.view.diff.changes import Change, change_lines
 from sphinx_modelgraph.view.diff.marks import MarkedRuns
-from sphinx_modelgraph.view.diff.merging import Merger, Piece, gathered
+from sphinx_modelgraph.view.diff.merging import Crowding, Merger, Piece, gathered
 from sphinx_modelgraph.view.diff.pairing import NEW, OLD
 from sphinx_modelgraph.view.figure import Arrow, Emphasis, Figure, Name, Panel
 from sphinx_modelgraph.view.simplify.items import Item
@@ -22,15 +22,13 @@ _MOST_NOTES = 3
 _Link = tuple[Piece, Piece]
 
 
-def merged_figure(
-    merger: Merger, opened: Collection[Item], short_run: int = 2, chunk: int = 1
-) -> Figure:
-    """The figure with these items of the new model open. See `gathered` for the two numbers."""
+def merged_figure(merger: Merger, opened: Collection[Item], crowding: Crowding) -> Figure:
+    """The figure with these items of the new model open."""
     runs, captions = merger.runs, Captions(merger)
     view = runs.contexts[NEW].view
     pieces, framing = merger.pieces(opened)
     links = _links(merger, pieces, framing)
-    groups = gathered(pieces, _joints(pieces, links), short_run, chunk)
+    groups = gathered(pieces, _joints(pieces, links), crowding)
     boxes = []
     for group in groups:
         box, frame = captions.box(group), group[0].frame
@@ -106,9 +104,9 @@ def _joints(pieces: Sequence[Piece], links: dict[_Link, Emphasis]) -> set[Piece]
     """The pieces after which a changed arrow leaves, or before which one arrives from afar."""
     previous = dict(zip(pieces[1:], pieces, strict=False))
     changed = [link for link, emphasis in links.items() if emphasis]
-    joints = {source for source, _ in changed if not source.item.is_pill}
+    joints = {source for source, _ in changed}
     arrivals = (target for source, target in changed if source.emphasis in ("", "quiet"))
-    return joints | {previous[end] for end in arrivals if end in previous and not end.item.is_pill}
+    return joints | {previous[end] for end in arrivals if end in previous}
 
 
 def _arrows(links: dict[_Link, Emphasis], box_of: dict[Piece, int]) -> tuple[Arrow, ...]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from sphinx_modelgraph.view.compose.contents import contents_of
 from sphinx_modelgraph.view.compose.frames import Framing
@@ -64,8 +65,8 @@ class Merger:
             like, new = change.model.ops
             # A block that is one too many goes with the same parts of its like, if it has them.
             stand_ins = like if len(like) == len(old) else [like[-1]] * len(old)
-            heirs = (self._heirs.get(op, new[-1]) for op in stand_ins)
-            self._heirs.update(zip(old, heirs, strict=True))
+            pairs = zip(old, stand_ins, strict=True)
+            self._heirs.update({op: self._heirs[same] for op, same in pairs if same in self._heirs})
         elif pairing and not new:
             before, after = self.runs.neighbours(pairing)
             around = (each.ops[NEW] for each in pairing.lineage())
@@ -137,7 +138,7 @@ class Merger:
         told = {change for piece in pieces for change in piece.changes}
         removals = [change for change in self.places if change.kind == "removed"]
         self._add_removed(pieces, home, framing, [c for c in removals if c not in told])
-        for piece in pieces:
+        for piece in (piece for piece in pieces if piece.side == NEW):
             piece.old_ops += (op for c in piece.changes if c.kind == "removed" for op in c.ops[OLD])
         inputs, outputs = map(self._pills, *(each.border(each.root) for each in self.outlines))
         return [*inputs, *pieces, *outputs], framing
@@ -151,8 +152,11 @@ class Merger:
             return
         outline = self.outlines[OLD]
 
+        surplus = {op for change in self.places if change.model for op in change.ops[OLD]}
+
         def is_gone(item: Item) -> bool:
-            return all(op in gone for op in self.runs.drawn(item.ops, OLD))
+            ops = [op for op in self.runs.drawn(item.ops, OLD) if op not in surplus]
+            return bool(ops) and all(op in gone for op in ops)
 
         around = (item for item in outline.root.walk() if not gone.keys().isdisjoint(item.ops))
         opened = {item for item in around if item.parts and not is_gone(item)}
@@ -171,7 +175,7 @@ class Merger:
             frame = framing.common(piece.frame for piece in beside)
             first = min(map(pieces.index, beside), default=0)
             place = pieces.index(previous) + 1 if previous else 0
-            previous = Piece(item, "removed", frame, changes)
+            previous = Piece(item, "removed", frame, changes, list(item.ops))
             pieces.insert(max(place, first), previous)
 
     def _pills(self, before: Sequence[Item], after: Sequence[Item]) -> list[Piece]:
@@ -206,17 +210,37 @@ class Merger:
         return {(piece_of[s], piece_of[item]) for item, fed in level.sources.items() for s in fed}
 
 
-def gathered(
-    pieces: Sequence[Piece], joints: Container[Piece], short_run: int, chunk: int
-) -> list[list[Piece]]:
-    """The pieces that share a box: unchanged neighbours up to one of `joints`, and many pills.
+class Crowding(NamedTuple):
+    """How readily neighbours share a box. Unchanged ones always do, and so do many pills."""
 
-    Up to `short_run` neighbours stay apart if one is a junction, which shows where a residual ends.
-    With a `chunk` above 1, that many neighbours of any kind share a box.
-    """
+    #: So many unchanged ones stay apart if one is a junction, which shows where a residual ends.
+    short_run: int = 2
+    #: Whether added ones share a box too, and removed ones.
+    joins_alike: bool = False
+    #: So many boxes of any kind become one.
+    chunk: int = 1
+
+
+def gathered(
+    pieces: Sequence[Piece], joints: Container[Piece], crowding: Crowding
+) -> list[list[Piece]]:
+    """The pieces of each box. A run of unchanged ones ends after each of `joints`."""
+    short_run, joins_alike, chunk = crowding
+
+    def follows(last: Piece, piece: Piece) -> bool:
+        if (last.frame, last.emphasis) != (piece.frame, piece.emphasis):
+            return False
+        if last.item.is_pill or piece.item.is_pill:
+            return last.item.kind == piece.item.kind
+        if typical(last.item).is_named or typical(piece.item).is_named:
+            return False
+        if piece.emphasis == "quiet":
+            return last not in joints
+        return joins_alike and piece.emphasis != "changed"
+
     runs: list[list[Piece]] = []
     for piece in pieces:
-        if runs and runs[-1][-1] not in joints and _run_key(runs[-1][-1]) == _run_key(piece):
+        if runs and follows(runs[-1][-1], piece):
             runs[-1].append(piece)
         else:
             runs.append([piece])
@@ -230,10 +254,3 @@ def gathered(
         each, size = list(level), 1 if is_pill else chunk
         chunks += ([p for b in each[at : at + size] for p in b] for at in range(0, len(each), size))
     return chunks
-
-
-def _run_key(piece: Piece) -> Hashable:
-    item = piece.item
-    if item.is_pill:
-        return item.kind, piece.emphasis
-    return (piece.frame,) if piece.emphasis == "quiet" and not typical(item).is_named else piece

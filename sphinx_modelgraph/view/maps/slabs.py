@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -126,6 +127,8 @@ class _SlabMaker:
         item, context = step.item, self._context
         (name, *others) = title_of(item, context.plumbing)
         name = Name(item.path) if others and item.path else name
+        if item.is_op and junction_sign(self._flow.program.steps[item.ops[0]]) == "concat":
+            name = name._replace(text="concat")
         slab = Slab(self._finder.size(item), family, (name,), path=item.path, sources=sources)
         slab.ops, slab.is_block = list(item.ops), self._finder.is_block(item)
         if kernel := _KERNEL.match(settings_of(item, context.labeller.operands).beside):

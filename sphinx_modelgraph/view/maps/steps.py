@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -12,6 +13,7 @@ from sphinx_modelgraph.view.compose.traits import is_stage
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.maps.sizes import MapSize, size_of
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.paths import without_indices
 
 # A block with more than this share of the model's layers is always opened.
 _BULK = 0.6
@@ -49,11 +51,13 @@ class StepFinder:
         self._repeated = {
             member.type
             for item in items
-            if item.is_fold and item.order != "parallel"
-            for member in item.parts
-            if self.is_block(member) and not member.is_container
-            if member.results[1:] or not is_stage(member)
-        } - {""}
+            for member, after in pairwise(filter(self.is_block, _members(item)))
+            if (member.type, self.size(member)) == (after.type, self.size(after))
+            # The entries of a list count as repeats even if skips keep them from folding.
+            if item.is_fold or without_indices(member.path) == without_indices(after.path)
+            # Blocks that pass on several streams would be a tangle if they were opened.
+            if not member.is_container and (member.results[1:] or not is_stage(member))
+        }
 
     def steps(self, opening: Opening) -> list[MapStep]:
         """The steps in running order."""
