@@ -149,6 +149,8 @@ def _layer_arguments(node: Node, module: Module, tensors: int) -> tuple[Any, dic
         operands.insert(1, positional[0] if positional else UNKNOWN)
     elif node.op in ("batch_norm", "instance_norm", "pad"):
         operands[1:] = [UNKNOWN]
+    elif (module.type, node.op) == ("ReLU6", "hardtanh"):
+        operands += [0, 6]
     # The settings say only whether there is a bias, which is among the operands if there is.
     return operands, {name: value for name, value in keywords.items() if name != "bias"}
 

@@ -96,6 +96,8 @@ def _summed_part(
 def _recut(factors: Factors, sizes: list[int], is_copied: bool) -> list[Factors]:
     """The factors of axes with these sizes, which together were made from `factors`."""
     had, has = prod(factor.size for factor in factors), prod(sizes)
+    if had == has and len(sizes) == 1:
+        return [factors]
     if had != has:
         if is_copied and had and has > had and has % had == 0:
             return [(*factors, Factor(COPIES, has // had))]

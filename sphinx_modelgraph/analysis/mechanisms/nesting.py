@@ -68,7 +68,7 @@ def _belongings(survey: Survey, ops: set[int]) -> set[int]:
         # Where a layer reads nothing but what was made from whole numbers, that is its input.
         is_first = op in ops and survey.is_data(op) and not survey.data(op)
         is_fed = survey.is_given if is_first and survey.names[op] != "embedding" else survey.is_data
-        makers = [maker for maker, _ in flow.operands[op] if not is_fed(maker)]
+        makers = [maker for maker, _ in flow.operands[op] if maker not in ops and not is_fed(maker)]
         dead = [user for user, _ in flow.users[op] if not survey.is_live[user]]
         for other in (*makers, *dead):
             if other in ops or other in found or other in held or not survey.names[other]:

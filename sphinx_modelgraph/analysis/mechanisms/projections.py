@@ -3,6 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.mechanisms.matching import onward
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.program.steps import HELD, Contract, Shape, Window
@@ -108,22 +109,23 @@ def adapted_projection(survey: Survey, op: int) -> Projection | None:
 
 def with_bias(survey: Survey, op: int) -> list[int]:
     """What follows a projection and is still part of it: a separate bias, and its own reshapes."""
-    found: list[int] = []
-    call = survey.nodes[op].call_id
-    weights = survey.flow.weights_used(op)
-    module = survey.flow.modules.get(survey.nodes[op].module)
+    weights, module = survey.flow.weights_used(op), survey.flow.modules.get(survey.nodes[op].module)
     is_own_layer = bool(module and weights and len(module.weights) == len(weights))
-    while (user := survey.sole_user(op)) is not None and survey.nodes[user].call_id == call:
-        operands = survey.operands(user)
-        is_bias = survey.names[user] == "add" and any(_is_bias(survey, o) for o in operands)
-        if not (is_bias or (is_own_layer and survey.is_move(user))):
-            break
-        found.append(op := user)
-    return found
+
+    def belongs(user: int) -> bool:
+        if survey.nodes[user].call_id != survey.nodes[op].call_id:
+            return False
+        return _is_bias(survey, user) or (is_own_layer and survey.is_move(user))
+
+    return onward(survey, op, belongs)
 
 
-def _is_bias(survey: Survey, tensor: Outlet) -> bool:
-    return survey.long_axes(tensor) <= 1 and survey.origins[tensor[0]] is MadeFrom.LEARNED
+def _is_bias(survey: Survey, op: int) -> bool:
+    """Whether an operation adds one learned row."""
+    rows = (term for term in survey.operands(op) if survey.long_axes(term) < 2)
+    return survey.names[op] == "add" and any(
+        survey.origins[row] is MadeFrom.LEARNED for row, _ in rows
+    )
 
 
 def whole_layer(survey: Survey, found: Projection) -> list[int]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import cone
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
@@ -52,20 +53,17 @@ class Routes(Struct):
 
 def choice_at(survey: Survey, op: int) -> Choice | None:
     """The choice that `op` makes, if it is among scores that a projection gave to each token."""
-    todo, seen = [maker for maker, _ in survey.data(op)], set[int]()
-    while todo and len(seen) < _MAX_STEPS:
-        step = todo.pop()
-        if step in seen:
-            continue
-        seen.add(step)
-        if scoring := adapted_projection(survey, step):
-            if scoring.outputs < 2 or not scoring.is_pointwise:
-                return None
-            ops = [*survey.between([step], [op]), *whole_layer(survey, scoring)]
-            return Choice(op, scoring, survey.before_reshapes(scoring.source), ops)
-        if survey.is_move(step) or _is_on_scores(survey, step):
-            todo += [maker for maker, _ in reversed(survey.step_back(step)[1])]
-    return None
+
+    def passes(step: int) -> bool:
+        is_light = survey.is_move(step) or _is_on_scores(survey, step)
+        return is_light and survey.role(step) != "adapter"
+
+    makers = (maker for maker, _ in cone(survey, survey.data(op), passes, _MAX_STEPS).inputs)
+    scoring = next(filter(None, (adapted_projection(survey, maker) for maker in makers)), None)
+    if scoring is None or scoring.outputs < 2 or not scoring.is_pointwise:
+        return None
+    ops = [*survey.between([scoring.op], [op]), *whole_layer(survey, scoring)]
+    return Choice(op, scoring, survey.before_reshapes(scoring.source), ops)
 
 
 def _is_on_scores(survey: Survey, op: int) -> bool:
@@ -102,7 +100,7 @@ def _follow(survey: Survey, choice: Choice) -> Routes | None:
     """Walk on from the tokens in running order, until the residual stream is met."""
     start = choice.tokens[0]
     routes = Routes({*choice.ops}, {choice.op})
-    reached, seen, heap = {start}, set[int](), survey.users(start)
+    reached, seen, heap = {start}, set[int](), [*survey.users(start)]
     home = last = None
     while heap:
         op = heappop(heap)

@@ -56,13 +56,22 @@ class Survey:
         self._is_strict = is_strict
         self.flow = flow
         self.nodes = flow.nodes
-        #: The common name of each operation, and "" for other nodes.
         self.program = program = flow.program
         self.steps = program.steps
+        #: The common name of each operation, and "" for other nodes.
         self.names = [step.name for step in program.steps]
         self.named = program.named
         self.cutter = Cutter(program)
         self.inputs = [op for op in program.named("") if self.nodes[op].kind == "input"]
+        #: What each node's result was made from.
+        self.origins = [*map(_made_from, program.origins)]
+        #: The tensors that an operation reads, weights too, in the order of its arguments.
+        self.operands = program.sources.__getitem__
+        #: The operands that carry the model's data.
+        is_data = [origin is MadeFrom.DATA for origin in self.origins]
+        self.data = [[t for t in given if is_data[t[0]]] for given in flow.operands].__getitem__
+        # Every search asks these of the same operations.
+        self.users, self._moved = cache(self._users), cache(self._moved_by)
         self.found: list[Mechanism] = []
         #: For each operation, the mechanisms that hold it, the innermost first.
         self.holders: dict[int, list[Mechanism]] = {}
@@ -93,19 +102,6 @@ class Survey:
 
     # What an operation takes and gives.
 
-    def operands(self, op: int) -> list[Outlet]:
-        """The tensors that an operation reads, weights too, in the order of its arguments."""
-        return self.program.sources[op]
-
-    def data(self, op: int) -> list[Outlet]:
-        """The operands that carry the model's data."""
-        return self._data[op]
-
-    @cached_property
-    def _data(self) -> list[list[Outlet]]:
-        is_data = [made_from is MadeFrom.DATA for made_from in self.origins]
-        return [[outlet for outlet in given if is_data[outlet[0]]] for given in self.flow.operands]
-
     def is_data(self, op: int) -> bool:
         """Whether a node's result carries the model's data."""
         return self.origins[op] is MadeFrom.DATA
@@ -118,10 +114,11 @@ class Survey:
         """The operands that are made from any input."""
         return [tensor for tensor in self.flow.operands[op] if self.is_given(tensor[0])]
 
-    def users(self, op: int) -> list[int]:
+    def _users(self, op: int) -> tuple[int, ...]:
         """The operations that read a node's results, without those that lead nowhere."""
         names, is_live = self.names, self.is_live
-        return sorted({user for user, _ in self.flow.users[op] if names[user] and is_live[user]})
+        users = {user for user, _ in self.flow.users[op] if names[user] and is_live[user]}
+        return tuple(sorted(users))
 
     def sole_user(self, op: int) -> int | None:
         """The operation that reads a node's results, if there is just one."""
@@ -147,11 +144,6 @@ class Survey:
         return self.flow.result((tensor, 0) if isinstance(tensor, int) else tensor).dtype or ""
 
     @cached_property
-    def origins(self) -> list[MadeFrom]:
-        """What each node's result was made from."""
-        return [_made_from(origin) for origin in self.program.origins]
-
-    @cached_property
     def inputs_reaching(self) -> list[int]:
         """For each node, one bit for each input from which its data was made."""
         bits = [0] * len(self.nodes)
@@ -175,19 +167,19 @@ class Survey:
 
     def is_move(self, op: int) -> bool:
         """Whether an operation only moves the values of one tensor about."""
-        name = self.names[op]
-        if op in self._layers:
-            return False
-        if self.steps[op].kind in MOVING or name in ("setitem", "unfold"):
-            return len(self.data(op)) <= 1 or name.endswith("_as")
-        # Joining to an empty tensor is how a cache takes its first entry.
-        return name == "cat" and sum(self.size(part) > 0 for part in self.operands(op)) == 1
+        return op not in self._layers and self._moved(op) is not None
 
     def moved(self, op: int) -> Outlet | None:
         """The tensor whose values a move takes, or None if `op` is no move."""
-        if not self.is_move(op):
-            return None
-        return next((part for part in self.operands(op) if self.size(part)), None)
+        return None if op in self._layers else self._moved(op)
+
+    def _moved_by(self, op: int) -> Outlet | None:
+        name, operands = self.names[op], self.operands(op)
+        if name == "cat":  # Joining to an empty tensor is how a cache takes its first entry.
+            parts = [part for part in operands if self.size(part)]
+            return parts[0] if len(parts) == 1 else None
+        is_move = self.steps[op].kind in MOVING or name in ("setitem", "unfold")
+        return operands[0] if is_move and operands and len(self.data(op)) <= 1 else None
 
     def before_moves(self, tensor: Outlet) -> Outlet:
         """The tensor from which this one was reshaped, cut or copied."""

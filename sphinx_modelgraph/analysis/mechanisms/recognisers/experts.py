@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.mechanisms.feed_forward import FeedForward, feed_forward_to
+from sphinx_modelgraph.analysis.mechanisms.matching import downstream
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
@@ -85,15 +86,10 @@ def _experts(survey: Survey, routes: Routes) -> tuple[list[_Expert], list[_Exper
 
 def _is_weighed(survey: Survey, routes: Routes, op: int) -> bool:
     """Whether the router weighs a projection's result before anything is added to it."""
-    seen, todo = {op}, [op]
-    while todo:
-        step = todo.pop()
-        if step in routes.steered:
-            return survey.names[step] != "add"
-        users = [user for user in survey.users(step) if user in routes.ops and user not in seen]
-        seen.update(users)
-        todo += users
-    return False
+    unsteered = routes.ops - routes.steered
+    way = [op, *downstream(survey, [op], unsteered.__contains__, len(unsteered))]
+    met = [user for step in way for user in survey.users(step) if user in routes.steered]
+    return bool(met) and survey.names[met[0]] != "add"
 
 
 def _connected(survey: Survey, routes: Routes, layers: list[Projection]) -> list[_Expert]:

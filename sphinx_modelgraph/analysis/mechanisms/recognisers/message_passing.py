@@ -34,7 +34,7 @@ def recognise(survey: Survey, collecting: int) -> Iterator[Mechanism]:
         return
     messages = survey.program.operands[collecting][step.source.number]
     softmax, heads = softmax_over_edges(survey, messages, receivers)
-    ops = _on_edges(survey, collecting, messages, survey.size(receivers))
+    ops = _on_edges(survey, [*softmax, collecting], messages, survey.size(receivers))
     picks = {op: nodes for op in ops if op not in softmax and (nodes := _picks(survey, op))}
     senders = [op for op in picks if _reads_sender(survey, op, picks[op], collecting, receivers)]
     if not senders:
@@ -75,7 +75,7 @@ def _step(ops: list[int], kind: str, title: str, family: str = "") -> Mechanism:
     return Mechanism(kind=kind, ops=ops, title=title, family=family, shown=frozenset(ops[:1]))
 
 
-def _on_edges(survey: Survey, collecting: int, messages: Outlet, edges: int) -> list[int]:
+def _on_edges(survey: Survey, known: list[int], messages: Outlet, edges: int) -> list[int]:
     """The operations that make the messages, without those that other layers use too."""
 
     def is_on_edges(op: int) -> bool:
@@ -83,8 +83,8 @@ def _on_edges(survey: Survey, collecting: int, messages: Outlet, edges: int) -> 
 
     ops, inputs = cone(survey, [messages], is_on_edges, _MAX_OPS)
     picks = [op for op, _ in inputs if _picks(survey, op) and edges in survey.shape(op)]
-    inside = {*ops, *picks, collecting}
-    for op in sorted(inside - {collecting}, reverse=True):
+    inside = {*ops, *picks, *known}
+    for op in sorted(inside.difference(known), reverse=True):
         if not inside.issuperset(survey.users(op)):
             inside.remove(op)
     return sorted(inside)

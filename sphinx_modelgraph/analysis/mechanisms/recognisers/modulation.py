@@ -10,7 +10,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import adapted_projection
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.program import Outlet
 
-STAGE = Stage.LAYER
+STAGE = Stage.STACK
 _FORMULAS: dict[str, Callable[..., object]] = {
     "x · (1 + scale) + shift": lambda x, scale, shift: x * (1 + scale) + shift,
     "x · scale + shift": lambda x, scale, shift: x * scale + shift,
@@ -19,13 +19,17 @@ _FORMULAS: dict[str, Callable[..., object]] = {
 
 
 def candidates(survey: Survey) -> list[int]:
-    """The products of two sets of data, where no norm or activation has claimed them."""
+    """The products of two sets of data, where no other mechanism holds them."""
     products = survey.named("mul", "addcmul")
     return [op for op in products if survey.data(op)[1:] and op not in survey.holders]
 
 
 def recognise(survey: Survey, product: int) -> Iterator[Mechanism]:
     """The scale and the shift are a layer's reading of one tensor, which is not the scaled one."""
+    scale, x = sorted(survey.data(product)[-2:], key=survey.size)
+    is_normed = any(survey.role(survey.before_reshapes(t)[0]) == "norm" for t in (scale, x))
+    if not (is_normed or (survey.size(scale) < survey.size(x) and _condition(survey, scale))):
+        return
     ends = [product]
     while len(ends) < 3 and (user := survey.sole_user(ends[-1])) and survey.names[user] == "add":
         ends.append(user)

@@ -8,6 +8,7 @@ from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, con
 from sphinx_modelgraph.analysis.mechanisms.matching import funnels, of_kinds, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.program.kernels import Array, softmax
 from sphinx_modelgraph.program.steps import Reduce, Shape
 
@@ -33,7 +34,12 @@ _ON_OTHER_AXES = {"RMSNorm": "Divide by RMS", "LayerNorm": "Standardize"}
 
 def candidates(survey: Survey) -> list[int]:
     """A norm ends in a product or quotient of a tensor and something reduced from it."""
-    return [op for op in survey.named("mul", "div") if len(survey.data(op)) == 2]
+
+    def is_spread(tensor: Outlet, op: int) -> bool:
+        return survey.shape(tensor) != survey.shape(op) or survey.steps[tensor[0]].kind == "repeat"
+
+    products = (op for op in survey.named("mul", "div") if len(survey.data(op)) == 2)
+    return [op for op in products if any(is_spread(tensor, op) for tensor in survey.data(op))]
 
 
 def recognise(survey: Survey, last: int) -> Iterator[Mechanism]:

@@ -49,8 +49,17 @@ def candidates(survey: Survey) -> Iterator[tuple[int, int]]:
 def recognise(survey: Survey, candidate: tuple[int, int]) -> Iterator[Mechanism]:
     """The mixer reaches from the tensor that its projections read to its output projection."""
     step, decay = candidate
-    later, out = _up_to_projection(survey, step)
-    if out is None:
+    later = {
+        step,
+        *downstream(survey, [step], lambda op: not adapted_projection(survey, op), _MAX_OPS),
+    }
+    outs = {
+        adapted_projection(survey, user)
+        for op in later
+        for user in survey.users(op)
+        if user not in later
+    }
+    if len(outs) != 1 or (out := outs.pop()) is None:
         return
     ops: list[int] = []
     for source, passed in funnels(survey, [out.op], bool, _MAX_OPS):
@@ -101,19 +110,6 @@ def recognise(survey: Survey, candidate: tuple[int, int]) -> Iterator[Mechanism]
     )
 
 
-def _up_to_projection(survey: Survey, step: int) -> tuple[set[int], Projection | None]:
-    """What depends on the step size, and the one projection in which all of that ends."""
-    later, todo, ends = {step}, [step], set[Projection]()
-    while todo and len(later) < _MAX_OPS and len(ends) < 2:
-        for user in survey.users(todo.pop()):
-            if found := adapted_projection(survey, user):
-                ends.add(found)
-            elif user not in later:
-                later.add(user)
-                todo.append(user)
-    return later, ends.pop() if len(ends) == 1 else None
-
-
 def _core(survey: Survey, ops: list[int], later: set[int], out: Projection) -> list[int]:
     """The arithmetic of the state, without the layers before it and the gate and norm after it."""
     last = out.source[0]
@@ -144,32 +140,29 @@ def _is_chunked(survey: Survey, core: list[int], decay: int) -> bool:
 
 def _is_looped(survey: Survey, step: int, decay: int) -> bool:
     """Whether the next state is the last one times the decay, plus what the token brings."""
-    moves = downstream(survey, [decay], survey.is_move, _MAX_OPS)
     products = [op for op in survey.after_moves(decay) if survey.names[op] in ("mul", "addcmul")]
-    for product in products[:2]:
-        sums = [
-            op
-            for op in (product, *survey.after_moves(product))
-            if survey.names[op] in ("add", "addcmul")
-        ]
-        if not sums:
-            continue
-        ops = survey.between([product], sums[:1])
-        given = [t for op in ops for t in survey.program.operands[op] if t[0] not in ops]
-        decays = [t for t in given if t[0] in (decay, *moves)]
-        for state in (t for t in given if t not in decays and len(given) == 3 and len(decays) == 1):
-            maker = survey.before_moves(state)[0]
-            is_first = survey.origins[maker] is MadeFrom.CONSTANT and survey.size(state) > 1
-            if not (is_first or survey.names[maker] == survey.names[sums[0]]):
-                continue
-            # Nothing may squash the state before the next token finds it.
-            is_kept = any(
-                survey.nodes[op].source == survey.nodes[product].source
-                for op in survey.after_moves(sums[0])
-            )
-            if is_kept and confirmed(survey, _updates, ops, [*decays, state], [(sums[0], 0)]):
-                return _fades(survey, step, decay)
-    return False
+    following = [op for product in products[:1] for op in (product, *survey.after_moves(product))]
+    total = next((op for op in following if survey.names[op] in ("add", "addcmul")), None)
+    if total is None:
+        return False
+    # Nothing may squash the state before the same line of code reads it for the next token.
+    if all(
+        survey.nodes[op].source != survey.nodes[products[0]].source
+        for op in survey.after_moves(total)
+    ):
+        return False
+    ops = survey.between(products[:1], [total])
+    factors = sorted(
+        survey.operands(products[0])[-2:], key=lambda t: survey.before_moves(t)[0] != decay
+    )
+    state = survey.before_moves(factors[-1])[0]
+    if survey.is_data(state) and survey.names[state] != survey.names[total]:
+        return False
+    exponent = cone(survey, [(decay, 0)], lambda op: op >= step or not survey.is_data(op)).ops
+    return bool(
+        confirmed(survey, _updates, ops, factors, [(total, 0)])
+        and confirmed(survey, _fades, exponent, [], [(decay, 0)])
+    )
 
 
 def _updates(trial: Trial) -> bool:
@@ -177,14 +170,9 @@ def _updates(trial: Trial) -> bool:
     return agree(trial(decay, state) - trial(decay, 0), decay * state)
 
 
-def _fades(survey: Survey, step: int, decay: int) -> bool:
-    """Whether the decay is below 1, whatever the weights. It may depend on other data too."""
-    ops = cone(survey, [(decay, 0)], lambda op: op >= step or not survey.is_data(op)).ops
-    return confirmed(survey, _grows, ops, [], [(decay, 0)]) is False
-
-
-def _grows(trial: Trial) -> bool:
-    return bool((trial() > 1).all())
+def _fades(trial: Trial) -> bool:
+    """It may depend on other data too, so only a decay that always exceeds 1 is none."""
+    return not (trial() > 1).all()
 
 
 def _rule(survey: Survey, ops: list[int], core: list[int], step: int) -> tuple[str, str, str]:

@@ -10,7 +10,6 @@ from sphinx_modelgraph.analysis.mechanisms.matching import cone, funnels, of_kin
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MOVING, Survey
 from sphinx_modelgraph.program import Outlet
-from sphinx_modelgraph.program.steps import Create
 
 STAGE = Stage.LAYER
 _MAX_OPS = 28
@@ -97,28 +96,28 @@ def _confirm(
 
     tables = [table for op in ops for table in _tables(survey, op)]
     shaping = cone(survey, tables, shapes_table).ops
-    given = {tensor for op in shaping for tensor in survey.operands(op)}.union(tables)
-    angles = sorted(
-        tensor
-        for tensor in given
-        if tensor[0] not in shaping and not isinstance(survey.steps[tensor[0]], Create)
-    )
+    given = {
+        t for op in shaping for t in survey.operands(op) if survey.steps[t[0]].kind != "constant"
+    }
+    angles = sorted(tensor for tensor in given.union(tables) if tensor[0] not in shaping)
     results = [(end, 0) for end in ends]
     found = confirmed(survey, _turn, ops + shaping, [source, *angles], results, keep=((0, -1),))
     if found is None:
         return
     is_scaled = found[1] and any(survey.names[op] in _WAVES for op in shaping)
-    writes = [
-        op
-        for end in ends[:2]
-        for op in survey.users(end)
-        if survey.steps[op].kind in ("scatter", "copy")
-    ]
+    if len(ends) == 2:  # The halves may be written into one tensor.
+        ops = [
+            *ops,
+            *(
+                op
+                for end in ends
+                for op in survey.users(end)
+                if survey.steps[op].kind in ("scatter", "copy")
+            ),
+        ]
     yield Mechanism(
         kind="rotary",
-        ops=[*ops, *writes]
-        if len(writes) == len(ends) == 2
-        else _with_the_rest(survey, source, ops),
+        ops=_with_the_rest(survey, source, ops),
         title="Scaled rotary" if is_scaled else "Rotary",
         family="embedding",
         settings="complex" if any("complex" in survey.dtype(op) for op in ops) else found[0],
