@@ -418,10 +418,11 @@ class Printer:
             or not (is_fresh and (is_blank or step.includes_target))
         ):
             name = "put" if step.combine == "set" else f"scatter_{step.combine}"
-            script = self._index(step.index, given)
+            script = end or self._index(step.index, given)
             return self._call(f"{function_name(name)}_{{{script}}}", [given[0], source])
         over = {"i": r"j \in N(i)", "j": r"i : j \in N(i)"}.get(end)
-        script = over or f"{self._index((picked[0],), given)} = i"
+        place = end or self._index((picked[0],), given)
+        script = over or ("i" if place.isdigit() else f"{place} = i")
         if step.combine != "sum":
             return self._call(f"{function_name(step.combine)}_{{{script}}}", [source])
         return self._sum("add", self._piece(given[0]), self._big(r"\sum", script, source))

@@ -34,7 +34,8 @@ class Address {
     const named = (path) =>
       top.everyPart.find((part) => part.path === path && part.details.kind !== "other") ??
       top.everyPart.find((part) => part.path.startsWith(`${path}.`)) ??
-      top.everyPart.find((part) => part.details.title === path);
+      top.everyPart.find((part) => part.details.title === path) ??
+      top.everyPart.find((part) => part.details.variables?.includes(path));
     const find = (level, key) => level.byKey.get(key) ?? named(wholePath(key, level.path));
     let level = top;
     for (const key of steps) level = find(level, key)?.inside ?? level;

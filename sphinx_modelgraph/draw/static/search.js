@@ -1,12 +1,12 @@
-/* Finds any part by its path, its class, or what it computes. */
+/* Finds any part by its path, its class, a variable, or what it computes. */
 
 const MOST_RESULTS = 50;
 
 /* What a search looks at, in lower case. */
 function termsOf(part) {
-  const { kind, title, settings, lines = [] } = part.details;
+  const { kind, title, settings, lines = [], variables = [] } = part.details;
   const path = kind === "other" ? "" : part.path.toLowerCase();
-  const names = [title, part.className].map((name) => name.toLowerCase());
+  const names = [title, part.className, ...variables].map((name) => name.toLowerCase());
   const remarks = lines.filter((line) => !line.startsWith("Hidden"));
   return { path, names, words: [path, ...names, settings, ...remarks].join(" ").toLowerCase() };
 }

@@ -8,6 +8,7 @@ from sphinx_modelgraph.layout.arrangements.diagram import Diagram
 from sphinx_modelgraph.layout.arrangements.spine.sizes import LABEL_GAP
 from sphinx_modelgraph.layout.scene import Point, Rect, Route
 from sphinx_modelgraph.layout.text.headings import set_lines, widest
+from sphinx_modelgraph.typeset import Typeset
 
 _LONGEST_NAME = 2
 # The least and the most from one arrow to the next, and the least from one to a box's corner.
@@ -29,6 +30,11 @@ def parted(diagram: Diagram) -> Diagram:
 
 def _names(label: str) -> list[str]:
     names = label.split(", ")
+    if isinstance(label, Typeset):
+        symbols: list[str] = [
+            Typeset(piece) for piece in label.pieces if not isinstance(piece, str)
+        ]
+        names = symbols if len(symbols) == len(names) else []
     return names if names[1:] and max(map(len, names)) <= _LONGEST_NAME else []
 
 

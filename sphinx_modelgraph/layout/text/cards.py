@@ -180,7 +180,7 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
     if box.family == "attention" and " " in box.heading and widest > _WIDEST[style]:
         # The core of attention is stretched under its three branches, however narrow they are.
         widest = max(widest, _WIDEST["tight"])
-    rows = _wrapped(words, widest)
+    rows = _title_rows(words, widest)
     settings, tag = _spans(box.settings, "muted"), _spans(box.tag, "tag")
     path = _spans(short_path(box.path, 18 if style == "narrow" else 30), "muted")
     result = _spans("".join(box.results), "plain")
@@ -215,6 +215,8 @@ def _card_lines(box: Box, style: Style) -> list[Line]:
             lines[number], remarks = lines[number]._replace(left=inline), ""
             break
     lines += (Line(row, (), _ROW - 2) for row in _phrases(remarks, widest))
+    if all(map(has_math, words)) and not any(line.right for line in lines[: len(rows)]):
+        lines[: len(rows)] = (line._replace(right=None) for line in lines[: len(rows)])
     details = [Line(_spans(text, "plain"), (), _ROW, fill) for text, fill in box.details]
     if [line.fill for line in details] == ["", ""] and fits(details[0].left, details[1].left):
         details = [details[0]._replace(right=details[1].left)]
@@ -232,7 +234,7 @@ def _paper_card(box: Box, style: Style) -> Card:
         ]
         words = [[piece] for piece in (*pieces, *count)] or words
     widest = max(_PAPER_WIDEST[style], *map(width_of, words))
-    rows = [_merged(row) for row in _wrapped(words, widest)]
+    rows = [_merged(row) for row in _title_rows(words, widest)]
     said = [box.settings, box.path, *box.results, *box.lines, *box.remarks]
     text = joined(", ", filter(None, [*said, *(text for text, _ in box.details)]))
     beside = _spaced(rows[-1], _spans(text, "muted"))
@@ -274,6 +276,11 @@ def _title_words(box: Box) -> list[list[Span]]:
             words[-1].append(span(")", "muted"))
         words[-1].append(span(f" ×{box.repeat}", "repeat"))
     return words
+
+
+def _title_rows(words: Sequence[Sequence[Span]], widest: float) -> list[tuple[Span, ...]]:
+    """The lines of a title. Each line of a formula has one to itself."""
+    return _wrapped(words, 0 if all(map(has_math, words)) else widest)
 
 
 def _with_foot(

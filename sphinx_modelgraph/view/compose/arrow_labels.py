@@ -1,4 +1,4 @@
-"""Words for arrows: which operand of a mechanism one brings, or what a skip is used for."""
+"""Words for arrows: which operand one brings, what a skip is used for, or the author's name."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.steps import Elementwise
+from sphinx_modelgraph.typeset import joined
+from sphinx_modelgraph.view.compose.arrow_names import ArrowNames
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 from sphinx_modelgraph.view.wording.labels import Labeller
@@ -26,19 +28,24 @@ def arrow_labels(level: Level, labeller: Labeller) -> dict[tuple[Item, Item], st
     """The label of each arrow that needs one, by its source and its target."""
     labels: dict[tuple[Item, Item], list[str]] = {}
     makers = Makers(level, labeller)
+    names = ArrowNames(level, labeller, makers.of)
     for item, sources in level.sources.items():
         example = item.first or item
-        if example.mechanism:
+        if (symbols := names.symbols(item)) is not None:
+            words = symbols
+        elif example.mechanism:
             words = example.mechanism.operands
         elif example.is_op:
             words = _operand_roles(example, labeller) if sources[1:] else {}
         else:
             words = _skip_uses(example, labeller) if example.is_block and sources[1:] else {}
+        if symbols is None and not any(words.values()):
+            words = dict(names.names(item))
         for outlet, word in words.items():
             found = makers.of(outlet)
             if word and len(found) == 1 and found[0] in sources:
                 labels.setdefault((found[0], item), []).append(word)
-    return {ends: ", ".join(dict.fromkeys(words)) for ends, words in labels.items()}
+    return {ends: joined(", ", dict.fromkeys(words)) for ends, words in labels.items()}
 
 
 def _operand_roles(operation: Item, labeller: Labeller) -> dict[Outlet, str]:

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from sphinx_modelgraph.analysis.enclosing import ScopeTree
+from sphinx_modelgraph.analysis.formulas.names import VariableNames
 from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope, matching_paths, outermost
@@ -18,7 +19,7 @@ from sphinx_modelgraph.errors import suggest
 from sphinx_modelgraph.graph import Module
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.edits.runs import RunFinder
-from sphinx_modelgraph.view.simplify.borders import item_border, model_border
+from sphinx_modelgraph.view.simplify.borders import item_border, model_border, with_variable_names
 from sphinx_modelgraph.view.simplify.items import Item
 
 
@@ -34,6 +35,7 @@ class CallFinder:
     ) -> None:
         self.root, self.plumbing, self.flow = root, plumbing, plumbing.flow
         self._focus, self._groups = view.focus, view.groups
+        self._has_names = "names" not in view.hide
         self.runs = RunFinder(root.ops, plumbing, mechanisms)
         self.warnings: list[str] = []
         self._calls = list(root.walk())[1:]
@@ -45,7 +47,11 @@ class CallFinder:
         """The inputs and outputs that `pattern` names. "input" and "output" name all of them."""
         if self.modules(pattern):
             return []
-        named = [p for p in self._pills if p.path == pattern or fnmatchcase(p.path, pattern)]
+        named = [
+            pill
+            for pill, key in self._pills.items()
+            if any(name == pattern or fnmatchcase(name, pattern) for name in (pill.path, key))
+        ]
         return named or [pill for pill in self._pills if pill.kind == pattern]
 
     def ends_of_group(self, title: str) -> list[Item]:
@@ -55,13 +61,15 @@ class CallFinder:
         return [pill for word in words for pill in self.ends(word)]
 
     @cached_property
-    def _pills(self) -> list[Item]:
-        if self.root.call.parent is None:
-            inputs, outputs = model_border(self.plumbing)
-        else:
-            whole = Item("block", self.root.ops, [], [], scope=self.root)
-            inputs, outputs = item_border(self.plumbing, whole)
-        return [*inputs, *outputs]
+    def _pills(self) -> dict[Item, str]:
+        """Each input and output, with what it would be called but for its variable: "output[0]"."""
+        whole = Item("block", self.root.ops, [], [], scope=self.root)
+        is_model = self.root.call.parent is None
+        border = model_border(self.plumbing) if is_model else item_border(self.plumbing, whole)
+        keys = {pill: pill.path for side in border for pill in side}
+        if self._has_names:
+            with_variable_names(border, whole, VariableNames(self.flow.program))
+        return keys
 
     def drawn(self, option: str, pattern: str, may_be_root: bool = False) -> list[Scope]:
         """The calls that `pattern` names and that a figure can show."""

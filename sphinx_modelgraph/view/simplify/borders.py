@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.formulas.names import VariableNames, is_telling
 from sphinx_modelgraph.analysis.plumbing import Content, Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Port
@@ -15,6 +16,7 @@ _MOST_APART = 3
 _INDEX = re.compile(r"(^|\.)\d+(?=\.|$)|\[\d+\]")
 _LAST_INDEX = re.compile(r"(^|\.)\d+$|\[\d+\]$")
 _ONLY_ENTRY = re.compile(r"^(0\.)+(?=\D)")
+_UNNAMED = re.compile(r"(input|output)(\[\d+\])*|from .*")
 _Named = tuple[str, Outlet]
 Border = tuple[list[Item], list[Item]]
 
@@ -86,6 +88,31 @@ def item_border(plumbing: Plumbing, item: Item) -> Border:
     for pill in outputs:
         pill.entering = pill.results
     return inputs, outputs
+
+
+def with_variable_names(border: Border, subject: Item, names: VariableNames) -> Border:
+    """A border whose unnamed pills are called as the code calls them: `return action, value`."""
+    nodes, scope = names.program.nodes, subject.scope
+    call = (
+        scope.call.id
+        if scope and scope.is_call
+        else nodes[subject.ops[-1]].call_id
+        if subject.ops
+        else ""
+    )
+    pills = [*border[0], *border[1]]
+    taken = {pill.path for pill in pills}
+    for pill in pills:
+        tensors = pill.entering if pill.kind == "output" else pill.results
+        is_unnamed = _UNNAMED.fullmatch(pill.path) and (pill.kind == "output" or not pill.ops)
+        if is_unnamed and len(tensors) == 1 == len(pill.results):
+            name = names.in_call(call).get(names.value(tensors[0]), "")
+            is_one_of_several = len(border[pill.kind == "output"]) > 1
+            if is_telling(name) or (is_one_of_several and len(name) == 1):
+                name += "′" if name in taken else ""
+                pill.path = pill.path if name in taken else name
+                taken.add(name)
+    return border
 
 
 def ops_inside(plumbing: Plumbing, subject: Item) -> list[int]:

@@ -143,44 +143,6 @@ def group_by_result(level: Level) -> Level:
     return level.merged((parts, combined("group", parts)) for parts in own.values() if parts[1:])
 
 
-def group_formulas(level: Level) -> Level:
-    """Arithmetic that turns one tensor into one other, as a rotary embedding does, is a group."""
-    inner = level.inner
-    if sum(map(_is_arithmetic, inner)) < _SMALLEST_GROUP:
-        return level
-    root: dict[Item, Item] = {}
-    formula: dict[Item, list[Item]] = {}
-    for item in filter(_is_arithmetic, inner):
-        sources = level.sources[item]
-        roots = {root.get(source, source) for source in sources}
-        if len(roots) != 1:
-            continue
-        root[item] = roots.pop()
-        joined = sorted(
-            {id(formula[s]): formula[s] for s in sources if s in formula}.values(), key=len
-        )
-        members = joined.pop() if joined else []
-        for member in [*(m for other in joined for m in other), item]:
-            members.append(member)
-            formula[member] = members
-    consumers = level.consumers()
-    in_order: dict[int, list[Item]] = defaultdict(list)
-    for item in inner:
-        if item in formula:
-            in_order[id(formula[item])].append(item)
-    merges = []
-    for parts in in_order.values():
-        inside = set(parts)
-        exits = [part for part in parts if not inside.issuperset(consumers[part])]
-        if _SMALLEST_GROUP <= len(parts) < len(inner) and exits == parts[-1:]:
-            merges.append((parts, combined("group", parts)))
-    return level.merged(merges)
-
-
-def _is_arithmetic(item: Item) -> bool:
-    return item.is_op and item.family in ("", "junction") and not item.scope
-
-
 def group_loose_ops(
     level: Level, flow: Flow, regions: Mapping[Item, object], only_long_functions: bool = False
 ) -> Level:

@@ -10,7 +10,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.scopes import Scope
 
-Kind = Literal["op", "layer", "block", "row", "fold", "group", "input", "output"]
+Kind = Literal["op", "layer", "block", "row", "fold", "formula", "group", "input", "output"]
 FoldOrder = Literal["series", "parallel", "dense"]
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
@@ -18,8 +18,10 @@ _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 class Item(Struct, eq=False):
     """An "op" is one operation. A "layer" or a "block" is one module call or one mechanism.
 
-    A "row" is a convolution with its norm and activation, a "fold" repeats, and a "group" is any
-    other run of items. An "input" or an "output" holds tensors at a panel's border. ResNet's
+    A "row" is a convolution with its norm and activation, a "fold" repeats, a "formula" is a
+    stretch of arithmetic, and a "group" is any other run of items.
+
+    An "input" or an "output" holds tensors at a panel's border. ResNet's
     `layer1`, for example, is a fold of three blocks, each of which holds rows and ops.
     """
 

@@ -1,12 +1,14 @@
 """From the tree of calls to a tree of items, simplified from the leaves up."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.formulas.names import VariableNames
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -18,13 +20,14 @@ from sphinx_modelgraph.view.simplify.borders import (
     item_border,
     leaving,
     model_border,
+    with_variable_names,
 )
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
+from sphinx_modelgraph.view.simplify.formula_items import group_formulas
 from sphinx_modelgraph.view.simplify.fuse import (
     fuse_rows,
     fuse_sums,
     group_by_result,
-    group_formulas,
     group_loose_ops,
     is_loose,
 )
@@ -46,7 +49,7 @@ class Outline:
 
     def __init__(self, plumbing: Plumbing, scope: Scope, view: ViewOptions) -> None:
         self.plumbing, self.flow, self.view = plumbing, plumbing.flow, view
-        self._top = scope
+        self._top, self._names = scope, VariableNames(self.flow.program)
         self._depth = view.depth if isinstance(view.depth, int) else 0
         #: The scopes that must open, since the author points at them or at something inside.
         self._to_open: set[Scope] = set()
@@ -76,8 +79,12 @@ class Outline:
     def border(self, item: Item) -> Border:
         """The inputs and outputs of the panel that shows the inside of `item`."""
         if item.scope is self._top and self._top.call.parent is None:
-            return model_border(self.plumbing)
-        return item_border(self.plumbing, item)
+            border = model_border(self.plumbing)
+        else:
+            border = item_border(self.plumbing, item)
+        return (
+            border if "names" in self.view.hide else with_variable_names(border, item, self._names)
+        )
 
     def _find_scopes_to_open(self, scope: Scope) -> bool:
         """Fills `_to_open`, and returns whether the author points at or into `scope`."""
@@ -216,7 +223,12 @@ class Outline:
         return block
 
     def _fused(self, level: Level) -> Level:
-        return group_formulas(fuse_sums(fuse_rows(level, self.flow), self.plumbing))
+        return self._with_formulas(fuse_sums(fuse_rows(level, self.flow), self.plumbing))
+
+    def _with_formulas(self, level: Level, regions: Mapping[Item, object] | None = None) -> Level:
+        if "formulas" in self.view.hide or self.flow.graph.tracer == "autograd":
+            return level
+        return group_formulas(level, self._names, regions)
 
     def _by_result(self, level: Level, block: Item) -> Level:
         """The level with what serves each result grouped, if that makes it an exchange."""
@@ -251,6 +263,7 @@ class Outline:
         if any(len(found := copies(item)) != 1 or -1 in found for item in level.inner):
             return None
         level = fuse_rows(level, self.flow, {item: copies(item) for item in level.sources})
+        level = self._with_formulas(level, {item: copies(item) for item in level.sources})
         in_turn = sorted(level.inner, key=lambda item: min(copies(item)))
         runs = [list(run) for _, run in groupby(in_turn, copies)]
         members = [combined("group", run) if run[1:] else run[0] for run in runs]

@@ -35,7 +35,7 @@ class FormulaWriter:
     """Writes the formulas of one view. `symbols` is the option of that name."""
 
     def __init__(self, plumbing: Plumbing, symbols: Sequence[tuple[str, str]] = ()) -> None:
-        self._plumbing, self._program, self._symbols = plumbing, plumbing.flow.program, symbols
+        self.plumbing, self._program, self._symbols = plumbing, plumbing.flow.program, symbols
         self._written: dict[frozenset[int], Formula] = {}
 
     @cached_property
@@ -54,7 +54,7 @@ class FormulaWriter:
 
     def formula(self, ops: Collection[int]) -> Formula:
         """The formula for some drawn operations, with the hidden ones that lead to them."""
-        drawn = frozenset(op for op in ops if op not in self._plumbing.reasons)
+        drawn = frozenset(op for op in ops if op not in self.plumbing.reasons)
         if drawn not in self._written:
             self._written[drawn] = self._write(drawn)
         return self._written[drawn]
@@ -64,10 +64,10 @@ class FormulaWriter:
         call = program.nodes[max(ops)].call_id
 
         def holds(op: int) -> bool:
-            if op in ops or op not in self._plumbing.reasons:
+            if op in ops or op not in self.plumbing.reasons:
                 return op in ops
-            if is_aside(self._plumbing, op):
-                return is_brief(self._plumbing, names, op, _MOST_ASIDE_STEPS)
+            if is_aside(self.plumbing, op):
+                return is_brief(self.plumbing, names, op, _MOST_ASIDE_STEPS)
             # A hidden slice is written as one, unless the author has a name for it.
             return not (names.of((op, 0), call) and isinstance(program.steps[op], steps.Slice))
 
@@ -102,7 +102,7 @@ class FormulaWriter:
 
     def _ends(self, ops: frozenset[int]) -> list[Outlet]:
         """The results of `ops` that another drawn operation, or an output, reads."""
-        plumbing, users = self._plumbing, self._plumbing.flow.users
+        plumbing, users = self.plumbing, self.plumbing.flow.users
 
         def leaves(user: int) -> bool:
             if user in ops or not plumbing.needed[user]:
@@ -121,7 +121,7 @@ class FormulaWriter:
         """A value's symbol. A rebound name has a prime, in its own formula and in those after."""
         symbol = notation.preferred(value, self.names.of(value, call))
         if not symbol:
-            return aside_symbol(self._plumbing, value)
+            return aside_symbol(self.plumbing, value)
         is_own = value[0] >= first or self._is_just_before(value[0], first)
         if is_own and self._is_worth_naming(value, call) and self.names.is_rebound(value, call):
             is_part = isinstance(self._program.steps[value[0]], steps.Slice)
