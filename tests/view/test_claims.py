@@ -40,7 +40,6 @@ def weights(*shapes):
         (torch.sub, "minus"),
         (lambda a, b: torch.rsub(b, a), "minus"),
         (torch.div, "divisor"),
-        (torch.matmul, "right"),
     ],
 )
 def test_an_arrow_tells_the_second_operand_where_order_matters(operation, label):

@@ -93,3 +93,10 @@ def test_every_formula_agrees_with_torch(model):
 
     context = ViewContext(graph_of(model), make_view())
     assert {verdict(context.flow.program, line, 2**20) for line in lines_of(context)} == {"agrees"}
+
+
+def test_the_factors_of_a_matrix_product_are_told_apart():
+    model = Function(lambda m, x: m.b(x) @ m.a(x), a=nn.Linear(4, 4), b=nn.Linear(4, 4))
+    panel = overview(trace(model, input="B,4,4").graph)
+    labels = {panel.boxes[arrow.source].path: str(arrow.label) for arrow in panel.arrows}
+    assert f"{labels['b']} {labels['a']}" == headings(panel)[-2] == "x y"

@@ -21,7 +21,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
 )
 from sphinx_modelgraph.analysis.formulas.names import VariableNames, moved_operand
 from sphinx_modelgraph.graph.arguments import Operand, Unknown
-from sphinx_modelgraph.program import Outlet, steps
+from sphinx_modelgraph.program import Outlet, Program, steps
 from sphinx_modelgraph.program.steps import HELD, WHOLE, Shape, Step, Term
 
 # Below this size, the root of an axis is too often a factor such as 0.5 by chance.
@@ -45,6 +45,8 @@ class StepReader:
         match step:
             case steps.Elementwise(term=term):
                 return self._term(term, op, _told_apart(given))
+            case _ if touches_vmap(program, op):
+                pass
             case steps.Contract(factors=factors) if HELD not in factors:
                 return self._contraction(step, op, given)
             case steps.Slice(indices=indices):
@@ -236,6 +238,12 @@ class StepReader:
             case (int(row), rest), (2, _) if rest == WHOLE:
                 return self.names.value(edges), row % 2
         return None
+
+
+def touches_vmap(program: Program, op: int) -> bool:
+    """Whether `vmap` ran an operation or one that feeds it, so that its shapes lack an axis."""
+    makers = [op, *(source for source, _ in program.sources[op])]
+    return any("members" in program.nodes[maker].facts for maker in makers)
 
 
 def _tensor_product(factors: tuple[Expression, ...], first: Shape, second: Shape) -> Applied:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from sphinx_modelgraph.analysis.formulas.names import VariableNames, is_telling
+from sphinx_modelgraph.analysis.formulas.reading import touches_vmap
 from sphinx_modelgraph.program import Program, steps
 from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level
@@ -21,7 +22,8 @@ _LARGEST = 14
 def is_arithmetic(program: Program, op: int) -> bool:
     """Whether an operation has a notation, and is no layer."""
     step = program.steps[op]
-    return isinstance(step, _COMPUTING) or step.kind == "arithmetic"
+    computes = isinstance(step, _COMPUTING) or step.kind == "arithmetic"
+    return computes and not touches_vmap(program, op)
 
 
 def group_formulas(
@@ -58,7 +60,7 @@ def group_formulas(
 def _may_join(item: Item, program: Program) -> bool:
     op = item.ops[0]
     is_cut = isinstance(program.steps[op], _CUTTING)
-    return (is_cut or is_arithmetic(program, op)) and op not in program.lost
+    return (is_cut or is_arithmetic(program, op)) and op not in program.lost and not item.scope
 
 
 def _needs_formula(parts: Sequence[Item], level: Level, program: Program) -> bool:

@@ -7,18 +7,21 @@ from msgspec.structs import replace
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.formulas.expressions import Variable, unmoved
 from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.program.steps import Opaque
+from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.simplify.formula_items import is_arithmetic
 from sphinx_modelgraph.view.simplify.fuse import is_loose
 from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.wording.formula_words import Formula, FormulaWriter
 from sphinx_modelgraph.view.wording.labels import Labeller
-from sphinx_modelgraph.view.wording.text import listed, plural
+from sphinx_modelgraph.view.wording.text import listed, plural, shape_text
 from sphinx_modelgraph.view.wording.titles import is_torch_layer, title_of
 
 _MOST_LINES, _MOST_UNDER_NAME = 4, 2
 # In operations. A module with more is left to its name, and a group is not worth working out.
 _SMALL_MODULE, _LARGEST = 14, 400
+_MOST_MATRICES = 2
 _LAYER_FAMILIES = ("conv", "norm", "attention", "recurrent")
 
 
@@ -54,7 +57,8 @@ def _may_show_formula(item: Item, plumbing: Plumbing) -> bool:
     if item.is_op or (len(ops) == 1 and families[0]):
         # A junction, an activation and a layer are known by their own signs and names.
         return not item.family and not families[0]
-    return is_loss or not item.scope or computing == len(ops) <= _SMALL_MODULE
+    is_read = not any(isinstance(flow.program.steps[op], Opaque) for op in ops)
+    return is_loss or not item.scope or (is_read and computing == len(ops) <= _SMALL_MODULE)
 
 
 def with_formula(box: Box, item: Item, writer: FormulaWriter) -> Box:
@@ -79,12 +83,23 @@ def with_formula(box: Box, item: Item, writer: FormulaWriter) -> Box:
     ):
         remarks.append("varies")
     box = replace(box, remarks=tuple(remarks), path=box.path if member.path else "")
+    said = (*_matrices(formula, writer), *(n for n in box.lines if not n.startswith("uses ")))
     has_name = member.family or member.is_named or (member.scope and not member.mechanism)
     if has_name or box.heading.endswith("()"):
-        return replace(
-            box, lines=(*lines, *(line for line in box.lines if not line.startswith("uses ")))
-        )
-    return replace(box, family="op", title=tuple(map(Name, lines)), settings="", lines=())
+        return replace(box, lines=(*lines, *said))
+    return replace(box, family="op", title=tuple(map(Name, lines)), settings="", lines=said)
+
+
+def _matrices(formula: Formula, writer: FormulaWriter) -> list[str]:
+    """A line with the sizes of a formula's learned matrices, which a layer's box would give."""
+    program = writer.names.program
+    sizes = [
+        symbol + f" is {shape_text(program.result(value))}"
+        for value, symbol in formula.taken.items()
+        if program.nodes[value[0]].kind == "parameter"
+        if sum(size > 1 for size in program.shape(value)) > 1
+    ]
+    return [joined(", ", sizes)] if 0 < len(sizes) <= _MOST_MATRICES else []
 
 
 class FormulaLabeller(Labeller):
