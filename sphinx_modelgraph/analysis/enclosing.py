@@ -36,6 +36,14 @@ class ScopeTree:
         """Whether `ops` are all that `scope` has to show."""
         return self._shown(scope.ops).issubset(ops)
 
+    def from_first_drawn(self, ops: Collection[int]) -> list[int]:
+        """`ops` without the hidden ones of calls that had ended before the first drawn one ran.
+
+        Those may lie among another mechanism's, as when all layers prepare their indices first.
+        """
+        first = min(self._shown(ops))
+        return [op for op in ops if op not in self._parent or self._parent[op].ops[-1] >= first]
+
     def has_input(self, op: int) -> bool:
         """Whether any of the model's inputs reaches an operation."""
         return self._has_input[op]

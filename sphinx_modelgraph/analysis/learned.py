@@ -1,9 +1,11 @@
 """Learned tensors that are a source of data, as a class token is, and not a layer's weights."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.plumbing import Content, Plumbing, is_move
+from sphinx_modelgraph.program.steps import Gather
 
 _LAYERS = ("linear", "conv", "norm", "attention", "recurrent")
 
@@ -11,7 +13,8 @@ _LAYERS = ("linear", "conv", "norm", "attention", "recurrent")
 def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
     """The node of each such parameter, and the drawn operations that read it.
 
-    It is joined to the data, or is all that a layer reads, or is handed to another module.
+    It is joined to the data, or is all that a layer reads, or is handed to another module, or
+    is searched as a codebook is.
     """
     flow = plumbing.flow
     readers: dict[int, list[int]] = defaultdict(list)
@@ -27,7 +30,17 @@ def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
         # A table of positions may be joined in too, but most of it is added to the data.
         or all(junction_sign(flow.program.steps[op]) == "concat" for op in ops)
         or any(_is_data_of_layer(plumbing, stored, op) for op in ops)
+        or is_searched(plumbing, ops)
     }
+
+
+def is_searched(plumbing: Plumbing, readers: Sequence[int]) -> bool:
+    """Whether one module first compares the data with a table, and then looks up rows of it."""
+    flow = plumbing.flow
+    first, last = (flow.program.steps[op] for op in (readers[0], readers[-1]))
+    searching, holding = (flow.nodes[op].module for op in (readers[0], readers[-1]))
+    is_near = searching in (holding, holding.rpartition(".")[0])
+    return isinstance(last, Gather) and not isinstance(first, Gather) and is_near
 
 
 def _is_data_of_layer(plumbing: Plumbing, stored: int, op: int) -> bool:

@@ -139,6 +139,23 @@ def test_a_learned_token_is_a_source_and_a_scale_is_not():
     assert [panel.boxes[a.target].heading for a in panel.arrows if a.source == source] == ["concat"]
 
 
+def test_a_codebook_is_a_source():
+    def run(m, x):
+        return m.codes[torch.cdist(m.encode(x), m.codes).argmin(-1)]
+
+    model = Function(run, encode=nn.Linear(16, 4))
+    model.codes = nn.Parameter(torch.randn(32, 4))
+    assert "codebook learned" in said(figure_of(model, "B,16").panels[0])
+
+
+def test_a_linear_layer_says_that_it_works_across_tokens():
+    def run(m, x):
+        return m.mix(m.embed(x).transpose(1, 2)).transpose(1, 2)
+
+    model = Function(run, embed=nn.Linear(4, 16), mix=nn.Linear(9, 3))
+    assert "Linear across tokens" in headings(figure_of(model, "B,9,4").panels[0])
+
+
 def test_a_cell_keeps_its_name_and_has_an_arrow_for_its_state():
     def run(m, x):
         m.fire.charge = 0.0

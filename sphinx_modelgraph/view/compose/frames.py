@@ -66,7 +66,7 @@ class Framing:
         item, parent = region.fold or region.block, self._around(region.parent)
         block, box = region.block.core, labeller.box(item)
         lines = box.remarks if item.count > 1 else ()
-        if item.mechanism:
+        if item.mechanism or region.block.mechanism:
             # That experts run side by side is told by the pile, and an MLP's inside tells all.
             has_lines = region.is_uniform and (item.count > 1 or item.family != "linear")
             settings = [box.settings, *box.lines] if has_lines else []

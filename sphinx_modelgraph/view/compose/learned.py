@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.analysis.learned import is_searched
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.view.compose.contents import Contents, chain
 from sphinx_modelgraph.view.context import ViewContext
@@ -49,7 +50,8 @@ def with_learned_sources(contents: Contents, context: ViewContext) -> Contents:
 def _takes_from_outside(item: Item, name: str) -> bool:
     """Whether a tensor is neither inside an item's module, nor one of many for its repeats."""
     members = item.twins or (item.parts if item.is_fold else [item])
-    is_inside = any(m.is_block and name.startswith(f"{m.path}.") for m in members)
+    modules = (m for m in members if m.is_block and m.scope and m.scope.is_call)
+    is_inside = any(name.startswith(f"{module.path}.") for module in modules)
     is_one_of_many = members[1:] and any(word.isdigit() for word in name.split("."))
     return not (is_inside or is_one_of_many)
 
@@ -74,6 +76,8 @@ def _learned_box(item: Item, box: Box, context: ViewContext) -> Box:
         name = item.path
         shape = result_text(flow.result(item.results[0]), context.labeller.details)
         box = replace(box, results=(shape,), path="")
+        if is_searched(context.plumbing, context.learned_sources[item.ops[0]]):
+            name = "codebook"
     elif _is_whole_table(item, context):
         name, box = item.path, replace(box, lines=())
     else:

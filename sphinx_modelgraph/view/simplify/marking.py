@@ -21,7 +21,7 @@ def mark_mechanisms(tree: ScopeTree, mechanisms: Iterable[Mechanism], keeps_modu
         if _is_all_of(mechanism, outer, tree) and not outer.is_group:
             scope = outer
         elif not keeps_modules or _is_loose(mechanism, outer, tree):
-            scope = tree.enclose(mechanism.ops, mechanism.title)
+            scope = tree.enclose(tree.from_first_drawn(mechanism.ops), mechanism.title)
         if scope and not scope.mechanism:
             scope.mechanism = mechanism
 

@@ -79,7 +79,9 @@ def _merged(each: Sequence[BoxSettings]) -> BoxSettings:
 def _own_settings(item: Item, operands: Operands) -> BoxSettings:
     if item.mechanism:
         lines = item.mechanism.lines
-        if is_torch_layer(item) and title_of(item, operands.plumbing)[0].text != item.type:
+        if is_torch_layer(item) and not title_of(item, operands.plumbing)[0].text.startswith(
+            item.type
+        ):
             # A convolution that is titled as a patch embedding still says what it is.
             lines = (" ".join([item.type, *lines[:1]]), *lines[1:])
         return BoxSettings(item.mechanism.settings, lines)

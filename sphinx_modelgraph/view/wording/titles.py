@@ -24,8 +24,9 @@ def title_of(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     if item.scope:
         module = item.scope.module
         computes = item.mechanism.title if item.mechanism else ""
-        if is_torch_layer(item) and item.family == plumbing.flow.family(module):
-            # Every reader knows torch's own layers by their names.
+        is_usual = not (item.mechanism and item.mechanism.kind == "token_mixing")
+        if is_usual and is_torch_layer(item) and item.family == plumbing.flow.family(module):
+            # Every reader knows torch's own layers by their names, but for the axis of one.
             computes = ""
         return (Name(item.scope.label or computes or item.type, module.symbol),)
     if item.mechanism:
