@@ -112,12 +112,12 @@ def test_a_fold_says_when_its_members_have_other_settings():
 def test_a_fold_says_when_its_members_differ_only_in_hidden_reshapes():
     def block(flip):
         def run(m, x):
-            return x + m.b(m.a(x.transpose(1, 2) if flip else x))
+            return x + m.b(m.a(x.transpose(0, 1) if flip else x))
 
         return Function(run, a=nn.Linear(4, 4), b=nn.LayerNorm(4))
 
     model = nn.Sequential(*(block(number % 2) for number in range(4)))
-    assert figure(model, "2,4,4").panels[0].frames[0].lines == ("1 of every 2 has other reshapes",)
+    assert figure(model, "4,4,4").panels[0].frames[0].lines == ("1 of every 2 has other reshapes",)
 
 
 def test_cells_that_each_take_two_earlier_ones_are_all_counted():

@@ -238,6 +238,14 @@ def test_a_step_that_selects_or_samples_is_one_box(run, words):
     assert words in said(figure_of(Function(run, head=nn.Linear(16, 16)), "1,9,16").panels[0])
 
 
+def test_returned_noise_is_no_lost_flow():
+    def run(m, x):
+        noise = torch.randn_like(x)
+        return m.head(x + noise), noise
+
+    assert not figure_of(Function(run, head=nn.Linear(16, 16)), "B,16").notes
+
+
 def test_a_loss_is_one_box():
     def run(m, x):
         return {"loss": (m.head(x) - x).square().sum(-1).sqrt().mean()}

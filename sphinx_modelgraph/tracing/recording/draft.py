@@ -82,6 +82,8 @@ class GraphDraft:
     def __init__(self, tracer: str) -> None:
         self.tracer = tracer
         self.nodes: list[Node] = []
+        #: The nodes whose values are left to chance.
+        self.random: set[str] = set()
         self.edges: list[Edge] = []
         self.symbols: dict[str, Symbol] = {}
         self.calls: list[Call] = [Call("", "")]
@@ -256,11 +258,17 @@ class GraphDraft:
             if node.id in self._untraceable:
                 self.remark("no gradient", place, node.id)
             elif has_inputs and node.id not in reached:
-                if self._is_learned(node, any(other.id in reached for other in outputs)):
+                has_reached_output = any(other.id in reached for other in outputs)
+                if self._is_learned(node, has_reached_output):
                     learned = replace(node, facts=node.facts | {"learned": True})
                     self.nodes[self.nodes.index(node)] = learned
-                else:
+                elif not (has_reached_output and self._is_drawn_at_random(node)):
                     self.remark("unreached", place, node.id)
+
+    def _is_drawn_at_random(self, output: Node) -> bool:
+        """Whether `output` comes from noise by design, as the mask of a masked autoencoder does."""
+        sources = {edge.source for edge in self.edges if edge.target == output.id}
+        return "lost" not in self._remarks and not self.random.isdisjoint(sources)
 
     def _is_learned(self, output: Node, has_reached_output: bool) -> bool:
         """Whether `output` comes from weights by design, as the queries of a detector do.

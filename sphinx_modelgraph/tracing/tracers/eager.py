@@ -65,9 +65,8 @@ class _EagerRecorder(Observer):
         self.stack = CallStack(run.inventory.modules, self._ports, results=self._results)
         #: Weights that have no node yet.
         self._unused = dict(run.inventory.holdings)
-        #: Nodes whose data depends on an input or a parameter, and those left to chance.
+        #: Nodes whose data depends on an input or a parameter.
         self._variable: set[str] = set()
-        self._random: set[str] = set()
         self._backward: str | None = None
         #: The weight that each tensor inside a wrapping subclass belongs to, by `id`.
         self._wrapping = {
@@ -175,8 +174,8 @@ class _EagerRecorder(Observer):
             self._draft.edges.append(Edge(maker, output, node, number, kind))
             if kind == "tensor" and maker in self._variable:
                 self._variable.add(node)
-            elif kind == "tensor" and maker in self._random:
-                self._random.add(node)
+            elif kind == "tensor" and maker in self._draft.random:
+                self._draft.random.add(node)
 
     def _rename(self, op: Operation, result: Any, operands: list[Tensor]) -> None:
         if op.role is not Role.REBIND:
@@ -232,7 +231,7 @@ class _EagerRecorder(Observer):
             links += [((maker, 0), len(operands) + n, "value") for n, maker in enumerate(used)]
             self._variable.update([node] if used else ())
         if effect.random:
-            self._random.add(node)
+            self._draft.random.add(node)
         self._link(node, links)
         if draft.foreign_arguments:
             arrays = [item for _, item, _ in find((args, kwargs), "", is_array, 0)]
@@ -291,12 +290,12 @@ class _EagerRecorder(Observer):
                 self._escapes.left(op.name, node, place, call, operands[0], result)
             else:
                 self._escapes.lent(op.name, node, place, call, operands[0])
-                if node in self._random:
+                if node in self._draft.random:
                     self._draft.remark("branch", place, node)
         elif decides_sizes(op, args, effect):
             deciding = effect.known or range(len(operands))
             makers = {maker for (maker, _), number, _ in links if number in deciding}
-            if makers & self._variable or makers & self._random:
+            if makers & self._variable or makers & self._draft.random:
                 self._draft.remark("shape", place, node)
 
     def close(self, result: Any) -> GraphDraft:
