@@ -38,7 +38,7 @@ class Sizes:
         self.is_turned = panel.direction == "LR"
         #: From a box to the next.
         is_airy = panel.style == "roomy" or (self.is_turned and not panel.is_paper)
-        self.step = 18 if is_airy else 15
+        self.step = 18 if is_airy else 12 if panel.style == "paper-flat" else 15
         self.boxes = [self._size(card.width, card.height) for card in cards]
         self.circles = {index for index, card in enumerate(cards) if card.width == card.height}
         self.note_lines = [note_lines(box) for box in panel.boxes]
