@@ -88,7 +88,8 @@ def _check_rows(evidence: Evidence, rows: list[Cells], paths: list[str], report:
     row = rows[0]
     if len(rows) == 1 and len(classes) == 1 and row["Type"].partition(" ")[0] in classes:
         own = evidence.outermost([call.id for call in calls if call.module in paths])
-        if len(own) == len(paths) and "(shared)" not in row["Type"] and "Parameters" in row:
+        counts_less = re.search(r"\((shared|counted elsewhere)\)", row["Type"])
+        if len(own) == len(paths) and not counts_less and "Parameters" in row:
             least = evidence.count(evidence.read_by(op for c in own for op in evidence.ops_of[c]))
             holds = _number(row, "Parameters") >= least
             report.expect(holds, "parameters", where, f"its layers read {least:,}")

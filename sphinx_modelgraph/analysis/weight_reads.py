@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.program.elements import Elements, elements_of
+from sphinx_modelgraph.program.steps import Slice
 
 #: For each parameter, the parts that are read of it. None stands for all of it.
 Reads = dict[str, list[Elements | None]]
@@ -17,20 +18,24 @@ def weight_reads(plumbing: Plumbing, ops: Iterable[int]) -> Reads:
     """What the drawn operations among `ops` read, at once or through hidden ones."""
     flow, program, hidden = plumbing.flow, plumbing.flow.program, plumbing.reasons
     reads: Reads = defaultdict(list)
-    todo = []
+    todo, cuts = [], set[int]()
     for op in ops:
         if flow.nodes[op].form == "module" or op in flow.packed:
             reads.update((weight.name, [None]) for weight in flow.weights_used(op))
         # A gradient is taken with respect to a weight, which is not applied again.
         elif plumbing.stored[op] and op not in hidden and program.steps[op].name != "grad":
-            todo += program.sources[op]
+            # A cut of a weight that is drawn reads only what it cuts out.
+            is_cut = flow.stored[op] and isinstance(program.steps[op], Slice)
+            results = [(op, number) for number in range(len(flow.nodes[op].outputs))]
+            todo += results if is_cut else program.sources[op]
+            cuts.update([op] if is_cut else ())
     seen = set()
     while todo:
         outlet = todo.pop()
         if outlet in seen:
             continue
         seen.add(outlet)
-        is_prepared = outlet[0] in hidden and plumbing.stored[outlet[0]]
+        is_prepared = (outlet[0] in hidden or outlet[0] in cuts) and plumbing.stored[outlet[0]]
         part = elements_of(program, outlet) if is_prepared else None
         source = (part.whole if part else outlet)[0]
         if (node := flow.nodes[source]).kind == "parameter":

@@ -196,3 +196,15 @@ def test_quantized_weights_count_in_their_layers():
     model = nn.Sequential(nn.Linear(16, 32), nn.Dropout(), nn.Linear(32, 4)).eval()
     table = rows(trace(torch.ao.quantization.quantize_dynamic(model), input="2,16"))
     assert [row["Parameters"] for row in table] == ["544", "132", "676"]
+
+
+@pytest.mark.parametrize("depth", ["auto", "all"])
+@pytest.mark.parametrize(("start", "remark"), [(4, "(counted elsewhere)"), (3, "(shared)")])
+def test_a_row_is_shared_only_if_it_reads_the_same_elements(start, remark, depth):
+    def run(m, x):
+        return m.norm(x @ m.flat[:4]) @ m.flat[start : start + 4]
+
+    model = Function(run, norm=nn.LayerNorm(4))
+    model.flat = nn.Parameter(torch.ones(8, 4))
+    types = [row["Type"] for row in rows(trace(model, input="B,4"), depth=depth)]
+    assert sum(each.endswith(remark) for each in types) == 1

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.analysis.costs import Costs, batch_axis
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.scopes import Scope
+from sphinx_modelgraph.analysis.weight_reads import sharers, weight_reads
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Symbol, Weight
 from sphinx_modelgraph.request import ViewOptions
@@ -138,13 +139,17 @@ def _counted(layers: list[_Layer], labeller: Labeller, view: ViewOptions) -> Tab
     costs, graph = labeller.costs, labeller.flow.graph
     counted: dict[str, Weight] = {}
     rows, notes = [], []
-    for layer in layers:
+    found = sharers([weight_reads(labeller.plumbing, layer.ops) for layer in layers])
+    sharing = {index for _, indices in found for index in indices[1:]}
+    for index, layer in enumerate(layers):
         weights = {weight.name: weight for weight in layer.weights}
         fresh = [weight for name, weight in weights.items() if name not in counted]
         counted |= weights
         if layer.type and len(fresh) < len(weights):
-            layer = layer._replace(type=f"{layer.type} (shared)")
-            notes = ["Shared weights count once, in the first row that uses them."]
+            remark = "shared" if index in sharing else "counted elsewhere"
+            layer = layer._replace(type=f"{layer.type} ({remark})")
+            what = "Shared weights" if sharing else "Parameters"
+            notes = [f"{what} count once, in the first row that uses them."]
         rows.append(layer._replace(weights=fresh))
     has_frozen = not all(weight.trainable for weight in counted.values())
     columns = _columns(view, labeller, has_frozen)

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.axes import AxisRoles
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.analysis.families import plain_name
 from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
@@ -38,7 +37,6 @@ _ALERTS = {
     "branch": "branches on values",
     "shape": "size depends on values",
 }
-_SPLITS = ("chunk", "split", "split_with_sizes", "tensor_split", "unbind")
 _ORDERS = {"series": (), "parallel": ("in parallel",), "dense": ("densely connected",)}
 
 
@@ -151,7 +149,8 @@ class Labeller:
         where = (where_text(item.presence),) if item.presence else ()
         if item.is_op and item.family == "junction" and not self._rows(item):
             return self._junction(item, where)
-        if item.is_op and plain_name(self.flow.nodes[item.ops[0]].op) in _SPLITS:
+        step = self.flow.program.steps[item.ops[0]]
+        if item.is_op and step.kind == "slice" and self.flow.nodes[item.ops[0]].outputs[1:]:
             return self._split(item, where)
         member, settings = typical(item), settings_of(item, self.operands)
         return Box(
