@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from itertools import combinations_with_replacement, permutations
 from typing import Any, NamedTuple
 
@@ -230,11 +231,15 @@ def _sums(seen: Sightings, sums: Iterable[list[tuple[int, Size]]]) -> Iterator[S
     """Those of `sums`, whose parts have signs, that differ from `seen` by a constant."""
     for parts in filter(None, sums):
         signs, sizes = zip(*parts, strict=True)
-        values = _combined(lambda run, signs=signs: sum(map(int.__mul__, signs, run)), sizes)
+        values = _combined(partial(_signed_sum, signs), sizes)
         match _line(_points(values, seen), any(size.expression.is_rounded for size in sizes)):
             case (1, offset):
                 expression = total(size.expression.scaled(sign) for sign, size in parts)
                 yield Size(seen, expression.plus(offset), _axes_of(sizes))
+
+
+def _signed_sum(signs: Sequence[int], values: Sequence[int]) -> int:
+    return sum(sign * value for sign, value in zip(signs, values, strict=True))
 
 
 def _shifts(points: list[tuple[int, int]], slope: Fraction) -> range:

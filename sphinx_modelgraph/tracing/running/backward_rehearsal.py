@@ -151,7 +151,7 @@ class _Watcher(Shortcuts):
     def watching(self) -> Iterator[None]:
         # The name is patched for `nn.MultiheadAttention`, which is one operation with one inside.
         with (
-            torch.autograd.graph.saved_tensors_hooks(self.kept.append, lambda _: None),
+            torch.autograd.graph.saved_tensors_hooks(self.kept.append, lambda packed: packed),
             patched(F, "scaled_dot_product_attention", self.attend),
             internals.FunctionModesEnabled(),
             self,
@@ -180,7 +180,7 @@ class _Watcher(Shortcuts):
         if dropout_p or (attn_mask is not None and attn_mask.requires_grad):
             return _ATTENTION(query, key, value, attn_mask, dropout_p, *more, **named)
         needs = [tensor.requires_grad for tensor in (query, key, value)]
-        order = sorted(range(query.dim()), key=lambda axis: -query.stride(axis))
+        order = sorted(range(query.dim()), key=lambda axis: -query.stride()[axis])
         shape = (*query.shape[:-1], value.shape[-1])
         result = torch.empty_permuted(shape, order, dtype=query.dtype, device=META)
         if any(needs):
