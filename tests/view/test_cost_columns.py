@@ -123,3 +123,15 @@ def test_a_size_without_a_formula_is_explained():
     assert "?×64" in traced.table()
     assert "by no formula" in traced.table()
     assert "by no formula" in traced.digraph().source
+
+
+def test_a_gradient_passes_through_a_write_into_complex_zeros():
+    def forward(m, x):
+        spectrum = torch.zeros(8, 33, dtype=torch.complex64)
+        spectrum[:, :4] = torch.fft.rfft(m.a(x))[:, :4]
+        return torch.fft.irfft(spectrum)
+
+    forward_flops, backward_flops = cells(
+        trace(two_layers(forward), input="8,64"), "flops, backward"
+    )[-1]
+    assert backward_flops == forward_flops

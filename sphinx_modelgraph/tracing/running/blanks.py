@@ -50,7 +50,7 @@ def blank_result(effect: Effect, operands: list[Tensor]) -> Any:
             target.as_strided_(shape, stride)
     for number, _ in effect.writes if tracked else ():
         for tensor in (operands[number], internals.view_base(operands[number])):
-            if tensor.is_floating_point() and not tensor.requires_grad:
+            if (tensor.is_floating_point() or tensor.is_complex()) and not tensor.requires_grad:
                 tensor.requires_grad_()
 
     def make(blank: Blank) -> Tensor:
