@@ -27,7 +27,7 @@ def number_equations(
     holder: nodes.Element, label: str, env: BuildEnvironment, document: nodes.document
 ) -> None:
     """Give the equations in `holder` a number, and the label by which `:eq:` refers to it."""
-    block = holder.next_node(nodes.math_block)
+    block = next(holder.findall(nodes.math_block))
     if not label and env.config.math_number_all:
         label = f"{env.docname}:{env.new_serialno('sphinx.ext.math#equations')}"
     if label:
@@ -41,7 +41,7 @@ def number_equations(
 
 def fill_equations(slot: modelgraph_slot, equations: Equations) -> None:
     """Fill the block before `slot`, and put the list of symbols in the slot's place."""
-    slot.parent.next_node(nodes.math_block).append(nodes.Text(aligned(equations.lines)))
+    next(slot.parent.findall(nodes.math_block)).append(nodes.Text(aligned(equations.lines)))
     symbols = nodes.bullet_list(bullet="-", classes=["modelgraph-symbols", "simple"])
     for meaning in equations.meanings:
         parts = (

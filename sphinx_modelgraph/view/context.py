@@ -17,7 +17,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.edits import apply_edits
 from sphinx_modelgraph.view.simplify.marking import mark_mechanisms
 from sphinx_modelgraph.view.simplify.outline import Outline
-from sphinx_modelgraph.view.wording.formula_boxes import FormulaLabeller
+from sphinx_modelgraph.view.wording.labels import Labeller
 
 
 class ViewContext:
@@ -35,7 +35,7 @@ class ViewContext:
         self.warnings += self.edits.warnings
         self.costs = Costs(self.plumbing)
         details = {"shapes", "paths", "notes", "names", "formulas", *view.show} - set(view.hide)
-        self.labeller = FormulaLabeller(self.plumbing, self.costs, details, view.symbols)
+        self.labeller = Labeller(self.plumbing, self.costs, details, view.symbols)
 
     @cached_property
     def outline(self) -> Outline:

@@ -4,10 +4,12 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.formulas import lines_of, verdict
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import make_drawing
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.request import make_view, parse_options
+from sphinx_modelgraph.view.context import ViewContext
 from tests import papers
 from tests.models import Function
 
@@ -72,6 +74,7 @@ def test_outputs_are_called_as_the_code_calls_them_and_take_labels_by_either_nam
     assert headings(overview(graph))[-2:] == ["action", "value"]
     drawing = make_drawing(graph, make_view(parse_options({"labels": "action = A; output[1] = V"})))
     assert not drawing.warnings
+    assert "output[0]" in drawing.details.names()
     assert all(f">{label}<" in drawing.pictures[0].svg for label in "AV")
 
 
@@ -88,9 +91,6 @@ def test_a_long_formula_breaks_at_the_authors_name():
 
 @pytest.mark.parametrize("model", papers.PAPERS)
 def test_every_formula_agrees_with_torch(model):
-    from benchmarks.formulas import lines_of, verdict
-    from sphinx_modelgraph.view.context import ViewContext
-
     context = ViewContext(graph_of(model), make_view())
     assert {verdict(context.flow.program, line, 2**20) for line in lines_of(context)} == {"agrees"}
 
@@ -99,4 +99,14 @@ def test_the_factors_of_a_matrix_product_are_told_apart():
     model = Function(lambda m, x: m.b(x) @ m.a(x), a=nn.Linear(4, 4), b=nn.Linear(4, 4))
     panel = overview(trace(model, input="B,4,4").graph)
     labels = {panel.boxes[arrow.source].path: str(arrow.label) for arrow in panel.arrows}
-    assert f"{labels['b']} {labels['a']}" == headings(panel)[-2] == "x y"
+    assert f"{labels['b']} {labels['a']}" == headings(panel)[-2] == "x z"
+
+
+def test_a_formula_opens_to_its_operations_and_details_have_names_and_equations():
+    details = make_drawing(graph_of(papers.MambaStep), make_view()).details
+    parts = [part for _, part in details.walk()]
+    (state,) = (part for part in parts if "h′ = " in part.title)
+    inside = details.panels[state.inside]
+    assert {"×", "+"} <= {details.parts[ref.part].title for ref in inside.boxes}
+    assert "A_bar" in details.names()
+    assert any(part.equations and part.equations[0].endswith(" = W_x x") for part in parts)

@@ -10,7 +10,7 @@ from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.program import Outlet, Program
 from sphinx_modelgraph.typeset import symbol_of, with_script
 
-_NEUTRAL = "xyzuvsrpqgac"
+_NEUTRAL = "xzuvsrpqgac"
 _MOST_PRIMES = 2
 # Words of a name that its place in a formula says anyway.
 _FILLER = re.compile(r"(?<=[^\W_])_(states?|outputs?|out|layer|tensor)$")

@@ -143,8 +143,8 @@ class Printer:
             case Applied(function, arguments):
                 return self._applied(function, arguments)
             case Product(arguments, is_layer):
-                factors = (self._matrix_factor(argument, is_layer) for argument in arguments)
-                return self._side_by_side(*factors, is_matrix=True)
+                left, right = (self._matrix_factor(argument, is_layer) for argument in arguments)
+                return self._side_by_side(left, right, is_matrix=True)
             case Named(arguments=arguments):
                 return self._call(self._function(expression), arguments)
         assert isinstance(expression, Operation)

@@ -77,7 +77,7 @@ class Details {
 
   content(part) {
     const { viewer } = this;
-    const { call, lines = [], source, symbol } = part.details;
+    const { call, lines = [], source, symbol, variables, equations = [] } = part.details;
     const about = (part.members.length ? part.eachMember[0].details.symbol : null) ?? symbol;
     const { summary, ...urls } = viewer.data.symbols.get(about) ?? {};
     const link = (text, href) => href && html("a", { href }, text);
@@ -97,6 +97,8 @@ class Details {
       members,
       numbersOf(part),
       call?.includes("(") && html("div", { class: "mg-call" }, call),
+      equations.map((line) => html("div", { class: "mg-call" }, line)),
+      variables && html("div", {}, `In the code: ${variables.join(", ")}`),
       [...lines, isUndrawn && "It ran here, and has no box."].map(
         (line) => line && html("div", {}, line),
       ),

@@ -27,6 +27,7 @@ from sphinx_modelgraph.view.explore.items import (
     path_of,
     with_own_inputs,
 )
+from sphinx_modelgraph.view.explore.mathematics import variables_of, with_mathematics
 from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
 from sphinx_modelgraph.view.figure import Figure, Panel
 from sphinx_modelgraph.view.simplify.items import Item
@@ -108,7 +109,7 @@ class _Walk:
         calls = self.collector.calls.within(item.ops)
         for call in calls:
             left.pop(call, None)
-        key = self._likeness.key(item, path, calls)
+        key = self._likeness.key(item, path, calls), variables_of(item, self._context)
         if key not in self._known:
             # A group may turn out to hold only itself again.
             may_open = key not in self._unfinished
@@ -121,7 +122,7 @@ class _Walk:
         self, item: Item, path: str, calls: list[CallOps], may_open: bool
     ) -> tuple[int, int | None]:
         own = self._own_call(item)
-        part, opens = self._numbers(item, own), None
+        part, opens = with_mathematics(self._numbers(item, own), item, self._context), None
         left = dict.fromkeys(call for call in calls if call is not own)
         if members := members_of(item):
             found = [self._describe(member, path, left) for member in members]

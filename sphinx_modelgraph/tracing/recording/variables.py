@@ -7,6 +7,7 @@ that comes back through helpers are all found in the same way, on every version 
 
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from types import FrameType
 
 from torch import Tensor, nn
@@ -60,7 +61,9 @@ class Variables:
                     self._search(frame, len(self._frames) - number)
                     del self._seen[frame]
             for number in range(len(frames) - 1, 0, -1):
-                self._search(frames[number], len(frames) - number)
+                # A frame that still waits for the same call has no new variables.
+                if frames[number - 1] not in self._frames:
+                    self._search(frames[number], len(frames) - number)
             self._frames = frames
         if frames:
             self._search(frames[0], len(frames))
@@ -74,22 +77,23 @@ class Variables:
 
     def _search(self, frame: FrameType, depth: int) -> None:
         variables = frame.f_locals
-        seen = self._seen.setdefault(frame, {None})
-        # This line runs for every operation, so it is kept clear of Python's loops.
-        new = set(map(self._find, map(id, variables.values()))) - seen
-        if not new:
+        seen = self._seen.get(frame) or self._seen.setdefault(frame, {None})
+        # This runs for every operation, so no loop in Python goes over all the variables.
+        found = [*map(self._find, map(id, variables.values()))]
+        if seen.issuperset(found):
             return
-        seen |= new
-        for name, value in variables.items():
-            made = self._find(id(value))
-            if made in new and made and made.tensor() is value and _is_name(name):
-                new.remove(made)
+        items = [*variables.items()]
+        for at in sorted(map(found.index, set(found) - seen)):
+            made, (name, value) = found[at], items[at]
+            if made and made.tensor() is value and _is_name(name):
                 # A caller's name outranks a helper's, and its first name a later one.
                 _, known_depth = self._names.get(made.producer, ("", depth + 1))
                 if depth < known_depth or depth == known_depth > 1:
                     self._names[made.producer] = (name, depth)
+        seen.update(found)
 
 
+@lru_cache(maxsize=1024)
 def _is_name(name: object) -> bool:
     """Whether an author wrote `name` to mean something. `_` and Python's own ".0" are no names."""
     return isinstance(name, str) and name.isidentifier() and bool(name.strip("_"))

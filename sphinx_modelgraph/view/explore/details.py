@@ -50,6 +50,9 @@ class PartDetails(Struct, frozen=True, omit_defaults=True):
     members: tuple[PartRef, ...] = ()
     #: Index of the panel that shows its inside.
     inside: int | None = None
+    #: What the model's code calls its results, and what it computes, as plain text.
+    variables: tuple[str, ...] = ()
+    equations: tuple[str, ...] = ()
 
 
 class PanelDetails(Struct, frozen=True):
@@ -77,12 +80,12 @@ class FigureDetails(Struct, frozen=True):
     extents: tuple[tuple[str, str, str], ...] = ()
 
     def names(self) -> set[str]:
-        """What a link may name: a module's path, that of a list of modules, or a box's title."""
+        """What a link may name: the path of a module or a list of them, a title or a variable."""
         names: set[str] = set()
         for path, part in self.walk():
             steps = path.split(".")
             names.update(".".join(steps[: length + 1]) for length in range(len(steps)))
-            names.add(part.title)
+            names.update((part.title, *part.variables))
         return names - {""}
 
     def walk(self, panel: int = 0, outer: str = "") -> Iterator[tuple[str, PartDetails]]:

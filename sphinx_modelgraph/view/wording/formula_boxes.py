@@ -1,10 +1,7 @@
 """Puts formulas into boxes: as the title of a stretch of arithmetic, or under a module's name."""
 
-from collections.abc import Collection, Sequence
-
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.formulas.expressions import Variable, unmoved
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.program.steps import Opaque
@@ -14,7 +11,6 @@ from sphinx_modelgraph.view.simplify.formula_items import is_arithmetic
 from sphinx_modelgraph.view.simplify.fuse import is_loose
 from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.wording.formula_words import Formula, FormulaWriter
-from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import listed, plural, shape_text
 from sphinx_modelgraph.view.wording.titles import is_torch_layer, title_of
 
@@ -100,21 +96,3 @@ def _matrices(formula: Formula, writer: FormulaWriter) -> list[str]:
         if sum(size > 1 for size in program.shape(value)) > 1
     ]
     return [joined(", ", sizes)] if 0 < len(sizes) <= _MOST_MATRICES else []
-
-
-class FormulaLabeller(Labeller):
-    """Makes boxes that show their formulas."""
-
-    def __init__(
-        self,
-        plumbing: Plumbing,
-        costs: Costs,
-        details: Collection[str],
-        symbols: Sequence[tuple[str, str]],
-    ) -> None:
-        super().__init__(plumbing, costs, details)
-        self.formulas = FormulaWriter(plumbing, symbols)
-
-    def _card(self, item: Item) -> Box:
-        box = super()._card(item)
-        return with_formula(box, item, self.formulas) if "formulas" in self.details else box

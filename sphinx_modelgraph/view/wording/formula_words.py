@@ -84,8 +84,11 @@ class FormulaWriter:
         notation = self.notation()
         first = min(ops)
         wishes = {value: self._wish(notation, value, call, first) for value in [*taken, *defined]}
-        notation.assign((v, wish) for v, wish in wishes.items() if wish or v in taken)
-        notation.reserve("xyz")
+        notation.assign((value, wish) for value, wish in wishes.items() if wish)
+        # A neutral letter must not pass for one of the author's variables.
+        notation.reserve(names.in_call(call).values())
+        notation.assign((value, wishes[value]) for value in taken)
+        notation.reserve("x")
         notation.assign(wishes.items())
         symbols = notation.symbols
         printer = Printer(symbols.__getitem__)

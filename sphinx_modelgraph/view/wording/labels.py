@@ -17,6 +17,8 @@ from sphinx_modelgraph.view.simplify.paths import siblings_path
 from sphinx_modelgraph.view.simplify.wiring import readers
 from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.differences import Difference, difference
+from sphinx_modelgraph.view.wording.formula_boxes import with_formula
+from sphinx_modelgraph.view.wording.formula_words import FormulaWriter
 from sphinx_modelgraph.view.wording.operands import Operands
 from sphinx_modelgraph.view.wording.patterns import where_text
 from sphinx_modelgraph.view.wording.settings import settings_of
@@ -43,9 +45,16 @@ _ORDERS = {"series": (), "parallel": ("in parallel",), "dense": ("densely connec
 class Labeller:
     """Makes each item's box once. Paths are whole; a panel shortens them."""
 
-    def __init__(self, plumbing: Plumbing, costs: Costs, details: Collection[str]) -> None:
+    def __init__(
+        self,
+        plumbing: Plumbing,
+        costs: Costs,
+        details: Collection[str],
+        symbols: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self.plumbing, self.flow, self.costs, self.details = plumbing, plumbing.flow, costs, details
         self.axes, self.operands = AxisRoles(self.flow), Operands(plumbing)
+        self.formulas = FormulaWriter(plumbing, symbols)
         self._boxes: dict[Item, Box] = {}
         self._differences: dict[Item, Difference] = {}
 
@@ -53,6 +62,8 @@ class Labeller:
         """The box for `item`, without what only the finished figure needs."""
         if item not in self._boxes:
             box = self._pill(item) if item.is_pill else self._card(item)
+            if "formulas" in self.details:
+                box = with_formula(box, item, self.formulas)
             box = replace(box, tooltip=tooltip_of(item, self.costs))
             if item.results:
                 box = replace(box, resolution=self.axes.resolution(item.results[0]))
