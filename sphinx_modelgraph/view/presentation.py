@@ -75,8 +75,9 @@ def coloured(figure: Figure, context: ViewContext, is_paper: bool = False) -> Fi
 
 def _without_letters(panel: Panel) -> Panel:
     """In a paper, a band and the same name tie a box to the panel of its inside."""
-    boxes = (
-        replace(box, tag="", lines=tuple(re.sub(r" \(panel \w\)$", "", n) for n in box.lines))
-        for box in panel.boxes
-    )
+
+    def unlettered(line: str) -> str:
+        return line.partition(" (panel ")[0] if line.startswith("contains ") else line
+
+    boxes = (replace(box, tag="", lines=tuple(map(unlettered, box.lines))) for box in panel.boxes)
     return replace(panel, boxes=tuple(boxes), tag="")

@@ -29,11 +29,13 @@ _IN_A_PANEL, _SHUT_IN = 0.8, 0.3
 # How much the panel of one block tells of another of its class that is built differently.
 _SIMILAR = 0.85
 # Gains: each box of the overview, a panel of the model's newest block, and one of a mechanism.
-_PER_BOX, _MOST_BOXES, _NEWS, _TELLING = 0.04, 24, 1, 0.8
+_PER_BOX, _MOST_BOXES, _NEWS, _TELLING = 0.08, 24, 1, 0.8
 # Costs: arbitrary groups, further panels (squared), each line that wraps, and reading across.
 _SQUEEZED, _FURTHER_PANEL, _PER_RETURN, _SIDEWAYS = 4, 0.35, 0.6, 0.1
 # Gains: the shape of a U, text above the least size, and reaching across a wide room.
 _U_SHAPE, _LARGER_TEXT, _ACROSS = 3, 1.6, 2
+# The cost of a figure as high as a page, and that height with the smallest text.
+_PAGE_OF_HEIGHT, _PAGE_UNITS = 2.5, 960
 # In points. Text of 7 pt is sharp on paper, but a screen has only 9 px for it.
 _LEAST_ON_SCREENS = 8
 
@@ -63,7 +65,7 @@ def layout_score(draft: Draft, placed: PlacedPanel, is_overview: bool) -> float:
     return score - _SIDEWAYS * (draft.panel.direction == "LR")
 
 
-def sheet_score(page: Room, size: Size) -> float:
+def sheet_score(page: Room, size: Size, is_for_paper: bool) -> float:
     """How well a page of these measures uses its sheet."""
     text = text_size(size, *page)
     larger = text / size.text
@@ -72,6 +74,9 @@ def sheet_score(page: Room, size: Size) -> float:
         score -= _LARGER_TEXT
     if size.width > size.height > 0:
         score += _ACROSS * larger * page.width / room_of(size).width
+    elif is_for_paper:
+        # Height is what a paper has least of.
+        score -= _PAGE_OF_HEIGHT * page.height / _PAGE_UNITS
     return score
 
 

@@ -203,7 +203,7 @@ class _Search:
                 if len({laid.draft.panel.direction for laid in page}) > 1:
                     score -= MIXED_DIRECTIONS
                 if self._size:
-                    score += sheet_score(measures, self._size)
+                    score += sheet_score(measures, self._size, self._context.view.style == "paper")
                 yield score, [laid.draft for laid in page]
 
 
@@ -224,7 +224,7 @@ def _measures(panels: Sequence[PlacedPanel], room: Room) -> Room | None:
 
 def _with_examples_marked(drafts: list[Draft]) -> list[Draft]:
     """A paper's panel names no path, so it must say if other boxes of its name have other sizes."""
-    blocks = [typical(item) for draft in drafts for item in draft.items]
+    blocks = [part for item in drafts[0].items for part in item.walk() if part.is_block]
 
     def marked(draft: Draft) -> Draft:
         alike = (block for block in blocks if is_like(block, draft.subject))

@@ -39,7 +39,7 @@ _GAP = 14
 _HEAD, _ROW, _PILL, _JUNCTION = 22, 19, 26, 22
 _MATH_ROW = 21
 _WIDEST = {"roomy": 290, "tight": 290, "narrow": 128, "flat": 440, "entry": 300}
-_PAPER_WIDEST = {"paper": 150, "paper-narrow": 84, "paper-slim": 50, "paper-flat": 300}
+_PAPER_WIDEST = {"paper": 150, "paper-narrow": 84, "paper-slim": 50, "paper-flat": 210}
 _PAPER_PADDING, _PAPER_ROW = 6, 15
 # A line with text at both ends may be this much wider.
 _OVERHANG = 20
@@ -96,6 +96,9 @@ def card_of(box: Box, style: Style) -> Card:
     """Set the text of `box` in lines."""
     if box.colour:
         return _coloured(card_of(replace(box, colour=""), style), box)
+    if box.gives and box.family == "input" and style in _PAPER_WIDEST:
+        # A paper sets the letter beside the input's name, and says no more.
+        return card_of(replace(box, gives="", takes=(box.gives,)), style)
     if box.gives or box.takes:
         return _with_letters(card_of(replace(box, gives="", takes=()), style), box)
     if style in _PAPER_WIDEST and box.form in ("card", "pill"):
@@ -235,7 +238,10 @@ def _paper_card(box: Box, style: Style) -> Card:
         words = [[piece] for piece in (*pieces, *count)] or words
     widest = max(_PAPER_WIDEST[style], *map(width_of, words))
     rows = [_merged(row) for row in _title_rows(words, widest)]
-    said = [box.settings, box.path, *box.results, *box.lines, *box.remarks]
+    formulas = [line for line in box.lines if isinstance(line, Typeset)]
+    rows += (_spans(line, "plain") for line in formulas)
+    lines_in_words = (line for line in box.lines if line not in formulas)
+    said = [box.settings, box.path, *box.results, *lines_in_words, *box.remarks]
     text = joined(", ", filter(None, [*said, *(text for text, _ in box.details)]))
     beside = _spaced(rows[-1], _spans(text, "muted"))
     if text and style == "paper-flat" and width_of(beside) <= widest:

@@ -160,7 +160,9 @@ class PaperWords:
         is_known = box.resolution and len(axes) == len(box.resolution) + 2 and not box.results
         # A row that ends in pooling or a transposed map has no such second axis.
         is_known = is_known and tuple(axes[2:]) == tuple(map(str, box.resolution))
-        settings = ", ".join(filter(None, [box.settings, axes[1] if is_known else ""]))
+        settings = ", ".join(
+            filter(None, [box.settings, axes[1] if is_known and box.settings else ""])
+        )
         if not self.usual_row:
             return replace(box, settings=settings)
         if box.heading == self.usual_row and box.settings[:1].isdigit():
