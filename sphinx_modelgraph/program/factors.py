@@ -46,14 +46,7 @@ def _factors(
     if not (given and depth and follows(op)):
         return [_whole((tensor, axis), size) for axis, size in enumerate(shape)]
     shapes = tuple(map(program.shape, operands))
-    # The trail takes the data before a weight, and the largest operand before a smaller one.
-    # Of two alike it takes the later, and so leaves a residual stream at once.
-    data = Origin.REAL | Origin.INDICES
-    main = max(
-        given,
-        key=lambda n: (bool(program.origins[operands[n][0]] & data), prod(shapes[n]), operands[n]),
-    )
-    main = 0 if isinstance(step, Rearrange) and not isinstance(step, Join) else main
+    main = _main_operand(program, op, given)
     # Of a tensor that was written in parts, the largest part stands for the whole.
     maker = max(program.makers(op, main), key=program.size)
     if len(program.shape(maker)) != len(shapes[main]):
@@ -75,6 +68,24 @@ def _factors(
     if isinstance(step, Contract | Window):
         new = _summed_part(links, main, before) or (tensor, -1)
     return [_whole(new, size) if a is None else a for a, size in zip(axes, shape, strict=True)]
+
+
+def _main_operand(program: Program, op: int, given: list[int]) -> int:
+    """The operand that the trail takes: data before a weight, and then the largest.
+
+    Of two alike it takes the later, and so leaves a residual stream at once.
+    """
+    step = program.steps[op]
+    if isinstance(step, Rearrange | Window) and not isinstance(step, Join) and 0 in given:
+        return 0
+
+    def rank(number: int) -> tuple[object, ...]:
+        operand = program.operands[op][number]
+        is_data = bool(program.origins[operand[0]] & (Origin.REAL | Origin.INDICES))
+        # Learned queries are no data, but have more axes than the weights that they meet.
+        return is_data, len(program.shape(operand)), program.size(operand), operand
+
+    return max(given, key=rank)
 
 
 def _whole(source: tuple[Outlet, int] | str, size: int) -> Factors:

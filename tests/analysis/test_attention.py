@@ -309,6 +309,14 @@ def test_attention_to_picked_keys_is_sparse_and_has_no_window():
     found_in(model).says("attention", sparse=True, window="unknown", heads=H)
 
 
+def test_the_heads_of_learned_queries_are_counted():
+    def body(m, x):
+        return sdpa(heads(m.a(m.e.expand(B, 3, D))), heads(m.b(x)), heads(m.c(x)))
+
+    found = found_in(Thing(body, **linears("abc"), e=weight(3, D)))
+    assert found.one("attention").lines[0] == f"{H} heads of {S}"
+
+
 def test_keys_from_another_input_make_cross_attention():
     def body(m, x, y):
         return m.d(merged(sdpa(heads(m.a(x)), heads(m.b(y)), heads(m.c(y)))))
