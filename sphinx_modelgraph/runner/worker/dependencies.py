@@ -111,7 +111,7 @@ class Dependencies:
         """Note the files that `texts` name. Compiled code may read one, and raise no event."""
         for text in texts:
             if isinstance(text, CodeType | tuple):
-                self.note_names(getattr(text, "co_consts", text), folder)
+                self.note_names(text if isinstance(text, tuple) else text.co_consts, folder)
             elif isinstance(text, str) and _FILE_NAME.fullmatch(text):
                 for name in [text, *([folder / text] if folder else [])]:
                     self._quietly(self._note_named, name)

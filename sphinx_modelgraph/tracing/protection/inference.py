@@ -163,8 +163,8 @@ class Inference:
                 origin = "." * level + (module or "")
                 package = function.namespace.get("__package__")
                 for alias in aliases:
-                    value = partial(_imported_from, origin, package, alias.name)
-                    yield alias.asname or alias.name, value
+                    member = partial(_imported_from, origin, package, alias.name)
+                    yield alias.asname or alias.name, member
 
     def _unpacked(self, target: ast.expr, value: Lazy) -> Iterator[tuple[str, Lazy]]:
         if isinstance(target, ast.Name):
@@ -373,7 +373,8 @@ def _definitions(source: str) -> dict[tuple[int, str], _Definition]:
     found: dict[tuple[int, str], _Definition] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found[[*node.decorator_list, node][0].lineno, node.name] = node
+            first = node.decorator_list[0] if node.decorator_list else node
+            found[first.lineno, node.name] = node
         elif isinstance(node, ast.Lambda):
             found.setdefault((node.lineno, "<lambda>"), node)
     return found
