@@ -288,6 +288,20 @@ def test_rotary_positions_are_found_in_any_spelling(turn, style):
     assert [each.settings for each in found.all if each.kind == "rotary"] == [style] * 2
 
 
+def test_rotary_positions_may_come_from_several_given_coordinates():
+    def body(m, x, places):
+        parts = [places[0, :, axis, None] * torch.rand(1) for axis in range(3)]
+        cos, sin = (torch.cat([wave(p) for p in parts * 2], -1) for wave in (torch.cos, torch.sin))
+
+        def turned(x):
+            return x * cos + torch.cat([-x[..., 3:], x[..., :3]], -1) * sin
+
+        return sdpa(turned(heads(m.a(x))), turned(heads(m.b(x))), heads(m.c(x)))
+
+    found = found_in(Thing(body, **linears("abc")), (B, T, D), (B, T, 3))
+    found.says("attention", rotary=True, kv_heads=H)
+
+
 def test_a_mix_of_two_scalings_is_no_rotation():
     found = found_in(attention(CORES["fused"], lambda m, x: x * m.e + x * m.e.cos(), e=weight(S)))
     assert "Rotary" not in found.titles

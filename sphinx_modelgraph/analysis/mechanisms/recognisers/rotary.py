@@ -55,16 +55,18 @@ def _tables(survey: Survey, op: int) -> list[Outlet]:
     tables = [
         factor
         for factor in factors
-        if not survey.is_data(factor[0]) or survey.names[_unscaled(survey, factor)] in _WAVES
+        if not survey.is_data(factor[0]) or _is_of_waves(survey, factor)
     ]
     return tables if len(tables) == 1 else []
 
 
-def _unscaled(survey: Survey, tensor: Outlet) -> int:
+def _is_of_waves(survey: Survey, tensor: Outlet) -> bool:
+    """Whether a tensor holds only sines or cosines, perhaps scaled, of one or more coordinates."""
     op = survey.before_moves(tensor)[0]
-    while survey.names[op] in ("mul", "neg", "cat", "stack") and len(set(survey.data(op))) == 1:
-        op = survey.before_moves(survey.data(op)[0])[0]
-    return op
+    parts = set(survey.data(op))
+    if survey.steps[op].kind == "join" or (survey.names[op] in ("mul", "neg") and len(parts) == 1):
+        return bool(parts) and all(_is_of_waves(survey, part) for part in parts)
+    return survey.names[op] in _WAVES
 
 
 def _turned(survey: Survey, op: int) -> list[Outlet]:
