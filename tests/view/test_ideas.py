@@ -127,6 +127,31 @@ def test_the_data_itself_is_no_condition():
     assert not any(box.gives for box in figure_of(model, "B,8").panels[0].boxes)
 
 
+def test_what_enters_only_the_first_repeat_is_no_condition():
+    def layer():
+        def run(m, x, links):
+            return m.out(m.mix(x[links]) * x + x.tanh())
+
+        return Function(run, mix=nn.Linear(8, 8), out=nn.Linear(8, 8))
+
+    def run(m, x, links):
+        for each in m.layers:
+            x = each(x, links)
+        return x
+
+    model = Function(run, layers=[layer() for _ in range(4)])
+    panel = figure_of(model, "float[5,8], int64[5](0,5)").panels[0]
+    assert not panel.boxes[0].gives
+
+
+def test_patches_that_become_an_image_have_a_box():
+    def run(m, x):
+        return m.head(x).view(1, 3, 3, 2, 2, 4).permute(0, 5, 1, 3, 2, 4).reshape(1, 4, 6, 6)
+
+    panel = figure_of(Function(run, head=nn.Linear(16, 16)), "1,9,16").panels[0]
+    assert "Patches to image 2×2" in said(panel)
+
+
 def test_a_learned_token_is_a_source_and_a_scale_is_not():
     def run(m, x):
         return m.mix(torch.cat([m.token.expand(len(x), 1, 16), x * m.scale], 1))

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 
 from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.analysis.single_steps import chance, losses, selections
+from sphinx_modelgraph.analysis.single_steps import chance, losses, selections, unpatching
 
 
 def find_single_steps(plumbing: Plumbing, mechanisms: Sequence[Mechanism]) -> list[Mechanism]:
     """The steps among the operations that no mechanism explains."""
     taken = {op for mechanism in mechanisms if mechanism.kind != "loop" for op in mechanism.ops}
     found = []
-    for find in (chance.distributions, losses.losses, selections.selections, chance.noise):
+    finders = chance.distributions, losses.losses, selections.selections, unpatching.unpatching
+    for find in (*finders, chance.noise):
         for step in find(plumbing, taken):
             found.append(step)
             taken.update(step.ops)

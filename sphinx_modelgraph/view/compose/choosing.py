@@ -224,6 +224,7 @@ class Chooser:
         """A model's one repeated block; or two, if they are towers or an encoder and a decoder."""
         contents = self.best.contents
         stacks = [i for i in contents.level.inner if is_stack(i) and not contents.is_counted(i)]
+        stacks = [stack for stack in stacks if stack not in self._kept_shut]
         classes = {typical(stack).type for stack in stacks}
         loose = [i for i in contents.level.inner if i.is_block and i.type in classes]
         if not self._is_overview or len(stacks) not in (1, 2) or self._tried.intersection(stacks):

@@ -13,6 +13,7 @@ from sphinx_modelgraph.view.compose.contents import Contents, chain
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.wiring import readers
 
 # A condition feeds at least this many boxes, and this many layers with their repeats counted.
 _LEAST_TAKERS, _LEAST_USES = 2, 3
@@ -55,7 +56,12 @@ def find_conditions(contents: Contents, context: ViewContext) -> list[Condition]
             continue
         makers = _makers(source, contents)
         is_sealed = all(makers.issuperset(consumers[m]) for m in makers - {source, *found})
-        if is_sealed and joins_the_data(source) and _is_small(makers, contents, context):
+        if (
+            is_sealed
+            and joins_the_data(source)
+            and _reaches_each_repeat(source, takers, context)
+            and _is_small(makers, contents, context)
+        ):
             found[source] = Condition(source, makers, takers)
     return list(found.values())
 
@@ -65,6 +71,13 @@ def _makers(source: Item, contents: Contents) -> frozenset[Item]:
     for item in found:
         found += (each for each in contents.level.sources[item] if each not in found)
     return frozenset(found)
+
+
+def _reaches_each_repeat(source: Item, takers: Sequence[Item], context: ViewContext) -> bool:
+    """Whether all repeats of a counted box read it. The data enters only the first of them."""
+    repeats = [twin for taker in takers for twin in taker.twins]
+    reading = readers(context.plumbing, source.results) if repeats else set()
+    return all(not reading.isdisjoint(twin.ops) for twin in repeats)
 
 
 def _is_real(source: Item, context: ViewContext) -> bool:

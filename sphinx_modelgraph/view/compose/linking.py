@@ -1,11 +1,13 @@
 """Ties the boxes of the panels that are shown at first to the panels of their insides."""
 
+from collections import Counter
 from collections.abc import Sequence
 from string import ascii_uppercase
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.view.compose.panel import Draft
+from sphinx_modelgraph.view.compose.traits import has_cross_attention
 from sphinx_modelgraph.view.figure import Box, Panel
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.stacks import example_of, major_kinds
@@ -21,9 +23,14 @@ def linked_panels(drafts: Sequence[Draft]) -> list[Panel]:
     def linked(box: Box, item: Item) -> Box:
         if number := showing[item]:
             return replace(box, opens=number, tag=_letter(number), has_inside=True)
-        held = {deeper.get(part.structure, 0) for part in item.walk()} - {0} if deeper else ()
+        parts = item.walk() if deeper else ()
+        held = Counter(deeper[part.structure] for part in parts if part.structure in deeper)
         lines = (
-            f"contains {drafts[n].panel.title.text} (panel {_letter(n)})" for n in sorted(held)
+            # A run of layers has no class to count, and its title is long.
+            f"contains panel {_letter(n)}, {count} times"
+            if subjects[n].is_group and count > 1
+            else f"contains {drafts[n].panel.title.text} (panel {_letter(n)})"
+            for n, count in sorted(held.items())
         )
         return replace(box, lines=(*box.lines, *lines, *_cross_attention(box, item)))
 
@@ -46,8 +53,7 @@ def _cross_attention(box: Box, item: Item) -> tuple[str, ...]:
     block = example_of(item)
     if not block.can_open or block.mechanism or "cross" in box.heading.lower():
         return ()
-    found = (part.mechanism for part in block.walk() if part.mechanism)
-    return ("with cross-attention",) if any((m.facts or {}).get("cross") for m in found) else ()
+    return ("with cross-attention",) if has_cross_attention(block) else ()
 
 
 def _letter(number: int) -> str:

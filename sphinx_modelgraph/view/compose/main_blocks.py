@@ -10,9 +10,15 @@ from collections.abc import Iterator, Sequence
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.view.compose.novelty import Novelty
 from sphinx_modelgraph.view.compose.panel import Draft
-from sphinx_modelgraph.view.compose.traits import is_borrowed, is_chain, is_stage
+from sphinx_modelgraph.view.compose.traits import (
+    has_cross_attention,
+    is_borrowed,
+    is_chain,
+    is_stage,
+)
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.simplify.items import Item, typical
+from sphinx_modelgraph.view.wording.formula_boxes import formula_of
 from sphinx_modelgraph.view.wording.stacks import example_of
 
 # The least share of the interest that the first block's class has, and that of any further one.
@@ -34,7 +40,11 @@ _IF_REPEATED, _IF_BORROWED = 2, 0.5
 def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
     """The blocks that most deserve to be shown after `drafts`, the best first."""
     novel = novel_blocks(context, drafts)
-    return [*novel, *(block for block in _large_blocks(context, drafts) if block not in novel)]
+    blocks = [*novel, *(block for block in _large_blocks(context, drafts) if block not in novel)]
+    in_frames = {typical(item).structure for draft in drafts for item in draft.framed}
+    # A box that gives a block's formula has said all that its panel would.
+    writer = context.labeller.formulas
+    return [b for b in blocks if b.structure not in in_frames and not formula_of(b, writer)]
 
 
 def ordinary_backbone(context: ViewContext, overview: Draft) -> Item | None:
@@ -210,4 +220,5 @@ def _says_the_same(block: Item, other: Item) -> bool:
     if block.mechanism and other.mechanism:
         return block.mechanism.kind == other.mechanism.kind
     mixers = [{part.family for part in each.walk()} & _MIXERS for each in (block, other)]
-    return block.type == other.type and mixers[0] == mixers[1]
+    crosses = {has_cross_attention(each) for each in (block, other)}
+    return block.type == other.type and mixers[0] == mixers[1] and len(crosses) == 1

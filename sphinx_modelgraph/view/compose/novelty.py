@@ -85,11 +85,11 @@ class Novelty:
         for op in (op for op in item.ops if op not in hidden):
             step, family = flow.program.steps[op], flow.family(flow.nodes[op])
             if sign := junction_sign(step):
-                is_scaling = len(item.entering) < 2
+                is_scaling = len(flow.operands[op]) < 2 or len(item.entering) < 2
                 news[sign] = 0 if is_scaling else _OF_JUNCTION.get(sign, 1)
             elif family == "resample" or step.kind == "softmax":
                 news[step.name] = 0.5
-            elif not family and not is_move(step) and item.is_op:
+            elif not family and not is_move(step) and not item.is_step:
                 news[step.name] = 1
         return {name: weight for name, weight in news.items() if weight}
 

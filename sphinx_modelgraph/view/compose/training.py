@@ -10,6 +10,9 @@ from sphinx_modelgraph.view.figure import NO_GRADIENT, Arrow, Box, Frame
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level
 
+# A model is mostly frozen if so many weights are frozen for each that trains.
+_MOSTLY = 4
+
 
 def with_frozen(
     items: Sequence[Item], boxes: list[Box], frames: Sequence[Frame], context: ViewContext
@@ -26,7 +29,7 @@ def with_frozen(
             in_frame[number] |= state
     frozen = {number for number, state in enumerate(in_frame) if state == {False}}
     # Where most is frozen, what trains is the news.
-    is_mostly_frozen = training.frozen_parameters > training.trained_parameters
+    is_mostly_frozen = training.frozen_parameters > _MOSTLY * training.trained_parameters
 
     def marked(box: Box, state: set[bool], numbers: list[int]) -> Box:
         if len(state) == 2:
@@ -34,7 +37,7 @@ def with_frozen(
         elif state == {False}:
             word = "frozen" if frozen.isdisjoint(numbers) else ""
         else:
-            word = "trained" if state and is_mostly_frozen else ""
+            word = "trained" if state and is_mostly_frozen and box.family != "parameter" else ""
         box = replace(box, is_frozen=state == {False})
         if word and box.form == "card":
             return replace(box, remarks=(*box.remarks, word))

@@ -51,6 +51,11 @@ def _mechanisms(block: Item) -> int:
     return sum(_mechanisms(p) if not p.mechanism else p.family != "norm" for p in block.parts)
 
 
+def has_cross_attention(block: Item) -> bool:
+    """Whether somewhere in a block one sequence attends to another."""
+    return any(p.mechanism and (p.mechanism.facts or {}).get("cross") for p in block.walk())
+
+
 def is_chain(block: Item) -> bool:
     """Whether a block is only layers in a line."""
     return len(block.results) == 1 and all(

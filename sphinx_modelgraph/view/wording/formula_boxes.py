@@ -14,7 +14,7 @@ from sphinx_modelgraph.view.wording.formula_words import Formula, FormulaWriter
 from sphinx_modelgraph.view.wording.text import listed, plural, shape_text
 from sphinx_modelgraph.view.wording.titles import is_torch_layer, title_of
 
-_MOST_LINES, _MOST_UNDER_NAME = 4, 2
+_MOST_LINES, _MOST_UNDER_NAME, _MOST_OF_LOSS = 4, 2, 6
 # In operations. A module with more is left to its name, and a group is not worth working out.
 _SMALL_MODULE, _LARGEST = 14, 400
 _MOST_MATRICES = 2
@@ -48,7 +48,7 @@ def _may_show_formula(item: Item, plumbing: Plumbing) -> bool:
     ops = [op for op in item.ops if op not in plumbing.reasons]
     computing = sum(is_arithmetic(flow.program, op) for op in ops)
     families = [flow.family(flow.nodes[op]) for op in ops]
-    if not computing or any(family in _LAYER_FAMILIES for family in families):
+    if not computing or (not is_loss and any(family in _LAYER_FAMILIES for family in families)):
         return False
     if item.is_op or (len(ops) == 1 and families[0]):
         # A junction, an activation and a layer are known by their own signs and names.
@@ -64,7 +64,7 @@ def with_formula(box: Box, item: Item, writer: FormulaWriter) -> Box:
         return box
     lines, member = formula.lines, typical(item)
     remarks = list(box.remarks)
-    if len(lines) > _MOST_LINES:
+    if len(lines) > (_MOST_OF_LOSS if member.mechanism else _MOST_LINES):
         inner = [str(symbol) for symbol in formula.given.values() if str(symbol) in lines[-1]]
         others = listed(inner[: len(inner) - (lines[-1].partition(" = ")[0] in inner)], 3)
         more = plural(len(lines) - 1, "more line")

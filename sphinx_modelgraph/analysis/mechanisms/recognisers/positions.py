@@ -26,6 +26,7 @@ def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
         is_table = _may_be_table(survey, table) and survey.is_data(tokens[0])
         how = (
             is_table
+            and not _is_input_of_layer(survey, table)
             and _has_a_row_for_each(survey, total, tokens, table)
             and _made(survey, total, table)
         )
@@ -44,6 +45,15 @@ def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
 
 def _may_be_table(survey: Survey, term: Outlet) -> bool:
     return not survey.is_data(term[0]) or survey.names[survey.before_moves(term)[0]] == "embedding"
+
+
+def _is_input_of_layer(survey: Survey, table: Outlet) -> bool:
+    """Learned latents are read by a layer, and adding them after it is a skip connection."""
+    users = survey.program.users[table[0]]
+    layers = (
+        user for user in users if survey.flow.family(survey.nodes[user]) in ("norm", "linear")
+    )
+    return any(survey.program.operands[layer][:1] == [table] for layer in layers)
 
 
 def _has_a_row_for_each(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
