@@ -203,3 +203,13 @@ def test_a_gradient_is_no_second_use_of_a_weight():
             return torch.autograd.grad(m.a(x).tanh().sum(), m.a.weight)[0].norm()
 
     assert "shared" not in overview(Function(run, a=nn.Linear(4, 4)), "B,4")
+
+
+def test_a_mechanism_names_a_layer_that_its_module_runs_beside_it():
+    def run(m, x):
+        return m.down(F.silu(m.gate(x)) * m.up(x)), m.table(torch.arange(5))
+
+    layers = {name: nn.Linear(8, 8) for name in ("gate", "up", "down")}
+    inner = Function(run, table=nn.Embedding(5, 8), **layers)
+    model = Function(lambda m, x: m.norm(torch.add(*m.inner(x))), inner=inner, norm=nn.LayerNorm(8))
+    assert re.search("Gated MLP.*with table", overview(model, "B,5,8", depth=1))

@@ -7,7 +7,7 @@ from math import prod
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import Item, combined
@@ -78,7 +78,7 @@ def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
     """A running total is one junction with many terms, which leaves the terms free to fold."""
 
     def is_sum(item: Item) -> bool:
-        is_add = plain_name(plumbing.flow.nodes[item.ops[0]].op) == "add"
+        is_add = plumbing.flow.program.steps[item.ops[0]].name == "add"
         return is_add and len(level.sources[item]) == len(item.entering) == 2
 
     sums = [item for item in level.sources if item.family == "junction" and is_sum(item)]
@@ -102,7 +102,7 @@ def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Leve
     consumers = level.consumers()
     merges = []
     for item in level.inner:
-        is_concat = JUNCTIONS.get(plain_name(flow.nodes[item.ops[0]].op)) == "concat"
+        is_concat = junction_sign(flow.program.steps[item.ops[0]]) == "concat"
         if (
             item.is_op
             and is_concat

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.analysis.families import JUNCTIONS, plain_name
+from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.formulas.names import VariableNames
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
@@ -118,7 +118,7 @@ class Outline:
 
     def _op(self, op: int) -> Item:
         flow, node = self.flow, self.flow.nodes[op]
-        name = plain_name(node.op)
+        step = flow.program.steps[op]
         stored = [
             r.shape for source in self.plumbing.stored[op] for r in flow.nodes[source].outputs
         ]
@@ -129,9 +129,9 @@ class Outline:
             [op],
             flow.operands[op],
             [(op, number) for number in used or [0]],
-            family="junction" if name in JUNCTIONS else flow.family(node),
-            structure=hash(name),
-            exact=hash((name, arguments, *stored, *[result.shape for result in node.outputs])),
+            family="junction" if junction_sign(step) else flow.family(node),
+            structure=hash(step.name),
+            exact=hash((step.name, arguments, *stored, *[result.shape for result in node.outputs])),
         )
 
     def _call(self, scope: Scope, level: int) -> Item:
@@ -289,9 +289,9 @@ class Outline:
     def _is_torch_layer(self, scope: Scope) -> bool:
         """Whether a scope is one of torch's own layers, such as an LSTM, and no container."""
         is_torch = scope.is_call and scope.module.symbol.startswith("torch.nn.modules.")
-        return is_torch and not any(
-            isinstance(member, Scope) and member.is_call for member in self._visible(scope)
-        )
+        if not is_torch or any("hook" in self.flow.nodes[op].facts for op in scope.ops):
+            return False
+        return not any(isinstance(m, Scope) and m.is_call for m in self._visible(scope))
 
     def _is_layer(self, block: Item, scope: Scope) -> bool:
         """Whether a block is one step to a reader, whose parts are only its formula."""

@@ -78,7 +78,7 @@ class Operands:
         )
         if all(sides) or not is_plain:
             # It also scales or rounds, or no arrow comes: only the whole formula is true.
-            whole = _written(step.term, lambda number: aside(number) or _Text("ab"[number]))
+            whole = _written(step.term, lambda number: aside(number) or _Text("abc"[number]))
             return whole.text if whole else sign, ""
         first, second = sides
         if first and sign in "−÷":

@@ -11,7 +11,7 @@ from sphinx_modelgraph.program.steps import Step, Window
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.operands import Operands
 from sphinx_modelgraph.view.wording.patterns import values_text, where_text
-from sphinx_modelgraph.view.wording.text import settings_text
+from sphinx_modelgraph.view.wording.text import listed, settings_text
 from sphinx_modelgraph.view.wording.titles import is_torch_layer, title_of
 
 
@@ -84,7 +84,7 @@ def _own_settings(item: Item, operands: Operands) -> BoxSettings:
         ):
             # A convolution that is titled as a patch embedding still says what it is.
             lines = (" ".join([item.type, *lines[:1]]), *lines[1:])
-        return BoxSettings(item.mechanism.settings, lines)
+        return BoxSettings(item.mechanism.settings, (*lines, *_other_layers(item)))
     if item.is_row:
         parts = [_own_settings(part, operands) for part in item.parts]
         lines = tuple(line for part in parts for line in part.lines)
@@ -110,6 +110,14 @@ def _own_settings(item: Item, operands: Operands) -> BoxSettings:
     if item.is_block:
         return BoxSettings(settings_text(facts, has_children=True))
     return BoxSettings(settings_text(facts), operands.computed_weights(item))
+
+
+def _other_layers(item: Item) -> list[str]:
+    """A line for the layers that a mechanism's module runs beside it, such as a table of biases."""
+    own = set(item.mechanism.ops if item.mechanism else item.ops)
+    others = (part for part in item.parts if part.path and own.isdisjoint(part.ops))
+    names = listed((part.path.removeprefix(f"{item.path}.") for part in others), 2)
+    return [f"with {names}"] if names else []
 
 
 def _pooling_text(step: Step) -> str:
