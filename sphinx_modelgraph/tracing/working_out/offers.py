@@ -123,7 +123,7 @@ class Offers:
             documented = [o._replace(form=o.form.replace("steps", "samples")) for o in documented]
         named = map(self._fitted, forms)
         # A range of values says more than a shape in words does.
-        is_sure = row is not None and (row.main or "(" in forms[0])
+        is_sure = row is not None and bool(row.main or row.comes_with or "(" in forms[0])
         yield from (*named, *documented) if is_sure else (*documented, *named)
         if is_sure and dtype != "float":
             return

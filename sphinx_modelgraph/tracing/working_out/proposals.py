@@ -56,6 +56,10 @@ class Proposals:
         for names in sets:
             yield from self._guesses(names)
 
+    def plainest_guess(self) -> Guess:
+        """The best guess with the fewest parameters."""
+        return next(self._guesses(min(self._parameter_sets(), key=len)))
+
     def unset(self, guess: Guess) -> list[str]:
         """The parameters that `guess` leaves at None."""
         unset = (name for name, p in self._parameters.items() if p.default is None)
@@ -138,7 +142,12 @@ class Proposals:
         positional = tuple(
             p.name for p in parameters if p.kind < p.VAR_POSITIONAL and p.default is p.empty
         )
-        return Guess(forms, {**self._sizes, **sizes}, positional)
+        # The numbers in the forms of inputs that belong together agree with one another.
+        paired = (
+            name for name in forms if (r := input_row(name, forms)) and (r.beside or r.comes_with)
+        )
+        settled = {(name, place) for name in paired for place in range(len(axes_of(forms[name])))}
+        return Guess(forms, {**self._sizes, **sizes}, positional, frozenset(settled))
 
     def _from_examples(self, names: Sequence[str]) -> Iterator[Guess]:
         owners = [owner for owner in (self._constructor, type(self._model)) if owner is not None]

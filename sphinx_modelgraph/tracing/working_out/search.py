@@ -128,6 +128,10 @@ class InputSearch:
                 break
             if found := self._mended(guess) or self._mended_gently():
                 yield self._candidate(self._batch_in_place(found))
+        # Late failures on many inputs may have used up the turn of the first input alone.
+        plainest = self._proposals.plainest_guess()
+        if _key(plainest) not in self._tried and self._trial(plainest) is None:
+            yield self._candidate(plainest)
         if self._failures and (furthest := self._furthest()).setback.may_need_weights:
             yield self._candidate(furthest.guess)
 
