@@ -52,6 +52,7 @@ def test_a_stack_is_written_once_with_its_layer_and_attention_with_its_root():
     assert found[0] == "h^(0) = W_embed x + b_embed"
     assert sum(line.endswith("ℓ = 1, …, 4") for line in found) == 1
     assert any("softmax(Q Kᵀ/√d)" in line for line in found)
+    assert any("LayerNorm(h^(ℓ−1)) ⊙ (1 + γ_1) + β_1" in line for line in found)
     assert found[-1] == "y = W_head h^(4) + b_head"
 
 

@@ -62,7 +62,7 @@ class Piece(Struct, frozen=True, kw_only=True):
     #: Values that get a line in any case, and values that stay variables.
     kept: Collection[Outlet] = ()
     stops: Collection[Outlet] = ()
-    #: Whether every value with a telling name gets a line.
+    #: Whether the last value to have a telling name gets a line.
     keeps_names: bool = False
 
 
@@ -78,6 +78,8 @@ class _Lines:
         #: The step behind each value, with a variable for each operand.
         self._steps: dict[Outlet, Definition] = {}
         self._uses: Counter[Outlet] = Counter()
+        #: Values whose name goes on to what is made of them, as in `x = f(x)`.
+        self._rebound: set[Outlet] = set()
         ends = [v for end in piece.ends for v in variables(reader.value(end, self._stops))]
         todo = list(ends)
         while todo:
@@ -86,6 +88,8 @@ class _Lines:
                 self._steps.update(dict.fromkeys(definition.results, definition))
                 todo += (used := variables(definition.expression))
                 self._uses.update(used)
+                name = piece.name(value)
+                self._rebound.update(each for each in used if piece.name(each) == name)
         self._own_line = {*ends, *piece.kept}
         self._lengths: dict[Outlet, int] = {}
 
@@ -153,7 +157,7 @@ class _Lines:
         if (
             len(definition.results) > 1
             or (is_shared and (name or length > _SHORT))
-            or (piece.keeps_names and is_telling(name))
+            or (piece.keeps_names and is_telling(name) and value not in self._rebound)
         ):
             self._own_line.update(definition.results)
 

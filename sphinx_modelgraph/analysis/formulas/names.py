@@ -35,7 +35,7 @@ def moved_operand(program: Program, op: int) -> Outlet | None:
         return None
     before, after = program.shape(operands[number]), program.shape((op, 0))
     if isinstance(step, steps.Slice):
-        is_whole = len(step.indices) == 1 and prod(before) == prod(after)
+        is_whole = prod(before) == prod(after)  # Any other parts of a split are empty.
     elif isinstance(step, steps.Repeat):
         sizes = zip(before[::-1], after[::-1], strict=False)
         is_whole = all(size in (1, repeated) for size, repeated in sizes)
@@ -58,7 +58,11 @@ class VariableNames:
         """The result that `outlet` is, or is a reshape of."""
         if outlet not in self._values:
             value = outlet
-            while value not in self._values and (moved := moved_operand(self.program, value[0])):
+            while (
+                value not in self._values
+                and not value[1]
+                and (moved := moved_operand(self.program, value[0]))
+            ):
                 value = moved
             self._values[outlet] = self._values.get(value, value)
         return self._values[outlet]

@@ -74,7 +74,7 @@ class StepReader:
             return Variable(outlet)
         if isinstance(step, steps.Create) and step.function == "full":
             return Moved(steps.Repeat(), shape, (constant(step.settings[0]),))
-        if not (moved := moved_operand(program, op)):
+        if outlet[1] or not (moved := moved_operand(program, op)):
             return Variable(outlet)
         inner = self.value(moved, stops)
         step = steps.Rearrange() if isinstance(step, steps.Join) else step

@@ -49,12 +49,18 @@ class Variables:
         self._find = results.by_id.get
         #: The frames that were running at the last look, innermost first.
         self._frames: Sequence[FrameType] = ()
+        #: The line and the instruction at which the innermost one was.
+        self._place = (0, 0)
         self._seen: dict[FrameType, set[_Made | None]] = {}
         #: For each result, its name and how many frames deep that was given.
         self._names: dict[_Producer, tuple[str, int]] = {}
 
     def look(self, frames: Sequence[FrameType]) -> None:
         """Search the author's `frames`, innermost first, and those that have returned since."""
+        before = self._place
+        self._place = (frames[0].f_lineno, frames[0].f_lasti) if frames else (0, 0)
+        if frames == self._frames and before[0] == self._place[0] and before[1] < self._place[1]:
+            return  # The same statement is still running, so nothing has been assigned.
         if frames != self._frames:
             for number, frame in enumerate(self._frames):
                 if frame not in frames:

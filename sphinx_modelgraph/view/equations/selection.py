@@ -121,7 +121,7 @@ class Selection:
         self._written.difference_update(item.ops)
         self.units.update(dict.fromkeys(unit.results, unit))
         # How tokens are sorted by expert is no mathematics that a reader wants.
-        if item.is_block and item.can_open and item.family != "experts":
+        if _is_large(item) and item.family != "experts":
             self.closed.append(item)
 
     def _is_closed(self, item: Item) -> bool:
@@ -140,15 +140,15 @@ class Selection:
             and not any(part.scope for part in item.parts)
         ):
             return False
-        if item.is_block and not (mechanism and not mechanism.is_telling and not item.parts[1:]):
+        if _is_large(item):
             is_small = len(work) <= _FEW_STEPS and len(item.parts) == len(work)
             return not (is_small or self.kind(item) in self.opened)
         if any(isinstance(step, _LAYER_STEPS) for step in work):
             return not (mechanism and mechanism.kind == "loss")
         # Every reader knows these by their names.
-        if mechanism and mechanism.kind in ("activation", "rotary"):
+        if mechanism and mechanism.kind in ("activation", "norm", "rotary"):
             return len(work) > 1
-        return item.family == "norm" or len(work) > _MOST_STEPS
+        return (item.family == "norm" and not mechanism) or len(work) > _MOST_STEPS
 
     def kind(self, item: Item) -> str:
         """What a block is called. Blocks of one kind are opened together."""
@@ -230,6 +230,14 @@ class Selection:
         others = {op for member in repeat.members for op in member.ops}
         self._written -= others - set(repeat.written.ops)
         return run
+
+
+def _is_large(item: Item) -> bool:
+    """Whether an item is opened only if there is room: a block, or a layer that holds a loop."""
+    if item.scope is None or item.scope.collapsed:
+        return False
+    is_step = item.mechanism and not item.mechanism.is_telling and not item.parts[1:]
+    return (item.is_block and not is_step) or any(part.is_fold for part in item.parts)
 
 
 #: The letter that counts the turns of each kind of repeat.

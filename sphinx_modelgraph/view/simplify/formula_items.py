@@ -14,7 +14,8 @@ from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level
 
 _COMPUTING = (steps.Elementwise, steps.Contract, steps.Reduce, steps.Gather, steps.Scatter)
-_CUTTING = (steps.Slice, steps.Join, steps.Shift)
+# These may lie inside a formula, and make none by themselves.
+_CUTTING = (steps.Slice, steps.Join, steps.Shift, steps.Scatter)
 # In operations. More would take more than three lines or so.
 _LARGEST = 14
 
@@ -22,6 +23,8 @@ _LARGEST = 14
 def is_arithmetic(program: Program, op: int) -> bool:
     """Whether an operation has a notation, and is no layer."""
     step = program.steps[op]
+    if isinstance(step, steps.Scatter) and step.combine == "set":
+        return False
     computes = isinstance(step, _COMPUTING) or step.kind == "arithmetic"
     return computes and not touches_vmap(program, op)
 
