@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from benchmarks.evaluator import by_torch
 from sphinx_modelgraph.analysis.formulas.expressions import Definition, Expression, Named, Variable
@@ -58,6 +59,18 @@ def leaves_of(expression: Expression) -> list[Outlet]:
     return [leaf for each in getattr(expression, "arguments", ()) for leaf in leaves_of(each)]
 
 
+def replayed(program: Program, op: int, given: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Torch's results. Where torch leaves their order open, it is asked for the sorted one."""
+    node = program.nodes[op]
+    if node.inert:  # An old trace does not say that its dropout was off.
+        return given[:1]
+    if node.kwargs.get("sorted") is False:
+        node = replace(node, kwargs=node.kwargs | {"sorted": True})
+    if node.op in ("sort", "argsort") and len(node.args) <= 1:
+        node = replace(node, kwargs=node.kwargs | {"stable": True})
+    return by_torch(node, given)
+
+
 def verdict(program: Program, line: Definition, most: int, is_positive: bool = False) -> str:
     """One of "agrees", "DIFFERS", or the reason why the line could not be compared."""
     random, known = torch.Generator().manual_seed(0), {}
@@ -68,6 +81,8 @@ def verdict(program: Program, line: Definition, most: int, is_positive: bool = F
         values = torch.randn(program.shape(outlet), generator=random, dtype=kind)
         if dtype == "bool" or "int" in dtype:
             return (values > 0).to(torch.bool if dtype == "bool" else torch.int64)
+        if program.steps[outlet[0]].name == "histc":
+            return values.abs().round()  # Counts, though their dtype is real.
         return values.abs() if is_positive and kind is torch.float64 else values
 
     def tensor(outlet: Outlet, is_leaf: bool = False) -> torch.Tensor:
@@ -79,7 +94,7 @@ def verdict(program: Program, line: Definition, most: int, is_positive: bool = F
         elif outlet not in known:
             operands = enumerate(program.operands[op])
             given = [tensor(each, is_leaf=not program.makers(op, n)) for n, each in operands]
-            known[outlet] = by_torch(program.nodes[op], given)[outlet[1]]
+            known[outlet] = replayed(program, op, given)[outlet[1]]
         return known[outlet]
 
     result = program.operands[line.results[0][0]][0] if line.is_split else line.results[0]
