@@ -153,3 +153,15 @@ def test_a_buffer_of_another_shape_is_a_change():
 
     (line,) = changes(model(4), model(2, 4), "2,4")
     assert "scale float32[4] → " in line
+
+
+def test_the_blocks_that_are_gone_are_the_last_even_if_those_before_them_changed():
+    def model(depth, width):
+        layers = []
+        for _ in range(depth):
+            first = nn.Sequential(nn.Linear(4, width), nn.Linear(width, 4))
+            layers += [first, Function(lambda m, x: m.a(x).sin(), a=nn.Linear(4, 4))]
+        return Function(lambda m, x: nn.Sequential.forward(m.layers, x), layers=layers)
+
+    gone = [line for line in changes(model(3, 8), model(2, 9), "2,4") if line[0] == "-"]
+    assert gone == ["- layers.4: Sequential", "- layers.5: Function"]

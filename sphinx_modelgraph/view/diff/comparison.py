@@ -86,14 +86,14 @@ class Comparison:
             yield Change("changed", new.path, *relabelled(old, new), pairing, pairing.ops)
             if old.is_layer and new.is_layer and old.label != new.label:
                 return
-        elif words := self._other_values(old, new):
+        elif old.content == new.content and (words := self._other_values(old, new)):
             text = f"{new.type}: {', '.join(words)}"
             yield Change("changed", new.path, text, words, pairing, pairing.ops)
         for index, child in enumerate(pairing.children):
             if child.old and child.new:
                 yield from self._changes(child)
-            elif model := _model_for(pairing.children, index):
-                yield _recount(pairing, child, model)
+            elif recount := _recount(pairing, child, _model_for(pairing.children, index)):
+                yield recount
             else:
                 kind: ChangeKind = "removed" if child.old else "added"
                 yield Change(kind, child.part.path, child.part.label, (), child, child.ops)
@@ -110,7 +110,7 @@ class Comparison:
         return Change(kind, new.path, f"{verb} {old.path}", [f"{verb} {was}"], pairing, pairing.ops)
 
     def _other_values(self, old: Part, new: Part) -> list[str]:
-        """How two parts that print alike differ, in what both traces tell of them."""
+        """How two parts with the same content differ, in what both traces tell of them."""
         was = old.module or self._flows[OLD].nodes[old.ops[0]]
         now = new.module or self._flows[NEW].nodes[new.ops[0]]
         words = [
@@ -178,7 +178,10 @@ def _kind(part: Part) -> tuple[str, str]:
     return stem_of(part.name), part.type
 
 
-def _recount(parent: Pairing, extra: Pairing, model: Pairing) -> Change:
+def _recount(parent: Pairing, extra: Pairing, model: Pairing | None) -> Change | None:
+    """The change in the count of blocks like `model`; None if `extra` only moved among them."""
+    if model is None:
+        return None
     before, after = (
         [_kind(part) for part in whole.children].count(_kind(like))
         for whole, like in ((parent.old, model.old), (parent.new, model.new))
@@ -186,7 +189,8 @@ def _recount(parent: Pairing, extra: Pairing, model: Pairing) -> Change:
     )
     place = ".".join(filter(None, [parent.part.path, extra.part.name.rpartition(".")[0]]))
     text = f"{extra.part.type} ×{before} → ×{after}"
-    return Change("recounted", place, text, [text], extra, extra.ops, model)
+    change = Change("recounted", place, text, [text], extra, extra.ops, model)
+    return change if before != after else None
 
 
 def _idle(graph: Graph) -> dict[str, str]:

@@ -53,6 +53,9 @@ class Part:
 _Pair = tuple[Part | None, Part | None]
 # Children are paired by the first of these keys on which they agree.
 _KEYS: tuple[Callable[[Part], Hashable], ...] = (
+    # Of equal blocks, that with the same path is the likeliest to be the same one. But in a
+    # Sequential, whose children are named "*", any inserted layer shifts the paths.
+    lambda part: (part.name if part.is_layer or part.name in "*" else part.path, part.content),
     lambda part: (part.name, part.content),
     lambda part: (part.name, part.type),
     lambda part: part.content,
