@@ -1,7 +1,7 @@
 """Building and tracing one model: without weights first, then with them if it needs them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice, product
 
@@ -14,7 +14,7 @@ from sphinx_modelgraph.tracing.recording.inventory import Inventory
 from sphinx_modelgraph.tracing.running.budget import Budget, OverBudget
 from sphinx_modelgraph.tracing.running.execution import NeedsValues
 from sphinx_modelgraph.tracing.subjects.building import Build
-from sphinx_modelgraph.tracing.subjects.recipes import Recipe
+from sphinx_modelgraph.tracing.subjects.recipes import Recipe, Subject
 from sphinx_modelgraph.tracing.subjects.state import cycles_collected, isolated
 
 #: Autograd's nodes differ by device, and users know those of the CPU. So that tracer runs there,
@@ -33,6 +33,8 @@ class FallbackTracer:
         self._size = 0
         #: The model as `build` left it, until a trace takes it.
         self._first: Attempt | None = None
+        #: Entered around each call of the constructor.
+        self.while_building: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def build(self) -> Attempt:
         """The model, with weights only if it cannot be built without. The next trace uses it."""
@@ -41,8 +43,8 @@ class FallbackTracer:
         return self._first
 
     def forget(self) -> None:
-        """Drop the model that `build` made."""
-        self._first = None
+        """Drop the model that `build` made, and the way in which it was made."""
+        self._first, self.while_building = None, nullcontext
 
     def trace(self, inputs: Inputs | None, sizes: Mapping[str, int]) -> Graph:
         """Trace on `inputs`, whose axes take `sizes`, or else on the model's own example."""
@@ -138,7 +140,7 @@ class FallbackTracer:
         build = Build(way is not RunKind.CPU, Budget(limit), self._recipe.state)
         try:
             with isolated():
-                subject = build.run(self._recipe.make, self._recipe.code())
+                subject = build.run(self._make, self._recipe.code())
         except (ModelGraphError, KeyboardInterrupt, NeedsValues, OverBudget):
             raise
         except BaseException as error:
@@ -152,6 +154,10 @@ class FallbackTracer:
         self._size = inventory.size()
         request, state = self._request, self._recipe.state
         return Attempt(subject, inventory, request, None, way, state, build.executor)
+
+    def _make(self) -> Subject:
+        with self.while_building():
+            return self._recipe.make()
 
     def _traced(self, attempt: Attempt) -> Graph:
         attempt = replace(attempt, inputs=self._inputs)

@@ -10,6 +10,7 @@ import inspect
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -35,10 +36,6 @@ from sphinx_modelgraph.tracing.working_out.conventions import (
 from sphinx_modelgraph.tracing.working_out.offline import offline
 from sphinx_modelgraph.tracing.working_out.signatures import by_name
 from sphinx_modelgraph.tracing.working_out.statements import statement_at
-
-
-class CheckpointNeeded(Exception):
-    """The checkpoint does more than fill weights."""
 
 
 class _Loader(NamedTuple):
@@ -97,28 +94,28 @@ def asks_for_weights(call: Construction | None) -> bool:
     )
 
 
-@contextmanager
-def built_offline(tracer: FallbackTracer) -> Iterator[None]:
-    """Build the model, or raise CheckpointNeeded. Within the block it can be built again."""
+def build_offline(tracer: FallbackTracer) -> None:
+    """Have `tracer` build its model with no network. If that will not do, it is left as it was."""
     loaders: list[_Loader] = []
     while True:
-        with _without_checkpoints(loaders) as checkpoint:
-            try:
-                with offline():
-                    tracer.build()
-            except TraceError as error:
-                if not (loaders or _is_unreachable(error.__cause__)):
-                    raise
-                loader = _loader_of(error.__cause__ or error)
-                if loader is None or loader in loaders:
-                    raise CheckpointNeeded from None
+        absent = _AbsentCheckpoint()
+        if loaders:
+            tracer.while_building = partial(_without_checkpoints, loaders, absent)
+        try:
+            with offline():
+                tracer.build()
+        except TraceError as error:
+            if not (loaders or _is_unreachable(error.__cause__)):
+                raise
+            loader = _loader_of(error.__cause__ or error)
+            if loader is not None and loader not in loaders:
                 loaders.append(loader)
                 continue
-            if loaders and not checkpoint.only_filled_weights():
-                tracer.forget()
-                raise CheckpointNeeded
-            yield
-            return
+        else:
+            if not loaders or absent.only_filled_weights():
+                return
+        tracer.forget()
+        return
 
 
 def _is_unreachable(error: BaseException | None) -> bool:
@@ -130,9 +127,9 @@ def _is_unreachable(error: BaseException | None) -> bool:
 
 
 @contextmanager
-def _without_checkpoints(loaders: Sequence[_Loader]) -> Iterator[_AbsentCheckpoint]:
+def _without_checkpoints(loaders: Sequence[_Loader], absent: _AbsentCheckpoint) -> Iterator[None]:
     """Have `loaders` return an empty checkpoint, which any module accepts."""
-    absent, plain_load = _AbsentCheckpoint(), nn.Module.load_state_dict
+    plain_load = nn.Module.load_state_dict
 
     def load(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         # Code that renames the keys makes a new dict, which is empty too.
@@ -145,13 +142,12 @@ def _without_checkpoints(loaders: Sequence[_Loader]) -> Iterator[_AbsentCheckpoi
         absent.has_shaped_model |= absent.is_inspected
 
     with ExitStack() as stack:
-        if loaders:
-            stack.enter_context(patched(nn.Module, "load_state_dict", load))
-            stack.enter_context(register_module_module_registration_hook(registered))
-            stack.enter_context(register_module_parameter_registration_hook(registered))
+        stack.enter_context(patched(nn.Module, "load_state_dict", load))
+        stack.enter_context(register_module_module_registration_hook(registered))
+        stack.enter_context(register_module_parameter_registration_hook(registered))
         for module, name in loaders:
             stack.enter_context(patched(module, name, lambda *args, **kwargs: absent))
-        yield absent
+        yield
 
 
 def _loader_of(error: BaseException) -> _Loader | None:

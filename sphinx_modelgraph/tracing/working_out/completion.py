@@ -31,9 +31,8 @@ from sphinx_modelgraph.tracing.subjects.dummies import OwnExample, own_example
 from sphinx_modelgraph.tracing.subjects.recipes import Construction, Recipe, call_mismatch
 from sphinx_modelgraph.tracing.subjects.state import isolated
 from sphinx_modelgraph.tracing.working_out.checkpoints import (
-    CheckpointNeeded,
     asks_for_weights,
-    built_offline,
+    build_offline,
 )
 from sphinx_modelgraph.tracing.working_out.constructors import KeywordSearch
 from sphinx_modelgraph.tracing.working_out.guesses import as_typed
@@ -130,8 +129,7 @@ class _Completion:
         If that fails, the call is made as it is.
         """
         if not asks_for_weights(self._recipe.construction):
-            with suppress(CheckpointNeeded), built_offline(self._tracer):
-                return self.trace(is_guessed)
+            build_offline(self._tracer)
         return self.trace(is_guessed)
 
     def trace(self, prefer_named_axes: bool = False) -> Graph:

@@ -146,15 +146,14 @@ def test_an_authors_example_that_fails_is_reported_and_not_replaced():
         trace(model)
 
 
-def test_a_hopeless_search_is_bounded_and_says_what_it_tried():
+def test_a_hopeless_search_is_bounded_and_says_what_it_tried(capsys):
     def forward(self, x):
-        runs.append(x.shape)
+        print("run")  # A list would be put back after each run.
         raise ValueError(f"Never {x.shape[-1]}, rather {x.shape[-1] + 1}")
 
-    runs = []
     with pytest.raises(RequestError, match=r"(?s)needs the option 'input'.*Tried 'B,4'.*Never"):
         trace(holding(forward, a=nn.Linear(4, 2)))
-    assert 10 < len(runs) <= MOST_TRIALS + 3
+    assert 10 < capsys.readouterr().out.count("run") <= MOST_TRIALS + 3
 
 
 @pytest.mark.parametrize(
