@@ -184,8 +184,10 @@ class Snapshot:
             if (inner := wrapped_tensors(value)) and not isinstance(value, nn.Parameter):
                 items = enumerate(inner)
         elif isinstance(value, dict):
-            self._contents.append((value, dict(value)))
-            items = value.items() if len(value) <= self.most_searched else ()
+            # A registry that lists keys of its own may import a module for each value that is read.
+            if type(value).keys in (dict.keys, OrderedDict.keys):
+                self._contents.append((value, dict(value)))
+                items = value.items() if len(value) <= self.most_searched else ()
         elif isinstance(value, _COLLECTIONS):
             if not isinstance(value, tuple):
                 self._contents.append((value, list(value)))
