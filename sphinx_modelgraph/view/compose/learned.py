@@ -29,7 +29,9 @@ def with_learned_sources(contents: Contents, context: ViewContext) -> Contents:
         node = nodes[stored]
         takers = list(dict.fromkeys(owner[op] for op in ops if op in owner))
         takers = [taker for taker in takers if _takes_from_outside(taker, node.name)]
-        if not takers:
+        # A shut block that prepares its own tensor hands it on by its own arrow.
+        preparing = (owner[op] for op in context.flow.program.users[stored] if op in owner)
+        if not takers or not all(_takes_from_outside(item, node.name) for item in preparing):
             continue
         source = Item("input", [stored], [], [(stored, 0)], node.name, family="parameter")
         added.append(source)
