@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.compose.arrow_labels import Makers
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import NO_GRADIENT, Arrow, Box, Frame
@@ -78,7 +79,7 @@ def with_stopped_gradients(level: Level, arrows: list[Arrow], context: ViewConte
                 whole.update(makers.of(outlet))
         stopped.update((items.index(source), target) for source in cut - whole)
     return [
-        arrow._replace(label=", ".join(filter(None, [arrow.label, NO_GRADIENT])))
+        arrow._replace(label=joined(", ", filter(None, [arrow.label, NO_GRADIENT])))
         if arrow[:2] in stopped and arrow.kind != "implied"
         else arrow
         for arrow in arrows
