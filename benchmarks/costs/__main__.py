@@ -105,10 +105,10 @@ def check_fields(pattern: str) -> bool:
         if fnmatchcase(name, pattern):
             model = _classifier(name)
             traced = trace(model, input="1,3,299,299" if "incep" in name else "1,3,224,224")
-            rows = _rows(
-                traced, focus=path, columns="receptive-field, stride", sort="-receptive-field"
-            )
-            _, field, stride = rows[0]
+            *rows, _ = _rows(traced, focus=path, columns="receptive-field, stride")
+            # A join of branches has no row, and sees as much as the widest of them.
+            widths = [(field.rpartition("×")[2], stride) for _, field, stride in rows if field]
+            field, stride = max(reversed(widths), key=lambda pair: (len(pair[0]), pair[0]))
             real, real_stride = gradient_field(model, (1, 3, 96, size), path)
             is_met = field == str(real) and real_stride in (None, Fraction(stride))
             misses += not is_met
