@@ -38,7 +38,7 @@ def in_thread(work):
 def stubbornly(work):
     for _ in range(3):
         try: return work()
-        except BaseException: time.sleep(200)
+        except BaseException: time.sleep(5)
 
 def through_link():
     link = pathlib.Path(tempfile.mkdtemp(), "link")
@@ -81,6 +81,7 @@ HARM = {
 @pytest.fixture
 def match(tmp_path, monkeypatch):
     """Traces a model as a glob's match, then checks that its files and a server are untouched."""
+    traced("torch.nn.ReLU", input="1,4")  # As a worker does, before any call is confined.
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     Path("data").mkdir()

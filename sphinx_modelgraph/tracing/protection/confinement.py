@@ -70,6 +70,11 @@ def confined(call: Callable[[], T], label: str, reason: str) -> T:
             return explained()
 
 
+def is_confined() -> bool:
+    """Whether a confined call is running."""
+    return _active is not None
+
+
 def forgive(error: BaseException | None) -> None:
     """Let the confined call go on after `error`, if that is a refusal that our own code handles."""
     if _active is not None and _active.refusal is error:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 
 from sphinx_modelgraph.errors import TraceError
-from sphinx_modelgraph.tracing.protection.confinement import Refusal, forgive
+from sphinx_modelgraph.tracing.protection.confinement import Refusal, forgive, is_confined
 from sphinx_modelgraph.tracing.protection.effects import NETWORK
 
 _IS_OFFLINE = ContextVar("is_offline", default=False)
@@ -17,7 +17,8 @@ _IS_OFFLINE = ContextVar("is_offline", default=False)
 def offline() -> Iterator[None]:
     """Refuse this thread's connections. The caller deals with a refusal that ends the try."""
     _listen()
-    token = _IS_OFFLINE.set(True)
+    # A confinement must see the connection itself, or code could catch the refusal and go on.
+    token = _IS_OFFLINE.set(not is_confined())
     try:
         yield
     except TraceError as error:

@@ -59,7 +59,8 @@ def test_the_copy_of_an_instance_counts_with_its_activations():
 
 
 def test_activations_are_not_kept_for_a_backward_pass():
-    graph = traced(lambda: Reads(chain), input=f"{MANY // 4},4", max_memory=10 * MB)
+    # To keep all twelve would take 24 MB.
+    graph = traced(lambda: Reads(chain), input=f"{MANY // 4},4", max_memory=16 * MB)
     assert graph.device == "cpu" and graph.nodes[-1].outputs[0].requires_grad
 
 
