@@ -93,7 +93,10 @@ def verdict(program: Program, line: Definition, most: int, is_positive: bool = F
             known[outlet] = seeded(outlet)
         elif outlet not in known:
             operands = enumerate(program.operands[op])
-            given = [tensor(each, is_leaf=not program.makers(op, n)) for n, each in operands]
+            given = [
+                tensor(each) if program.makers(op, n) else torch.zeros_like(seeded(each))
+                for n, each in operands
+            ]
             known[outlet] = replayed(program, op, given)[outlet[1]]
         return known[outlet]
 

@@ -419,7 +419,9 @@ class Printer:
         ):
             name = "put" if step.combine == "set" else f"scatter_{step.combine}"
             script = end or self._index(step.index, given)
-            return self._call(f"{function_name(name)}_{{{script}}}", [given[0], source])
+            # A write that does not read its target says nothing of the target's other entries.
+            shown = [source] if is_blank and step.combine == "set" else [given[0], source]
+            return self._call(f"{function_name(name)}_{{{script}}}", shown)
         over = {"i": r"j \in N(i)", "j": r"i : j \in N(i)"}.get(end)
         place = end or self._index((picked[0],), given)
         script = over or ("i" if place.isdigit() else f"{place} = i")
