@@ -9,9 +9,9 @@ from an earlier one. These functions leave out what an earlier revision may lack
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from sphinx_modelgraph.graph.model import Graph, Module, Node
+from sphinx_modelgraph.graph.model import Graph, Module, Node, Weight
 
 #: Raise this whenever the trace of an unchanged model changes.
 REVISION = 2
@@ -31,10 +31,11 @@ def model_changes(stored: Graph, fresh: Graph) -> str:
         lines[_MOST_LINES - 1 :] = [f"… and {len(lines) - _MOST_LINES + 1} more changes"]
     for kind in ("input", "output"):
         before, after = _ends(stored, kind), _ends(fresh, kind)
-        if not _same_ends(before, after):
+        if not (_same_ends(before, after) or _is_sample_of(before, after)):
             lines.append(f"{kind}s: {_listed(before, after)} → {_listed(after, before)}")
-    unlisted = {w.name: w.size for m in fresh.modules for w in m.weights if w.name in m.unlisted}
-    if stored.parameters != (parameters := fresh.parameters - sum(unlisted.values())):
+    known = {weight.name for module in stored.modules for weight in module.weights}
+    unseen = {w.name: w.size for m in fresh.modules for w in m.weights if _is_unseen(w, m, known)}
+    if stored.parameters != (parameters := fresh.parameters - sum(unseen.values())):
         lines.append(f"parameters: {stored.parameters:,} → {parameters:,}")
     return "\n".join(" ".join(line.split())[:300] for line in lines)
 
@@ -54,16 +55,21 @@ def was_corrected(old: Graph, new: Graph) -> bool:
     return is_same_run and (follows_more or signs(old) != signs(new))
 
 
+def _is_unseen(weight: Weight, module: Module, known: Collection[str]) -> bool:
+    """Whether a weight is of a kind that the stored trace may have missed, and it did."""
+    return weight.name in module.unlisted and weight.name not in known
+
+
 def _module_changes(stored: Graph, fresh: Graph) -> Iterator[str]:
     before = {module.path: module for module in stored.modules}
-    after = {module.path: module for module in fresh.modules if module.registered}
+    after = {m.path: m for m in fresh.modules if m.registered or m.path in before}
     for path in before | after:
         was, now, place = before.get(path), after.get(path), path or "(top)"
         if was and now:
             if was.type != now.type or not _same_settings(was.settings, now.settings):
                 yield f"~ {place}: {_described(was)} → {_described(now)}"
-            elif _weights(was) != _weights(now):
-                yield f"~ {place}: weights {_weights(was)} → {_weights(now)}"
+            elif _weights(was, was) != _weights(now, was):
+                yield f"~ {place}: weights {_weights(was, was)} → {_weights(now, was)}"
         elif (module := was or now) and path.rpartition(".")[0] in (after if was else before):
             yield f"{'-' if was else '+'} {place}: {_described(module)}"
 
@@ -72,11 +78,12 @@ def _described(module: Module) -> str:
     return f"{module.type}({module.settings})"
 
 
-def _weights(module: Module) -> str:
+def _weights(module: Module, stored: Module) -> str:
+    known = {weight.name for weight in stored.weights}
     found = [
         f"{weight.name.rpartition('.')[2]} {weight.size:,}{'' if weight.trainable else ' frozen'}"
         for weight in module.weights
-        if weight.name not in module.unlisted
+        if not _is_unseen(weight, module, known)
     ]
     return f"({', '.join(found)})"
 
@@ -112,10 +119,11 @@ def _same_ends(stored: list[Node], fresh: list[Node]) -> bool:
     """Whether the inputs, or the outputs, agree as far as both revisions can see them.
 
     Plain tensors must all be there, in order. A tensor inside an object may have been missed,
-    listed twice or given a private name, and what is no tensor was always missed.
+    listed twice or given a private name, and so may what is no tensor.
     """
     plain = [node for node in fresh if node.form != "attribute" and "type" not in node.facts]
     held = {node.name: _shapes(node) for node in fresh if node.form == "attribute"}
+    held |= {node.name: _shapes(node) for node in fresh if "type" in node.facts}
     stored_names, matched = {node.name for node in stored}, 0
     plain_shapes, held_shapes = set(map(_shapes, plain)), set(held.values())
     for node in stored:
@@ -134,6 +142,12 @@ def _same_ends(stored: list[Node], fresh: list[Node]) -> bool:
         ):
             return False
     return matched == len(plain)
+
+
+def _is_sample_of(stored: list[Node], fresh: list[Node]) -> bool:
+    """Whether the outputs were what a lazy distribution holds, and now are a sample of it."""
+    is_sample = [(node.kind, node.name) for node in fresh] == [("output", "sample")]
+    return is_sample and all(node.name not in ("", "sample") for node in stored)
 
 
 def _listed(nodes: list[Node], others: list[Node]) -> str:

@@ -1,4 +1,4 @@
-"""Models whose traces by the first release are in `released/`. Later revisions correct most."""
+"""Models whose traces by each release are in `released/`. Later revisions correct most."""
 
 import abc
 import pathlib
@@ -61,6 +61,29 @@ class Policy(Plain):
         return torch.distributions.Categorical(logits=self.body(x))
 
 
+class Lazy(torch.distributions.Distribution):
+    def __init__(self, body, x):
+        self.body, self.x = body, x
+        super().__init__(validate_args=False)
+
+    def rsample(self, sample_shape=()):
+        return self.body(self.x)
+
+
+class Flow(Plain):
+    def forward(self, x):
+        return Lazy(self.body, x)
+
+
+class Stacked(Plain):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.members = {"weight": torch.ones(2, 4, 4, requires_grad=True)}
+
+    def forward(self, x):
+        return super().forward(x @ self.members["weight"])
+
+
 def case(name, rows=3, **settings):
     """A model and its arguments."""
     x = torch.ones(rows, 4)
@@ -73,5 +96,7 @@ def case(name, rows=3, **settings):
         "arrays": (Arrays, (x, np.ones(4, np.float32), ["abcd"])),
         "graphs": (Graphs, (Stored(x=x, again=x), batch)),
         "policy": (Policy, (x,)),
+        "flow": (Flow, (x,)),
+        "stacked": (Stacked, (x,)),
     }[name]
     return kind(**settings), args

@@ -1,4 +1,4 @@
-"""Traces of the first release against new ones. Never regenerate the files in `released/`."""
+"""Released traces against new ones. Never regenerate the files in `released/`."""
 
 from pathlib import Path
 
@@ -13,18 +13,19 @@ from tests.tracing.graphs import traced
 pytestmark = pytest.mark.filterwarnings("ignore")
 FOLDER = Path(__file__).with_name("released")
 NAMES = ["plain", "quantized", "listed", "arrays", "graphs", "policy"]
+NAMES += [f"revision_1/{name}" for name in (*NAMES, "flow", "stacked")]
 
 
 def both(name, **changes):
-    model, args = case(name, **changes)
+    model, args = case(Path(name).name, **changes)
     return read_graph(FOLDER / f"{name}.json"), traced(model, *args)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_what_the_tracer_corrects_is_no_change(name):
     stored, fresh = both(name)
-    assert (stored.revision, fresh.revision) == (0, REVISION)
-    assert stored.nodes != fresh.nodes
+    assert (stored.revision, fresh.revision) == (int("revision_1" in name), REVISION)
+    assert (stored.nodes, stored.calls) != (fresh.nodes, fresh.calls)
     assert model_changes(stored, fresh) == ""
     assert diff_text(stored, fresh) == diff_text(fresh, stored) == ""
 
@@ -34,7 +35,7 @@ def test_what_the_tracer_corrects_is_no_change(name):
     ("changes", "said"),
     [
         ({"width": 6}, "out_features=6"),
-        ({"gain": True}, "weights () → (gain 1)"),
+        ({"gain": True}, "→ (gain 1"),
         ({"rows": 5}, "inputs: "),
     ],
 )
