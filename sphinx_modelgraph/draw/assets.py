@@ -1,13 +1,11 @@
 """The viewer's stylesheet and script, each put together from its parts."""
 
-import re
 from functools import cache
 from pathlib import Path
 
 from sphinx_modelgraph.draw.palette import colour_css
 
 _STATIC = Path(__file__).with_name("static")
-_SPARE = re.compile(r"^ *(?:/\*.*?\*/|//[^\n]*)?\n|^ +", re.MULTILINE | re.DOTALL)
 # Each uses only those before it. They are joined because modules do not load from file://.
 _SCRIPTS = (
     *("elements", "parts", "stage", "scrolling", "zoom", "stepper", "details", "tooltip"),
@@ -29,5 +27,4 @@ def viewer_script() -> str:
 
 
 def _read(name: str) -> str:
-    """A file without its comments and indentation, since each saved page holds a copy."""
-    return _SPARE.sub("", (_STATIC / name).read_text(encoding="utf-8"))
+    return (_STATIC / name).read_text(encoding="utf-8")

@@ -17,6 +17,8 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.diff_figure import diff_figure
+from sphinx_modelgraph.layout.fitting.fitter import Fitter
+from sphinx_modelgraph.layout.fitting.insides import add_block_insides
 from sphinx_modelgraph.layout.fitting.smallest_size import SizeError
 from sphinx_modelgraph.layout.maps.fitting import maps_scene
 from sphinx_modelgraph.layout.page.sheet import on_sheet, room_of
@@ -24,6 +26,7 @@ from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import Size, ViewOptions
 from sphinx_modelgraph.request.css_colours import GRAY
 from sphinx_modelgraph.view import Figure
+from sphinx_modelgraph.view.context import ViewContext
 
 _EDITABLE = {"tex": tikz_picture, "drawio": drawio_file}
 FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html", *_EDITABLE)
@@ -75,9 +78,17 @@ def _arranged(
     graph: Graph, view: ViewOptions, old: Graph | None, insides: bool
 ) -> tuple[Figure, Scene]:
     if view.style == "maps" and not old:
-        return maps_scene(graph, view)
-    figure = diff_figure(old, graph, view) if old else build_figure(graph, view, insides=insides)
-    return figure, page_of(figure)
+        figure, scene = maps_scene(graph, view)
+    elif old:
+        figure = diff_figure(old, graph, view)
+        scene = page_of(figure)
+    else:
+        figure = build_figure(graph, view, insides=insides)
+        return figure, page_of(figure)
+    if insides:
+        context = ViewContext(graph, replace(view, style="boxes", size=None, depth=None))
+        figure = add_block_insides(figure, Fitter(context))
+    return figure, scene
 
 
 def make_drawing(

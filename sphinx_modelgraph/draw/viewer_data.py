@@ -15,6 +15,19 @@ from sphinx_modelgraph.view.explore.details import PartDetails
 _NUMBER = re.compile(r"-?[\d.]+")
 _PLACES = {"x": 1, "y": 1, "textLength": 1, "data-box": 1, "data-from": 1, "data-to": 1, "d": 2}
 
+# The inline markup of reST and Markdown, and what to keep of each. A docstring may be in either,
+# and its summary may be cut in the middle, so neither's parser would do.
+_MARKUP = [
+    (re.compile(pattern), kept)
+    for pattern, kept in (
+        (r":math:`[^`]*\\[^`]*(`|$)", "…"),
+        (r"\s*<https?://[^>]*(>|$)", ""),
+        (r"\[([^\]]+)\]\(https?://[^)]*(\)|$)|\[(`[^`]+`)\]", r"\1\3"),
+        (r"(:[\w:]+:)?`+(~[\w.]*\.)?([^`]+?)( <[\w.-]+>)?(`+_{0,2}|$)", r"\3"),
+        (r"(?<![\w*)])(\*\*?)(?=\w)([^*]*[^*\s])\1(?![\w*])", r"\2"),
+    )
+]
+
 
 class SymbolLinks(NamedTuple):
     """The URLs of a class's or function's API entry and of its source; "" where there is none."""
@@ -38,6 +51,7 @@ def viewer_data(drawing: Drawing, links: Mapping[str, SymbolLinks]) -> str:
         "isPerSample": details.is_per_sample,
         "sizes": details.sizes,
         "extents": details.extents,
+        "origins": details.origins,
         "pictures": [
             (p.width, p.height, p.boxes, p.frames, () if at < shown else _elements(p.svg))
             for at, p in enumerate(drawing.pictures)
@@ -49,7 +63,7 @@ def viewer_data(drawing: Drawing, links: Mapping[str, SymbolLinks]) -> str:
         "fields": PartDetails.__struct_fields__,
         "parts": [_row(part) for part in details.parts],
         "symbols": [
-            (key, symbol.summary, *links.get(key, SymbolLinks()))
+            (key, plain_summary(symbol.summary), *links.get(key, SymbolLinks()))
             for key, symbol in drawing.symbols.items()
         ],
     }
@@ -57,6 +71,13 @@ def viewer_data(drawing: Drawing, links: Mapping[str, SymbolLinks]) -> str:
     packed = {name: _packed(value, texts) for name, value in figure.items()}
     data = {"figure": packed, "texts": list(texts)}
     return msgspec.json.encode(data).decode().replace("<", "\\u003c")
+
+
+def plain_summary(summary: str) -> str:
+    """A docstring's summary without markup. A formula that needs TeX is left out."""
+    for pattern, kept in _MARKUP:
+        summary = pattern.sub(kept, summary)
+    return summary
 
 
 def _elements(svg: str) -> list[object]:

@@ -56,6 +56,8 @@ class Box(Struct, frozen=True):
     alert: str = ""
     is_alarming: bool = False
     tooltip: tuple[str, ...] = ()
+    #: In a diff, what changed in it, a line each and in full.
+    changes: tuple[str, ...] = ()
     #: Unique in its panel. It comes from the whole module path, so it outlasts a change elsewhere.
     id: str = ""
     #: Ids of the graph's nodes that the box stands for.

@@ -99,6 +99,23 @@ def test_a_link_in_a_box_leads_to_its_class(visit, build):
     page.wait_for_url(build.url("api.html") + "#nets.Block")
 
 
+def test_a_double_click_on_a_link_opens_its_box_and_stays_on_the_page(visit):
+    page = visit()
+    page.clock.install()
+    figure = page.locator(".modelgraph").first
+    figure.locator("svg text a", has_text="Block").first.dblclick()
+    page.clock.run_for(1000)
+    assert "blocks.0" in trail(figure) and "index.html" in page.url
+
+
+def test_a_figure_that_a_link_leads_to_keeps_the_pages_colour(visit, build):
+    page = visit()
+    figure = page.locator("figure:has(> .modelgraph)").first
+    page.goto(f"{build.url()}#{figure.get_attribute('id')}")
+    style = "figure => [figure.matches(':target'), getComputedStyle(figure).backgroundColor]"
+    assert figure.evaluate(style) == [True, "rgba(0, 0, 0, 0)"]
+
+
 def test_a_block_opens_in_its_own_figure_and_reload_returns_to_it(visit):
     page = visit()
     first, second = page.locator(".modelgraph").all()[:2]
@@ -120,6 +137,10 @@ def test_toolbar_and_details_stay_in_the_window_and_clear_of_the_themes_header(v
         page.evaluate("scrollTo({ top: 600, behavior: 'instant' })")
         page.wait_for_function(IS_TOOLBAR_ON_TOP)
         assert is_in_window(page, ".mg-bar") and is_in_window(page, ".mg-details")
+    # Themes show their "Back to top" once the reader scrolls up.
+    page.evaluate("scrollTo({ top: 550, behavior: 'instant' })")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert page.get_by_text("Back to top").locator("visible=true").count() == 0
 
 
 def test_the_sites_search_shows_no_details_in_its_snippets(visit, build):

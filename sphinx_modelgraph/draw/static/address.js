@@ -4,6 +4,7 @@
    so the fragment stays an ordinary anchor, and following one leaves the figures as they are. */
 
 class Address {
+  /** @param {Viewer} viewer */
   constructor(viewer) {
     this.viewer = viewer;
     const { figure } = viewer;
@@ -14,7 +15,7 @@ class Address {
     addEventListener("popstate", () => this.follow());
     document.addEventListener("click", (event) => this.followLink(event));
     this.follow();
-    const isArrival = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+    const isArrival = performance.getEntriesByType("navigation")[0]?.toJSON().type === "navigate";
     if (isArrival && this.route(location) && ["", ...this.names].includes(location.hash.slice(1))) {
       // After the browser's own jump to the anchor.
       addEventListener("load", () => requestAnimationFrame(() => viewer.reveal()));
@@ -32,15 +33,24 @@ class Address {
     const steps = this.route(location).split("/");
     const last = steps.pop();
     const named = (path) =>
-      top.everyPart.find((part) => part.path === path && part.details.kind !== "other") ??
+      top.everyPart.find((part) => part.path === path && part.goesByPath) ??
       top.everyPart.find((part) => part.path.startsWith(`${path}.`)) ??
       top.everyPart.find((part) => part.details.title === path) ??
       top.everyPart.find((part) => part.details.variables?.includes(path));
-    const find = (level, key) => level.byKey.get(key) ?? named(wholePath(key, level.path));
+    let missing = "";
+    const find = (level, key) => {
+      const part = level.byKey.get(key) ?? named(wholePath(key, level.path));
+      if (!part) missing ||= wholePath(key, level.path);
+      return part;
+    };
     let level = top;
     for (const key of steps) level = find(level, key)?.inside ?? level;
     const part = last ? find(level, last) : null;
-    this.viewer.show(part?.level ?? level, part ?? null);
+    this.viewer.show(
+      part?.level ?? level,
+      part ?? null,
+      missing && `This figure has no “${missing}”.`,
+    );
   }
 
   /* A link in the page's prose moves the figure without loading the page again. */
@@ -55,7 +65,7 @@ class Address {
     this.viewer.reveal();
   }
 
-  /* Opening and leaving a block are steps for the Back button. Selecting is not. */
+  /* Opening and leaving a block are steps for the Back button. Selecting and stepping are not. */
   note(level, selected, isStep) {
     this.write(
       [...level.trail.slice(1).map(({ opener }) => opener.key), selected?.key ?? ""].join("/"),

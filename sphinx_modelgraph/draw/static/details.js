@@ -14,13 +14,27 @@ function headingOf(part) {
   const { title, settings } = part.details;
   const count = part.eachMember.length;
   return [
-    html("b", {}, title, count > 0 && ` ×${count}`),
+    html("b", {}, title, count > 0 && !title.endsWith(`×${count}`) && ` ×${count}`),
     part.className && part.className !== title && html("span", {}, part.className),
     settings && html("span", {}, settings),
     placeOf(part) && html("span", { class: "mg-path" }, placeOf(part)),
   ].flatMap((element) => (element ? [element, " "] : []));
 }
 
+/** Where a block's inputs come from. An input in its panel tells only of itself, if it can.
+    @param {Part} part */
+function originText(part) {
+  const { kind, title } = part.details;
+  const { origins } = kind === "input" ? part.level.panels[part.spot.panel].heading : part;
+  const stem = (name) => name.split(/[.[]/)[0];
+  const own = kind === "input" ? origins.filter(([name]) => stem(name) === stem(title)) : [];
+  const told = own.length ? own : origins;
+  const places = new Set(told.map(([, place]) => place));
+  if (places.size < 2) return [...places].join("");
+  return told.map(([name, place]) => (name ? `${place} (${name})` : place)).join(", ");
+}
+
+/** @param {Part} part */
 function numbersOf(part) {
   const { inputs, outputs, parameters, frozen, flops, macs, backward_flops, activations } =
     part.details;
@@ -29,6 +43,7 @@ function numbersOf(part) {
   const [field, stride] = part.extent;
   const rows = [
     [inputs?.length > 1 ? "Inputs" : "Input", inputs?.join(", ")],
+    ["From", originText(part)],
     [!inputs ? "Shape" : outputs?.length > 1 ? "Outputs" : "Output", outputs?.join(", ")],
     [
       "Size",
@@ -57,6 +72,7 @@ function numbersOf(part) {
 }
 
 class Details {
+  /** @param {Viewer} viewer */
   constructor(viewer) {
     this.viewer = viewer;
     this.element = html("div", {
@@ -71,10 +87,26 @@ class Details {
 
   show(part) {
     this.element.hidden = !part;
+    if (part?.top !== this.top) this.makeRoomFor(part?.top);
     refill(this.element, part ? this.content(part) : []);
+    this.element.scrollTop = 0;
     if (!this.element.contains(document.activeElement)) setTabStop(this.element);
   }
 
+  /* The card of a counted box has one height for all its members, so the stepper stays put. */
+  makeRoomFor(top) {
+    this.top = top;
+    this.element.style.height = "";
+    if (!top?.members.length) return;
+    const distinct = new Map([top, ...top.eachMember].map((part) => [part.details, part]));
+    const heights = [...distinct.values()].map((part) => {
+      refill(this.element, this.content(part));
+      return this.element.offsetHeight + 1;
+    });
+    this.element.style.height = `${Math.max(...heights)}px`;
+  }
+
+  /** @param {Part} part */
   content(part) {
     const { viewer } = this;
     const { call, lines = [], source, symbol, variables, equations = [] } = part.details;
@@ -86,6 +118,7 @@ class Details {
       part.top.members.length > 0 &&
       stepper(part.top, part.member ?? part.top, (member) => viewer.select(member), true);
     return [
+      members,
       html(
         "div",
         { class: "mg-row" },
@@ -94,7 +127,6 @@ class Details {
         button(icon("m4 4 8 8m0-8-8 8"), "Close details", () => viewer.select(null)),
       ),
       summary && html("div", { class: "mg-summary" }, summary),
-      members,
       numbersOf(part),
       call?.includes("(") && html("div", { class: "mg-call" }, call),
       equations.map((line) => html("div", { class: "mg-call" }, line)),

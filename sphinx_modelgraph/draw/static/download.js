@@ -2,6 +2,7 @@
 
 const PAINT = ["fill", "fill-opacity", "stroke", "stroke-width", "stroke-dasharray"];
 
+/** @param {Stage} stage */
 function download(stage) {
   stage.light(null);
   const file = stage.picture.cloneNode(true);

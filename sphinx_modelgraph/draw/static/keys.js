@@ -1,5 +1,6 @@
 /* The keyboard. The picture is one stop for the Tab key, and the arrows move inside it. */
 
+/** @param {Viewer} viewer */
 function addKeys(viewer) {
   const { figure, stage, zoom } = viewer;
 
@@ -46,10 +47,7 @@ function addKeys(viewer) {
 
   /* Steps through the selected counted box, or else through the one that is open. */
   function member(step) {
-    const {
-      selected,
-      level: { opener },
-    } = viewer;
+    const { selected, level } = viewer;
     const next = (part) => {
       const members = part.top.eachMember;
       return members.at(
@@ -57,7 +55,7 @@ function addKeys(viewer) {
       );
     };
     if (selected?.top.members.length) viewer.select(next(selected));
-    else if (opener?.member) viewer.stepTo(next(opener));
+    else if (level.member) viewer.stepTo(next(level.member));
   }
 
   const move = (find) => () => viewer.select(find() ?? viewer.selected, { reveal: true });

@@ -3,6 +3,7 @@
    The data has each distinct part once. Here it becomes an object for each place that it is in,
    with its whole path, as the reader gets there. */
 
+/** @returns {Record<string, any>} */
 function readData(text) {
   const { figure, texts } = JSON.parse(text);
   const unpack = (value) =>
@@ -18,6 +19,7 @@ function readData(text) {
     pictures: data.pictures.map(named(["width", "height", "boxes", "frames", "elements"])),
     panels: data.panels.map(named(["picture", "words", "heading", "boxes", "frames", "unboxed"])),
     extents: new Map(data.extents.map(([path, ...texts]) => [path, texts])),
+    origins: new Map(data.origins),
     symbols: new Map(
       data.symbols.map((row) => [row[0], named(["key", "summary", "api", "source"])(row)]),
     ),
@@ -37,14 +39,20 @@ const relativePath = (path, outer) =>
   path === outer ? "" : outer && path.startsWith(`${outer}.`) ? path.slice(outer.length + 1) : path;
 
 class Part {
-  /* `spot` says where it is drawn: {panel, kind, indices}. A member or layer shares its parent's. */
-  constructor(level, [path, index], spot, parent = null) {
-    const details = level.data.parts[index];
+  /** `spot` says where it is drawn: {panel, kind, indices}. A member or layer shares its parent's.
+      @param {Level} level @param {Part} parent */
+  constructor(level, ref, spot, parent = null) {
+    const [path, index] = ref;
+    this.level = level;
+    this.details = level.data.parts[index];
+    this.spot = spot;
+    this.key = "";
+    this.parent = parent;
+    this.top = parent ? parent.top : this;
     this.path = wholePath(path, parent ? parent.path : level.path);
-    Object.assign(this, { level, details, spot, parent, top: parent ? parent.top : this });
     const inner = (refs = []) => refs.map((ref) => new Part(level, ref, spot, this));
-    this.members = inner(details.members);
-    this.layers = inner(details.layers);
+    this.members = inner(this.details.members);
+    this.layers = inner(this.details.layers);
     // The members, with those of a counted member in its place.
     this.eachMember = this.members.flatMap((member) =>
       member.members.length ? member.eachMember : [member],
@@ -53,6 +61,10 @@ class Part {
 
   get isModule() {
     return this.details.kind === "module";
+  }
+
+  get goesByPath() {
+    return this.isModule || this.details.kind === "repeat";
   }
 
   /* The class of a module, or that of all the members. */
@@ -79,6 +91,18 @@ class Part {
     return extents.get(steps.join(".")) ?? [];
   }
 
+  /* For each input of a block, its name and what gives it. */
+  get origins() {
+    if (!this.isModule) return [];
+    const { origins } = this.level.data;
+    const found = origins.get(this.path) ?? origins.get(this.path.replace(/\d+/g, "#")) ?? [];
+    const before = (_, dots) => dots + (Number(this.path.split(".").at(-dots.length)) - 1);
+    return found.map(([name, what, relative]) => {
+      const path = wholePath(relative.replace(/^(\.+)</, before), this.path);
+      return [name, [what, path].filter(Boolean).join(" in ")];
+    });
+  }
+
   /* The layer whose result is that of a fused box. */
   get lastLayer() {
     return this.details.inside ? null : this.layers.at(-1);
@@ -91,8 +115,9 @@ class Part {
 
   /* The level that it opens to, if any. A counted box opens to its first member. */
   get inside() {
-    if (this.details.inside) return (this.opened ??= new Level(this.level.data, this));
-    return this.eachMember.find((member) => member.details.inside)?.inside;
+    if (!this.details.inside) return this.eachMember.find((each) => each.details.inside)?.inside;
+    this.opened = this.opened ?? new Level(this.level.data, this);
+    return this.opened;
   }
 
   get opens() {
@@ -116,8 +141,11 @@ class Part {
 
 /* The panels that are shown at first, or the inside of the part `opener`. */
 class Level {
+  /** @param {Part} opener */
   constructor(data, opener = null) {
-    Object.assign(this, { data, opener, path: opener?.path ?? "" });
+    this.data = data;
+    this.opener = opener;
+    this.path = opener?.path ?? "";
     const panels = opener
       ? [data.panels[opener.details.inside]]
       : data.panels.slice(0, data.places.length);
@@ -149,7 +177,7 @@ class Level {
 
   /* A key names a part in the URL. It comes from the path, so it outlasts a change elsewhere. */
   giveKey(part) {
-    const path = part.details.kind === "other" ? "" : relativePath(part.path, this.path);
+    const path = part.goesByPath ? relativePath(part.path, this.path) : "";
     const title = this.byKey.has(path) && !part.isModule ? `${path} ${part.details.title}` : path;
     const stem = (title || part.details.title).replace(/[\s/·~]+/g, "-");
     part.key = stem;
@@ -160,6 +188,20 @@ class Level {
   /* The levels on the way here, the first one first. */
   get trail() {
     return [...(this.opener?.level.trail ?? []), this];
+  }
+
+  /* The nearest member of a counted box among the blocks that were opened on the way here. */
+  get member() {
+    return this.opener?.member ?? this.opener?.level.member;
+  }
+
+  /* The level that is to `member` as this one is to its own member, or the nearest one to that. */
+  counterpart(member) {
+    const { opener } = this;
+    if (opener === this.member) return member.inside;
+    if (opener.member) return member.layers[opener.member.layers.indexOf(opener)]?.inside;
+    const outer = opener.level.counterpart(member);
+    return outer?.byKey.get(opener.key)?.inside ?? outer;
   }
 
   /* Every part here and further in, the nearest first. */

@@ -3,6 +3,7 @@
 // Long enough for a second click, which must find the box where the first one did.
 const DOUBLE_CLICK_TIME = 450;
 
+/** @param {Viewer} viewer */
 function addPointer(viewer) {
   const { figure, stage, tooltip, scrolling, zoom } = viewer;
   const { view } = stage;
@@ -10,11 +11,17 @@ function addPointer(viewer) {
 
   view.addEventListener("click", (event) => {
     if (drag?.hasMoved) return event.preventDefault();
-    if (event.target.closest("a")) return;
+    const link = event.target.closest("a");
+    if (link && (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) return;
     const part = stage.partAt(event.target) ?? null;
     const isMarker = event.target.closest(".mg-open");
     clicked = { part: isMarker ? null : part, x: event.clientX, y: event.clientY };
     if (isMarker) return viewer.open(part);
+    if (link) {
+      event.preventDefault();
+      timer = setTimeout(() => follow(link), DOUBLE_CLICK_TIME);
+      return;
+    }
     viewer.select(part);
     if (part)
       timer = setTimeout(
@@ -31,21 +38,28 @@ function addPointer(viewer) {
         clicked &&
         event.detail > 1 &&
         Math.hypot(event.clientX - clicked.x, event.clientY - clicked.y) < 24;
-      if (!isSecond) return void (clicked = null);
+      if (!isSecond) {
+        clicked = null;
+        return;
+      }
       event.preventDefault();
       event.stopPropagation();
       if (clicked.part?.opens) viewer.open(clicked.part);
+      else if (clicked.part) viewer.select(clicked.part);
       clicked.part = null;
     },
     { capture: true },
   );
 
-  // Behind the full screen, the reader would not see the page move to the link's target.
+  async function follow(link) {
+    // Behind the full screen, the reader would not see the page move to the link's target.
+    if (document.fullscreenElement) await document.exitFullscreen();
+    location.assign(link.getAttribute("href"));
+  }
   figure.addEventListener("click", (event) => {
     if (event.target.closest("a") && !event.defaultPrevented && document.fullscreenElement) {
-      const { href } = new URL(event.target.closest("a").getAttribute("href"), location.href);
       event.preventDefault();
-      document.exitFullscreen().then(() => location.assign(href));
+      follow(event.target.closest("a"));
     }
   });
 
@@ -76,9 +90,9 @@ function addPointer(viewer) {
   );
 
   function hover(part) {
-    stage.light(part ?? viewer.selected);
-    if (part?.spot.kind === "boxes" && part !== viewer.selected?.top)
-      tooltip.show(part, stage.windowRect(part));
+    const isBox = part?.spot.kind === "boxes";
+    stage.light(isBox ? part : viewer.selected);
+    if (isBox && part !== viewer.selected?.top) tooltip.show(part, stage.windowRect(part));
     else tooltip.hide();
   }
   view.addEventListener("pointerover", (event) => {

@@ -2,8 +2,10 @@
    so that it never holds the wheel or a finger. */
 
 class Scrolling {
+  /** @param {HTMLElement} figure @param {HTMLElement} view */
   constructor(figure, view) {
-    Object.assign(this, { figure, view });
+    this.figure = figure;
+    this.view = view;
     view.addEventListener("scroll", () => this.showEdges(), { passive: true });
     addEventListener("scroll", () => this.dock(), { passive: true });
     addEventListener("resize", () => this.dock());
@@ -67,6 +69,7 @@ class Scrolling {
       element.classList.toggle("mg-fixed", isFixed);
       Object.assign(element.style, { left: `${left}px`, width: isFixed ? `${width}px` : "" });
     };
+    this.figure.classList.toggle("mg-in-sight", isInSight);
     this.figure.style.setProperty("--mg-header", `${header}px`);
     fix(bar, mayFix && top < header && bottom > header + bar.offsetHeight);
     fix(
@@ -77,7 +80,7 @@ class Scrolling {
 
   /* The part of the window that neither a header, the toolbar nor the details cover. */
   free() {
-    const heightOf = (selector) => this.figure.querySelector(selector).offsetHeight;
+    const heightOf = (selector) => all(this.figure, selector)[0].offsetHeight;
     return {
       top: this.header() + heightOf(".mg-bar"),
       bottom: innerHeight - heightOf(".mg-details"),

@@ -2,19 +2,29 @@
 
 const MOST_RESULTS = 50;
 
-/* What a search looks at, in lower case. */
-function termsOf(part) {
-  const { kind, title, settings, lines = [], variables = [] } = part.details;
-  const path = kind === "other" ? "" : part.path.toLowerCase();
-  const names = [title, part.className, ...variables].map((name) => name.toLowerCase());
-  const remarks = lines.filter((line) => !line.startsWith("Hidden"));
-  return { path, names, words: [path, ...names, settings, ...remarks].join(" ").toLowerCase() };
+/* Case makes no difference to a search, and "3x3" finds "3×3". */
+const folded = (text) => text.toLowerCase().replaceAll("×", "x");
+
+/* Whether `path` has all of `steps` in their order, as "layers.4.attn.k" has "layers", "4", "k". */
+function hasSteps(path, steps) {
+  let found = 0;
+  for (const step of path.split(".")) if (step === steps[found]) found++;
+  return found === steps.length;
 }
 
-/* How well a part answers `query`, all of whose words it has. The lower, the better. */
+/* What a search looks at. */
+function termsOf(part) {
+  const { title, settings, lines = [], variables = [] } = part.details;
+  const path = part.goesByPath ? folded(part.path) : "";
+  const names = [title, part.className, ...variables].map(folded);
+  const remarks = lines.filter((line) => !line.startsWith("Hidden"));
+  return { path, names, words: folded([path, ...names, settings, ...remarks].join(" ")) };
+}
+
+/* How well a part answers `query`, which it matches. The lower, the better. */
 function rankOf(part, query) {
   const { path, names } = part.terms;
-  const wanted = query.toLowerCase();
+  const wanted = folded(query);
   return [
     part.isModule && part.path === query,
     path === wanted,
@@ -22,6 +32,7 @@ function rankOf(part, query) {
     names.includes(wanted),
     path.startsWith(wanted),
     path.includes(wanted) || names.some((name) => name.includes(wanted)),
+    path.endsWith(wanted.slice(wanted.lastIndexOf("."))),
     true,
   ].indexOf(true);
 }
@@ -32,14 +43,18 @@ function findParts(top, text) {
     .trim()
     .replace(/\[(\d+)\]/g, ".$1")
     .replace(/^self\./, "");
-  const words = query.toLowerCase().split(/\s+/);
+  const words = folded(query).split(/\s+/);
+  const steps = words.join(".").split(".");
   const ranks = [];
   for (const part of query ? top.everyPart : []) {
     part.terms ??= termsOf(part);
-    if (!words.every((word) => part.terms.words.includes(word))) continue;
+    const hasWords = words.every((word) => part.terms.words.includes(word));
+    if (!hasWords && !hasSteps(part.terms.path, steps)) continue;
     // A part that is drawn comes before the same one where it is not.
     const isDrawn = !part.spot.isUnboxed && part.spot.kind !== "heading";
-    (ranks[2 * rankOf(part, query) + !isDrawn] ??= []).push(part);
+    const rank = 2 * rankOf(part, query) + Number(!isDrawn);
+    ranks[rank] ??= [];
+    ranks[rank].push(part);
   }
   const distinct = new Map();
   for (const part of ranks.flat()) {
@@ -50,6 +65,7 @@ function findParts(top, text) {
 }
 
 class Search {
+  /** @param {Viewer} viewer */
   constructor(viewer) {
     this.viewer = viewer;
     // Each output of a notebook brings its own copy of the script, so a counter would repeat.
@@ -126,9 +142,8 @@ class Search {
 
   point(index) {
     this.index = clamp(index, 0, this.found.length - 1);
-    this.found.forEach((_, at) =>
-      this.list.children[at].setAttribute("aria-selected", at === this.index),
-    );
+    for (const at of this.found.keys())
+      this.list.children[at].setAttribute("aria-selected", at === this.index);
     const option = this.found.length ? this.list.children[this.index] : null;
     if (!option) return this.field.removeAttribute("aria-activedescendant");
     this.field.setAttribute("aria-activedescendant", option.id);

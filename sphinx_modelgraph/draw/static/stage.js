@@ -18,14 +18,16 @@ class Stage {
     this.page = { width, height };
   }
 
+  /** @param {Level} level */
   show(level) {
     this.level = level;
     this.groups = level.opener ? [this.reworded(level.panels[0].source)] : this.first;
-    level.panels.forEach((panel, at) => this.addControls(panel, this.groups[at]));
+    for (const [at, panel] of level.panels.entries()) this.addControls(panel, this.groups[at]);
   }
 
   /* An element from its pattern, the numbers for that pattern's gaps, and its children. */
-  built([pattern, ...rest]) {
+  built(element) {
+    const [pattern, ...rest] = element;
     const [tag, ...pairs] = pattern.replaceAll("#", () => rest.shift()).split("\n");
     const attributes = Object.fromEntries(pairs.map((pair) => pair.split("=")));
     const children = rest.map((child) => (Array.isArray(child) ? this.built(child) : child));
@@ -40,7 +42,7 @@ class Stage {
     for (const [box, text, width, pieces] of words) {
       const element = group.querySelectorAll(`.node[data-box="${box}"] text`)[text];
       const nodes = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
-      for (const piece of pieces) nodes.nextNode().data = piece;
+      for (const piece of pieces) nodes.nextNode().nodeValue = piece;
       element.setAttribute("textLength", width);
     }
     return group;
@@ -105,9 +107,8 @@ class Stage {
       if (caption) extras.push(write(caption, 3, 14));
       this.height = y + (notes.length ? notes.length * LINE : -GAP);
     }
-    this.groups.forEach((group, at) =>
-      group.setAttribute("transform", `translate(${this.places[at]})`),
-    );
+    for (const [at, group] of this.groups.entries())
+      group.setAttribute("transform", `translate(${this.places[at]})`);
     this.picture.replaceChildren(...extras, ...this.groups);
     this.picture.setAttribute("viewBox", `0 0 ${this.width} ${this.height}`);
     this.isStacked = isStacked;

@@ -1,6 +1,7 @@
 /* The search field and the buttons, and below them the way back from an opened block. */
 
 class Toolbar {
+  /** @param {Viewer} viewer */
   constructor(viewer) {
     const { figure, zoom } = viewer;
     this.viewer = viewer;
@@ -11,6 +12,7 @@ class Toolbar {
       "aria-label": "Breadcrumb",
       hidden: "",
     });
+    this.notice = html("div", { class: "mg-notice", role: "alert" });
     const fullScreen = () =>
       document.fullscreenElement ? document.exitFullscreen() : figure.requestFullscreen();
     const tools = html(
@@ -32,6 +34,7 @@ class Toolbar {
       { class: "mg-bar", role: "toolbar", "aria-label": "Figure" },
       tools,
       this.trail,
+      this.notice,
     );
     makeOneTabStop(this.element);
   }
@@ -51,10 +54,8 @@ class Toolbar {
         " › ",
       ];
     });
-    const members =
-      opener?.member === opener &&
-      opener &&
-      stepper(opener.top, opener, (member) => viewer.stepTo(member));
+    const { member } = level;
+    const members = member && stepper(member.top, member, (other) => viewer.stepTo(other));
     this.trail.hidden = !opener;
     refill(this.trail, opener ? [html("span", { class: "mg-crumbs" }, crumbs), members] : []);
     if (!this.element.contains(document.activeElement)) setTabStop(this.element);

@@ -49,10 +49,13 @@ class Viewer {
     if (first && this.zoom.chosen === null) this.scrolling.centre(this.stage.windowRect(first));
   }
 
-  show(level, selected) {
+  /** @param {Level} level @param {Part} selected */
+  show(level, selected, notice = "") {
     const hadFocus = this.figure.contains(document.activeElement);
     const isNew = level !== this.level;
-    Object.assign(this, { level, selected });
+    this.level = level;
+    this.selected = selected;
+    this.toolbar.notice.textContent = notice;
     if (isNew) {
       this.stage.show(level);
       this.toolbar.show(level);
@@ -67,20 +70,18 @@ class Viewer {
     this.tooltip.hide();
     this.status.textContent = selected ? `${selected.details.title} ${placeOf(selected)}` : "";
     // The control that was used may be gone now.
-    if (
-      hadFocus &&
-      !(this.figure.contains(document.activeElement) && document.activeElement.offsetParent)
-    )
+    const focused = document.activeElement;
+    if (hadFocus && !(this.figure.contains(focused) && focused.getClientRects().length))
       this.focus();
   }
 
   /* The same as `show`, as something that the reader did. */
-  go(level, selected) {
-    const isStep = level !== this.level;
+  go(level, selected, { isSideways = false } = {}) {
+    const isNew = level !== this.level;
     // Before the page's height changes, so that Back returns to where it was scrolled.
-    this.address?.note(level, selected, isStep);
+    this.address?.note(level, selected, isNew && !isSideways);
     this.show(level, selected);
-    if (isStep) this.scrolling.toTop();
+    if (isNew) this.scrolling.toTop();
   }
 
   select(part, { reveal = false } = {}) {
@@ -93,9 +94,10 @@ class Viewer {
     this.focus();
   }
 
-  /* Opens another member of the counted box that is open, with the same layer selected. */
+  /* Opens another member of the counted box that is open, at the same place inside it. */
   stepTo(member) {
-    if (member.inside) this.go(member.inside, member.inside.byKey.get(this.selected?.key) ?? null);
+    const level = this.level.counterpart(member);
+    if (level) this.go(level, level.byKey.get(this.selected?.key) ?? null, { isSideways: true });
     else this.select(member);
   }
 
@@ -120,9 +122,9 @@ class Viewer {
   }
 }
 
-const start = () =>
-  all(document, ".modelgraph:not(.mg-live):has(> template)").forEach(
-    (figure) => new Viewer(figure),
-  );
+function start() {
+  for (const figure of all(document, ".modelgraph:not(.mg-live):has(> template)"))
+    new Viewer(figure);
+}
 if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", start);
 else start();

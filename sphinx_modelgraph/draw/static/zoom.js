@@ -6,8 +6,12 @@ const FULL_SCREEN_ZOOM = 2;
 const LEAST_READABLE = 11 / 12;
 
 class Zoom {
+  /** @param {HTMLElement} figure @param {Stage} stage @param {Scrolling} scrolling */
   constructor(figure, stage, scrolling) {
-    Object.assign(this, { figure, stage, scrolling, chosen: null });
+    this.figure = figure;
+    this.stage = stage;
+    this.scrolling = scrolling;
+    this.chosen = null;
   }
 
   /* Arranges and sizes the picture for the room that there is now. */

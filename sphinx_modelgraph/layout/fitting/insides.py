@@ -5,6 +5,7 @@ number of distinct blocks and not with the depth of the model.
 """
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from sphinx_modelgraph.view.explore.details import (
     PartRef,
     path_from,
 )
+from sphinx_modelgraph.view.explore.flat import flat_panel
 from sphinx_modelgraph.view.explore.items import (
     Likeness,
     has_inside,
@@ -43,6 +45,18 @@ def add_insides(figure: Figure, drafts: Sequence[Draft], fitter: Fitter) -> Figu
         # The overview leads to every module, so the panels beside it need not.
         calls = [] if number else walk.collector.calls.within(draft.subject.ops)
         walk.fill(number, draft, calls, "")
+    return _with_walk(figure, walk, fitter)
+
+
+def add_block_insides(figure: Figure, fitter: Fitter) -> Figure:
+    """Maps or a diff, in which each block opens to the panel that it has in the style boxes."""
+    walk = _Walk(fitter, figure.panels[: figure.shown])
+    for number in range(figure.shown):
+        walk.details[number] = flat_panel(figure.panels[number], walk.collector, walk.block)
+    return _with_walk(figure, walk, fitter)
+
+
+def _with_walk(figure: Figure, walk: "_Walk", fitter: Fitter) -> Figure:
     details = walk.collector.finish(walk.details[n] for n in range(len(walk.panels)))
     panels = walk.panels
     keys = [name.symbol for panel in panels for box in panel.boxes for name in box.title]
@@ -90,6 +104,16 @@ class _Walk:
         path = path_from(path_of(draft.subject, flow, outer), outer)
         heading = PartRef(path, self.collector.add(whole))
         self.details[number] = PanelDetails(heading, tuple(refs), frames, unboxed)
+
+    def block(self, call: CallOps, outer: str, left: dict[CallOps, None]) -> PartRef | None:
+        """The part for a call, if it opens. The calls within it are then taken from `left`."""
+        item = self._blocks.get(call)
+        return self._describe(item, outer, left)[0] if item else None
+
+    @cached_property
+    def _blocks(self) -> dict[CallOps | None, Item]:
+        items = self._context.outline.root.walk()
+        return {self._own_call(i): i for i in items if has_inside(i) and not i.is_row}
 
     def _frame(self, item: Item, outer: str, left: dict[CallOps, None]) -> PartRef:
         """A counted frame leads to each of its members. Any other is open already."""

@@ -101,10 +101,12 @@ class Captions:
         was = self._contexts[OLD].costs.parameters(Item("group", old_ops, [], []))
         now = self._contexts[NEW].costs.parameters(item) if side == NEW else 0
         gain = signed(now - was) if now != was else emphasis if box.form == "junction" else ""
+        in_full = _capped(change_lines(changes), _MOST_DETAILS, 200)
         box = replace(
             box,
             note=", ".join(filter(None, [gain, box.note])),
-            tooltip=(*box.tooltip, *_capped(change_lines(changes), _MOST_DETAILS, 200)),
+            tooltip=(*box.tooltip, *in_full),
+            changes=in_full,
         )
         if emphasis != "changed":
             return box

@@ -12,6 +12,7 @@ from sphinx_modelgraph.view.explore.details import (
     path_from,
 )
 from sphinx_modelgraph.view.explore.numbers import call_details, module_extents
+from sphinx_modelgraph.view.explore.origins import input_origins
 from sphinx_modelgraph.view.wording.basis import sizes_text
 
 
@@ -20,11 +21,15 @@ class PartCollector:
 
     def __init__(self, costs: Costs) -> None:
         self.costs, self.calls = costs, CallIndex(costs.flow)
+        self.parts: list[PartDetails] = []
         self._numbers: dict[PartDetails, int] = {}
 
     def add(self, part: PartDetails) -> int:
         """The index of `part`, which it shares with any equal one."""
-        return self._numbers.setdefault(part, len(self._numbers))
+        number = self._numbers.setdefault(part, len(self.parts))
+        if number == len(self.parts):
+            self.parts.append(part)
+        return number
 
     def call_refs(self, calls: Iterable[CallOps], outer: str) -> tuple[PartRef, ...]:
         """Parts for calls that have no box, as seen from the path `outer`."""
@@ -51,4 +56,5 @@ class PartCollector:
             sizes_text(costs.flow.graph),
             module_extents(self.calls.by_id.values(), costs),
         )
-        return FigureDetails(tuple(self._numbers), tuple(panels), costs.has_batch, sizes, extents)
+        parts, origins = tuple(self.parts), input_origins(self.calls, costs.plumbing)
+        return FigureDetails(parts, tuple(panels), costs.has_batch, sizes, extents, origins)

@@ -19,12 +19,23 @@ class PartRef(NamedTuple):
     part: int
 
 
+class Origin(NamedTuple):
+    """What gives a block its input `name`: the module at `path`, or else `what` in that module.
+
+    `path` is as `path_from` gives it. A "<" in it stands for the number before the block's own.
+    """
+
+    name: str
+    what: str
+    path: str
+
+
 class PartDetails(Struct, frozen=True, omit_defaults=True):
     """Something that a reader can select: a box, a frame, or a module that has neither."""
 
     #: A "module" is one call of a module, and a "repeat" has `members`. Both go by their path.
     #: Any other part has the path of the module that it lies in.
-    kind: Literal["module", "repeat", "other"]
+    kind: Literal["module", "repeat", "input", "other"]
     title: str
     #: The key of its class or function.
     symbol: str = ""
@@ -78,6 +89,8 @@ class FigureDetails(Struct, frozen=True):
     #: The path, receptive field and stride of each module in which these differ from its parent's.
     #: They are not in the parts, as they grow from one block to the next, however equal those are.
     extents: tuple[tuple[str, str, str], ...] = ()
+    #: Where the inputs of each block come from, as `input_origins` gives it.
+    origins: tuple[tuple[str, tuple[Origin, ...]], ...] = ()
 
     def names(self) -> set[str]:
         """What a link may name: the path of a module or a list of them, a title or a variable."""

@@ -1,6 +1,7 @@
-"""Details for a figure in which nothing opens: a complete graph, feature maps or a diff."""
+"""Details for boxes that are known only by their nodes: in a complete graph, maps or a diff."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -17,19 +18,30 @@ from sphinx_modelgraph.view.explore.details import (
     PartRef,
     common_path,
 )
-from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
+from sphinx_modelgraph.view.explore.numbers import (
+    call_details,
+    hidden_lines,
+    item_details,
+    with_gaps,
+)
 from sphinx_modelgraph.view.figure import Box, Figure, Name, Panel
 from sphinx_modelgraph.view.simplify.borders import entering, leaving
 from sphinx_modelgraph.view.simplify.items import Item
+
+#: Gives the part for a block that opens, as seen from a path, and takes its calls from the rest.
+Opener = Callable[[CallOps, str, dict[CallOps, None]], PartRef | None]
 
 
 def flat_details(figure: Figure, graph: Graph) -> FigureDetails:
     """The details of the panels that are shown at first, from the nodes behind their boxes."""
     collector = PartCollector(Costs(Plumbing(Flow(graph), hide=False)))
-    return collector.finish([_panel(p, collector) for p in figure.panels[: figure.shown]])
+    return collector.finish([flat_panel(p, collector) for p in figure.panels[: figure.shown]])
 
 
-def _panel(panel: Panel, collector: PartCollector) -> PanelDetails:
+def flat_panel(
+    panel: Panel, collector: PartCollector, opener: Opener | None = None
+) -> PanelDetails:
+    """The details of one panel. Without `opener`, nothing in it opens."""
     flow = collector.costs.flow
     steps = set(flow.steps)
 
@@ -37,6 +49,8 @@ def _panel(panel: Panel, collector: PartCollector) -> PanelDetails:
         return sorted(flow.position[node] for node in ids if node in flow.position)
 
     ops = [[node for node in positions(box.nodes) if node in steps] for box in panel.boxes]
+    undrawn = steps.difference(*ops)
+    ops = [with_gaps(flow, own, undrawn) for own in ops]
     framed: dict[int, list[int]] = defaultdict(list)
     for box, own in zip(panel.boxes, ops, strict=True):
         around = box.frame
@@ -48,12 +62,12 @@ def _panel(panel: Panel, collector: PartCollector) -> PanelDetails:
     boxes = []
     for box, own in zip(panel.boxes, ops, strict=True):
         calls = collector.calls.within(own)
-        boxes.append(_part(box, own, calls, collector))
+        boxes.append(_part(box, own, calls, collector, opener))
         for call in calls:
             left.pop(call, None)
     frames = []
     for index, frame in enumerate(panel.frames):
-        own = sorted(framed[index])
+        own = with_gaps(flow, framed[index], undrawn)
         box = Box("card", "block", (Name(frame.title, frame.symbol),), lines=frame.lines)
         same = [c for c in collector.calls.within(own) if len(c.ops) == len(own)]
         same = [call for call in same if call.module.type == frame.title and call in left][:1]
@@ -61,16 +75,24 @@ def _panel(panel: Panel, collector: PartCollector) -> PanelDetails:
         for call in same:
             del left[call]
     title = Box("card", "block", (panel.title,), lines=hidden_lines(panel))
-    heading = _part(title, sorted(drawn), [], collector)
+    heading = _part(title, sorted(set(drawn)), [], collector)
+    whole = replace(collector.parts[heading.part], symbol=panel.title.symbol)
+    heading = heading._replace(part=collector.add(whole))
     unboxed = collector.unboxed(list(left), ops, "")
     return PanelDetails(heading, tuple(boxes), tuple(frames), unboxed)
 
 
-def _part(box: Box, ops: list[int], calls: list[CallOps], collector: PartCollector) -> PartRef:
+def _part(
+    box: Box,
+    ops: list[int],
+    calls: list[CallOps],
+    collector: PartCollector,
+    opener: Opener | None = None,
+) -> PartRef:
     costs = collector.costs
     if not ops:
-        part = PartDetails("other", box.heading, lines=box.tooltip or box.results)
-        return PartRef("", collector.add(part))
+        lines = tuple(line for line in box.tooltip or box.results if line != box.heading)
+        return PartRef("", collector.add(PartDetails("other", box.heading, lines=lines)))
     symbols = [name.symbol for name in box.title]
     whole = (c for c in calls if len(c.ops) == len(ops) and not c.is_idle)
     own = next((call for call in whole if symbols == [call.module.symbol]), None)
@@ -82,7 +104,23 @@ def _part(box: Box, ops: list[int], calls: list[CallOps], collector: PartCollect
         path = common_path(costs.flow.nodes[op].module for op in ops)
         results = leaving(costs.plumbing, ops, None) or [(ops[-1], 0)]
         part = item_details(Item("group", ops, entering(costs.flow, ops), results), costs, box)
-    if box.emphasis in ("added", "changed"):
-        part = replace(part, lines=box.tooltip)
-    layers = collector.call_refs((call for call in calls if call is not own), path)
-    return PartRef(path, collector.add(replace(part, layers=layers)))
+    part = replace(part, lines=box.changes or part.lines)
+    layers: list[PartRef] = []
+    left, blocks = dict.fromkeys(calls), {}
+    for call in (call for call in calls if call in left):
+        if ref := opener and opener(call, path, left):
+            blocks[call] = ref
+        if call is not own:
+            layers += [ref] if ref else collector.call_refs([call], path)
+    members = [collector.parts[ref.part] for ref in blocks.values()]
+    is_stack = len({m.symbol for m in members}) == 1 and sum(len(c.ops) for c in blocks) == len(ops)
+    if is_stack:
+        layers = [ref for ref in layers if ref not in blocks.values()]
+    if is_stack and [ref.path for ref in blocks.values()] == [""]:
+        layers += members[0].layers
+        part = replace(members[0], title=part.title, settings=part.settings, lines=part.lines)
+    elif is_stack:
+        part = replace(part, kind="repeat", members=tuple(blocks.values()))
+        if len({(m.inputs, m.outputs) for m in members}) == 1:
+            part = replace(part, inputs=members[0].inputs, outputs=members[0].outputs)
+    return PartRef(path, collector.add(replace(part, layers=tuple(layers))))

@@ -1,12 +1,12 @@
 """The settings, shapes and costs of a module call or of any other operations, from the Graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Amount, Costs
-from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.graph import Weight
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.compose.notes import hidden_text
@@ -41,25 +41,49 @@ def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDe
 
 def item_details(item: Item, costs: Costs, box: Box) -> PartDetails:
     """An item that is no module call. Its parameters are those that it reads."""
-    taken, given = item.entering, item.results
+    taken, given = _border(item, costs)
     if item.twins:
         # The members of a frame mostly take and give the same, which needs saying only once.
-        given = [outlet for twin in item.twins for outlet in twin.results]
+        given = [outlet for twin in item.twins for outlet in _border(twin, costs)[1]]
         taken, given = (
             list({costs.flow.result(o): o for o in each}.values()) for each in (taken, given)
         )
     part = PartDetails(
-        "repeat" if item.is_fold else "other",
+        "repeat" if item.is_fold else "input" if item.kind == "input" else "other",
         box.heading,
-        box.title[0].symbol if len(box.title) == 1 else "",
         inputs=() if item.is_pill else _tensors(taken, costs),
         outputs=_tensors(given, costs),
     )
     if len(item.ops) == 1 and (node := costs.flow.nodes[item.ops[0]]).kind == "op":
         call = f"{node.op}({shortened(node.arguments, 200)})"
-        part = replace(part, call=call, source=node.source)
+        # The symbol in its title may be that of the module around it, which is something else.
+        part = replace(part, symbol=node.symbol, call=call, source=node.source)
     ops = [] if item.is_pill else item.ops
     return _worded(_costed(part, ops, costs.weights(item).values(), costs), box)
+
+
+def _border(item: Item, costs: Costs) -> tuple[list[Outlet], list[Outlet]]:
+    """What an item takes and gives. A group may give more than its last part does."""
+    if not item.is_group or item.twins:
+        return item.entering, item.results
+    ops = with_gaps(costs.flow, item.ops, costs.plumbing.reasons)
+    inside = set(ops)
+    taken = [outlet for outlet in item.entering if outlet[0] not in inside]
+    return taken, leaving(costs.plumbing, ops, None) or item.results
+
+
+def with_gaps(flow: Flow, ops: Sequence[int], undrawn: Container[int]) -> list[int]:
+    """`ops` with the `undrawn` operations, such as a dropout, that lead from one to another."""
+
+    def reached(neighbours: Sequence[Iterable[tuple[int, int]]]) -> set[int]:
+        found, todo = set(ops), list(ops)
+        while todo:
+            new = {op for op, _ in neighbours[todo.pop()] if op in undrawn} - found
+            found |= new
+            todo += new
+        return found
+
+    return sorted(reached(flow.users) & reached(flow.operands))
 
 
 def hidden_lines(panel: Panel) -> tuple[str, ...]:

@@ -46,6 +46,10 @@ def page_file(tmp_path_factory):
             )
         elif name == "complete":
             stored("resnet50").save(path, depth="all")
+        elif name == "maps":
+            stored("basicunet").save(path, style="maps")
+        elif name == "diff":
+            stored("resnet50").save_diff(stored("resnet152"), path)
         elif name in ("hostile", "autograd"):
             from sphinx_modelgraph import trace
             from tests.models import Stages, hostile

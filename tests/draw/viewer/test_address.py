@@ -1,6 +1,6 @@
 """The place in the URL. The page of two figures also has a strict content security policy."""
 
-from tests.reader import details, is_in_window, open_box, search, trail
+from tests.reader import box, details, is_in_window, open_box, search, trail
 
 
 def test_reload_and_a_shared_link_return_to_the_place(visit):
@@ -12,17 +12,15 @@ def test_reload_and_a_shared_link_return_to_the_place(visit):
         assert trail(each) == "ResNet › Bottleneck layer3.2" and "layer3.2.bn2" in details(each)
 
 
-def test_back_and_forward_retrace_the_blocks_that_were_opened(visit):
+def test_back_and_forward_retrace_the_blocks_that_were_opened_and_not_each_member(visit):
     page = visit()
     open_box(page, "layer2")
     page.keyboard.press("]")
     page.keyboard.press("ArrowDown")
     page.go_back()
-    assert trail(page).endswith("layer2.0")
-    page.go_back()
     assert trail(page) == "" and page.url.endswith(".html")
     page.go_forward()
-    assert trail(page).endswith("layer2.0")
+    assert trail(page).endswith("layer2.1")
 
 
 def test_each_figure_keeps_its_own_place_and_the_pages_anchors_still_work(visit):
@@ -45,8 +43,12 @@ def test_a_link_needs_only_a_modules_path_and_scrolls_to_its_box(visit):
     assert is_in_window(page, "#two .mg-rings rect") and details(page.locator("#one")) == ""
 
 
-def test_a_link_to_a_place_that_is_gone_leads_as_far_as_it_can(visit):
-    assert trail(visit(place="?mg-model=layer3.2/conv9")).endswith("layer3.2")
+def test_a_link_to_a_place_that_is_gone_says_so_and_leads_as_far_as_it_can(visit):
+    page = visit(place="?mg-model=layer3.2/conv9")
+    assert trail(page).endswith("layer3.2")
+    assert page.get_by_role("alert").inner_text() == "This figure has no “layer3.2.conv9”."
+    box(page, "conv2").click()
+    assert page.inner_text(".mg-notice") == ""
     assert trail(visit(place="?mg-model=%3Cb%3E//nothing/")) == ""
 
 

@@ -67,7 +67,7 @@ def test_a_double_click_opens_a_box_that_its_own_details_cover(visit):
     assert trail(page).endswith("layer4.0")
 
 
-@pytest.mark.parametrize("typed", ["layer3.2.conv2", " Layer3[2].conv2 "])
+@pytest.mark.parametrize("typed", ["layer3.2.conv2", " Layer3[2].conv2 ", "layer3.2 3x3"])
 def test_the_search_opens_the_way_to_a_layer_and_selects_it(visit, typed):
     page = visit()
     search(page, typed)
@@ -85,6 +85,8 @@ def test_the_search_finds_classes_and_mechanisms_and_says_when_nothing_matches(v
     page.get_by_role("combobox", name="Find a layer").fill("k_proj")
     page.get_by_role("option", name="layers.2.self_attn").click()
     assert "model.layers.2.self_attn.k_proj" in details(page)
+    search(page, "layers.4.k_proj")
+    assert page.text_content(".mg-details .mg-path") == "model.layers.4.self_attn.k_proj"
     search(page, "no such layer")
     assert page.inner_text(".mg-results") == "Nothing matches"
 
@@ -141,6 +143,14 @@ def test_hover_shows_the_main_numbers_inside_the_window_and_lights_the_arrows(vi
     assert page.locator(".edge.mg-lit").count() == 2
 
 
+def test_a_selected_boxs_arrows_stay_lit_while_its_frame_is_hovered(visit):
+    page = visit("llama_7b")
+    box(page, "self_attn").click()
+    lit = page.locator(".edge.mg-lit").count()
+    page.locator(".mg-open[data-frame]").first.hover()
+    assert page.locator(".edge.mg-lit").count() == lit > 0
+
+
 def test_markup_in_a_models_names_stays_text_everywhere(visit):
     page = visit("hostile")
     search(page, "list.0.a")
@@ -153,7 +163,7 @@ def test_markup_in_a_models_names_stays_text_everywhere(visit):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("resnet152", 150_000), ("llama_405b", 150_000), ("fasterrcnn", 350_000)]
+    ("name", "most"), [("resnet152", 150_000), ("llama_405b", 175_000), ("fasterrcnn", 420_000)]
 )
 def test_the_page_of_a_large_model_is_small(page_file, name, most):
     assert page_file(name).stat().st_size < most
