@@ -92,10 +92,15 @@ def is_in_custom_function() -> bool:
     return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
+def save_nothing(tensor: Tensor) -> None:
+    """The hook of our own real runs. It says nothing of what the model would keep."""
+
+
 def has_saved_tensor_hooks() -> bool:
     """Whether a checkpoint or the like decides what autograd keeps. Older releases do not tell."""
     top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
-    return top is not None and top(True) is not None
+    hooks = top and top(True)
+    return hooks is not None and hooks[0] is not save_nothing
 
 
 def has_own_kernels(tensor: Tensor) -> bool:

@@ -7,6 +7,7 @@ from typing import NoReturn
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 
+from sphinx_modelgraph.tracing.internals import save_nothing
 from sphinx_modelgraph.tracing.running.patching import patched
 
 
@@ -27,7 +28,7 @@ def saved_tensors_dropped() -> Iterator[None]:
     try:
         # `torch.func.grad` asks for the hooks to be off, which torch refuses while there are any.
         with (
-            saved_tensors_hooks(lambda tensor: None, refuse),
+            saved_tensors_hooks(save_nothing, refuse),
             patched(torch.autograd.graph, "disable_saved_tensors_hooks", refuse),
         ):
             yield

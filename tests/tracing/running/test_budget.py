@@ -62,6 +62,7 @@ def test_activations_are_not_kept_for_a_backward_pass():
     # To keep all twelve would take 24 MB.
     graph = traced(lambda: Reads(chain), input=f"{MANY // 4},4", max_memory=16 * MB)
     assert graph.device == "cpu" and graph.nodes[-1].outputs[0].requires_grad
+    assert next(node for node in graph.nodes if node.op == "linear").backward_flops > 0
 
 
 @pytest.mark.parametrize(
