@@ -30,6 +30,8 @@ _IN_A_PANEL, _SHUT_IN = 0.8, 0.3
 _SIMILAR = 0.85
 # Gains: each box of the overview, a panel of the model's newest block, and one of a mechanism.
 _PER_BOX, _MOST_BOXES, _NEWS, _TELLING = 0.08, 24, 1, 0.8
+# The gain of the main block in full, which is worth many lines that wrap.
+_MAIN_BLOCK = 4
 # Costs: arbitrary groups, further panels (squared), each line that wraps, and reading across.
 _SQUEEZED, _FURTHER_PANEL, _PER_RETURN, _SIDEWAYS = 4, 0.35, 0.6, 0.1
 # Gains: the shape of a U, text above the least size, and reaching across a wide room.
@@ -40,7 +42,9 @@ _PAGE_OF_HEIGHT, _PAGE_UNITS = 2.5, 960
 _LEAST_ON_SCREENS = 8
 
 
-def content_score(drafts: Sequence[Draft], novel: Sequence[Item], costs: Costs) -> float:
+def content_score(
+    drafts: Sequence[Draft], novel: Sequence[Item], main: Sequence[Item], costs: Costs
+) -> float:
     """How much an overview and its further panels show, less what those cost the reader."""
     overview, *others = drafts
     mechanisms = [draft.subject.mechanism for draft in others]
@@ -49,6 +53,8 @@ def content_score(drafts: Sequence[Draft], novel: Sequence[Item], costs: Costs) 
         + _PER_BOX * min(_MOST_BOXES, len(overview.items))
         + _TELLING * sum(m.is_telling and m.family != "linear" for m in mechanisms if m)
         + _NEWS * any(draft.subject in novel for draft in others)
+        + _MAIN_BLOCK
+        * any(is_like(d.subject, b) for d in others for b in main if not d.is_squeezed)
         - _SQUEEZED * sum(draft.is_squeezed for draft in drafts)
         - _FURTHER_PANEL * len(others) ** 2
     )

@@ -8,6 +8,7 @@ with the best score that fits is the page.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, product
 
 from msgspec.structs import replace
@@ -111,10 +112,22 @@ class _Search:
         # Where the larger blocks have no room, the one that they are all made of may have.
         innermost = _innermost_block(drafts[0], self._context) if len(drafts) == 1 else []
         seen = {draft.subject.structure for draft in drafts}
-        for block in (*blocks, *inner, *innermost):
+        for block in (*blocks, *inner, *innermost, *self._main_block):
             if block.structure not in seen:
                 seen.add(block.structure)
                 yield from ([*drafts, draft] for draft in self._drafts_of(block))
+
+    @cached_property
+    def _fullest(self) -> Draft:
+        """The overview that opens the most."""
+        return max(self._drafts_of(self._context.outline.root), key=lambda draft: len(draft.items))
+
+    @cached_property
+    def _main_block(self) -> list[Item]:
+        """The block that most needs a panel. A mechanism's name tells enough of it."""
+        blocks = main_blocks(self._context, [self._fullest])[:2]
+        common = self._context.outline.common_classes
+        return [block for block in blocks if not block.mechanism and block.type in common][:1]
 
     def _drafts_of(self, subject: Item) -> list[Draft]:
         """The distinct panels of `subject` that fit the room or a part of it."""
@@ -194,9 +207,10 @@ class _Search:
     def _pages(self, drafts: list[Draft]) -> Iterator[tuple[float, list[Draft]]]:
         """Each way to lay out `drafts` that seems to fit, with its score."""
         # An overview earns nothing by keeping a new block shut, only to give it a panel.
-        fullest = max(self._drafts_of(drafts[0].subject), key=lambda draft: len(draft.items))
-        novel = novel_blocks(self._context, [fullest])[:1] if drafts[1:] else []
-        content = content_score(drafts, novel, self._context.costs) - self._look.cost
+        novel = novel_blocks(self._context, [self._fullest])[:1] if drafts[1:] else []
+        content = (
+            content_score(drafts, novel, self._main_block, self._context.costs) - self._look.cost
+        )
         for page in product(*map(self._laid, drafts)):
             if measures := _measures([laid.placed for laid in page], self._room):
                 score = content + sum(laid.score for laid in page)
