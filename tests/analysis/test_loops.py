@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.analysis.nameless import B, D, T, Thing, found_in, linears, weight
+from tests.papers import Unrolled
 
 
 def by_cell(m, x):
@@ -117,3 +118,9 @@ def test_a_state_that_fades_by_a_learned_step_is_a_selective_state_space():
 def test_a_decay_without_a_state_is_no_recurrence():
     model = Thing(lambda m, x: m.b(x * torch.exp(-F.softplus(m.a(x)))), **linears("ab"))
     assert "recurrence" not in found_in(model).kinds
+
+
+def test_a_round_starts_where_its_input_is_joined_to_the_state():
+    found = found_in(Unrolled(), (B, 6, 32))
+    found.says("loop", steps=6, states=[[B, 64], [B, 64]])
+    assert len(set(map(len, found.one("loop").copies))) == 1

@@ -127,12 +127,13 @@ def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:
     ):
         end += 1
     for op in range(first, end):
-        if op not in owner and survey.names[op]:
+        if op not in owner and survey.names[op] and not _joins_input(survey, op, owner):
             made_in = [owner[maker] for maker, _ in flow.operands[op] if maker in owner]
             if made_in:
                 owner[op] = max(made_in)
     for op in reversed(range(max(2 * first - rounds[1][0] - len(rounds[0]) * 4, 0), end)):
-        is_round_work = op > first or (survey.is_move(op) and survey.nodes[op].source in lines)
+        is_light = survey.is_move(op) or _joins_input(survey, op, owner)
+        is_round_work = op > first or (is_light and survey.nodes[op].source in lines)
         if op not in owner and survey.names[op] and is_round_work:
             used_in = {owner.get(user) for user, _ in flow.users[op]}
             if len(used_in) == 1 and (number := used_in.pop()) is not None:
@@ -141,6 +142,12 @@ def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:
     for op in sorted(owner):
         found[owner[op]].append(op)
     return found
+
+
+def _joins_input(survey: Survey, op: int, owner: dict[int, int]) -> bool:
+    """Whether an operation is `cat([x[t], state])`, which starts a round and does not end one."""
+    makers = (maker for maker, _ in survey.data(op) if maker not in owner)
+    return survey.names[op] == "cat" and any(survey.steps[each].kind == "slice" for each in makers)
 
 
 def recognise(survey: Survey, rounds: list[list[int]]) -> Iterator[Mechanism]:
