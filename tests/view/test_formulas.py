@@ -110,3 +110,12 @@ def test_a_formula_opens_to_its_operations_and_details_have_names_and_equations(
     assert {"×", "+"} <= {details.parts[ref.part].title for ref in inside.boxes}
     assert "A_bar" in details.names()
     assert any(part.equations and part.equations[0].endswith(" = W_x x") for part in parts)
+
+
+def test_a_loop_shows_the_formulas_of_its_usual_step_and_not_of_its_first_or_last():
+    panel = overview(trace(papers.Unrolled, input="B,6,32").graph)
+    formulas = [box for box in panel.boxes if " = " in box.heading]
+    assert [(box.heading, box.remarks) for box in formulas] == [
+        ("c′ = σ(f) ⊙ c + σ(i) ⊙ tanh(g)", ()),
+        ("h′ = σ(o) ⊙ tanh(c′)", ()),
+    ]

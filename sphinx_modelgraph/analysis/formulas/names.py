@@ -1,8 +1,9 @@
 """What the author's code calls each value. A name is only a label: no claim rests on one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 
 from sphinx_modelgraph.program import Outlet, Program, steps
@@ -124,6 +125,21 @@ class VariableNames:
                     return name
                 found = found or name
         return found
+
+    def is_carried(self, op: int) -> bool:
+        """Whether an operation makes a loop's state, which after the last step nothing reads."""
+        return self._site(op) in self._carrying
+
+    def _site(self, op: int) -> tuple[str, str, str]:
+        node = self.program.nodes[op]
+        return node.module, node.source, node.op
+
+    @cached_property
+    def _carrying(self) -> set[tuple[str, str, str]]:
+        """The places in the code that run again and again, and whose result has several readers."""
+        nodes, users = self.program.nodes, self.program.users
+        shared = (op for op, node in enumerate(nodes) if node.source and len(users[op]) > 1)
+        return {site for site, count in Counter(map(self._site, shared)).items() if count > 1}
 
     def is_rebound(self, outlet: Outlet, call_id: str) -> bool:
         """Whether a value took over the name of one of the call's arguments."""

@@ -92,11 +92,11 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
     subject = subject.first or subject
     regions: dict[Item, Region | None] = {}
 
-    def place(twins: Twins, region: Region | None) -> None:
+    def place(twins: Twins, region: Region | None, is_in_loop: bool = False) -> None:
         present = [twin for twin in twins if twin]
         item = commonest(present) if present[1:] else present[0]
         if not any(twin.opened or twin in opened for twin in present):
-            regions[standing_for(twins)] = region
+            regions[standing_for(twins, is_in_loop)] = region
             return
         path = joint_path([twin.path for twin in present])
         is_uniform = all(twin.exact == item.exact for twin in present)
@@ -104,13 +104,13 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
             members = _members(twins, len(item.parts))
             inside = Region(commonest(item.parts), region, item, path, is_uniform)
             places = aligned_parts(members) if inside.block.can_open else [members]
-            is_loop = item.mechanism and item.order == "series" and len(members) > 2
+            is_loop = bool(item.mechanism) and item.order == "series" and len(members) > 2
             for parts in without_first_step(places) if is_loop else places:
-                place(parts, inside)
+                place(parts, inside, is_loop)
         else:
             inside = Region(item, region, None, path, is_uniform)
             for parts in aligned_parts(twins) if twins[1:] else ([part] for part in item.parts):
-                place(parts, inside)
+                place(parts, inside, is_in_loop)
 
     for part in subject.parts:
         place([part], None)

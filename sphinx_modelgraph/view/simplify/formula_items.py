@@ -46,7 +46,8 @@ def group_formulas(
         last = lasts.pop() if len(lasts) == 1 else None
         if last and regions and regions[item] != regions[last]:
             last = None
-        is_shared = len(consumers[item]) > 1 and is_telling(names.of(item.results[0]))
+        is_read_again = len(consumers[item]) > 1 or names.is_carried(item.ops[0])
+        is_shared = is_read_again and is_telling(names.of(item.results[0]))
         if item in residuals or not (last or computes):
             continue
         if not last or (computes and (is_shared or len(boxes[last]) >= _LARGEST)):

@@ -88,12 +88,12 @@ def _key(item: Item, by_name: bool) -> Hashable:
     return item.kind, what, name if by_name and not name[:1].isdigit() else "", item.marks
 
 
-def standing_for(twins: Twins) -> Item:
-    """The one item that stands for `twins`."""
+def standing_for(twins: Twins, is_in_loop: bool = False) -> Item:
+    """The one item that stands for `twins`. A loop's first step, on a blank state, never does."""
     present = [twin for twin in twins if twin]
     if len(twins) == 1:
         return present[0]
-    first = commonest(present)
+    first = commonest(present[1:] if is_in_loop and twins[0] and present[1:] else present)
     return replace(
         first,
         ops=[op for twin in present for op in twin.ops],
