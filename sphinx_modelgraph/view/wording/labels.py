@@ -160,8 +160,8 @@ class Labeller:
         where = (where_text(item.presence),) if item.presence else ()
         if item.is_op and item.family == "junction" and not self._rows(item):
             return self._junction(item, where)
-        step = self.flow.program.steps[item.ops[0]]
-        if item.is_op and step.kind == "slice" and self.flow.nodes[item.ops[0]].outputs[1:]:
+        is_slice = item.is_op and self.flow.program.steps[item.ops[0]].kind == "slice"
+        if is_slice and self.flow.nodes[item.ops[0]].outputs[1:]:
             return self._split(item, where)
         member, settings = typical(item), settings_of(item, self.operands)
         return Box(
@@ -246,7 +246,7 @@ class Labeller:
         """Says that `vmap` runs all of an item for several members, whose axis no shape shows."""
         nodes, hidden = self.flow.nodes, self.plumbing.reasons
         drawn = (op for op in item.ops if op not in hidden)
-        count = nodes[next(drawn, item.ops[0])].facts.get("members")
+        count = nodes[next(drawn, item.ops[0])].facts.get("members") if item.ops else None
         if not count or any(nodes[op].facts.get("members") != count for op in drawn):
             return ()
         is_batch = self.flow.graph.dims.get("B") == count and "B" not in self.item_results_text(
