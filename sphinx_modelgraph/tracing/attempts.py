@@ -16,7 +16,7 @@ from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import Inputs, TraceRequest
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.axes import AxisSizes, with_axes
-from sphinx_modelgraph.tracing.fixed_axes import with_fixed_axes
+from sphinx_modelgraph.tracing.axes.fixed import with_fixed_axes
 from sphinx_modelgraph.tracing.protection.global_state import GlobalState
 from sphinx_modelgraph.tracing.recording.calls import CallStack
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft, Topic
