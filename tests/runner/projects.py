@@ -56,7 +56,7 @@ class Project(Site):
         asked = []
 
         def run(jobs):
-            asked.extend(map(str, jobs))
+            asked.extend(str(job) for job in jobs if isinstance(job, TraceJob))
             return iter(())
 
         with self.importable():
