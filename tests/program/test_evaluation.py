@@ -77,6 +77,7 @@ torch.where(x > 0, x, 0.5), torch.where(x > 0, 2, y), x.clamp(max=y), torch.mul(
 torch.tensordot(x, y, dims=([1, 2], [1, 2])), torch.take_along_dim(x, y.argsort(1), dim=1)
 F.batch_norm(x, y[0, :, 0], y[1, :, 0].abs(), y[2, :, 0]), F.instance_norm(x, weight=y[0, :, 0])
 F.batch_norm(x, None, None, training=True)
+x[..., :4].baddbmm(batch1=x, batch2=y.mT), torch.addmm(y[0, 0, :4], mat1=x[0], mat2=y[0].T)
 x.index_put((y[:, 0, 0].long() % 2,), y, accumulate=True)
 interleaved(x, y), joined_in_place(x, y), doubled_in_part(x, y)"""
 EXPRESSIONS = [", ".join(CURVES.split()), *TOLD.splitlines()]

@@ -60,6 +60,7 @@ _SYNONYMS = {
     for spelling in spellings.split()
 }
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "input": "x", "self": "x"}
+_KEYWORDS |= {"batch1": "mat1", "batch2": "mat2"}
 #: These say where a result goes or how it is stored, and not what it is.
 _IGNORED_KEYWORDS = frozenset(
     {"out", "inplace", "dtype", "device", "layout", "memory_format", "requires_grad", "generator"}

@@ -113,10 +113,8 @@ def _matmul(call: Call, x: Any, other: Any = None, *, mat2: Any = None) -> Step:
 
 
 @reads("addmm baddbmm addmv", "product")
-def _with_bias(
-    call: Call, x: Any, first: Any, second: Any, *, beta: Any = 1, alpha: Any = 1
-) -> Step:
-    product = _matmul(call, first, second)
+def _with_bias(call: Call, x: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Step:
+    product = _matmul(call, mat1, mat2)
     assert isinstance(product, Contract)
     bias = call.number_of(x) if number(beta) else None
     return Contract(product.factors, product.inputs, product.result, bias, number(alpha), beta)

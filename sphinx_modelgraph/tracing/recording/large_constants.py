@@ -26,7 +26,7 @@ _ELEMENTWISE = _CASTS | {
     )
 }
 _GATHERING = _CASTS | {"setitem", "cat", "concat", "stack", "flatten", "reshape"}
-_FOLLOWED = _FILLED | _TRIANGLES | _ELEMENTWISE | _GATHERING | {"sin", "cos"}
+_FOLLOWED = _FILLED | _TRIANGLES | _ELEMENTWISE | _GATHERING | {"sin", "cos", "copy_"}
 #: By storage, so that views share them. The main diagonal is in the middle, the last row first.
 _diagonals: WeakKeyDictionary[Any, Tensor] = WeakKeyDictionary()
 _waves: WeakKeyDictionary[Any, frozenset[str]] = WeakKeyDictionary()
@@ -97,6 +97,8 @@ def _next_diagonals(
         if not isinstance(fill, int | float):
             return None
         return torch.full((2 * side - 1,), fill, dtype=made.dtype, device="cpu")
+    if name == "copy_":  # As when a library initialises its buffers a second time.
+        name, args = "clone", args[1:2]
     given: list[Any] = [diagonals_of(arg) if isinstance(arg, Tensor) else arg for arg in args]
     sides = {arg.shape[-2:] for arg in args if isinstance(arg, Tensor)}
     if sides != {(side, side)} or any(arg is None for arg in given):

@@ -42,7 +42,8 @@ def count_heads(survey: Survey, core: Core, q: Branch, k: Branch) -> Heads:
         return Heads(queries.heads, keys.heads, core.queries.length, across_channels=True)
     # Learned queries are made head by head, so only the keys can tell.
     count = queries.heads if survey.is_data(core.queries.parts[0][0]) else keys.heads
-    count = count or _of_ready_made(survey, core)
+    # So can keys that are not shared among heads, where the trail of the queries is lost.
+    count = count or (None if keys.distinct else keys.heads) or _of_ready_made(survey, core)
     if not count or core.matrices % count:
         return Heads(size=core.keys.size)
     by_copies = keys.distinct and count * keys.distinct // core.matrices
