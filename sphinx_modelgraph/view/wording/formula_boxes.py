@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.formulas.expressions import Variable, unmoved
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.program.steps import Opaque
+from sphinx_modelgraph.program.steps import Opaque, Reduce
 from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.simplify.formula_items import is_arithmetic
@@ -51,8 +51,9 @@ def _may_show_formula(item: Item, plumbing: Plumbing) -> bool:
     if not computing or (not is_loss and any(family in _LAYER_FAMILIES for family in families)):
         return False
     if item.is_op or (len(ops) == 1 and families[0]):
-        # A junction, an activation and a layer are known by their own signs and names.
-        return not item.family and not families[0]
+        # A junction, an activation, a layer and a lone mean are known by their signs and names.
+        is_reduction = isinstance(flow.program.steps[ops[0]], Reduce)
+        return not (item.family or families[0] or is_reduction)
     is_read = not any(isinstance(flow.program.steps[op], Opaque) for op in ops)
     return is_loss or not item.scope or (is_read and computing == len(ops) <= _SMALL_MODULE)
 
