@@ -7,7 +7,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
     Constant,
     Moved,
     Named,
-    Operation,
+    NamedOperation,
     Product,
     Variable,
 )
@@ -35,8 +35,8 @@ def value_of(expression, tensor):
             return given[0] @ given[1]
         case Moved(step) if not (step.name or step.kind or expression.shape):
             return given[0]
-        case Operation(Scatter() as step, shape):
+        case NamedOperation(Scatter() as step, shape):
             # A number such as 0 does not say that it fills a tensor of reals.
             return apply(step, [given[0].astype(np.result_type(*given)), *given[1:]], [shape])[0]
-        case Moved(step, shape) | Operation(step, shape):
+        case Moved(step, shape) | NamedOperation(step, shape):
             return apply(step, given, [shape])[0]

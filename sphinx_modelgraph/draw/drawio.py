@@ -12,7 +12,7 @@ from itertools import pairwise
 from math import ceil, dist
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from sphinx_modelgraph.draw.editable import Link, Shape, editable_page, radius_of
+from sphinx_modelgraph.draw.editable import Connector, Shape, editable_page, radius_of
 from sphinx_modelgraph.draw.marks import TIP, Paint, Patch
 from sphinx_modelgraph.draw.outlines import towards
 from sphinx_modelgraph.draw.palette import FONT, INKS, OPACITIES, THICK, colour_of, line_colour
@@ -99,7 +99,7 @@ class _Cells:
         for text in texts:
             self._add_text(text, own if shape.kind else self._around(text.rect))
 
-    def add_link(self, link: Link) -> None:
+    def add_link(self, link: Connector) -> None:
         """An edge that keeps its ends on their boxes and its corners square."""
         parent = self._around(Rect.around([link.source.rect.centre, link.target.rect.centre]))
         style = self._paint(link.paint) | self._font()

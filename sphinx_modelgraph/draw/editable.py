@@ -31,7 +31,7 @@ class Shape(NamedTuple):
         return self.rect.width == self.rect.height <= 2 * self.radius + 0.1
 
 
-class Link(NamedTuple):
+class Connector(NamedTuple):
     """An arrow, whose `points` are its start, its corners and its tip."""
 
     source: Shape
@@ -41,7 +41,7 @@ class Link(NamedTuple):
     label: Text | None
 
 
-def editable_page(figure: Figure, scene: Scene) -> tuple[list[Shape], list[Link]]:
+def editable_page(figure: Figure, scene: Scene) -> tuple[list[Shape], list[Connector]]:
     """The shapes from back to front, and the links between them."""
     names, marks = element_names(figure), page_marks(scene)
     shapes = {m.id: _shape(m, names.get(m.id, f"mg-{m.id}")) for m in marks if not m.shaft}
@@ -55,7 +55,7 @@ def editable_page(figure: Figure, scene: Scene) -> tuple[list[Shape], list[Link]
         for route in panel.routes
     }
     links = [
-        Link(
+        Connector(
             shapes[shaft.source],
             shapes[shaft.target],
             _moved(corners[shaft.source, shaft.tip], mark.origin),

@@ -10,7 +10,7 @@ from math import floor
 from textwrap import wrap
 
 from sphinx_modelgraph.draw.describe import describe
-from sphinx_modelgraph.draw.editable import Link, Shape, editable_page, radius_of
+from sphinx_modelgraph.draw.editable import Connector, Shape, editable_page, radius_of
 from sphinx_modelgraph.draw.latex_text import latex_text
 from sphinx_modelgraph.draw.marks import Paint, Patch
 from sphinx_modelgraph.draw.palette import INKS, OPACITIES, THICK, colour_of, line_colour
@@ -150,7 +150,7 @@ class _Writer:
             at = f"{start} ++{_point(place, corner)}" if start else _point(place)
             yield rf"\path {at} node[words] {{{self._free_text(words)}}};"
 
-    def link(self, link: Link) -> str:
+    def link(self, link: Connector) -> str:
         """A path that starts and ends at anchors, and stays square when either box is moved."""
         first, *corners, last = link.points
         steps = [_anchor(link.source, first)]

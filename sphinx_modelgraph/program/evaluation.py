@@ -16,7 +16,7 @@ MAX_ELEMENTS = 2**22
 _LARGEST_INDEX = 1000
 
 
-class Input(Step, frozen=True):
+class RegionInput(Step, frozen=True):
     """The input of a region that has this number."""
 
     number: int
@@ -49,7 +49,7 @@ class Region(Struct, frozen=True, cache_hash=True):
     @property
     def inputs(self) -> list[Instruction]:
         """The instructions that stand for its inputs, in order."""
-        return [each for each in self.instructions if isinstance(each.step, Input)]
+        return [each for each in self.instructions if isinstance(each.step, RegionInput)]
 
     def shape(self, place: Outlet | None) -> Shape:
         """The shape of one result of one instruction."""
@@ -85,7 +85,7 @@ def evaluate_all(region: Region, inputs: Sequence[Array]) -> list[list[Array]]:
     nothing = np.zeros(())
     with np.errstate(all="ignore"):
         for step, operands, shapes, dtypes in region.instructions:
-            if isinstance(step, Input):
+            if isinstance(step, RegionInput):
                 made = [np.broadcast_to(inputs[step.number], shapes[0])]
             elif isinstance(step, Known):
                 values.append([np.asarray(step.values[tuple(map(slice, shapes[0]))])])

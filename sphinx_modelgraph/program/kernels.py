@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sphinx_modelgraph.graph.arguments import Operand, Unknown
 from sphinx_modelgraph.program import steps
 from sphinx_modelgraph.program.functions import FUNCTIONS, sigmoid
-from sphinx_modelgraph.program.steps import HELD, Index, Shape, Span, Step, Term
+from sphinx_modelgraph.program.steps import HELD, Index, Shape, SliceBounds, Step, Term
 
 Array = NDArray[Any]
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -138,7 +138,7 @@ def _rearranged(step: steps.Rearrange, given: Sequence[Array], shape: Shape) -> 
 
 def _numpy_index(index: Index, given: Sequence[Array]) -> tuple[Any, ...]:
     return tuple(
-        slice(*each) if isinstance(each, Span) else value_of(each, given) for each in index
+        slice(*each) if isinstance(each, SliceBounds) else value_of(each, given) for each in index
     )
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program import steps
-from sphinx_modelgraph.program.steps import WHOLE, Index, Shape, Span, Step
+from sphinx_modelgraph.program.steps import WHOLE, Index, Shape, SliceBounds, Step
 
 
 class Link(NamedTuple):
@@ -160,10 +160,10 @@ def _reshaped(before: Shape, after: Shape) -> Iterator[Link]:
 def _sliced(operand: int, index: Index, other: Index | None = None) -> Iterator[Link]:
     axis = now = 0
     for entry, twin in zip(index, other or index, strict=True):
-        if isinstance(entry, Span):
+        if isinstance(entry, SliceBounds):
             yield Link("kept" if entry == twin == WHOLE else "resized", ((operand, axis),), (now,))
         axis += entry is not None
-        now += entry is None or isinstance(entry, Span)
+        now += entry is None or isinstance(entry, SliceBounds)
 
 
 def _picker(index: Index) -> tuple[int, int] | None:
@@ -211,7 +211,7 @@ def _scattered(step: steps.Scatter, shapes: tuple[Shape, ...], result: Shape) ->
             yield Link("kept" if is_plain else "mixed", ((0, axis), *fitting), (axis,))
     elif not any(isinstance(entry, Operand) for entry in step.index):
         # The source is broadcast against the part that it is written to.
-        rank = sum(entry is None or isinstance(entry, Span) for entry in step.index)
+        rank = sum(entry is None or isinstance(entry, SliceBounds) for entry in step.index)
         for how, ((_, axis),), (at,) in _sliced(0, step.index):
             was = [(0, axis)]
             if source is not None and rank - at <= len(shapes[source]):

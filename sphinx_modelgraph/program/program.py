@@ -12,7 +12,7 @@ from msgspec import json
 from sphinx_modelgraph.graph import Graph, Node, Result
 from sphinx_modelgraph.graph.arguments import Operand, decoded
 from sphinx_modelgraph.program.spellings import (
-    Call,
+    CallFacts,
     canonical_name,
     is_in_place,
     kind_of,
@@ -227,7 +227,7 @@ def _step(
     kwargs = {name: decoded(value) for name, value in stored[1].items()}
     if not args and b'{"tensor":' not in arguments:
         args = tuple(map(Operand, range(len(operands))))
-    call = Call(
+    call = CallFacts(
         op,
         tuple(operand.shape for operand in operands),
         tuple(operand.dtype for operand in operands),

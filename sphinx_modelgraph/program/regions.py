@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from sphinx_modelgraph.graph import Mask
 from sphinx_modelgraph.graph.arguments import Operand
-from sphinx_modelgraph.program.evaluation import Input, Instruction, Known, Region, evaluate
+from sphinx_modelgraph.program.evaluation import Instruction, Known, Region, RegionInput, evaluate
 from sphinx_modelgraph.program.kernels import Array, Unevaluable
 from sphinx_modelgraph.program.masks import values_of
 from sphinx_modelgraph.program.program import Origin, Outlet, Program
@@ -129,7 +129,7 @@ class _Builder:
         return len(self._instructions) - 1, 0
 
     def add_input(self, outlet: Outlet) -> Outlet:
-        self._places[outlet] = self._add(Input(len(self.inputs)), outlet)
+        self._places[outlet] = self._add(RegionInput(len(self.inputs)), outlet)
         self.inputs.append(outlet)
         return self._places[outlet]
 
@@ -243,7 +243,7 @@ class _Builder:
         return None
 
 
-class _Write(Struct):
+class _PartWrite(Struct):
     """A write into `whole`: of the result `part`, or else of a scatter's own `operands`."""
 
     whole: Outlet
@@ -252,7 +252,7 @@ class _Write(Struct):
     operands: Sequence[tuple[int, int]] = ()
 
 
-def _write_at(program: Program, maker: Outlet) -> _Write | None:
+def _write_at(program: Program, maker: Outlet) -> _PartWrite | None:
     op = maker[0]
     if not (is_in_place(program.nodes[op].op) and program.operands[op]):
         return None
@@ -260,9 +260,11 @@ def _write_at(program: Program, maker: Outlet) -> _Write | None:
     view = program.steps[target[0]]
     if isinstance(view, Slice):
         into = Scatter(view.indices[target[1]], Operand(1))
-        return _Write(program.operands[target[0]][0], into, part=maker)
+        return _PartWrite(program.operands[target[0]][0], into, part=maker)
     if isinstance(step, Scatter) and program.nodes[op].op == "setitem":
-        return _Write(target, step, operands=[(op, n) for n in range(1, len(program.operands[op]))])
+        return _PartWrite(
+            target, step, operands=[(op, n) for n in range(1, len(program.operands[op]))]
+        )
     return None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 
-from sphinx_modelgraph.program.evaluation import Input, Instruction, Known, Region
+from sphinx_modelgraph.program.evaluation import Instruction, Known, Region, RegionInput
 from sphinx_modelgraph.program.links import links_of
 from sphinx_modelgraph.program.steps import Create, Rearrange, Reduce, Repeat, Step
 
@@ -34,7 +34,7 @@ def shrunk(
     axes = _Axes(region)
     for at, instruction in enumerate(region.instructions):
         axes.follow(at, instruction, shrinks_sums)
-        if isinstance(step := instruction.step, Input):
+        if isinstance(step := instruction.step, RegionInput):
             rank = len(instruction.shapes[0])
             axes.fixed += [(at, 0, axis % rank) for number, axis in keep if number == step.number]
     axes.settle()
@@ -144,6 +144,6 @@ def _takes_any_size(step: Step, given: tuple[tuple[int, ...], ...], from_end: in
         return len(given[0]) < -from_end or given[0][from_end] == 1
     if isinstance(step, Known):
         return step.values.strides[from_end] == 0
-    return isinstance(step, Input) or (
+    return isinstance(step, RegionInput) or (
         isinstance(step, Create) and step.function in ("full", "empty")
     )

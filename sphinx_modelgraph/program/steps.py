@@ -59,7 +59,7 @@ class Term(NamedTuple):
     arguments: tuple["Term | Operand | Number | Unknown", ...]
 
 
-class Span(NamedTuple):
+class SliceBounds(NamedTuple):
     """The part of one axis that a slice takes. Unlike a `slice`, it can be hashed."""
 
     start: int | None = None
@@ -68,8 +68,8 @@ class Span(NamedTuple):
 
 
 #: An index as NumPy reads it. Every axis has an entry, and None adds an axis.
-Index = tuple[Span | int | Operand | None, ...]
-WHOLE = Span()
+Index = tuple[SliceBounds | int | Operand | None, ...]
+WHOLE = SliceBounds()
 
 
 class Step(Struct, frozen=True, kw_only=True, cache_hash=True):

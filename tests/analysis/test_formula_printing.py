@@ -10,7 +10,7 @@ from sphinx_modelgraph.analysis.formulas.constants import constant
 from sphinx_modelgraph.analysis.formulas.expressions import (
     Constant,
     Moved,
-    Operation,
+    NamedOperation,
     Product,
     Variable,
     applied,
@@ -38,7 +38,7 @@ def transposed(matrix):
 
 
 def total(matrix):
-    return Operation(steps.Reduce(("sum",), (0, 1)), (), (matrix,))
+    return NamedOperation(steps.Reduce(("sum",), (0, 1)), (), (matrix,))
 
 
 class TextReader:

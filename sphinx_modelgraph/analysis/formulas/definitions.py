@@ -17,7 +17,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
     Expression,
     Moved,
     Named,
-    Operation,
+    NamedOperation,
     Variable,
     substituted,
     unmoved,
@@ -188,7 +188,7 @@ class _Lines:
                 return 3 if function in ("sigmoid", "sqrt") else len(function) + 2
             case Named(name):
                 return len(name) + 3
-            case Operation(step):
+            case NamedOperation(step):
                 return {"attention": 22, "reduction": 7, "softmax": 9, "scatter": 7}.get(
                     step.kind, 3
                 )
@@ -197,7 +197,7 @@ class _Lines:
 
 def _is_lookup(expression: Expression) -> bool:
     """Whether an expression is `x_j`, which is as short as any name for it."""
-    if not (isinstance(expression, Operation) and isinstance(expression.step, steps.Gather)):
+    if not (isinstance(expression, NamedOperation) and isinstance(expression.step, steps.Gather)):
         return False
     table = unmoved(expression.arguments[expression.step.table])
     return bool(expression.end) and isinstance(table, Variable)

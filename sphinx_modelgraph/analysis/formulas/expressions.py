@@ -55,7 +55,7 @@ class Moved(Struct, frozen=True):
     mark: str = ""
 
 
-class Operation(Struct, frozen=True):
+class NamedOperation(Struct, frozen=True):
     """Any other step on its operands: a reduction, a slice, a lookup, attention."""
 
     step: Step
@@ -77,7 +77,7 @@ class Named(Struct, frozen=True):
     qualifier: str = ""
 
 
-Expression = Variable | Constant | Applied | Product | Moved | Operation | Named
+Expression = Variable | Constant | Applied | Product | Moved | NamedOperation | Named
 
 
 class Definition(NamedTuple):
@@ -98,7 +98,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
     """An expression and all that is written inside it, from left to right."""
     yield expression
     arguments = dict(enumerate(getattr(expression, "arguments", ())))
-    if isinstance(expression, Operation) and expression.end:
+    if isinstance(expression, NamedOperation) and expression.end:
         # The edges are not written: the letter stands for them.
         for entry in getattr(expression.step, "index", ()):
             arguments.pop(getattr(entry, "number", -1), None)

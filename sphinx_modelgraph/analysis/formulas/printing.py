@@ -18,7 +18,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
     Expression,
     Moved,
     Named,
-    Operation,
+    NamedOperation,
     Product,
     Variable,
     applied,
@@ -26,7 +26,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
 )
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program import Outlet, steps
-from sphinx_modelgraph.program.steps import WHOLE, Index, Span
+from sphinx_modelgraph.program.steps import WHOLE, Index, SliceBounds
 from sphinx_modelgraph.typeset import function_name, symbol_of, with_script
 
 
@@ -147,7 +147,7 @@ class Printer:
                 return self._side_by_side(left, right, is_matrix=True)
             case Named(arguments=arguments):
                 return self._call(self._function(expression), arguments)
-        assert isinstance(expression, Operation)
+        assert isinstance(expression, NamedOperation)
         return self._operation(expression)
 
     def _matrix_factor(self, factor: Expression, is_layer: bool) -> _Piece:
@@ -303,7 +303,7 @@ class Printer:
             base, "^", "-1/2" if exponent == Constant(-0.5) else flat.latex(exponent)
         )
 
-    def _operation(self, operation: Operation) -> _Piece:
+    def _operation(self, operation: NamedOperation) -> _Piece:
         step, given = operation.step, operation.arguments
         match step:
             case steps.Reduce():
@@ -321,7 +321,7 @@ class Printer:
                 return _Piece(self._fenced(", ".join(shown), "[", "]"), _Level.CLOSED)
             case steps.Gather(table=table, index=index):
                 match unmoved(given[table]):
-                    case Operation(steps.Scatter(), end="i") if operation.end == "i":
+                    case NamedOperation(steps.Scatter(), end="i") if operation.end == "i":
                         return self._piece(given[table])
                 script = operation.end or self._index(index, given)
                 if operation.end or len(script + self.latex(given[table])) == 2:
@@ -388,7 +388,7 @@ class Printer:
             entries.pop()
         texts = []
         for entry in entries:
-            if isinstance(entry, Span):
+            if isinstance(entry, SliceBounds):
                 start, stop, stride = (
                     str(entry.start or ""),
                     *("" if n is None else str(n) for n in entry[1:]),
@@ -452,7 +452,7 @@ def _product_kinds(expression: Expression) -> set[bool]:
     match unmoved(expression):
         case Product(is_layer=is_layer):
             return {is_layer}
-        case Operation(steps.Attend() | steps.Contract()):
+        case NamedOperation(steps.Attend() | steps.Contract()):
             return {False}
         case Applied("mul" | "neg" | "div" | "add" | "sub" | "pow", arguments):
             return set().union(*map(_product_kinds, arguments))

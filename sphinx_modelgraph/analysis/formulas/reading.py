@@ -13,7 +13,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import (
     Expression,
     Moved,
     Named,
-    Operation,
+    NamedOperation,
     Product,
     Variable,
     applied,
@@ -50,19 +50,21 @@ class StepReader:
             case steps.Contract(factors=factors) if HELD not in factors:
                 return self._contraction(step, op, given)
             case steps.Slice(indices=indices):
-                return Operation(replace(step, indices=(indices[outlet[1]],)), shape, given[:1])
+                return NamedOperation(
+                    replace(step, indices=(indices[outlet[1]],)), shape, given[:1]
+                )
             case steps.Reduce(functions=functions, axes=axes):
                 one = replace(step, functions=(functions[outlet[1]],))
-                return Operation(one, shape, given[:1], self._axis_names(op, axes))
+                return NamedOperation(one, shape, given[:1], self._axis_names(op, axes))
             case steps.Gather() | steps.Scatter():
-                return Operation(step, shape, given, end=self._edge_end(op))
+                return NamedOperation(step, shape, given, end=self._edge_end(op))
             case steps.Attend(scale=scale):
                 width = program.shape(program.operands[op][0])[-1]
                 if scale and abs(scale * width**0.5 - 1) < 1e-6:
                     step = replace(step, scale=None)
-                return Operation(step, shape, given, (str(width),))
+                return NamedOperation(step, shape, given, (str(width),))
             case _ if isinstance(step, _WRITTEN_OUT):
-                return Operation(step, shape, given)
+                return NamedOperation(step, shape, given)
         read = (each for number, each in enumerate(given) if program.makers(op, number))
         return Named(step.name, (op, 0), tuple(read))
 
@@ -187,7 +189,7 @@ class StepReader:
             made = Moved(order, self.program.shape((op, 0)), factors)
         if made is None:
             bare = steps.Contract(tuple(range(len(factors))), step.inputs, step.result)
-            made = Operation(bare, self.program.shape((op, 0)), factors)
+            made = NamedOperation(bare, self.program.shape((op, 0)), factors)
         if step.scale != 1:
             rooted = scaled(made, step.scale.real, [self._summed_size(step, op)])
             made = rooted or applied("mul", constant(step.scale), made)

@@ -13,7 +13,7 @@ from sphinx_modelgraph.program import Outlet
 Pattern = Callable[[int], bool]
 
 
-class Match(NamedTuple):
+class Cone(NamedTuple):
     """Operations in running order, and the data that they take from outside."""
 
     ops: list[int]
@@ -51,7 +51,7 @@ def funnels(
             yield next(iter(waiting)), passed[::-1]
 
 
-def cone(survey: Survey, ends: Iterable[Outlet], allows: Pattern, limit: int = 64) -> Match:
+def cone(survey: Survey, ends: Iterable[Outlet], allows: Pattern, limit: int = 64) -> Cone:
     """All that a pattern allows behind some tensors, up to `limit` operations."""
     ops: set[int] = set()
     inputs, todo = [], list(dict.fromkeys(ends))
@@ -62,7 +62,7 @@ def cone(survey: Survey, ends: Iterable[Outlet], allows: Pattern, limit: int = 6
             todo += [source for source in survey.program.sources[op] if source not in todo]
         elif op not in ops and survey.is_given(op):
             inputs.append(tensor)
-    return Match(sorted(ops), inputs)
+    return Cone(sorted(ops), inputs)
 
 
 def onward(survey: Survey, op: int, allows: Pattern) -> list[int]:

@@ -9,7 +9,7 @@ from sphinx_modelgraph.analysis.receptive_fields.places import Digit, Place, res
 from sphinx_modelgraph.analysis.receptive_fields.spans import Irregular, Spans
 from sphinx_modelgraph.program import steps
 from sphinx_modelgraph.program.links import Link, links_of
-from sphinx_modelgraph.program.steps import Shape, Span, Step
+from sphinx_modelgraph.program.steps import Shape, SliceBounds, Step
 
 
 class Field(NamedTuple):
@@ -186,7 +186,7 @@ def _moved(call: StepCall, operand: int, field: Field, place: Place) -> Reach:
             spans = spans.slid(1, 1, 1, step.places[step.axes.index(axis)])
         case steps.Slice():
             entry = [each for each in _index(call) if each is not None][axis]
-            assert isinstance(entry, Span)
+            assert isinstance(entry, SliceBounds)
             start, _, stride = slice(*entry).indices(before[axis])
             spans = spans.slid(1, stride, 1, -start)
         case steps.Repeat(each_element=True):

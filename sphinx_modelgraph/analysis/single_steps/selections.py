@@ -8,7 +8,7 @@ from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.plumbing import KINDS, Content, Plumbing
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.program import Origin
-from sphinx_modelgraph.program.steps import WHOLE, Gather, Scatter, Slice, Span
+from sphinx_modelgraph.program.steps import WHOLE, Gather, Scatter, Slice, SliceBounds
 
 # Tokens lie along this axis of a tensor of batch, tokens and channels.
 _TOKENS, _RANK = 1, 3
@@ -45,7 +45,7 @@ def _one(plumbing: Plumbing, op: int) -> Mechanism | None:
         return None
     before, entry, after = step.indices[0]
     count = program.shape(source)[_TOKENS]
-    if before != WHOLE or after != WHOLE or not isinstance(entry, int | Span) or count < 2:
+    if before != WHOLE or after != WHOLE or not isinstance(entry, int | SliceBounds) or count < 2:
         return None
     chosen = [entry % count] if isinstance(entry, int) else range(count)[slice(*entry)]
     is_one_of_many = (

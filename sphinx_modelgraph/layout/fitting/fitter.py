@@ -9,7 +9,7 @@ from sphinx_modelgraph.layout.arrangements.u_levels import has_levels
 from sphinx_modelgraph.layout.fitting.wordings import BOXES, Look
 from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel, Room
-from sphinx_modelgraph.view.compose.choosing import Candidate, Chooser
+from sphinx_modelgraph.view.compose.choosing import Chooser, ContentsChoice
 from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.compose.steps_on_arrows import with_steps_on_arrows
@@ -52,7 +52,7 @@ class Fitter:
 
     def chosen(self, chooser: Chooser, room: Room) -> Draft:
         """The last of a chooser's candidates that fits `room`."""
-        accepted: tuple[Candidate, Draft] | None = None
+        accepted: tuple[ContentsChoice, Draft] | None = None
         if chooser.best.contents.subject is self.context.outline.root:
             chooser.is_u = has_levels(compose(chooser.best.contents, self.context).panel)
         for candidate in chooser.candidates():
@@ -64,7 +64,7 @@ class Fitter:
         contents = chooser.best.contents
         return self._first_fit(contents, room) or self._squeezed(contents, room)
 
-    def fit(self, candidate: Candidate, room: Room) -> Draft | None:
+    def fit(self, candidate: ContentsChoice, room: Room) -> Draft | None:
         """The panel for a candidate, if it fits and is no tangle."""
         draft = self._first_fit(candidate.contents, room)
         if draft is None:

@@ -75,13 +75,13 @@ def sized_page(
         # A plainer look than the author's must show much more to be worth it.
         if best and (is_hasty or best.score >= ALL_SHOWN - look.cost - 0.5):
             break
-        page = _Search(context, look, size).best(is_hasty)
+        page = _SizedSearch(context, look, size).best(is_hasty)
         if page and (not best or page.score > best.score):
             best = page
     return best
 
 
-class _Search:
+class _SizedSearch:
     """The search among the wordings and directions of one look."""
 
     def __init__(self, context: ViewContext, look: Look, size: Size | None) -> None:

@@ -6,7 +6,7 @@ torch's function, with an `Operand` for each tensor.
 
 from sphinx_modelgraph.program.spellings import arithmetic, layers, moves, reductions, sources
 from sphinx_modelgraph.program.spellings.calls import (
-    Call,
+    CallFacts,
     canonical_name,
     is_in_place,
     kind_of,
@@ -14,7 +14,7 @@ from sphinx_modelgraph.program.spellings.calls import (
 )
 
 __all__ = [
-    "Call",
+    "CallFacts",
     "arithmetic",
     "canonical_name",
     "is_in_place",

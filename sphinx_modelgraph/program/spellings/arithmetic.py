@@ -4,7 +4,13 @@ import math
 from typing import Any
 
 from sphinx_modelgraph.graph.arguments import UNKNOWN, Operand
-from sphinx_modelgraph.program.spellings.calls import Call, Unreadable, name_only, number, reads
+from sphinx_modelgraph.program.spellings.calls import (
+    CallFacts,
+    Unreadable,
+    name_only,
+    number,
+    reads,
+)
 from sphinx_modelgraph.program.steps import Elementwise, Number, Opaque, Step, Term
 
 name_only("rrelu threshold hardshrink softshrink tanhshrink", "activation")
@@ -33,34 +39,34 @@ def _times(factor: Any, value: Any) -> Any:
     " floor ceil round trunc isnan isinf isfinite real imag conj angle",
     "arithmetic",
 )
-def _function(call: Call, x: Any) -> Step:
+def _function(call: CallFacts, x: Any) -> Step:
     return _applied(call.name, x)
 
 
 @reads(
     "relu relu6 selu silu mish sigmoid logsigmoid tanh hardswish hardsigmoid softsign", "activation"
 )
-def _activation(call: Call, x: Any, inplace: Any = False) -> Step:
+def _activation(call: CallFacts, x: Any, inplace: Any = False) -> Step:
     return _applied(call.name, x)
 
 
 @reads("mul floor_divide remainder fmod atan2 maximum minimum eq ne lt le gt ge", "arithmetic")
-def _of_two(call: Call, x: Any, other: Any) -> Step:
+def _of_two(call: CallFacts, x: Any, other: Any) -> Step:
     return _applied(call.name, x, other)
 
 
 @reads("complex polar", "arithmetic")
-def _complex(call: Call, first: Any, second: Any) -> Step:
+def _complex(call: CallFacts, first: Any, second: Any) -> Step:
     return _applied(call.name, first, second)
 
 
 @reads("add sub", "arithmetic")
-def _sum(call: Call, x: Any, other: Any, *, alpha: Any = 1) -> Step:
+def _sum(call: CallFacts, x: Any, other: Any, *, alpha: Any = 1) -> Step:
     return _applied(call.name, x, _times(alpha, other))
 
 
 @reads("div", "arithmetic")
-def _quotient(call: Call, x: Any, other: Any, *, rounding_mode: Any = None) -> Step:
+def _quotient(call: CallFacts, x: Any, other: Any, *, rounding_mode: Any = None) -> Step:
     if rounding_mode == "trunc":
         return _applied("trunc", term("div", x, other))
     if rounding_mode not in (None, "floor"):
@@ -69,12 +75,12 @@ def _quotient(call: Call, x: Any, other: Any, *, rounding_mode: Any = None) -> S
 
 
 @reads("pow", "arithmetic")
-def _power(call: Call, x: Any, exponent: Any) -> Step:
+def _power(call: CallFacts, x: Any, exponent: Any) -> Step:
     return _applied("pow", x, exponent)
 
 
 @reads("square reciprocal rsqrt log1p expm1 exp2 sign sgn erfc", "arithmetic")
-def _shorthand(call: Call, x: Any) -> Step:
+def _shorthand(call: CallFacts, x: Any) -> Step:
     spelled_out = {
         "square": term("pow", x, 2),
         "reciprocal": term("div", 1, x),
@@ -91,7 +97,7 @@ def _shorthand(call: Call, x: Any) -> Step:
     "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not",
     "arithmetic",
 )
-def _logic(call: Call, *flags: Any) -> Step:
+def _logic(call: CallFacts, *flags: Any) -> Step:
     function = call.name.partition("_")[2]
     if call.dtype != "bool" or len(flags) != (1 if function == "not" else 2):
         raise Unreadable
@@ -99,17 +105,17 @@ def _logic(call: Call, *flags: Any) -> Step:
 
 
 @reads("addcmul addcdiv", "arithmetic")
-def _fused(call: Call, x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Step:
+def _fused(call: CallFacts, x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Step:
     return _applied("add", x, _times(value, term(call.name[4:], tensor1, tensor2)))
 
 
 @reads("lerp", "arithmetic")
-def _blend(call: Call, x: Any, end: Any, weight: Any) -> Step:
+def _blend(call: CallFacts, x: Any, end: Any, weight: Any) -> Step:
     return _applied("add", x, term("mul", weight, term("sub", end, x)))
 
 
 @reads("where", "arithmetic")
-def _where(call: Call, condition: Any, x: Any, other: Any) -> Step:
+def _where(call: CallFacts, condition: Any, x: Any, other: Any) -> Step:
     if call.is_method:
         condition, x = x, condition
     if x is UNKNOWN and other is UNKNOWN:
@@ -118,19 +124,21 @@ def _where(call: Call, condition: Any, x: Any, other: Any) -> Step:
 
 
 @reads("masked_fill", "arithmetic")
-def _masked_fill(call: Call, x: Any, mask: Any, value: Any) -> Step:
+def _masked_fill(call: CallFacts, x: Any, mask: Any, value: Any) -> Step:
     return _applied("where", mask, value, x)
 
 
 @reads("nan_to_num", "arithmetic")
-def _finite(call: Call, x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Step:
+def _finite(
+    call: CallFacts, x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Step:
     largest = 3.4028234663852886e38
     low, high = -largest if neginf is None else neginf, largest if posinf is None else posinf
     return _applied("nan_to_num", x, nan or 0.0, high, low)
 
 
 @reads("clamp clamp_min", "arithmetic")
-def _clamp(call: Call, x: Any, min: Any = None, max: Any = None) -> Step:
+def _clamp(call: CallFacts, x: Any, min: Any = None, max: Any = None) -> Step:
     if (min is UNKNOWN and max is UNKNOWN) or (min is None and max is None):
         raise Unreadable
     if min is None or max is None:
@@ -139,13 +147,13 @@ def _clamp(call: Call, x: Any, min: Any = None, max: Any = None) -> Step:
 
 
 @reads("clamp_max", "arithmetic")
-def _clamp_max(call: Call, x: Any, max: Any) -> Step:
+def _clamp_max(call: CallFacts, x: Any, max: Any) -> Step:
     return _applied("minimum", x, max)
 
 
 @reads("hardtanh", "activation")
 def _hardtanh(
-    call: Call, x: Any, min_val: Any = -1, max_val: Any = 1, inplace: Any = False
+    call: CallFacts, x: Any, min_val: Any = -1, max_val: Any = 1, inplace: Any = False
 ) -> Step:
     if (min_val, max_val) == (0, 6):
         return Elementwise(term("relu6", x), name="relu6")
@@ -153,22 +161,22 @@ def _hardtanh(
 
 
 @reads("gelu", "activation")
-def _gelu(call: Call, x: Any, approximate: Any = "none") -> Step:
+def _gelu(call: CallFacts, x: Any, approximate: Any = "none") -> Step:
     return _applied("gelu_tanh" if approximate == "tanh" else "gelu", x)
 
 
 @reads("leaky_relu", "activation")
-def _leaky(call: Call, x: Any, negative_slope: Any = 0.01, inplace: Any = False) -> Step:
+def _leaky(call: CallFacts, x: Any, negative_slope: Any = 0.01, inplace: Any = False) -> Step:
     return _applied("leaky_relu", x, negative_slope)
 
 
 @reads("elu celu", "activation")
-def _elu(call: Call, x: Any, alpha: Any = 1.0, inplace: Any = False) -> Step:
+def _elu(call: CallFacts, x: Any, alpha: Any = 1.0, inplace: Any = False) -> Step:
     return _applied(call.name, x, alpha)
 
 
 @reads("softplus", "activation")
-def _softplus(call: Call, x: Any, beta: Any = 1, threshold: Any = 20) -> Step:
+def _softplus(call: CallFacts, x: Any, beta: Any = 1, threshold: Any = 20) -> Step:
     # Past the usual threshold, the straight line that torch takes is the curve to nine digits.
     if number(threshold) < 10:
         raise Unreadable
@@ -178,7 +186,7 @@ def _softplus(call: Call, x: Any, beta: Any = 1, threshold: Any = 20) -> Step:
 
 
 @reads("prelu", "activation")
-def _prelu(call: Call, x: Any, weight: Any) -> Step:
+def _prelu(call: CallFacts, x: Any, weight: Any) -> Step:
     # Several slopes go with axis 1, which is not how they would be broadcast.
     if math.prod(call.shape(weight)) > 1 and len(call.shape(x)) > 2:
         raise Unreadable
@@ -186,6 +194,6 @@ def _prelu(call: Call, x: Any, weight: Any) -> Step:
 
 
 @reads("tril triu", "arithmetic")
-def _triangle(call: Call, x: Any, diagonal: Any = 0) -> Step:
+def _triangle(call: CallFacts, x: Any, diagonal: Any = 0) -> Step:
     rank = len(call.shape(x))
     return Opaque(axes=(rank - 2, rank - 1), settings=(number(diagonal),))

@@ -83,7 +83,7 @@ class Unreadable(Exception):
     """The arguments of an operation are not known, or are not of a form that its reader takes."""
 
 
-class Call(NamedTuple):
+class CallFacts(NamedTuple):
     """What a reader knows of an operation beside its arguments."""
 
     #: Its name as the tracer recorded it.
@@ -202,7 +202,7 @@ def kind_of(op: str) -> Kind:
     )
 
 
-def read_call(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
+def read_call(call: CallFacts, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
     """The step for one operation. It is Opaque if no reader understands all of its arguments."""
     opaque = Opaque(name=call.name, kind=kind_of(call.name))
     reader = _READERS.get(call.name, ("", None))[1]

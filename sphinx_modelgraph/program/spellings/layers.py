@@ -4,7 +4,7 @@ from typing import Any
 
 from sphinx_modelgraph.graph.arguments import UNKNOWN, Operand
 from sphinx_modelgraph.program.spellings.calls import (
-    Call,
+    CallFacts,
     Unreadable,
     axis_of,
     number,
@@ -31,7 +31,7 @@ def _in_ranks(*stems: str) -> str:
 
 @reads(_in_ranks("conv"), "conv")
 def _convolution(
-    call: Call,
+    call: CallFacts,
     x: Any,
     weight: Any = None,
     bias: Any = None,
@@ -64,7 +64,7 @@ def _convolution(
 
 @reads(_in_ranks("conv_transpose"), "conv")
 def _transposed(
-    call: Call,
+    call: CallFacts,
     x: Any,
     weight: Any = None,
     bias: Any = None,
@@ -83,13 +83,15 @@ def _transposed(
 
 
 @reads("convolution", "conv")
-def _kernel(call: Call, *args: Any) -> Step:
+def _kernel(call: CallFacts, *args: Any) -> Step:
     if len(args) < 9:
         raise Unreadable
     return _convolution(call, *args[:6], args[8], is_transposed=args[6] is True)
 
 
-def _pooling(call: Call, function: str, kernel: Any, stride: Any, padding: Any, gap: Any) -> Step:
+def _pooling(
+    call: CallFacts, function: str, kernel: Any, stride: Any, padding: Any, gap: Any
+) -> Step:
     rank = int(call.name.removesuffix("_with_indices")[-2])
     kernel, gap, padding = (sizes_of(each, rank) for each in (kernel, gap, padding))
     return Window(function, rank, kernel, sizes_of(stride or kernel, rank), gap, padding)
@@ -97,7 +99,7 @@ def _pooling(call: Call, function: str, kernel: Any, stride: Any, padding: Any, 
 
 @reads(_in_ranks("max_pool") + " max_pool2d_with_indices", "resample")
 def _max_pool(
-    call: Call,
+    call: CallFacts,
     x: Any,
     kernel_size: Any,
     stride: Any = None,
@@ -111,7 +113,7 @@ def _max_pool(
 
 @reads(_in_ranks("avg_pool"), "resample")
 def _mean_pool(
-    call: Call,
+    call: CallFacts,
     x: Any,
     kernel_size: Any,
     stride: Any = None,
@@ -124,7 +126,9 @@ def _mean_pool(
 
 
 @reads(_in_ranks("adaptive_avg_pool", "adaptive_max_pool"), "resample")
-def _adaptive(call: Call, x: Any, output_size: Any = None, return_indices: Any = False) -> Step:
+def _adaptive(
+    call: CallFacts, x: Any, output_size: Any = None, return_indices: Any = False
+) -> Step:
     rank, function = int(call.name[-2]), "mean" if "avg" in call.name else "max"
     if set(call.result[-rank:]) == {1} and len(call.results) == 1:
         return Reduce((function,), tuple(range(len(call.result)))[-rank:])
@@ -133,7 +137,12 @@ def _adaptive(call: Call, x: Any, output_size: Any = None, return_indices: Any =
 
 @reads("interpolate", "resample")
 def _interpolate(
-    call: Call, x: Any, size: Any = None, scale_factor: Any = None, mode: Any = "nearest", **_: Any
+    call: CallFacts,
+    x: Any,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: Any = "nearest",
+    **_: Any,
 ) -> Step:
     if not isinstance(mode, str):
         raise Unreadable
@@ -141,7 +150,7 @@ def _interpolate(
 
 
 @reads("unfold", "")
-def _unfold(call: Call, x: Any, *args: Any, **kwargs: Any) -> Step:
+def _unfold(call: CallFacts, x: Any, *args: Any, **kwargs: Any) -> Step:
     if call.is_method:
         settings = sizes_of((*args, *kwargs.values()), 3)
         return Opaque(axes=(axis_of(settings[0], len(call.shape(x))),), settings=settings[1:])
@@ -152,18 +161,18 @@ def _unfold(call: Call, x: Any, *args: Any, **kwargs: Any) -> Step:
 
 
 @reads("glu", "activation")
-def _glu(call: Call, x: Any, dim: Any = -1) -> Step:
+def _glu(call: CallFacts, x: Any, dim: Any = -1) -> Step:
     return Opaque(axes=(axis_of(dim, len(call.shape(x))),))
 
 
 @reads("normalize", "norm")
-def _unit_length(call: Call, x: Any, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12) -> Step:
+def _unit_length(call: CallFacts, x: Any, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12) -> Step:
     return Opaque(axes=(axis_of(dim, len(call.shape(x))),), settings=(number(p), number(eps)))
 
 
 @reads("layer_norm", "norm")
 def _layer_norm(
-    call: Call,
+    call: CallFacts,
     x: Any,
     normalized_shape: Any = None,
     weight: Any = None,
@@ -177,7 +186,7 @@ def _layer_norm(
 
 @reads("rms_norm", "norm")
 def _rms_norm(
-    call: Call, x: Any, normalized_shape: Any = None, weight: Any = None, eps: Any = None
+    call: CallFacts, x: Any, normalized_shape: Any = None, weight: Any = None, eps: Any = None
 ) -> Step:
     axes = tuple(range(len(call.shape(x))))[-len(sizes_of(normalized_shape or 1)) :]
     return Normalize(axes, False, number(eps or _FLOAT32_EPSILON), 0, call.optional(weight))
@@ -185,7 +194,7 @@ def _rms_norm(
 
 @reads("group_norm", "norm")
 def _group_norm(
-    call: Call, x: Any, num_groups: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5
+    call: CallFacts, x: Any, num_groups: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5
 ) -> Step:
     axes = tuple(range(1, len(call.shape(x))))
     return Normalize(
@@ -195,7 +204,7 @@ def _group_norm(
 
 @reads("batch_norm instance_norm", "norm")
 def _channel_norm(
-    call: Call,
+    call: CallFacts,
     x: Any,
     running_mean: Any = None,
     running_var: Any = None,
@@ -219,7 +228,7 @@ def _channel_norm(
 
 @reads("scaled_dot_product_attention", "attention")
 def _attention(
-    call: Call,
+    call: CallFacts,
     query: Any,
     key: Any,
     value: Any,
@@ -238,7 +247,7 @@ def _attention(
 
 @reads("multi_head_attention_forward", "attention")
 def _attention_layer(
-    call: Call,
+    call: CallFacts,
     query: Any,
     key: Any,
     value: Any,

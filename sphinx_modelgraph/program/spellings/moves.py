@@ -5,7 +5,7 @@ from typing import Any
 
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.spellings.calls import (
-    Call,
+    CallFacts,
     Unreadable,
     axes_of,
     axis_of,
@@ -29,7 +29,7 @@ from sphinx_modelgraph.program.steps import (
     Scatter,
     Shift,
     Slice,
-    Span,
+    SliceBounds,
     Step,
     Term,
 )
@@ -46,7 +46,7 @@ _COMBINING = {"add": "sum", "multiply": "prod", "amax": "max", "amin": "min", No
     " unsafe_view reshape_alias atleast_1d atleast_2d atleast_3d",
     "reshape",
 )
-def _reshape(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _reshape(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     # `view` can also read the same bytes as another dtype.
     if len(call.results) != 1 or call.dtypes[:1] != (call.dtype,):
         raise Unreadable
@@ -54,19 +54,19 @@ def _reshape(call: Call, *args: Any, **kwargs: Any) -> Step:
 
 
 @reads("clone detach data alias identity requires_grad lift_fresh", "copy")
-def _copy(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _copy(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Rearrange()
 
 
 @reads("dropout", "dropout")
-def _dropout(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _dropout(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Rearrange()
 
 
 @reads(
     "to type type_as float half double bfloat16 long int bool cpu cuda to_copy as_subclass", "cast"
 )
-def cast(call: Call, *args: Any, **kwargs: Any) -> Step:
+def cast(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     """A cast to flags or whole numbers changes the values, so it counts as arithmetic."""
     was = call.dtypes[0] or "" if call.dtypes else ""
     if call.dtype == "bool" and was != "bool":
@@ -79,12 +79,12 @@ def cast(call: Call, *args: Any, **kwargs: Any) -> Step:
 
 
 @reads("view_as_real view_as_complex", "reshape")
-def _pairs(call: Call, x: Any) -> Step:
+def _pairs(call: CallFacts, x: Any) -> Step:
     return Opaque(axes=() if call.name == "view_as_real" else (len(call.shape(x)) - 1,))
 
 
 @reads("permute", "reshape")
-def _permute(call: Call, x: Any, *order: Any, dims: Any = None) -> Step:
+def _permute(call: CallFacts, x: Any, *order: Any, dims: Any = None) -> Step:
     given = dims or (order[0] if order and isinstance(order[0], tuple) else order)
     axes = axes_of(given, len(call.shape(x)))
     if sorted(axes) != list(range(len(call.shape(x)))):
@@ -93,12 +93,12 @@ def _permute(call: Call, x: Any, *order: Any, dims: Any = None) -> Step:
 
 
 @reads("t", "reshape")
-def _reversed(call: Call, x: Any) -> Step:
+def _reversed(call: CallFacts, x: Any) -> Step:
     return Permute(tuple(reversed(range(len(call.shape(x))))))
 
 
 @reads("transpose m_t", "reshape")
-def _transpose(call: Call, x: Any, dim0: Any = -2, dim1: Any = -1) -> Step:
+def _transpose(call: CallFacts, x: Any, dim0: Any = -2, dim1: Any = -1) -> Step:
     order = list(range(len(call.shape(x))))
     if order:
         first, second = axes_of((dim0, dim1), len(order))
@@ -107,7 +107,7 @@ def _transpose(call: Call, x: Any, dim0: Any = -2, dim1: Any = -1) -> Step:
 
 
 @reads("movedim", "reshape")
-def _movedim(call: Call, x: Any, source: Any, destination: Any) -> Step:
+def _movedim(call: CallFacts, x: Any, source: Any, destination: Any) -> Step:
     rank = len(call.shape(x))
     moved, places = axes_of(source, rank), axes_of(destination, rank)
     order = [axis for axis in range(rank) if axis not in moved]
@@ -117,12 +117,14 @@ def _movedim(call: Call, x: Any, source: Any, destination: Any) -> Step:
 
 
 @reads("expand expand_as broadcast_to repeat tile", "repeat")
-def _repeat(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _repeat(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Repeat()
 
 
 @reads("repeat_interleave", "repeat")
-def _interleave(call: Call, x: Any, repeats: Any, dim: Any = None, output_size: Any = None) -> Step:
+def _interleave(
+    call: CallFacts, x: Any, repeats: Any, dim: Any = None, output_size: Any = None
+) -> Step:
     if type(repeats) is not int or len(call.shape(x)) != len(call.result):
         raise Unreadable
     return Repeat(each_element=True)
@@ -133,7 +135,7 @@ def _at(axis: int, entry: Any, rank: int) -> Index:
     return (*[WHOLE] * axis, entry, *[WHOLE] * (rank - axis - 1))
 
 
-def _index(call: Call, x: Any, written: Any) -> Index:
+def _index(call: CallFacts, x: Any, written: Any) -> Index:
     """An index with an entry for every axis, and no `...`."""
     entries = list(written) if isinstance(written, tuple) else [written]
     shape = call.shape(x)
@@ -158,17 +160,17 @@ def _index(call: Call, x: Any, written: Any) -> Index:
     return tuple(index)
 
 
-def _span(part: slice, size: int) -> Span:
+def _span(part: slice, size: int) -> SliceBounds:
     if any(type(end) is not int for end in (part.start, part.stop, part.step) if end is not None):
         raise Unreadable
     if part.step == 0:
         raise Unreadable
     start, stop, step = part.indices(size)
-    return WHOLE if (start, stop, step) == (0, size, 1) else Span(start, stop, step)
+    return WHOLE if (start, stop, step) == (0, size, 1) else SliceBounds(start, stop, step)
 
 
 @reads("getitem", "slice")
-def _getitem(call: Call, x: Any, index: Any = ...) -> Step:
+def _getitem(call: CallFacts, x: Any, index: Any = ...) -> Step:
     entries = _index(call, x, index)
     if any(isinstance(entry, Operand) for entry in entries):
         return Gather(call.number_of(x), entries)
@@ -179,14 +181,14 @@ def _getitem(call: Call, x: Any, index: Any = ...) -> Step:
 
 
 @reads("select", "slice")
-def _select(call: Call, x: Any, dim: Any, index: Any) -> Step:
+def _select(call: CallFacts, x: Any, dim: Any, index: Any) -> Step:
     rank = len(call.shape(x))
     return Slice((_at(axis_of(dim, rank), sizes_of(index, 1)[0], rank),))
 
 
 @reads("slice", "slice")
 def _slice(
-    call: Call, x: Any, dim: Any = 0, start: Any = 0, end: Any = None, step: Any = 1
+    call: CallFacts, x: Any, dim: Any = 0, start: Any = 0, end: Any = None, step: Any = 1
 ) -> Step:
     shape = call.shape(x)
     axis = axis_of(dim, len(shape))
@@ -194,13 +196,13 @@ def _slice(
 
 
 @reads("narrow", "slice")
-def _narrow(call: Call, x: Any, dim: Any, start: Any, length: Any) -> Step:
+def _narrow(call: CallFacts, x: Any, dim: Any, start: Any, length: Any) -> Step:
     start, length = sizes_of((start, length))
     return _slice(call, x, dim, start, start + length or None)
 
 
 @reads("split split_with_sizes tensor_split chunk unsafe_split unsafe_chunk", "slice")
-def _split(call: Call, x: Any, parts: Any = None, dim: Any = 0, **sizes: Any) -> Step:
+def _split(call: CallFacts, x: Any, parts: Any = None, dim: Any = 0, **sizes: Any) -> Step:
     shape = call.shape(x)
     axis = axis_of(dim, len(shape))
     lengths = [result[axis] for result in call.results if result and len(result) == len(shape)]
@@ -212,13 +214,13 @@ def _split(call: Call, x: Any, parts: Any = None, dim: Any = 0, **sizes: Any) ->
 
 
 @reads("unbind", "slice")
-def _unbind(call: Call, x: Any, dim: Any = 0) -> Step:
+def _unbind(call: CallFacts, x: Any, dim: Any = 0) -> Step:
     rank = len(call.shape(x))
     return Slice(tuple(_at(axis_of(dim, rank), at, rank) for at in range(len(call.results))))
 
 
 @reads("cat stack hstack vstack", "join")
-def _join(call: Call, tensors: Any, dim: Any = 0) -> Step:
+def _join(call: CallFacts, tensors: Any, dim: Any = 0) -> Step:
     if not isinstance(tensors, tuple):
         raise Unreadable
     rank, adds_axis = len(call.result), call.name == "stack"
@@ -231,7 +233,7 @@ def _join(call: Call, tensors: Any, dim: Any = 0) -> Step:
 
 
 @reads("pad constant_pad_nd", "pad")
-def _pad(call: Call, x: Any, pad: Any, mode: Any = "constant", value: Any = None) -> Step:
+def _pad(call: CallFacts, x: Any, pad: Any, mode: Any = "constant", value: Any = None) -> Step:
     if not isinstance(mode, str):  # The kernel has no mode, and takes the value in its place.
         mode, value = "constant", mode
     sizes, rank = sizes_of(pad), len(call.shape(x))
@@ -240,20 +242,20 @@ def _pad(call: Call, x: Any, pad: Any, mode: Any = "constant", value: Any = None
 
 
 @reads("roll", "shift")
-def _roll(call: Call, x: Any, shifts: Any, dims: Any) -> Step:
+def _roll(call: CallFacts, x: Any, shifts: Any, dims: Any) -> Step:
     axes = axes_of(dims, len(call.shape(x)))
     return Shift(axes, sizes_of(shifts, len(axes)))
 
 
 @reads("flip", "shift")
-def _flip(call: Call, x: Any, *axes: Any, dims: Any = None) -> Step:
+def _flip(call: CallFacts, x: Any, *axes: Any, dims: Any = None) -> Step:
     given = axes[0] if len(axes) == 1 else axes or dims
     return Shift(axes_of(given, len(call.shape(x))))
 
 
 @reads("embedding", "gather")
 def _embedding(
-    call: Call,
+    call: CallFacts,
     x: Any,
     weight: Any,
     padding_idx: Any = None,
@@ -268,18 +270,18 @@ def _embedding(
     return Gather(call.number_of(weight), (Operand(call.number_of(x)), WHOLE))
 
 
-def _indexed(call: Call, x: Any, dim: Any, index: Any) -> Index:
+def _indexed(call: CallFacts, x: Any, dim: Any, index: Any) -> Index:
     rank = len(call.shape(x))
     return _at(axis_of(dim, rank), Operand(call.number_of(index)), rank)
 
 
 @reads("index_select gather", "gather")
-def _gather(call: Call, x: Any, dim: Any, index: Any, sparse_grad: Any = False) -> Step:
+def _gather(call: CallFacts, x: Any, dim: Any, index: Any, sparse_grad: Any = False) -> Step:
     return Gather(call.number_of(x), _indexed(call, x, dim, index), call.name == "gather")
 
 
 @reads("take_along_dim", "gather")
-def _take_along(call: Call, x: Any, indices: Any, dim: Any) -> Step:
+def _take_along(call: CallFacts, x: Any, indices: Any, dim: Any) -> Step:
     return Gather(call.number_of(x), _indexed(call, x, dim, indices), is_along=True)
 
 
@@ -290,23 +292,23 @@ def _source(value: Any) -> Any:
 
 
 @reads("setitem", "scatter")
-def _setitem(call: Call, x: Any, index: Any, value: Any) -> Step:
+def _setitem(call: CallFacts, x: Any, index: Any, value: Any) -> Step:
     return Scatter(_index(call, x, index), _source(value))
 
 
 @reads("index_put", "scatter")
-def _index_put(call: Call, x: Any, indices: Any, values: Any, accumulate: Any = False) -> Step:
+def _index_put(call: CallFacts, x: Any, indices: Any, values: Any, accumulate: Any = False) -> Step:
     return Scatter(_index(call, x, indices), _source(values), "sum" if accumulate else "set")
 
 
 @reads("copy", "copy")
-def _copy_into(call: Call, x: Any, src: Any, non_blocking: Any = False) -> Step:
+def _copy_into(call: CallFacts, x: Any, src: Any, non_blocking: Any = False) -> Step:
     return Scatter((WHOLE,) * len(call.shape(x)), _source(src))
 
 
 @reads("scatter scatter_add scatter_reduce index_add index_copy index_fill index_reduce", "scatter")
 def _scatter(
-    call: Call,
+    call: CallFacts,
     x: Any,
     dim: Any,
     index: Any,
@@ -326,5 +328,5 @@ def _scatter(
 
 
 @reads("one_hot", "")
-def _one_hot(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _one_hot(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Opaque(axes=())

@@ -7,7 +7,7 @@ from typing import Any
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.spellings.arithmetic import term
 from sphinx_modelgraph.program.spellings.calls import (
-    Call,
+    CallFacts,
     Unreadable,
     axes_of,
     axis_of,
@@ -23,13 +23,15 @@ name_only("median mode kthvalue count_nonzero cummax cummin logcumsumexp", "redu
 
 
 @reads("sum mean prod amax amin argmax argmin logsumexp any all", "reduction")
-def _reduce(call: Call, x: Any, dim: Any = None, keepdim: Any = False) -> Step:
+def _reduce(call: CallFacts, x: Any, dim: Any = None, keepdim: Any = False) -> Step:
     function = {"amax": "max", "amin": "min"}.get(call.name, call.name)
     return Reduce((function,), axes_of(dim, len(call.shape(x))))
 
 
 @reads("max min", "reduction")
-def _extreme(call: Call, x: Any, dim: Any = None, keepdim: Any = False, other: Any = None) -> Step:
+def _extreme(
+    call: CallFacts, x: Any, dim: Any = None, keepdim: Any = False, other: Any = None
+) -> Step:
     if other is not None or isinstance(dim, Operand):
         function = f"{call.name}imum"
         return Elementwise(term(function, x, other or dim), name=function, kind="arithmetic")
@@ -39,7 +41,7 @@ def _extreme(call: Call, x: Any, dim: Any = None, keepdim: Any = False, other: A
 
 @reads("var std var_mean std_mean", "reduction")
 def _spread(
-    call: Call,
+    call: CallFacts,
     x: Any,
     dim: Any = None,
     unbiased: Any = True,
@@ -55,7 +57,7 @@ def _spread(
 
 @reads("norm", "reduction")
 def _length(
-    call: Call,
+    call: CallFacts,
     x: Any,
     p: Any = None,
     dim: Any = None,
@@ -73,7 +75,7 @@ def _length(
 
 
 @reads("softmax log_softmax", "softmax")
-def _softmax(call: Call, x: Any, dim: Any = None, *_: Any) -> Step:
+def _softmax(call: CallFacts, x: Any, dim: Any = None, *_: Any) -> Step:
     rank = len(call.shape(x))
     if dim is None:
         dim = 0 if rank in (0, 1, 3) else 1
@@ -81,26 +83,28 @@ def _softmax(call: Call, x: Any, dim: Any = None, *_: Any) -> Step:
 
 
 @reads("cumsum cumprod", "reduction")
-def _running(call: Call, x: Any, dim: Any) -> Step:
+def _running(call: CallFacts, x: Any, dim: Any) -> Step:
     return Reduce((call.name,), axes_of(dim, len(call.shape(x))))
 
 
 @reads("sort argsort", "reduction")
-def _sort(call: Call, x: Any, dim: Any = -1, descending: Any = False, stable: Any = False) -> Step:
+def _sort(
+    call: CallFacts, x: Any, dim: Any = -1, descending: Any = False, stable: Any = False
+) -> Step:
     functions = ("sort", "argsort")[-len(call.results) :]
     return Reduce(functions, axes_of(dim, len(call.shape(x))), is_descending=number(descending))
 
 
 @reads("topk", "reduction")
 def _topk(
-    call: Call, x: Any, k: Any, dim: Any = -1, largest: Any = True, sorted: Any = True
+    call: CallFacts, x: Any, k: Any, dim: Any = -1, largest: Any = True, sorted: Any = True
 ) -> Step:
     axes = axes_of(dim, len(call.shape(x)))
     return Reduce(("sort", "argsort"), axes, is_descending=number(largest))
 
 
 @reads("matmul", "product")
-def _matmul(call: Call, x: Any, other: Any = None, *, mat2: Any = None) -> Step:
+def _matmul(call: CallFacts, x: Any, other: Any = None, *, mat2: Any = None) -> Step:
     other = other or mat2
     left, right = len(call.shape(x)), len(call.shape(other))
     batch = ascii_letters[: max(left, right, 2) - 2]
@@ -113,7 +117,9 @@ def _matmul(call: Call, x: Any, other: Any = None, *, mat2: Any = None) -> Step:
 
 
 @reads("addmm baddbmm addmv", "product")
-def _with_bias(call: Call, x: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Step:
+def _with_bias(
+    call: CallFacts, x: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1
+) -> Step:
     product = _matmul(call, mat1, mat2)
     assert isinstance(product, Contract)
     bias = call.number_of(x) if number(beta) else None
@@ -121,7 +127,7 @@ def _with_bias(call: Call, x: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha
 
 
 @reads("linear", "product")
-def _linear(call: Call, x: Any, weight: Any = None, bias: Any = None) -> Step:
+def _linear(call: CallFacts, x: Any, weight: Any = None, bias: Any = None) -> Step:
     batch = ascii_letters[: len(call.shape(x)) - 1]
     made = "y" if weight is None or len(call.shape(weight)) == 2 else ""
     factors = call.number_of(x), HELD if weight is None else call.number_of(weight)
@@ -129,19 +135,19 @@ def _linear(call: Call, x: Any, weight: Any = None, bias: Any = None) -> Step:
 
 
 @reads("bilinear", "product")
-def _bilinear(call: Call, first: Any, second: Any, weight: Any, bias: Any = None) -> Step:
+def _bilinear(call: CallFacts, first: Any, second: Any, weight: Any, bias: Any = None) -> Step:
     batch = ascii_letters[: len(call.shape(first)) - 1]
     factors = tuple(map(call.number_of, (first, weight, second)))
     return Contract(factors, (batch + "x", "zxy", batch + "y"), batch + "z", call.optional(bias))
 
 
 @reads("outer", "product")
-def _outer(call: Call, x: Any, vec2: Any) -> Step:
+def _outer(call: CallFacts, x: Any, vec2: Any) -> Step:
     return Contract((call.number_of(x), call.number_of(vec2)), ("x", "y"), "xy")
 
 
 @reads("tensordot", "product")
-def _tensordot(call: Call, a: Any, b: Any, dims: Any = 2) -> Step:
+def _tensordot(call: CallFacts, a: Any, b: Any, dims: Any = 2) -> Step:
     ranks = len(call.shape(a)), len(call.shape(b))
     if type(dims) is int:
         dims = tuple(range(ranks[0] - dims, ranks[0])), tuple(range(dims))
@@ -156,7 +162,7 @@ def _tensordot(call: Call, a: Any, b: Any, dims: Any = 2) -> Step:
 
 
 @reads("einsum", "product")
-def _einsum(call: Call, equation: Any, *operands: Any) -> Step:
+def _einsum(call: CallFacts, equation: Any, *operands: Any) -> Step:
     if operands and isinstance(operands[0], tuple):
         operands = operands[0]
     if not isinstance(equation, str) or not re.fullmatch(r"[A-Za-z., ]*(->[A-Za-z. ]*)?", equation):
@@ -183,7 +189,7 @@ def _einsum(call: Call, equation: Any, *operands: Any) -> Step:
 
 
 @reads("cdist", "")
-def _distances(call: Call, x1: Any, x2: Any, p: Any = 2.0, compute_mode: Any = None) -> Step:
+def _distances(call: CallFacts, x1: Any, x2: Any, p: Any = 2.0, compute_mode: Any = None) -> Step:
     return Opaque(settings=(number(p),))
 
 
@@ -192,7 +198,7 @@ def _distances(call: Call, x1: Any, x2: Any, p: Any = 2.0, compute_mode: Any = N
     "fourier",
 )
 def _fourier(
-    call: Call, x: Any, s: Any = None, dim: Any = None, norm: Any = None, *, n: Any = None
+    call: CallFacts, x: Any, s: Any = None, dim: Any = None, norm: Any = None, *, n: Any = None
 ) -> Step:
     if dim is None:
         count = {"t": 1, "2": 2}.get(call.name[-1]) or len(sizes_of(s) if s else call.shape(x))
@@ -202,7 +208,7 @@ def _fourier(
 
 
 @reads("fft_fftshift fft_ifftshift", "shift")
-def _centre(call: Call, x: Any, dim: Any = None) -> Step:
+def _centre(call: CallFacts, x: Any, dim: Any = None) -> Step:
     shape = call.shape(x)
     axes, sign = axes_of(dim, len(shape)), -1 if call.name == "fft_ifftshift" else 1
     return Shift(axes, tuple(sign * (shape[axis] // 2) for axis in axes))

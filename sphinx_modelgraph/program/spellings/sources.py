@@ -3,7 +3,13 @@
 from typing import Any
 
 from sphinx_modelgraph.graph.arguments import Operand
-from sphinx_modelgraph.program.spellings.calls import Call, Unreadable, name_only, number, reads
+from sphinx_modelgraph.program.spellings.calls import (
+    CallFacts,
+    Unreadable,
+    name_only,
+    number,
+    reads,
+)
 from sphinx_modelgraph.program.spellings.moves import cast
 from sphinx_modelgraph.program.steps import WHOLE, Create, Scatter, Step
 
@@ -11,17 +17,17 @@ name_only("item tolist numpy", "read")
 
 
 @reads("zeros zeros_like new_zeros zero ones ones_like new_ones", "constant")
-def _filled(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _filled(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Create("full", (int("ones" in call.name),))
 
 
 @reads("empty empty_like new_empty empty_strided", "constant")
-def _empty(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _empty(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Create("empty")
 
 
 @reads("full full_like new_full fill", "constant")
-def _full(call: Call, *args: Any, fill_value: Any = None, size: Any = None) -> Step:
+def _full(call: CallFacts, *args: Any, fill_value: Any = None, size: Any = None) -> Step:
     value = args[-1] if fill_value is None and args else fill_value
     if isinstance(value, Operand):
         return Scatter((WHOLE,) * len(call.result), value, kind="copy")
@@ -29,43 +35,43 @@ def _full(call: Call, *args: Any, fill_value: Any = None, size: Any = None) -> S
 
 
 @reads("tensor scalar_tensor new_tensor", "constant")
-def _tensor(call: Call, *args: Any) -> Step:
+def _tensor(call: CallFacts, *args: Any) -> Step:
     if args == (Operand(0),) and call.name == "tensor":
         return cast(call)
     return Create("full", (number(args[-1] if args else None),))
 
 
 @reads("as_tensor", "cast")
-def _as_tensor(call: Call, data: Any = None) -> Step:
+def _as_tensor(call: CallFacts, data: Any = None) -> Step:
     if isinstance(data, Operand):
         return cast(call)
     return Create("full", (number(data),), kind="constant")
 
 
 @reads("arange", "constant")
-def _arange(call: Call, *ends: Any, start: Any = 0, end: Any = None, step: Any = 1) -> Step:
+def _arange(call: CallFacts, *ends: Any, start: Any = 0, end: Any = None, step: Any = 1) -> Step:
     if len(ends) > 1 or (ends and end is not None):
         start = ends[0]
     return Create("arange", (number(start), number(ends[2] if len(ends) > 2 else step)))
 
 
 @reads("linspace", "constant")
-def _linspace(call: Call, start: Any, end: Any, steps: Any = None) -> Step:
+def _linspace(call: CallFacts, start: Any, end: Any, steps: Any = None) -> Step:
     return Create("linspace", (number(start), number(end)))
 
 
 @reads("eye", "constant")
-def _eye(call: Call, *sizes: Any) -> Step:
+def _eye(call: CallFacts, *sizes: Any) -> Step:
     return Create("eye")
 
 
 @reads("randn randn_like rand rand_like", "noise")
-def _standard_noise(call: Call, *args: Any, **kwargs: Any) -> Step:
+def _standard_noise(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Create("normal" if "randn" in call.name else "uniform", (0, 1))
 
 
 @reads("normal uniform", "noise")
-def _noise(call: Call, *args: Any, mean: Any = 0, std: Any = 1, size: Any = None) -> Step:
+def _noise(call: CallFacts, *args: Any, mean: Any = 0, std: Any = 1, size: Any = None) -> Step:
     settings = args[1:3] if call.is_method else args[:2]
     if len(settings) == 1:
         raise Unreadable

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 
-class Term(NamedTuple):
+class SizeTerm(NamedTuple):
     """`times · (ratio · factors)`. A factor is the name of an axis, or a sum in brackets."""
 
     factors: tuple[str, ...]
@@ -19,11 +19,11 @@ class Term(NamedTuple):
     #: Some run showed that the part in brackets is rounded.
     is_rounded: bool = False
 
-    def scaled(self, factor: Fraction) -> "Term":
+    def scaled(self, factor: Fraction) -> "SizeTerm":
         """This term times `factor`, which must leave it a whole number."""
         if not self.is_rounded:
             ratio = self.ratio * self.times * abs(factor)
-            return Term(self.factors, abs(ratio), 1 if ratio * factor > 0 else -1)
+            return SizeTerm(self.factors, abs(ratio), 1 if ratio * factor > 0 else -1)
         times = self.times * factor
         return self._replace(times=times.numerator, ratio=self.ratio / times.denominator)
 
@@ -39,7 +39,7 @@ class Term(NamedTuple):
 class Expression(NamedTuple):
     """A sum of terms and a constant."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[SizeTerm, ...]
     offset: int = 0
 
     @property
@@ -57,11 +57,11 @@ class Expression(NamedTuple):
         """This expression with a constant added."""
         return Expression(self.terms, self.offset + offset)
 
-    def as_term(self) -> Term:
+    def as_term(self) -> SizeTerm:
         """One term that stands for all of it."""
         if len(self.terms) == 1 and not self.offset:
             return self.terms[0]
-        return Term((f"({self})",), is_rounded=self.is_rounded)
+        return SizeTerm((f"({self})",), is_rounded=self.is_rounded)
 
     def __str__(self) -> str:
         parts = [f"{'+' if term.times > 0 else '-'}{term}" for term in self.terms]
@@ -76,13 +76,13 @@ def product(factors: Iterable[Expression], order: Sequence[str]) -> Expression:
     names = [name for term in terms for name in term.factors]
     names.sort(key=lambda name: order.index(name) if name in order else len(order))
     ratio = math.prod((term.ratio for term in terms), start=Fraction(1))
-    whole = Term(tuple(names), ratio, is_rounded=any(term.is_rounded for term in terms))
+    whole = SizeTerm(tuple(names), ratio, is_rounded=any(term.is_rounded for term in terms))
     return Expression((whole.scaled(Fraction(math.prod(term.times for term in terms))),))
 
 
 def total(parts: Iterable[Expression]) -> Expression:
     """The sum, in which terms with the same factors are one."""
-    alike: dict[tuple[str, ...], list[Term]] = {}
+    alike: dict[tuple[str, ...], list[SizeTerm]] = {}
     offset = 0
     for part in parts:
         offset += part.offset
@@ -91,7 +91,7 @@ def total(parts: Iterable[Expression]) -> Expression:
     terms = []
     for factors, group in alike.items():
         finest = min(term.ratio for term in group)
-        unit = Term(factors, finest, is_rounded=any(term.is_rounded for term in group))
+        unit = SizeTerm(factors, finest, is_rounded=any(term.is_rounded for term in group))
         if count := sum(term.ratio * term.times for term in group) / finest:
             terms.append(unit.scaled(count))
     return Expression(tuple(terms), offset)

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import combinations_with_replacement, permutations
 from typing import Any, NamedTuple
 
-from sphinx_modelgraph.tracing.axes.expressions import Expression, Term, product, total
+from sphinx_modelgraph.tracing.axes.expressions import Expression, SizeTerm, product, total
 from sphinx_modelgraph.tracing.axes.sightings import Sightings, changes
 
 _MOST_FACTORS = 6
@@ -25,14 +25,14 @@ _TELLING_GROWTH = 16
 _SMALL_RATIOS = {Fraction(p, q) for p in range(2, 10) for q in range(2, 11) if math.gcd(p, q) == 1}
 
 
-class Size(NamedTuple):
+class ObservedSize(NamedTuple):
     """An explained size. One that a chain of strides made also knows where the chain began."""
 
     seen: Sightings
     expression: Expression
     #: The named axes that it depends on.
     axes: frozenset[str]
-    root: "Size | None" = None
+    root: "ObservedSize | None" = None
     #: How much it grows for each step of its root.
     slope: Fraction = Fraction(1)
 
@@ -51,7 +51,7 @@ class Doubts:
     least_sizes: dict[str, int] = field(default_factory=dict)
 
 
-class Origin(NamedTuple):
+class SizeSource(NamedTuple):
     """The operation that made a size."""
 
     #: The sizes of its operands, and those of them that its result no longer has.
@@ -61,14 +61,14 @@ class Origin(NamedTuple):
     numbers: Collection[int]
 
 
-class Fitter:
+class FormulaFitter:
     """Explains the sizes of one trace, which it must be given in running order."""
 
     def __init__(self, axes: Mapping[str, Sightings]) -> None:
         self.doubts = Doubts()
         self._order = tuple(axes)
         self._axes = [
-            Size(seen, Expression((Term((name,)),)), frozenset({name}))
+            ObservedSize(seen, Expression((SizeTerm((name,)),)), frozenset({name}))
             for name, seen in axes.items()
             if changes(seen)
         ]
@@ -84,7 +84,7 @@ class Fitter:
         """What `explain` found for a size."""
         return self._known[seen].expression if seen in self._known else None
 
-    def explain(self, seen: Sightings, origin: Origin) -> None:
+    def explain(self, seen: Sightings, origin: SizeSource) -> None:
         """Look for the expression of a size that changes."""
         gone = frozenset(axis for size in origin.consumed for axis in self._depends.get(size, ()))
         near = [self._known[size] for size in origin.operands if size in self._known]
@@ -97,8 +97,8 @@ class Fitter:
         self._depends[seen] = found.axes if found else gone
 
     def _candidates(
-        self, seen: Sightings, operands: list[Size], numbers: Collection[int]
-    ) -> Iterator[Size]:
+        self, seen: Sightings, operands: list[ObservedSize], numbers: Collection[int]
+    ) -> Iterator[ObservedSize]:
         """The sizes that fit, the most plausible first."""
         near = list(dict.fromkeys(operands))
         # Python code may compute a size from any earlier one, and most likely from a recent one.
@@ -124,9 +124,9 @@ class Fitter:
             if len(points) > 2 and points[-1][1] - points[0][1] >= _TELLING_GROWTH:
                 yield from self._quotients(seen, size, _possible_strides(points))
                 if size in near and not size.expression.is_rounded:
-                    yield from self._quotients(seen, Size(*size[:3]), _SMALL_RATIOS)
+                    yield from self._quotients(seen, ObservedSize(*size[:3]), _SMALL_RATIOS)
 
-    def _products(self, seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
+    def _products(self, seen: Sightings, sizes: list[ObservedSize]) -> Iterator[ObservedSize]:
         """Multiples and exact fractions of a product of two or more of `sizes`."""
         for count in range(2, _MOST_FACTORS + 1):
             for factors in combinations_with_replacement(sizes[:_MOST_PARTS], count):
@@ -141,9 +141,11 @@ class Fitter:
                 # T·T/64 can fit a size that follows another axis, so it needs a third run.
                 if ratio.denominator == 1 or len(set(factors)) == count or len(points) > 2:
                     whole = product((size.expression for size in factors), self._order)
-                    yield Size(seen, whole.scaled(ratio), _axes_of(factors))
+                    yield ObservedSize(seen, whole.scaled(ratio), _axes_of(factors))
 
-    def _quotients(self, seen: Sightings, size: Size, slopes: set[Fraction]) -> Iterator[Size]:
+    def _quotients(
+        self, seen: Sightings, size: ObservedSize, slopes: set[Fraction]
+    ) -> Iterator[ObservedSize]:
         """The root of `size` times one of `slopes`, rounded, if just one of them fits."""
         root = size.root or size
         points = _points(root.seen, seen)
@@ -166,10 +168,10 @@ class Fitter:
             return
         whole = root.expression.as_term()
         if whole.is_rounded and (whole.times, slope.numerator) != (1, 1):
-            whole = Term((f"({whole})",))
+            whole = SizeTerm((f"({whole})",))
         is_rounded = whole.is_rounded or len(shifts) < stride
-        term = Term(whole.factors, whole.ratio * whole.times * slope, is_rounded=is_rounded)
-        yield Size(seen, Expression((term,), shifts[0] // stride), root.axes, root, slope)
+        term = SizeTerm(whole.factors, whole.ratio * whole.times * slope, is_rounded=is_rounded)
+        yield ObservedSize(seen, Expression((term,), shifts[0] // stride), root.axes, root, slope)
 
 
 def _points(known: Sightings, seen: Sightings) -> list[tuple[int, int]]:
@@ -179,12 +181,12 @@ def _points(known: Sightings, seen: Sightings) -> list[tuple[int, int]]:
     return complete if len(dict(complete)) == len(pairs) else []
 
 
-def _combined(function: Callable[[Any], int], sizes: Iterable[Size]) -> Sightings:
+def _combined(function: Callable[[Any], int], sizes: Iterable[ObservedSize]) -> Sightings:
     runs = zip(*(size.seen for size in sizes), strict=True)
     return tuple(None if None in values else function(values) for values in runs)
 
 
-def _axes_of(sizes: Iterable[Size]) -> frozenset[str]:
+def _axes_of(sizes: Iterable[ObservedSize]) -> frozenset[str]:
     return frozenset(axis for size in sizes for axis in size.axes)
 
 
@@ -206,19 +208,21 @@ def _line(points: list[tuple[int, int]], is_rounded: bool) -> tuple[int, int] | 
     return (slope, offset) if is_plain or len(points) > 2 else None
 
 
-def _linear(seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
+def _linear(seen: Sightings, sizes: list[ObservedSize]) -> Iterator[ObservedSize]:
     """A whole multiple of one of `sizes`, plus a constant. The smallest multiples come first."""
     fits = ((_line(_points(s.seen, seen), s.expression.is_rounded), s) for s in sizes)
     lines = [(line, size) for line, size in fits if line]
     for (slope, offset), size in sorted(lines, key=lambda found: abs(found[0][0])):
         expression = size.expression.scaled(slope).plus(offset)
         if slope != 1 and expression.is_rounded:
-            yield Size(seen, expression, size.axes)  # Its rounding error grew, so a chain ends.
+            yield ObservedSize(
+                seen, expression, size.axes
+            )  # Its rounding error grew, so a chain ends.
         else:
-            yield Size(seen, expression, size.axes, size.root or size, size.slope * slope)
+            yield ObservedSize(seen, expression, size.axes, size.root or size, size.slope * slope)
 
 
-def _joined(operands: list[Size]) -> list[list[Size]]:
+def _joined(operands: list[ObservedSize]) -> list[list[ObservedSize]]:
     """The ways in which a concatenation may have added up its operands' sizes."""
     if len(operands) < 2:
         return []
@@ -227,7 +231,9 @@ def _joined(operands: list[Size]) -> list[list[Size]]:
     return [operands, [size for size in operands if operands.count(size) < most]]
 
 
-def _sums(seen: Sightings, sums: Iterable[list[tuple[int, Size]]]) -> Iterator[Size]:
+def _sums(
+    seen: Sightings, sums: Iterable[list[tuple[int, ObservedSize]]]
+) -> Iterator[ObservedSize]:
     """Those of `sums`, whose parts have signs, that differ from `seen` by a constant."""
     for parts in filter(None, sums):
         signs, sizes = zip(*parts, strict=True)
@@ -235,7 +241,7 @@ def _sums(seen: Sightings, sums: Iterable[list[tuple[int, Size]]]) -> Iterator[S
         match _line(_points(values, seen), any(size.expression.is_rounded for size in sizes)):
             case (1, offset):
                 expression = total(size.expression.scaled(sign) for sign, size in parts)
-                yield Size(seen, expression.plus(offset), _axes_of(sizes))
+                yield ObservedSize(seen, expression.plus(offset), _axes_of(sizes))
 
 
 def _signed_sum(signs: Sequence[int], values: Sequence[int]) -> int:

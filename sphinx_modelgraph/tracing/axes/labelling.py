@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Node
-from sphinx_modelgraph.tracing.axes.fitting import Doubts, Fitter, Origin
+from sphinx_modelgraph.tracing.axes.fitting import Doubts, FormulaFitter, SizeSource
 from sphinx_modelgraph.tracing.axes.sightings import Probes, Sightings, changes
 
 #: Nobody reads an expression of more characters than this.
@@ -19,7 +19,7 @@ class Labels:
 
     def __init__(self, graph: Graph, probes: Probes) -> None:
         self._graph = graph
-        self._fitter = Fitter(probes.of_axes())
+        self._fitter = FormulaFitter(probes.of_axes())
         self._settings = {module.path: module.facts for module in graph.modules}
         self._sources: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for edge in graph.edges:
@@ -66,7 +66,9 @@ class Labels:
             ]
             consumed = [size for size in operands if size not in shape]
             arguments = node.args, node.kwargs, self._settings.get(node.module)
-            self._fitter.explain(seen, Origin(operands, consumed, set(_whole_numbers(arguments))))
+            self._fitter.explain(
+                seen, SizeSource(operands, consumed, set(_whole_numbers(arguments)))
+            )
         expression = self._fitter.expression(seen)
         if expression is None or len(str(expression)) > _LONGEST_LABEL:
             return UNKNOWN_SIZE

@@ -25,7 +25,7 @@ from torch import Tensor, nn
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.protection import reach
 from sphinx_modelgraph.tracing.protection.imports import imports_through
-from sphinx_modelgraph.tracing.protection.reach import UNSET, Found, Places, Reach
+from sphinx_modelgraph.tracing.protection.reach import UNSET, Places, Reachable, ReachedState
 from sphinx_modelgraph.tracing.running.patching import patched
 from sphinx_modelgraph.tracing.running.storages import Backups
 from sphinx_modelgraph.tracing.subjects.state import Snapshot
@@ -41,8 +41,8 @@ class GlobalState:
     """The state outside one model. What a build changes lasts until the next build, or the end."""
 
     def __init__(self) -> None:
-        self._reach, self._found = Reach(), Found()
-        self._saved: list[_Saved] = []
+        self._reach, self._found = Reachable(), ReachedState()
+        self._saved: list[_SavedGlobal] = []
         #: Undoes writes to the tensors in that state.
         self.backups = Backups()
         #: The project has imported one of its modules, which may have entered itself in registries.
@@ -108,11 +108,11 @@ class GlobalState:
             self._found.library.extend(found.library)
             roots = self._save(found)
 
-    def _save(self, found: Found) -> list[Any]:
+    def _save(self, found: ReachedState) -> list[Any]:
         """Returns the functions and classes that the saved data refers to."""
         with internals.Unobserved():
-            own = _Saved(found.project, is_library=False)
-            lent = _Saved(found.library, is_library=True, more=own.snapshot.passed_over)
+            own = _SavedGlobal(found.project, is_library=False)
+            lent = _SavedGlobal(found.library, is_library=True, more=own.snapshot.passed_over)
             self._saved += [own, lent]
             self.backups.watch(own.tensors + lent.tensors)
         return own.snapshot.code + lent.snapshot.code
@@ -127,7 +127,7 @@ class GlobalState:
 
     def _rewind(self) -> None:
         self._restore(0)
-        self._reach, self._found = Reach(), Found()
+        self._reach, self._found = Reachable(), ReachedState()
         self._has_imported = False
 
     def _import(self, load: Callable[[], Any]) -> Any:
@@ -167,7 +167,7 @@ class _Data(Snapshot):
         return True
 
 
-class _Saved:
+class _SavedGlobal:
     """What some places held at one moment."""
 
     def __init__(self, places: Places, is_library: bool, more: Iterable[Any] = ()) -> None:

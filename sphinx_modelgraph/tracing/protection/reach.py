@@ -41,23 +41,23 @@ class Places:
 
 
 @dataclass
-class Found:
+class ReachedState:
     """The places in the project's own code, and those in installed libraries."""
 
     project: Places = field(default_factory=Places)
     library: Places = field(default_factory=Places)
 
 
-class Reach:
+class Reachable:
     """Finds each place once."""
 
     def __init__(self) -> None:
         self._seen: dict[int, object] = {}
         self._names: dict[int, set[str]] = {}
 
-    def from_roots(self, roots: Iterable[Any]) -> Found:
+    def from_roots(self, roots: Iterable[Any]) -> ReachedState:
         """The places that `roots` lead to, and that no earlier call has found."""
-        found = Found()
+        found = ReachedState()
         pending = [(root, found.project, 0) for root in roots]
         for value, holder, depth in pending:
             if type(value) in SCALARS or id(value) in self._seen:

@@ -26,7 +26,7 @@ from sphinx_modelgraph.tracing.running.execution import Executor
 _MAX_YIELDED = 1000
 
 
-class Step(NamedTuple):
+class FxStep(NamedTuple):
     """The node of an fx program that is running, which no traceback tells."""
 
     name: str
@@ -48,7 +48,7 @@ class ModelRun:
     attribute_names: dict[int, str]
     #: The tracer leaves these here, for the message if the run fails.
     stack: CallStack | None = None
-    step: Step | None = None
+    step: FxStep | None = None
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the model. A generator or a lazy distribution does its work only when asked."""

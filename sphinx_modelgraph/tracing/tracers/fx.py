@@ -17,7 +17,7 @@ from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
 from sphinx_modelgraph.tracing.recording.inventory import type_name
 from sphinx_modelgraph.tracing.recording.labels import result_of, value_text
-from sphinx_modelgraph.tracing.recording.runs import ModelRun, Step
+from sphinx_modelgraph.tracing.recording.runs import FxStep, ModelRun
 from sphinx_modelgraph.tracing.recording.symbols import function_symbol
 from sphinx_modelgraph.tracing.recording.typed_arguments import layer_settings, typed_arguments
 from sphinx_modelgraph.tracing.running.arguments import substituted
@@ -71,7 +71,7 @@ class _Interpreter(fx.Interpreter, Observer):
     def run_node(self, n: fx.Node) -> Any:
         origin = self._tracer.origins[n]
         given = [leaf for part in n.all_input_nodes for leaf in leaves(self.env[part], part.name)]
-        self._run.step = Step(n.name, origin.call, given, origin.lines)
+        self._run.step = FxStep(n.name, origin.call, given, origin.lines)
         self._outcomes = []
         value = super().run_node(n)
         with internals.Unobserved():

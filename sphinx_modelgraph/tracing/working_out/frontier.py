@@ -14,7 +14,7 @@ _MOST_COST = 9
 
 
 @dataclass(eq=False)
-class Branch:
+class SearchBranch:
     """The repairs of one failure that are yet to be tried."""
 
     repairs: Iterator[Guess]
@@ -29,9 +29,9 @@ class Frontier:
     """The open branches that one first guess has led to."""
 
     def __init__(self, guess: Guess) -> None:
-        self._branches = [Branch(iter([guess]), -1)]
+        self._branches = [SearchBranch(iter([guess]), -1)]
 
-    def take(self) -> tuple[Guess, Branch] | None:
+    def take(self) -> tuple[Guess, SearchBranch] | None:
         """The likeliest guess, and its branch. If it fails, `charge` the branch."""
         while open_ones := [branch for branch in self._branches if branch.cost < _MOST_COST]:
             branch = min(reversed(open_ones), key=lambda each: (-each.lead, each.cost))
@@ -40,19 +40,19 @@ class Frontier:
             self._branches.remove(branch)
         return None
 
-    def charge(self, branch: Branch) -> None:
+    def charge(self, branch: SearchBranch) -> None:
         """Note that a guess of `branch` has failed."""
         branch.cost += branch.toll
 
     def grow(
-        self, parent: Branch, repairs: Iterator[Guess], progress: int, is_sure: bool
-    ) -> Branch:
+        self, parent: SearchBranch, repairs: Iterator[Guess], progress: int, is_sure: bool
+    ) -> SearchBranch:
         """Add the repairs of that failure. If the guess `is_sure`, it was no wrong turn."""
         if progress > parent.lead:
-            branch = Branch(repairs, progress)
+            branch = SearchBranch(repairs, progress)
         elif is_sure:
-            branch = Branch(repairs, parent.lead, parent.cost - parent.toll)
+            branch = SearchBranch(repairs, parent.lead, parent.cost - parent.toll)
         else:
-            branch = Branch(repairs, parent.lead, parent.cost, toll=5)
+            branch = SearchBranch(repairs, parent.lead, parent.cost, toll=5)
         self._branches.append(branch)
         return branch

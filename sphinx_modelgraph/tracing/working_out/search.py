@@ -17,13 +17,13 @@ from sphinx_modelgraph.tracing.recording.runs import signed_method, unwrapped_mo
 from sphinx_modelgraph.tracing.running.execution import NeedsValues
 from sphinx_modelgraph.tracing.working_out import reforms
 from sphinx_modelgraph.tracing.working_out.conventions import matches
-from sphinx_modelgraph.tracing.working_out.frontier import Branch, Frontier
+from sphinx_modelgraph.tracing.working_out.frontier import Frontier, SearchBranch
 from sphinx_modelgraph.tracing.working_out.guesses import DICT, ROLES, Guess, as_typed, axes_of
 from sphinx_modelgraph.tracing.working_out.layers import SEQUENCE_LAYERS, demand_of
 from sphinx_modelgraph.tracing.working_out.proposals import Proposals
 from sphinx_modelgraph.tracing.working_out.repairs import Repairs, families, with_confirmed_sizes
 from sphinx_modelgraph.tracing.working_out.setbacks import Setback, setback_of
-from sphinx_modelgraph.tracing.working_out.trials import Trial
+from sphinx_modelgraph.tracing.working_out.trials import InputTrial
 
 MOST_TRIALS = 96
 #: Trials that fail late are costly, so together they may run only this many whole models.
@@ -158,7 +158,7 @@ class InputSearch:
     def _mended(self, guess: Guess) -> Guess | None:
         """`guess` if it runs, or what repairs make of it, as long as they lead somewhere."""
         frontier = Frontier(guess)
-        repaired: dict[Branch, _Failure] = {}
+        repaired: dict[SearchBranch, _Failure] = {}
         best, stalled, patience = -1, 0, _PATIENCE
         while stalled < patience and not self._is_spent() and (taken := frontier.take()):
             candidate, branch = taken
@@ -232,7 +232,7 @@ class InputSearch:
     def _trial(self, guess: Guess) -> _Failure | None:
         """None if the model runs on `guess`, or gets to where it needs real values."""
         self._tried.add(_key(guess))
-        trial = Trial(guess)
+        trial = InputTrial(guess)
         try:
             with self._watching_the_batch(guess.sizes["B"]):
                 trial.run(replace(self._attempt, inputs=guess.inputs()))

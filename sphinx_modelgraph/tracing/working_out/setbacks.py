@@ -12,7 +12,7 @@ from sphinx_modelgraph.errors import TraceError
 from sphinx_modelgraph.tracing.attempts import RunFailed
 from sphinx_modelgraph.tracing.recording.labels import shape_of
 from sphinx_modelgraph.tracing.working_out.statements import Statement, statements_of
-from sphinx_modelgraph.tracing.working_out.trials import Trial
+from sphinx_modelgraph.tracing.working_out.trials import InputTrial
 
 _MOST_OPERANDS = 8
 _RANK_IN_MESSAGE = re.compile(
@@ -57,7 +57,7 @@ class Setback(NamedTuple):
     unequal: tuple[tuple[int, int], ...] = ()
 
 
-def setback_of(error: RunFailed | TraceError, trial: Trial) -> Setback:
+def setback_of(error: RunFailed | TraceError, trial: InputTrial) -> Setback:
     """Read the failure of `trial`, while its traceback still holds the model's variables."""
     cause = error.__cause__
     if not isinstance(error, RunFailed) or error.site is None or cause is None:
@@ -82,7 +82,7 @@ def setback_of(error: RunFailed | TraceError, trial: Trial) -> Setback:
     )
 
 
-def _suspects(statements: Sequence[Statement], trial: Trial) -> list[Tensor]:
+def _suspects(statements: Sequence[Statement], trial: InputTrial) -> list[Tensor]:
     """The operands of the failed operation, or else the tensors of the innermost statement."""
     groups = [trial.failed_operands, *(list(each.variables().values()) for each in statements)]
     for values in groups:
@@ -92,14 +92,14 @@ def _suspects(statements: Sequence[Statement], trial: Trial) -> list[Tensor]:
     return []
 
 
-def _blamed(suspects: Sequence[Tensor], trial: Trial) -> tuple[str, ...]:
+def _blamed(suspects: Sequence[Tensor], trial: InputTrial) -> tuple[str, ...]:
     """A tensor that came from few inputs says most. Later inputs are guessed with less to go by."""
     order = list(trial.guess.forms)[::-1]
     groups = sorted((trial.origins(tensor) for tensor in reversed(suspects)), key=len)
     return tuple(dict.fromkeys(slot for group in groups for slot in order if slot in group))
 
 
-def _is_about_sizes(error: BaseException, trial: Trial) -> bool:
+def _is_about_sizes(error: BaseException, trial: InputTrial) -> bool:
     return bool(trial.failed_operands) and isinstance(error, RuntimeError | IndexError)
 
 
@@ -110,7 +110,7 @@ def _absent(statements: Sequence[Statement]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(k for each in variables for k, v in each.items() if v is None))
 
 
-def _keys(statement: Statement, trial: Trial) -> Iterator[tuple[str, str]]:
+def _keys(statement: Statement, trial: InputTrial) -> Iterator[tuple[str, str]]:
     """The keys in `data["image"]`, `data.get("image")` and `"image" in data`."""
     for node in statement.nodes():
         match node:
@@ -128,7 +128,7 @@ def _keys(statement: Statement, trial: Trial) -> Iterator[tuple[str, str]]:
 
 
 def _expected(
-    message: str, statements: Sequence[Statement], suspects: Sequence[Tensor], trial: Trial
+    message: str, statements: Sequence[Statement], suspects: Sequence[Tensor], trial: InputTrial
 ) -> Iterator[ExpectedAxes]:
     def about(tensor: object, words: Sequence[str]) -> Iterator[ExpectedAxes]:
         if isinstance(tensor, Tensor) and (slots := trial.origins(tensor)):

@@ -22,7 +22,7 @@ class EmptyTensor(TraceError):
     """The model ran, but on nothing, as when it cuts off more steps than the input has."""
 
 
-class Trial(Observer):
+class InputTrial(Observer):
     """One weightless run on a guess."""
 
     def __init__(self, guess: Guess) -> None:

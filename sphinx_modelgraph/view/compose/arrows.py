@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sphinx_modelgraph.analysis.plumbing import KINDS, reads_data
 from sphinx_modelgraph.view.compose.arrow_labels import arrow_labels
-from sphinx_modelgraph.view.compose.contents import Contents, Region, chain
+from sphinx_modelgraph.view.compose.contents import Contents, OpenedBlock, chain
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
@@ -95,7 +95,10 @@ def own_state_arrows(
 
 
 def without_mirrored_loops(
-    arrows: list[Arrow], boxes: Sequence[Box], frames: Sequence[Frame], regions: Sequence[Region]
+    arrows: list[Arrow],
+    boxes: Sequence[Box],
+    frames: Sequence[Frame],
+    regions: Sequence[OpenedBlock],
 ) -> list[Arrow]:
     """Leave out the arrows that a frame's count implies: from its exit back to its entries.
 

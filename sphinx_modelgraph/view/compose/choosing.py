@@ -30,7 +30,7 @@ _MAJOR_SHARE = 0.25
 Batch = Sequence[Item]
 
 
-class Candidate(NamedTuple):
+class ContentsChoice(NamedTuple):
     """Contents that a panel could have, and the items that are open in them."""
 
     contents: Contents
@@ -48,13 +48,13 @@ class Chooser:
         self._kept_shut: set[Item] = set()
         #: Whether `best` has the shape of a U, which opening its stages would blur.
         self.is_u = False
-        self.best = Candidate(contents_of(context.outline, subject), frozenset())
+        self.best = ContentsChoice(contents_of(context.outline, subject), frozenset())
 
     def keep_shut(self, block: Item) -> None:
         """Offer no candidate that opens `block`."""
         self._kept_shut.add(block)
 
-    def candidates(self, with_frames: bool = True) -> Iterator[Candidate]:
+    def candidates(self, with_frames: bool = True) -> Iterator[ContentsChoice]:
         """Ever more open contents. Each builds on `best`, which the caller sets to one that fits.
 
         Only `with_frames` are repeats opened.
@@ -65,12 +65,12 @@ class Chooser:
         rules += [self._thin, self._wrappers]
         yield from self._by_rules(rules if with_frames else [self._essential, *rules[4:]])
 
-    def extras(self, kept_shut: Sequence[Item]) -> Iterator[Candidate]:
+    def extras(self, kept_shut: Sequence[Item]) -> Iterator[ContentsChoice]:
         """Further candidates, for room that is left when the page has all that it needs."""
         self._tried = set(kept_shut)
         yield from self._by_rules([self._repeats, self._unique])
 
-    def _by_rules(self, rules: Sequence[Callable[[], list[Batch]]]) -> Iterator[Candidate]:
+    def _by_rules(self, rules: Sequence[Callable[[], list[Batch]]]) -> Iterator[ContentsChoice]:
         while batches := next(filter(None, (rule() for rule in rules)), None):
             before = self.best
             for batch in batches:
@@ -82,11 +82,11 @@ class Chooser:
                 if self.best is not before:
                     break
 
-    def _opening(self, batch: Batch) -> Candidate:
+    def _opening(self, batch: Batch) -> ContentsChoice:
         opened = self.best.opened.union(item.first or item for item in batch)
         contents = contents_of(self._context.outline, self._subject, opened)
         is_repeat = any(item.count > 1 for item in batch)
-        return Candidate(
+        return ContentsChoice(
             contents,
             opened,
             not is_repeat and _is_tangled(contents, self.best.contents, self._context),

@@ -21,7 +21,7 @@ _LEAST_TAKERS, _LEAST_USES = 2, 3
 _MOST_STEPS, _LARGEST_SHARE = 6, 0.2
 
 
-class Condition(NamedTuple):
+class ConditionTag(NamedTuple):
     """`makers` holds `source` and all that it is computed from."""
 
     source: Item
@@ -29,11 +29,11 @@ class Condition(NamedTuple):
     takers: Sequence[Item]
 
 
-def find_conditions(contents: Contents, context: ViewContext) -> list[Condition]:
+def find_conditions(contents: Contents, context: ViewContext) -> list[ConditionTag]:
     """The conditions of a panel, the most used first."""
     level, consumers = contents.level, contents.level.consumers()
     place = {item: number for number, item in enumerate(level.sources)}
-    found: dict[Item, Condition] = {}
+    found: dict[Item, ConditionTag] = {}
 
     def uses(item: Item) -> int:
         return sum(taker.count * taker.copies for taker in consumers[item])
@@ -62,7 +62,7 @@ def find_conditions(contents: Contents, context: ViewContext) -> list[Condition]
             and _reaches_each_repeat(source, takers, context)
             and _is_small(makers, contents, context)
         ):
-            found[source] = Condition(source, makers, takers)
+            found[source] = ConditionTag(source, makers, takers)
     return list(found.values())
 
 
@@ -102,7 +102,7 @@ def _is_small(makers: frozenset[Item], contents: Contents, context: ViewContext)
 
 
 def with_conditions(
-    conditions: Sequence[Condition], items: Sequence[Item], boxes: list[Box], arrows: list[Arrow]
+    conditions: Sequence[ConditionTag], items: Sequence[Item], boxes: list[Box], arrows: list[Arrow]
 ) -> tuple[list[Box], list[Arrow]]:
     """The boxes with their letters, and the arrows with those of each condition left implied."""
     index = {item: number for number, item in enumerate(items)}
@@ -121,7 +121,7 @@ def with_conditions(
     ]
 
 
-def _letter(condition: Condition, taken: list[str]) -> str:
+def _letter(condition: ConditionTag, taken: list[str]) -> str:
     """The initial of the one input that it comes from, or else "c", as papers have it."""
     inputs = [item for item in condition.makers if item.kind == "input"]
     name = (inputs[0] if len(inputs) == 1 else condition.source).path.rpartition(".")[2].lower()

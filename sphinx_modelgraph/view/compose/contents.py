@@ -18,11 +18,11 @@ from sphinx_modelgraph.view.simplify.wiring import Level, wire
 
 
 @dataclass(eq=False)
-class Region:
+class OpenedBlock:
     """An opened block. With a `fold`, it stands for all the members of that fold."""
 
     block: Item
-    parent: "Region | None"
+    parent: "OpenedBlock | None"
     fold: Item | None = None
     #: The path of the block or the fold; in an opened fold, of all its twins.
     path: str = ""
@@ -47,7 +47,7 @@ class Contents:
 
     subject: Item
     level: Level
-    regions: dict[Item, Region | None]
+    regions: dict[Item, OpenedBlock | None]
 
     def regrouped(self, level: Level) -> "Contents":
         """The contents after a pass has merged some of the items."""
@@ -65,7 +65,7 @@ class Contents:
         regions = self.regions | {item: None for item in items if item in self.regions}
         return Contents(self.subject, self.level, regions)
 
-    def borders(self) -> dict[Item, Region | None]:
+    def borders(self) -> dict[Item, OpenedBlock | None]:
         """For each item, the innermost region that no box may straddle. Plain containers may."""
         return {
             item: next((r for r in chain(region) if not r.is_plain), None)
@@ -82,7 +82,7 @@ class Contents:
         return any(region.count > 1 for region in chain(self.regions.get(item)))
 
 
-def chain(region: Region | None) -> list[Region]:
+def chain(region: OpenedBlock | None) -> list[OpenedBlock]:
     """A region and those around it, from the inside out."""
     return [region, *chain(region.parent)] if region else []
 
@@ -90,9 +90,9 @@ def chain(region: Region | None) -> list[Region]:
 def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Contents:
     """Put the parts of each open item in its place. The members of an open fold open with it."""
     subject = subject.first or subject
-    regions: dict[Item, Region | None] = {}
+    regions: dict[Item, OpenedBlock | None] = {}
 
-    def place(twins: Twins, region: Region | None, is_in_loop: bool = False) -> None:
+    def place(twins: Twins, region: OpenedBlock | None, is_in_loop: bool = False) -> None:
         present = [twin for twin in twins if twin]
         item = commonest(present) if present[1:] else present[0]
         if not any(twin.opened or twin in opened for twin in present):
@@ -102,13 +102,13 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
         is_uniform = all(twin.exact == item.exact for twin in present)
         if item.is_fold:
             members = _members(twins, len(item.parts))
-            inside = Region(commonest(item.parts), region, item, path, is_uniform)
+            inside = OpenedBlock(commonest(item.parts), region, item, path, is_uniform)
             places = aligned_parts(members) if inside.block.can_open else [members]
             is_loop = bool(item.mechanism) and item.order == "series" and len(members) > 2
             for parts in without_first_step(places) if is_loop else places:
                 place(parts, inside, is_loop)
         else:
-            inside = Region(item, region, None, path, is_uniform)
+            inside = OpenedBlock(item, region, None, path, is_uniform)
             for parts in aligned_parts(twins) if twins[1:] else ([part] for part in item.parts):
                 place(parts, inside, is_in_loop)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from sphinx_modelgraph.view.compose.contents import Contents, Region, chain
+from sphinx_modelgraph.view.compose.contents import Contents, OpenedBlock, chain
 from sphinx_modelgraph.view.figure import Frame
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.paths import relative_path
@@ -20,8 +20,8 @@ class Framing:
 
     def __init__(self, contents: Contents, framed: bool) -> None:
         self._contents = contents
-        self.regions: list[Region] = []
-        sizes: Counter[Region] = Counter()
+        self.regions: list[OpenedBlock] = []
+        sizes: Counter[OpenedBlock] = Counter()
         for region in contents.regions.values():
             sizes.update(reversed(chain(region)))
         counted = [region for region in sizes if region.count > 1]
@@ -62,7 +62,7 @@ class Framing:
         """The frames with their words."""
         return tuple(self._frame(region, labeller) for region in self.regions)
 
-    def _frame(self, region: Region, labeller: Labeller) -> Frame:
+    def _frame(self, region: OpenedBlock, labeller: Labeller) -> Frame:
         item, parent = region.fold or region.block, self._around(region.parent)
         block, box = region.block.core, labeller.box(item)
         lines = box.remarks if item.count > 1 else ()
@@ -90,10 +90,10 @@ class Framing:
             emphasis=box.emphasis if block.can_open else "",
         )
 
-    def _around(self, region: Region | None) -> int | None:
+    def _around(self, region: OpenedBlock | None) -> int | None:
         return next((self.regions.index(r) for r in chain(region) if r in self.regions), None)
 
-    def _helps(self, region: Region, size: int) -> bool:
+    def _helps(self, region: OpenedBlock, size: int) -> bool:
         """Whether a frame sets a real part of the picture apart from the rest."""
         block = region.block
         is_part = 1 < size < 0.75 * len(self._contents.regions) and not block.is_container

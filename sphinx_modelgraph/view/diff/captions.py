@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.view.compose.contents import Region
+from sphinx_modelgraph.view.compose.contents import OpenedBlock
 from sphinx_modelgraph.view.diff.changes import Change, change_lines, path_pattern
-from sphinx_modelgraph.view.diff.merging import Merger, Piece
+from sphinx_modelgraph.view.diff.merging import MergedPiece, Merger
 from sphinx_modelgraph.view.diff.pairing import NEW, OLD
 from sphinx_modelgraph.view.figure import Box, Emphasis, Frame, Name
 from sphinx_modelgraph.view.simplify.items import Item, combined, typical
@@ -36,7 +36,7 @@ class Captions:
         self._merger, self._contexts = merger, merger.runs.contexts
         self._labellers = [context.labeller for context in self._contexts]
 
-    def box(self, pieces: Sequence[Piece]) -> Box:
+    def box(self, pieces: Sequence[MergedPiece]) -> Box:
         """The one box for some pieces, with its whole path and without its frame."""
         side = max(piece.side for piece in pieces)
         items = [piece.item for piece in pieces if piece.side == side]
@@ -56,7 +56,7 @@ class Captions:
             emphasis=box.emphasis if box.emphasis and emphasis not in _SIGNS else emphasis,
         )
 
-    def frame(self, frame: Frame, region: Region, changes: Sequence[Change]) -> Frame:
+    def frame(self, frame: Frame, region: OpenedBlock, changes: Sequence[Change]) -> Frame:
         """`frame` with the `changes` that are about its block, and not about any one box in it."""
         item = region.fold or region.block
         before = item.count - _more_members(item, changes)
@@ -67,7 +67,7 @@ class Captions:
         title = _SIGNS["changed"] + frame.title
         return frame._replace(title=title, lines=_capped(lines, _MOST_LINES), emphasis="changed")
 
-    def _pill(self, pieces: Sequence[Piece]) -> Box:
+    def _pill(self, pieces: Sequence[MergedPiece]) -> Box:
         boxes = [self._labellers[piece.side].box(piece.item) for piece in pieces]
         box, piece = replace(boxes[0], id=f"{boxes[0].family}:{boxes[0].heading}"), pieces[0]
         if pieces[1:]:
@@ -84,7 +84,9 @@ class Captions:
             results=(from_to("".join(was.results), "".join(box.results)),),
         )
 
-    def _card(self, item: Item, side: int, pieces: Sequence[Piece], emphasis: Emphasis) -> Box:
+    def _card(
+        self, item: Item, side: int, pieces: Sequence[MergedPiece], emphasis: Emphasis
+    ) -> Box:
         box = self._labellers[side].box(item)
         if emphasis == "quiet":
             if box.form == "junction":

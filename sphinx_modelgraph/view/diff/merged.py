@@ -6,20 +6,20 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Symbol
-from sphinx_modelgraph.view.compose.contents import Region
+from sphinx_modelgraph.view.compose.contents import OpenedBlock
 from sphinx_modelgraph.view.compose.frames import Framing
 from sphinx_modelgraph.view.compose.panel import with_unique_ids
 from sphinx_modelgraph.view.diff.captions import Captions, from_to, signed
 from sphinx_modelgraph.view.diff.changes import Change, change_lines
 from sphinx_modelgraph.view.diff.marks import MarkedRuns
-from sphinx_modelgraph.view.diff.merging import Crowding, Merger, Piece, gathered
+from sphinx_modelgraph.view.diff.merging import Crowding, MergedPiece, Merger, gathered
 from sphinx_modelgraph.view.diff.pairing import NEW, OLD
 from sphinx_modelgraph.view.figure import Arrow, Emphasis, Figure, Name, Panel
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.text import count_text, listed, plural, short_path, shortened
 
 _MOST_NOTES = 3
-_Link = tuple[Piece, Piece]
+_Link = tuple[MergedPiece, MergedPiece]
 
 
 def merged_figure(merger: Merger, opened: Collection[Item], crowding: Crowding) -> Figure:
@@ -77,12 +77,14 @@ def parameter_summary(before: int, after: int) -> str:
     )
 
 
-def _links(merger: Merger, pieces: Sequence[Piece], framing: Framing) -> dict[_Link, Emphasis]:
+def _links(
+    merger: Merger, pieces: Sequence[MergedPiece], framing: Framing
+) -> dict[_Link, Emphasis]:
     """The flow of both runs, marked where only one has it."""
     before, after = merger.links(pieces, OLD), merger.links(pieces, NEW)
     order = {piece: number for number, piece in enumerate(pieces)}
     # For each piece, those that reach it now by way of added pieces alone.
-    bypassed: dict[Piece, set[Piece]] = defaultdict(set)
+    bypassed: dict[MergedPiece, set[MergedPiece]] = defaultdict(set)
     for source, target in sorted(after, key=lambda link: order[link[1]]):
         if source.emphasis == "added":
             bypassed[target] |= bypassed[source] | {s for s, t in after if t is source}
@@ -100,7 +102,7 @@ def _links(merger: Merger, pieces: Sequence[Piece], framing: Framing) -> dict[_L
     return links
 
 
-def _joints(pieces: Sequence[Piece], links: dict[_Link, Emphasis]) -> set[Piece]:
+def _joints(pieces: Sequence[MergedPiece], links: dict[_Link, Emphasis]) -> set[MergedPiece]:
     """The pieces after which a changed arrow leaves, or before which one arrives from afar."""
     previous = dict(zip(pieces[1:], pieces, strict=False))
     changed = [link for link, emphasis in links.items() if emphasis]
@@ -109,7 +111,7 @@ def _joints(pieces: Sequence[Piece], links: dict[_Link, Emphasis]) -> set[Piece]
     return joints | {previous[end] for end in arrivals if end in previous}
 
 
-def _arrows(links: dict[_Link, Emphasis], box_of: dict[Piece, int]) -> tuple[Arrow, ...]:
+def _arrows(links: dict[_Link, Emphasis], box_of: dict[MergedPiece, int]) -> tuple[Arrow, ...]:
     emphases: dict[tuple[int, int], set[Emphasis]] = defaultdict(set)
     for (source, target), emphasis in links.items():
         emphases[box_of[source], box_of[target]].add(emphasis)
@@ -122,11 +124,11 @@ def _arrows(links: dict[_Link, Emphasis], box_of: dict[Piece, int]) -> tuple[Arr
 
 
 def _by_frame(
-    merger: Merger, framing: Framing, pieces: Sequence[Piece], changes: Sequence[Change]
-) -> dict[Region | None, list[Change]]:
+    merger: Merger, framing: Framing, pieces: Sequence[MergedPiece], changes: Sequence[Change]
+) -> dict[OpenedBlock | None, list[Change]]:
     """The changes by the innermost frame around each, or under None if there is none."""
     frame_at = {op: piece.frame for piece in pieces if piece.side == NEW for op in piece.item.ops}
-    found: dict[Region | None, list[Change]] = defaultdict(list)
+    found: dict[OpenedBlock | None, list[Change]] = defaultdict(list)
     for change in changes:
         frame = framing.common(frame_at.get(op) for op in merger.places[change])
         found[None if frame is None else framing.regions[frame]].append(change)

@@ -23,7 +23,7 @@ _MOST_PILLS = 3
 
 
 @dataclass(eq=False)
-class Piece:
+class MergedPiece:
     """An item of the new run, or one of the old run that was "removed", and how it fared."""
 
     item: Item
@@ -120,7 +120,7 @@ class Merger:
             return any(change.kind != "changed" for change in inner)
         return bool(inner) and not ("changed" in own and not any(p.scope for p in item.parts))
 
-    def pieces(self, opened: Collection[Item]) -> tuple[list[Piece], Framing]:
+    def pieces(self, opened: Collection[Item]) -> tuple[list[MergedPiece], Framing]:
         """A piece for each input, item and output, in running order, and the frames around them."""
         contents = contents_of(self.outlines[NEW], self.outlines[NEW].root, opened)
         framing = Framing(contents, framed=True)
@@ -130,7 +130,7 @@ class Merger:
             emphasis: Emphasis = (
                 "added" if self.is_added(item) else "changed" if changes else "quiet"
             )
-            pieces.append(Piece(item, emphasis, framing.around(item), changes))
+            pieces.append(MergedPiece(item, emphasis, framing.around(item), changes))
         home = {op: piece for piece in pieces for op in piece.item.ops}
         for op, heir in self._heirs.items():
             if heir in home:
@@ -144,7 +144,11 @@ class Merger:
         return [*inputs, *pieces, *outputs], framing
 
     def _add_removed(
-        self, pieces: list[Piece], home: dict[int, Piece], framing: Framing, removals: list[Change]
+        self,
+        pieces: list[MergedPiece],
+        home: dict[int, MergedPiece],
+        framing: Framing,
+        removals: list[Change],
     ) -> None:
         """Put in a piece for each item of the old run that is gone, after what ran before it."""
         gone = {op: change for change in removals for op in self.runs.drawn(change.ops[OLD], OLD)}
@@ -160,7 +164,7 @@ class Merger:
 
         around = (item for item in outline.root.walk() if not gone.keys().isdisjoint(item.ops))
         opened = {item for item in around if item.parts and not is_gone(item)}
-        previous: Piece | None = None
+        previous: MergedPiece | None = None
         for item in contents_of(outline, outline.root, opened).level.inner:
             changes = list(dict.fromkeys(gone[op] for op in item.ops if op in gone))
             if not is_gone(item):
@@ -175,16 +179,16 @@ class Merger:
             frame = framing.common(piece.frame for piece in beside)
             first = min(map(pieces.index, beside), default=0)
             place = pieces.index(previous) + 1 if previous else 0
-            previous = Piece(item, "removed", frame, changes, list(item.ops))
+            previous = MergedPiece(item, "removed", frame, changes, list(item.ops))
             pieces.insert(max(place, first), previous)
 
-    def _pills(self, before: Sequence[Item], after: Sequence[Item]) -> list[Piece]:
+    def _pills(self, before: Sequence[Item], after: Sequence[Item]) -> list[MergedPiece]:
         pairs = paired_names([pill.path for pill in before], [pill.path for pill in after])
         earlier = {now: before[was] for was, now in pairs.items()}
         old, new = (context.flow for context in self.runs.contexts)
         pieces = []
         for place, pill in enumerate(after):
-            piece = Piece(pill, "added", changes=self.held(pill), old_pill=earlier.get(place))
+            piece = MergedPiece(pill, "added", changes=self.held(pill), old_pill=earlier.get(place))
             if was := piece.old_pill:
                 tensors = (
                     [(r.shape, r.dtype, r.value) for r in map(flow.result, each.results)]
@@ -194,9 +198,11 @@ class Merger:
                 piece.emphasis = "" if is_same and not piece.changes else "changed"
             pieces.append(piece)
         gone = (pill for place, pill in enumerate(before) if place not in pairs)
-        return pieces + [Piece(pill, "removed", old_pill=pill) for pill in gone]
+        return pieces + [MergedPiece(pill, "removed", old_pill=pill) for pill in gone]
 
-    def links(self, pieces: Sequence[Piece], side: int) -> set[tuple[Piece, Piece]]:
+    def links(
+        self, pieces: Sequence[MergedPiece], side: int
+    ) -> set[tuple[MergedPiece, MergedPiece]]:
         """Which pieces feed which in one run."""
         context = self.runs.contexts[side]
         piece_of = {}
@@ -222,12 +228,12 @@ class Crowding(NamedTuple):
 
 
 def gathered(
-    pieces: Sequence[Piece], joints: Container[Piece], crowding: Crowding
-) -> list[list[Piece]]:
+    pieces: Sequence[MergedPiece], joints: Container[MergedPiece], crowding: Crowding
+) -> list[list[MergedPiece]]:
     """The pieces of each box. A run of unchanged ones ends after each of `joints`."""
     short_run, joins_alike, chunk = crowding
 
-    def follows(last: Piece, piece: Piece) -> bool:
+    def follows(last: MergedPiece, piece: MergedPiece) -> bool:
         if (last.frame, last.emphasis) != (piece.frame, piece.emphasis):
             return False
         if last.item.is_pill or piece.item.is_pill:
@@ -238,18 +244,18 @@ def gathered(
             return last not in joints
         return joins_alike and piece.emphasis != "changed"
 
-    runs: list[list[Piece]] = []
+    runs: list[list[MergedPiece]] = []
     for piece in pieces:
         if runs and follows(runs[-1][-1], piece):
             runs[-1].append(piece)
         else:
             runs.append([piece])
-    boxes: list[list[Piece]] = []
+    boxes: list[list[MergedPiece]] = []
     for run in runs:
         has_junction = any(piece.item.family == "junction" for piece in run)
         most = _MOST_PILLS if run[0].item.is_pill else short_run * has_junction
         boxes += ([piece] for piece in run) if len(run) <= most else [run]
-    chunks: list[list[Piece]] = []
+    chunks: list[list[MergedPiece]] = []
     for (_, is_pill), level in groupby(boxes, lambda b: (b[0].frame, b[0].item.is_pill)):
         each, size = list(level), 1 if is_pill else chunk
         chunks += ([p for b in each[at : at + size] for p in b] for at in range(0, len(each), size))

@@ -8,7 +8,7 @@ from sphinx_modelgraph.analysis.formulas.expressions import variables
 from sphinx_modelgraph.analysis.formulas.names import is_telling
 from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.typeset import with_script
-from sphinx_modelgraph.view.equations.repeats import Repeat
+from sphinx_modelgraph.view.equations.repeats import IndexedRepeat
 from sphinx_modelgraph.view.equations.selection import INDICES, Selection
 
 # In a loop the index says what these endings of a name do.
@@ -26,7 +26,7 @@ class Lettering:
         self._inputs = {self._value(o): name for o, name in selection.inputs.items()}
         self._outputs = {self._value(o): name for o, name in selection.outputs.items()}
         #: Values that are simply called `h₀`, each with its repeat and the value that is `h`.
-        self.starts: dict[Outlet, tuple[Repeat, Outlet]] = {}
+        self.starts: dict[Outlet, tuple[IndexedRepeat, Outlet]] = {}
         for repeat in self._repeats:
             for carried, start in repeat.carried.items():
                 if self._may_be_renamed(start, carried):
@@ -91,7 +91,7 @@ class Lettering:
             return wish or "x"
         return wish or ("y" if value in self._outputs else "")
 
-    def repeats_at(self, op: int) -> list[Repeat]:
+    def repeats_at(self, op: int) -> list[IndexedRepeat]:
         """The repeats whose written turn holds an operation."""
         return [repeat for repeat in self._repeats if op in repeat.written.ops]
 
@@ -99,7 +99,7 @@ class Lettering:
         """A value's symbol with no index."""
         return self._notation.symbols[self._stem(self._value(outlet))]
 
-    def symbol(self, outlet: Outlet, within: Sequence[Repeat] = ()) -> str:
+    def symbol(self, outlet: Outlet, within: Sequence[IndexedRepeat] = ()) -> str:
         """A value's symbol in a line that lies `within` some repeats."""
         value, symbol = self._value(outlet), self.stem(outlet)
         if value in self.starts:
@@ -130,7 +130,7 @@ class Lettering:
         return self._notation.take(wish)
 
 
-def indexed(symbol: str, repeat: Repeat, index: str) -> str:
+def indexed(symbol: str, repeat: IndexedRepeat, index: str) -> str:
     """`h` at one turn: a layer's number is raised and in brackets, and a time is lowered."""
     if repeat.kind == "stack":
         return with_script(symbol, "^", f"({index})")

@@ -20,7 +20,7 @@ class Member(NamedTuple):
     signature: Hashable
 
 
-class Repeat(Struct):
+class IndexedRepeat(Struct):
     """Turns that all compute the same. The second is written, since it has one before it."""
 
     kind: Literal["stack", "loop", "parallel"]
@@ -91,14 +91,14 @@ class Aligner:
 
     def repeat(
         self, kind: Literal["stack", "loop", "parallel"], members: Sequence[Member]
-    ) -> Repeat | None:
+    ) -> IndexedRepeat | None:
         """How alike turns feed each other; None if no one rule says it."""
         turns = {
             value: (number, like)
             for number, member in enumerate(members)
             for value, like in zip(member.makes, members[1].makes, strict=True)
         }
-        repeat = Repeat(kind, members, turns)
+        repeat = IndexedRepeat(kind, members, turns)
         for column in set(zip(*(member.reads for member in members), strict=True)):
             if not self._explain(column, repeat):
                 return None
@@ -111,7 +111,7 @@ class Aligner:
         repeat.leaving = {like for value, (_, like) in turns.items() if self._leaves(value, inside)}
         return repeat
 
-    def _explain(self, values: Sequence[Outlet], repeat: Repeat) -> bool:
+    def _explain(self, values: Sequence[Outlet], repeat: IndexedRepeat) -> bool:
         """Note how the tensors that the turns read in one place follow from the turn's number."""
         program = self._program
         turns = [repeat.turns.get(value) for value in values]
@@ -132,7 +132,7 @@ class Aligner:
         repeat.own.add(values[1])
         return True
 
-    def _explain_picks(self, values: Sequence[Outlet], repeat: Repeat) -> bool:
+    def _explain_picks(self, values: Sequence[Outlet], repeat: IndexedRepeat) -> bool:
         program = self._program
         sources = [self._names.value(program.operands[op][0]) for op, _ in values]
         cuts = [getattr(program.steps[op], "indices")[number] for op, number in values]  # noqa: B009

@@ -15,7 +15,7 @@ from sphinx_modelgraph.analysis.formulas.notation import qualifier
 from sphinx_modelgraph.analysis.plumbing import Content
 from sphinx_modelgraph.program import Outlet, steps
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.equations.repeats import Aligner, Member, Repeat
+from sphinx_modelgraph.view.equations.repeats import Aligner, IndexedRepeat, Member
 from sphinx_modelgraph.view.simplify.borders import ops_inside
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.formula_words import FormulaWriter
@@ -49,7 +49,7 @@ class Selection:
         self.names = writer.names
         self._aligner = Aligner(self._plumbing, self.names)
         self.units: dict[Outlet, Unit] = {}
-        self.repeats: list[Repeat] = []
+        self.repeats: list[IndexedRepeat] = []
         #: Blocks that go by their name, and could be opened.
         self.closed: list[Item] = []
         #: The operands of attention, with their letters.

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.analysis.formulas.expressions import (
     Expression,
     Named,
-    Operation,
+    NamedOperation,
     walk,
 )
 from sphinx_modelgraph.analysis.formulas.printing import CAUSAL_MASK, Printer
@@ -23,7 +23,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.typeset import function_name, read_math
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.equations.lettering import Lettering, indexed
-from sphinx_modelgraph.view.equations.repeats import Repeat
+from sphinx_modelgraph.view.equations.repeats import IndexedRepeat
 from sphinx_modelgraph.view.equations.selection import INDICES, Selection, selected
 from sphinx_modelgraph.view.wording.text import printable, shape_text
 
@@ -100,7 +100,7 @@ class EquationWriter:
         return tuple(equation for _, equation in sorted(placed, key=lambda pair: pair[0]))
 
     def _equation(
-        self, left: str, right: Expression, within: Sequence[Repeat], end: str = ""
+        self, left: str, right: Expression, within: Sequence[IndexedRepeat], end: str = ""
     ) -> Equation:
         symbol = partial(self._symbol, within=within)
         printers = (
@@ -109,7 +109,7 @@ class EquationWriter:
         display, inline = (f"{left} = {printer.latex(right)}{end}" for printer in printers)
         return Equation(display, read_math(inline).text)
 
-    def _symbol(self, outlet: Outlet, within: Sequence[Repeat]) -> str:
+    def _symbol(self, outlet: Outlet, within: Sequence[IndexedRepeat]) -> str:
         symbol, value = self._lettering.symbol(outlet, within), self._selection.names.value(outlet)
         for repeat in self._selection.repeats:
             if value in repeat.picked:
@@ -197,9 +197,9 @@ class EquationWriter:
             others[str(size)].append(_plain(symbol))
         for part in self._parts():
             step = self._program.steps[part.outlet[0]] if isinstance(part, Named) else None
-            if isinstance(part, Operation) and part.end:
+            if isinstance(part, NamedOperation) and part.end:
                 others["the nodes j that have an edge to node i"] = [_plain(_NEIGHBOURS)]
-            elif isinstance(part, Operation) and getattr(part.step, "is_causal", False):
+            elif isinstance(part, NamedOperation) and getattr(part.step, "is_causal", False):
                 others["0 for a position and those before it, else −∞"] = [_plain(CAUSAL_MASK)]
             elif isinstance(step, steps.AttentionLayer):
                 words = "the projected arguments of multi-head attention, which projects its heads"
@@ -228,7 +228,7 @@ class EquationWriter:
         return "Not written out" if varies else "Fixed"
 
 
-def _range(repeat: Repeat) -> str:
+def _range(repeat: IndexedRepeat) -> str:
     count = len(repeat.members)
     numbers = ", ".join(map(str, range(1, count + 1))) if count <= 3 else rf"1, \dots, {count}"
     return f"{INDICES[repeat.kind]} = {numbers}"

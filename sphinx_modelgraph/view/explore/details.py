@@ -19,7 +19,7 @@ class PartRef(NamedTuple):
     part: int
 
 
-class Origin(NamedTuple):
+class InputSource(NamedTuple):
     """What gives a block its input `name`: the module at `path`, or else `what` in that module.
 
     `path` is as `path_from` gives it. A "<" in it stands for the number before the block's own.
@@ -90,7 +90,7 @@ class FigureDetails(Struct, frozen=True):
     #: They are not in the parts, as they grow from one block to the next, however equal those are.
     extents: tuple[tuple[str, str, str], ...] = ()
     #: Where the inputs of each block come from, as `input_origins` gives it.
-    origins: tuple[tuple[str, tuple[Origin, ...]], ...] = ()
+    origins: tuple[tuple[str, tuple[InputSource, ...]], ...] = ()
 
     def names(self) -> set[str]:
         """What a link may name: the path of a module or a list of them, a title or a variable."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.explore.calls import CallIndex, CallOps
-from sphinx_modelgraph.view.explore.details import Origin, path_from
+from sphinx_modelgraph.view.explore.details import InputSource, path_from
 
 _NUMBER = re.compile(r"\d+")
 _MOST_INPUTS = 12
@@ -16,12 +16,12 @@ _MOST_INPUTS = 12
 
 def input_origins(
     calls: CallIndex, plumbing: Plumbing
-) -> tuple[tuple[str, tuple[Origin, ...]], ...]:
+) -> tuple[tuple[str, tuple[InputSource, ...]], ...]:
     """The origins for each pattern such as "layers.#.mlp", then for each path that differs from it.
 
     A module whose calls differ in them has none.
     """
-    found: dict[str, tuple[Origin, ...]] = {}
+    found: dict[str, tuple[InputSource, ...]] = {}
     for call in calls.by_id.values():
         is_block = call.call.parent is not None and len(call.ops) > 1 and not call.is_idle
         own = tuple(dict.fromkeys(_origins(call, calls, plumbing))) if is_block else ()
@@ -31,7 +31,7 @@ def input_origins(
     return (*(entry for entry in usual.items() if entry[1]), *others)
 
 
-def _origins(block: CallOps, calls: CallIndex, plumbing: Plumbing) -> Iterator[Origin]:
+def _origins(block: CallOps, calls: CallIndex, plumbing: Plumbing) -> Iterator[InputSource]:
     flow, around = plumbing.flow, _lineage(block.call.id, calls)
     for port in block.call.inputs[:_MOST_INPUTS]:
         at = flow.position[port.node]
@@ -48,7 +48,7 @@ def _origins(block: CallOps, calls: CallIndex, plumbing: Plumbing) -> Iterator[O
             what, path = "", apart[-1].module.path
         else:
             what, path = f"{node.op}()", node.module
-        yield Origin(port.name, what, _relative(path, block.module.path))
+        yield InputSource(port.name, what, _relative(path, block.module.path))
 
 
 def _lineage(call_id: str | None, calls: CallIndex) -> list[CallOps]:
