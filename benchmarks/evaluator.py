@@ -59,7 +59,10 @@ def seeded(call: Replay) -> list[torch.Tensor]:
     for number, result in enumerate(call.operands):
         dtype = _DTYPES.get((result.dtype or "").rstrip("0123456789"), torch.float64)
         values = torch.randn(result.shape or (), generator=random, dtype=torch.float64)
-        if dtype is torch.int64:
+        if dtype is torch.int64 and call.step.name == "sort":
+            # torch may put equal elements in any order, so there are none.
+            values = torch.randperm(values.numel(), generator=random).view_as(values)
+        elif dtype is torch.int64:
             values = values.abs() * 3 + 1
         elif isinstance(call.step, Normalize) and number in call.step.statistics:
             values = values.abs()
@@ -84,6 +87,8 @@ def by_torch(node: Node, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         return tensors[value.number].clone() if isinstance(value, Operand) else value
 
     kwargs = {name: real(decoded(value)) for name, value in node.kwargs.items()}
+    if kwargs.get("sorted") is False:
+        kwargs["sorted"] = True  # Otherwise torch may give the results in any order.
     is_plain = not node.args and not any(torch.is_tensor(each) for each in kwargs.values())
     args = [each.clone() for each in tensors] if is_plain else list(real(decoded(node.args)))
     if node.form == "attribute":
@@ -115,7 +120,7 @@ def verdict(call: Replay) -> str:
         expected = by_torch(call.node, tensors)
     except Unevaluable:
         return "not claimed"
-    except (RuntimeError, IndexError, TypeError, ValueError, StopIteration):
+    except (RuntimeError, IndexError, TypeError, ValueError, AttributeError, StopIteration):
         expected = []
     if [tuple(getattr(each, "shape", "?")) for each in expected] != shapes:
         return "torch refuses the numbers"

@@ -84,6 +84,8 @@ def _softmax(call: CallFacts, x: Any, dim: Any = None, *_: Any) -> Step:
 
 @reads("cumsum cumprod", "reduction")
 def _running(call: CallFacts, x: Any, dim: Any) -> Step:
+    if "float" in (call.dtypes[call.number_of(x)] or "") and "int" in call.dtype:
+        raise Unreadable  # Its `dtype` rounds each element first.
     return Reduce((call.name,), axes_of(dim, len(call.shape(x))))
 
 
