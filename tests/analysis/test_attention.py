@@ -172,7 +172,8 @@ def test_a_stored_mask_is_read_even_if_it_is_too_large_to_build(side, window):
         seen = torch.tril(torch.ones(side, side))
         seen = seen - seen.tril(-window) if window else seen
         core = by_hand(lambda m, scores: scores.masked_fill(m.e[:, :, :T, :T] == 0, -math.inf))
-        return attention(core, e=torch.empty(1, 1, side, side).copy_(seen.view(1, 1, side, side)))
+        seen = seen.view(1, 1, side, side)
+        return attention(core, e=seen.clone().copy_(seen))
 
     Found(trace(build, input=f"{B},{T},{D}").graph).says("attention", causal=True, window=window)
 
