@@ -195,11 +195,6 @@ class Program:
         """The nodes of the model's outputs."""
         return [at for at, node in enumerate(self.nodes) if node.kind == "output"]
 
-    @cached_property
-    def reaches_output(self) -> list[bool]:
-        """Whether an output depends on each node."""
-        return self.behind(self.outputs)
-
 
 def _own_origin(node: Node) -> int:
     if node.kind == "input":
