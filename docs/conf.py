@@ -11,7 +11,7 @@ sys.path[:0] = [str(HERE), str(HERE / "_ext")]
 project = "sphinx-modelgraph"
 release = __version__
 extensions = ["sphinx_modelgraph", "myst_parser", "sphinx.ext.autodoc", "example"]
-exclude_patterns = ["_build"]
+exclude_patterns = ["_build", "_myst.md"]
 default_role = "code"
 numfig = True
 

@@ -166,7 +166,7 @@ def test_a_site_restyles_boxes_with_a_css_variable(visit):
 
 
 def test_the_manual_lists_every_css_variable():
-    texts = viewer_style(), (Path(__file__).parents[2] / "docs/sites.rst").read_text("utf-8")
+    texts = viewer_style(), (Path(__file__).parents[2] / "docs/reference.rst").read_text("utf-8")
     used, listed = (set(re.findall(r"--modelgraph-[a-z-]+", text)) for text in texts)
     assert used == listed
 
