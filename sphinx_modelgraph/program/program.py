@@ -118,18 +118,23 @@ class Program:
     @cached_property
     def steps(self) -> list[Step]:
         """What each operation computes. Other nodes have a step with no name."""
-        layers = {m.path for m in self.graph.modules if m.symbol.startswith("torch.nn.")}
-        steps, encode = [], json.Encoder().encode
-        for node, operands in zip(self.nodes, self.operands, strict=True):
-            if node.kind != "op":
-                steps.append(_NO_STEP)
-                continue
-            arguments = encode((node.args, node.kwargs)) if node.args or node.kwargs else b""
-            given = tuple([self.result(operand) for operand in operands])
-            steps.append(
-                _step(node.op, node.form, node.module in layers, arguments, given, node.outputs)
-            )
-        return steps
+        return [
+            self.step_on(op, tuple([self.result(operand) for operand in operands]))
+            for op, operands in enumerate(self.operands)
+        ]
+
+    def step_on(self, op: int, operands: tuple[Result, ...]) -> Step:
+        """What a node's arguments mean for these operands, which may be larger than its own."""
+        node = self.nodes[op]
+        if node.kind != "op":
+            return _NO_STEP
+        arguments = json.encode((node.args, node.kwargs)) if node.args or node.kwargs else b""
+        is_layer = node.module in self._layers
+        return _step(node.op, node.form, is_layer, arguments, operands, node.outputs)
+
+    @cached_property
+    def _layers(self) -> set[str]:
+        return {m.path for m in self.graph.modules if m.symbol.startswith("torch.nn.")}
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:

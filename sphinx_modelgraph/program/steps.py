@@ -211,6 +211,10 @@ class Window(Step, frozen=True):
     is_transposed: bool = False
     weight: int | None = None
     bias: int | None = None
+    #: Whether the last window of a pooling may hang over the end.
+    rounds_up: bool = False
+    #: The factor for each axis, if an interpolation was given those in place of sizes.
+    scale: tuple[float, ...] = ()
 
 
 class Normalize(Step, frozen=True):

@@ -90,11 +90,12 @@ def _kernel(call: CallFacts, *args: Any) -> Step:
 
 
 def _pooling(
-    call: CallFacts, function: str, kernel: Any, stride: Any, padding: Any, gap: Any
+    call: CallFacts, function: str, kernel: Any, stride: Any, padding: Any, gap: Any, up: Any
 ) -> Step:
     rank = int(call.name.removesuffix("_with_indices")[-2])
     kernel, gap, padding = (sizes_of(each, rank) for each in (kernel, gap, padding))
-    return Window(function, rank, kernel, sizes_of(stride or kernel, rank), gap, padding)
+    stride = sizes_of(stride or kernel, rank)
+    return Window(function, rank, kernel, stride, gap, padding, rounds_up=up is True)
 
 
 @reads(_in_ranks("max_pool") + " max_pool2d_with_indices", "resample")
@@ -108,7 +109,7 @@ def _max_pool(
     ceil_mode: Any = False,
     return_indices: Any = False,
 ) -> Step:
-    return _pooling(call, "max", kernel_size, stride, padding, dilation)
+    return _pooling(call, "max", kernel_size, stride, padding, dilation, ceil_mode)
 
 
 @reads(_in_ranks("avg_pool"), "resample")
@@ -122,7 +123,7 @@ def _mean_pool(
     count_include_pad: Any = True,
     divisor_override: Any = None,
 ) -> Step:
-    return _pooling(call, "mean", kernel_size, stride, padding, 1)
+    return _pooling(call, "mean", kernel_size, stride, padding, 1, ceil_mode)
 
 
 @reads(_in_ranks("adaptive_avg_pool", "adaptive_max_pool"), "resample")
@@ -146,7 +147,10 @@ def _interpolate(
 ) -> Step:
     if not isinstance(mode, str):
         raise Unreadable
-    return Window(mode, len(call.shape(x)) - 2)
+    rank = len(call.shape(x)) - 2
+    scale = scale_factor if isinstance(scale_factor, tuple) else (scale_factor,) * rank
+    is_known = all(isinstance(factor, int | float) for factor in scale)
+    return Window(mode, rank, scale=scale if is_known else ())
 
 
 @reads("unfold", "")
