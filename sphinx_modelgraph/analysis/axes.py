@@ -6,9 +6,7 @@ a reshape has moved its channels.
 """
 
 import re
-from collections import deque
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
@@ -42,26 +40,38 @@ class AxisRoles:
 
     @cached_property
     def _known(self) -> dict[Outlet, Axes]:
-        flow = self.flow
-        layers = [(op, *found) for op in flow.steps if (found := self._convention(op))]
+        flow, steps = self.flow, self.flow.program.steps
+        layers = {op: found for op in flow.steps if (found := self._convention(op))}
         known: dict[Outlet, Axes] = {}
+        axes_at, carried = cache(self._axes_at), cache(_carried)
         # Layers with channel weights are trusted before others, and makers before readers.
         for is_sure in (True, False):
-            some = [(op, is_last) for op, is_last, sure in layers if sure == is_sure]
+            some = [(op, is_last) for op, (is_last, sure) in layers.items() if sure == is_sure]
             made = [((op, 0), op, is_last) for op, is_last in some]
             read = [(o, op, is_last) for op, is_last in some for o in flow.operands[op][:1]]
             for outlet, op, is_last in made + read:
-                if outlet not in known and (axes := self._axes_at(outlet, op, is_last)):
+                if outlet not in known and (
+                    axes := axes_at(flow.result(outlet), steps[op], is_last)
+                ):
                     known[outlet] = axes
-        todo = deque(sorted(known))
-        while todo:
-            outlet = todo.popleft()
-            for other, op, is_forward in self._neighbours(outlet):
-                if other not in known:
-                    ends = flow.result(outlet), flow.result(other)
-                    if axes := _carried(known[outlet], *ends, flow.program.steps[op], is_forward):
-                        known[other] = axes
-                        todo.append(other)
+        todo = sorted(known)
+
+        def carry(outlet: Outlet, other: Outlet, op: int, is_forward: bool) -> None:
+            ends = flow.result(outlet), flow.result(other)
+            if axes := carried(known[outlet], *ends, steps[op], is_forward):
+                known[other] = axes
+                todo.append(other)
+
+        for outlet in todo:
+            # A layer's further results, such as an LSTM's states, are laid out in their own way.
+            for user, number in flow.users[outlet[0]]:
+                if user not in layers and number == outlet[1]:
+                    for result in range(len(flow.nodes[user].outputs)):
+                        if (user, result) not in known:
+                            carry(outlet, (user, result), user, True)
+            for source in () if outlet[0] in layers else flow.operands[outlet[0]]:
+                if source not in known:
+                    carry(outlet, source, outlet[0], False)
         return known
 
     def _convention(self, op: int) -> tuple[bool, bool] | None:
@@ -75,8 +85,7 @@ class AxisRoles:
             return step.name.endswith(("layer_norm", "rms_norm")), False
         return (False, False) if step.kind == "resample" else None
 
-    def _axes_at(self, outlet: Outlet, op: int, is_last: bool) -> Axes | None:
-        result, step = self.flow.result(outlet), self.flow.program.steps[op]
+    def _axes_at(self, result: Result, step: Step, is_last: bool) -> Axes | None:
         rank = len(result.shape or ())
         if rank < 2 or (result.dtype or "").startswith("int"):
             return None
@@ -99,16 +108,6 @@ class AxisRoles:
         layers = (op for op in flow.steps if flow.nodes[op].module in paths)
         ends = (o for op in layers if flow.weights_used(op) for o in flow.operands[op][:1])
         return {shape[:2] for end in ends if len(shape := flow.result(end).shape or ()) == 3}
-
-    def _neighbours(self, outlet: Outlet) -> Iterator[tuple[Outlet, int, bool]]:
-        """The tensors one operation away, each with that operation and whether it comes later."""
-        flow = self.flow
-        for user, number in flow.users[outlet[0]]:
-            # A layer's further results, such as an LSTM's states, are laid out in their own way.
-            if number == outlet[1] and not self._convention(user):
-                yield from (((user, n), user, True) for n in range(len(flow.nodes[user].outputs)))
-        if not self._convention(outlet[0]):
-            yield from ((source, outlet[0], False) for source in flow.operands[outlet[0]])
 
 
 def _around(channels: int, result: Result, batch: int = 0) -> Axes:

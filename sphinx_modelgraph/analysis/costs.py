@@ -1,7 +1,7 @@
 """The parameters, arithmetic and memory of a set of operations."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
@@ -25,10 +25,10 @@ class Amount(NamedTuple):
     is_partial: bool
 
     @classmethod
-    def of(cls, costs: Iterable[int | None]) -> "Amount":
-        """The sum of `costs`, in which None is one that is unknown."""
-        costs = list(costs)
-        return cls(sum(filter(None, costs)), None in costs)
+    def of(cls, costs: Sequence[int | None], ops: Iterable[int]) -> "Amount":
+        """The sum for `ops` of each node's cost, where None is one that is unknown."""
+        own = [costs[op] for op in ops]
+        return cls(sum(filter(None, own)), None in own)
 
     @property
     def multiply_adds(self) -> "Amount":
@@ -46,13 +46,13 @@ class Costs:
         self.plumbing = plumbing
         self.flow = flow = plumbing.flow
         self._hidden = plumbing.reasons
-        self._of_op: dict[int, list[Weight]] = {}
+        self._of_op: dict[int, Sequence[Weight]] = {}
         for op in flow.steps:
-            if flow.nodes[op].form == "module" or op in flow.packed:
+            is_own = plumbing.stored[op] is flow.stored[op] or flow.nodes[op].form == "module"
+            if is_own or op in flow.packed:
                 self._of_op[op] = flow.weights_used(op)
-            elif stored := plumbing.stored[op]:
-                names = (flow.nodes[index].name for index in stored)
-                self._of_op[op] = [flow.weights[name] for name in names if name in flow.weights]
+            else:
+                self._of_op[op] = flow.weights_among(plumbing.stored[op])
         self._layer_counts: dict[Work, int] = {}
         self._of_item: dict[Work, dict[str, Weight]] = {}
 
@@ -69,27 +69,38 @@ class Costs:
 
     def flops(self, ops: Iterable[int]) -> Amount:
         """The FLOPs of `ops` for the whole input."""
-        return Amount.of(self.flow.nodes[op].flops for op in ops)
+        return Amount.of(self._flops, ops)
 
     def backward_flops(self, ops: Iterable[int]) -> Amount:
         """The FLOPs of a backward pass through `ops`, from all outputs to all trainable weights."""
-        return Amount.of(self._backward_flops[op] for op in ops)
+        return Amount.of(self.node_backward_flops, ops)
 
     def kept_bytes(self, ops: Iterable[int]) -> Amount:
         """The bytes that `ops` keep for a backward pass, and that no earlier operation kept."""
-        if not self.flow.graph.has_backward_costs:
-            return Amount.of(None for _ in ops)
-        return Amount.of(self.flow.nodes[op].kept_bytes for op in ops)
+        return Amount.of(self._kept_bytes, ops)
 
     @cached_property
-    def _backward_flops(self) -> list[int | None]:
-        nodes, training = self.flow.nodes, Training(self.flow)
+    def training(self) -> Training:
+        """What trains in the whole run."""
+        return Training(self.flow)
+
+    @cached_property
+    def _flops(self) -> list[int | None]:
+        return [node.flops for node in self.flow.nodes]
+
+    @cached_property
+    def _kept_bytes(self) -> list[int | None]:
+        is_known = self.flow.graph.has_backward_costs
+        return [node.kept_bytes if is_known else None for node in self.flow.nodes]
+
+    @cached_property
+    def node_backward_flops(self) -> list[int | None]:
+        """The same as `backward_flops` for each node by itself."""
+        nodes = self.flow.nodes
         if not self.flow.graph.has_backward_costs:
             return [0 if node.flops == 0 else None for node in nodes]
-        return [
-            node.backward_flops if node.backward_flops != 0 and training.learns_from([op]) else 0
-            for op, node in enumerate(nodes)
-        ]
+        learning = self.training.learning
+        return [node.backward_flops if op in learning else 0 for op, node in enumerate(nodes)]
 
     @cached_property
     def has_batch(self) -> bool:
@@ -98,14 +109,24 @@ class Costs:
 
     def sample_flops(self, ops: Iterable[int]) -> Amount:
         """The same as `flops` for one sample; for the whole input if it has no batch axis."""
-        return self._for_one_sample((op, self.flow.nodes[op].flops) for op in ops)
+        return Amount.of(self._sample_flops, ops)
 
     def sample_backward_flops(self, ops: Iterable[int]) -> Amount:
         """The same for `backward_flops`."""
-        return self._for_one_sample((op, self._backward_flops[op]) for op in ops)
+        return Amount.of(self._sample_backward_flops, ops)
 
-    def _for_one_sample(self, costs: Iterable[tuple[int, int | None]]) -> Amount:
-        return Amount.of(cost and cost // self._batch_factors[op] for op, cost in costs)
+    @cached_property
+    def _sample_flops(self) -> list[int | None]:
+        return self._for_one_sample(self._flops)
+
+    @cached_property
+    def _sample_backward_flops(self) -> list[int | None]:
+        return self._for_one_sample(self.node_backward_flops)
+
+    def _for_one_sample(self, costs: list[int | None]) -> list[int | None]:
+        if not self.has_batch:
+            return costs
+        return [cost and cost // n for cost, n in zip(costs, self._batch_factors, strict=True)]
 
     @cached_property
     def _batch_factors(self) -> list[int]:
@@ -135,9 +156,9 @@ class Costs:
 
 def batch_axis(graph: Graph) -> str:
     """The name of the input's batch axis: "B", a leading "N", or "" if there is none."""
-    inputs = [r.axes for node in graph.nodes if node.kind == "input" for r in node.outputs]
     if "B" in graph.dims:
         return "B"
+    inputs = [r.axes for node in graph.nodes if node.kind == "input" for r in node.outputs]
     led = [axes for axes in inputs if axes[:1] == ("N",)]
     # N counts a graph's nodes where it comes again, as in N×N, or beside a list of E edges.
     others = {axis for axes in inputs for axis in axes} - {axis for axes in led for axis in axes}
@@ -152,8 +173,6 @@ def _batch_factors(program: Program) -> list[int]:
     and a B×B result costs four times as much for a batch of two.
     """
     graph, name = program.graph, batch_axis(program.graph)
-    if not name:
-        return [1] * len(graph.nodes)
     label = re.compile(rf"(?<![A-Za-z_]){name}\b")
 
     @cache
@@ -161,16 +180,21 @@ def _batch_factors(program: Program) -> list[int]:
         terms = (re.split(r"[-+](?![^(]*\))", size) for size in sizes)
         return sum(max(len(label.findall(term)) for term in each) for each in terms)
 
-    labelled = [max((power_of(r.axes) for r in node.outputs), default=0) for node in graph.nodes]
+    labelled = [0] * len(graph.nodes)
+    for op, node in enumerate(graph.nodes):
+        for result in node.outputs:
+            if result.axes:
+                labelled[op] = max(labelled[op], power_of(result.axes))
     # Labels show where the batch goes, unless it has one size only, or values decide sizes.
     is_fixed = not any(labelled)
     is_hidden = is_fixed or any(note.kind == "shape" for note in graph.notes)
-    powers: list[int] = []
+    powers = list(labelled)
     for op, node in enumerate(graph.nodes):
-        is_reached = (is_fixed and node.kind == "input") or any(
-            powers[source[0]]
-            and (is_hidden or labelled[source[0]] or UNKNOWN_SIZE in program.result(source).axes)
-            for source in program.sources[op]
-        )
-        powers.append(labelled[op] or int(is_reached))
+        if is_fixed and node.kind == "input":
+            powers[op] = 1
+        for source in () if powers[op] else program.sources[op]:
+            if powers[source[0]] and (
+                is_hidden or labelled[source[0]] or UNKNOWN_SIZE in program.result(source).axes
+            ):
+                powers[op] = 1
     return [graph.dims[name] ** power for power in powers]

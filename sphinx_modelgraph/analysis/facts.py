@@ -1,5 +1,6 @@
 """What a model is, in numbers: its active parameters, its cache and its mechanisms."""
 
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from sphinx_modelgraph.analysis.flow import Flow
@@ -43,8 +44,8 @@ def facts_from(flow: Flow, mechanisms: list[Mechanism]) -> ModelFacts:
     parameters, training = flow.graph.parameters, Training(flow)
     return {
         "parameters": parameters,
-        "active_parameters": parameters - _idle_parameters(flow, mechanisms),
-        "cache_per_token": _cache_per_token(flow, mechanisms),
+        "active_parameters": parameters - idle_parameters(flow, mechanisms),
+        "cache_per_token": cache_per_token(flow, mechanisms),
         "frozen_parameters": training.frozen_parameters,
         "without_gradient": training.without_gradient(),
         "not_run": training.not_run(),
@@ -66,7 +67,7 @@ def _only_moves(flow: Flow, op: int) -> bool:
     return step.kind in MOVING or step.name == "setitem"
 
 
-def _idle_parameters(flow: Flow, mechanisms: list[Mechanism]) -> int:
+def idle_parameters(flow: Flow, mechanisms: Sequence[Mechanism]) -> int:
     """Those of the experts that a token cannot meet. Each router that shares them has its picks."""
     owners: dict[object, Mechanism] = {}
     picks: dict[Mechanism, dict[object, int]] = {}
@@ -85,7 +86,7 @@ def _idle_parameters(flow: Flow, mechanisms: list[Mechanism]) -> int:
     return sum(mixture.expert_size * count for mixture, count in unpicked.items())
 
 
-def _cache_per_token(flow: Flow, mechanisms: list[Mechanism]) -> int | None:
+def cache_per_token(flow: Flow, mechanisms: Sequence[Mechanism]) -> int | None:
     """A cache is the keys and values that a model returns, whatever it calls them."""
     sizes = {tensor: size for found in mechanisms for tensor, size in found.cacheable.items()}
     todo = [

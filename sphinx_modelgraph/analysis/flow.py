@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
 
@@ -37,14 +37,16 @@ class Flow:
             for index, node in enumerate(nodes)
             if node.kind == "op" or (node.kind == "constant" and self.alarms(index))
         ]
-        steps = set(self.steps)
         self.operands: list[list[Outlet]] = [[] for _ in nodes]
         self.values: list[list[Outlet]] = [[] for _ in nodes]
         self.stored: list[list[int]] = [[] for _ in nodes]
         self.users: list[list[Outlet]] = [[] for _ in nodes]
+        is_stored = [node.kind in _STORED for node in nodes]
+        for step in self.steps:
+            is_stored[step] = False
         for edge in graph.edges:
             source, target = position[edge.source], position[edge.target]
-            if nodes[source].kind in _STORED and source not in steps:
+            if is_stored[source]:
                 if edge.kind == "tensor":
                     self.stored[target].append(source)
             elif edge.kind == "value":
@@ -73,14 +75,24 @@ class Flow:
         before = takewhile(belongs, (self.steps[i] for i in range(at - 1, -1, -1)))
         return [*before, *takewhile(belongs, (self.steps[i] for i in range(at, len(self.steps))))]
 
-    def weights_used(self, index: int) -> list[Weight]:
+    def weights_used(self, index: int) -> Sequence[Weight]:
         """The parameters that an operation reads itself."""
-        node = self.nodes[index]
-        if node.form == "module":
-            return self._held.get(node.module, [])
-        names = (self.nodes[stored].name for stored in self.stored[index])
-        read = [self.weights[name] for name in names if name in self.weights]
-        return read + self.packed[index] if index in self.packed else read
+        return self._used.get(index, ())
+
+    @cached_property
+    def _used(self) -> dict[int, list[Weight]]:
+        used = {op: self.weights_among(stored) for op, stored in enumerate(self.stored) if stored}
+        for op, packed in self.packed.items():
+            used[op] = used.get(op, []) + packed
+        for op, node in enumerate(self.nodes):
+            if node.form == "module":
+                used[op] = self._held.get(node.module, [])
+        return used
+
+    def weights_among(self, stored: Iterable[int]) -> list[Weight]:
+        """Those of some stored tensors that are parameters."""
+        weights, nodes = self.weights, self.nodes
+        return [weight for index in stored if (weight := weights.get(nodes[index].name))]
 
     @cached_property
     def packed(self) -> dict[int, list[Weight]]:
@@ -107,9 +119,12 @@ class Flow:
     def _held(self) -> dict[str, list[Weight]]:
         held: dict[str, list[Weight]] = defaultdict(list)
         for module in self.graph.modules:
-            parts = module.path.split(".") if module.weights else []
-            for length in range(len(parts) + 1):
-                held[".".join(parts[:length])] += module.weights
+            if module.weights:
+                path = module.path
+                held[path] += module.weights
+                while path:
+                    path = path.rpartition(".")[0]
+                    held[path] += module.weights
         return held
 
     def bases(self, module: Module) -> tuple[str, ...]:

@@ -20,18 +20,23 @@ def learned_sources(plumbing: Plumbing) -> dict[int, list[int]]:
     readers: dict[int, list[int]] = defaultdict(list)
     for op in flow.steps:
         for stored in () if op in plumbing.reasons else plumbing.stored[op]:
-            if flow.nodes[stored].name in flow.weights:
-                readers[stored].append(op)
+            readers[stored].append(op)
     handed = _handed_on(plumbing)
-    return {
-        stored: ops
-        for stored, ops in sorted(readers.items())
-        if stored in handed
-        # A table of positions may be joined in too, but most of it is added to the data.
-        or all(junction_sign(flow.program.steps[op]) == "concat" for op in ops)
-        or any(_is_data_of_layer(plumbing, stored, op) for op in ops)
-        or is_searched(plumbing, ops)
-    }
+
+    def is_source(stored: int, ops: list[int]) -> bool:
+        node, first = flow.nodes[stored], flow.program.steps[ops[0]]
+        is_layers_own = len(ops) == 1 and flow.nodes[ops[0]].module == node.module
+        if is_layers_own and first.kind != "join" and stored not in handed:
+            return False
+        return node.name in flow.weights and (
+            stored in handed
+            # A table of positions may be joined in too, but most of it is added to the data.
+            or all(junction_sign(flow.program.steps[op]) == "concat" for op in ops)
+            or any(_is_data_of_layer(plumbing, stored, op) for op in ops)
+            or is_searched(plumbing, ops)
+        )
+
+    return {stored: ops for stored, ops in sorted(readers.items()) if is_source(stored, ops)}
 
 
 def is_searched(plumbing: Plumbing, readers: Sequence[int]) -> bool:
@@ -63,9 +68,10 @@ def _handed_on(plumbing: Plumbing) -> set[int]:
                     break
                 index = sources[0]
             node = flow.nodes[index]
-            is_table = node.kind == "parameter" and len(node.outputs[0].shape or ()) > 1
+            if node.kind != "parameter" or len(node.outputs[0].shape or ()) < 2:
+                continue
             module = flow.modules.get(call.module)
             is_own = f"{node.module}.".startswith(f"{call.module}.")
-            if is_table and module and flow.weights_under(module) and not is_own:
+            if module and flow.weights_under(module) and not is_own:
                 found.add(index)
     return found

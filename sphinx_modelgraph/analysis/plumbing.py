@@ -100,19 +100,20 @@ class Plumbing:
             self._pass_on_stored()
 
     def _find_content(self) -> None:
-        flow, content = self.flow, self.content
+        flow, content, lost = self.flow, self.content, self.flow.program.lost
         for index, node in enumerate(flow.nodes):
             if node.kind == "input":
                 content[index] = _input_content(node)
-            elif node.kind == "op" and not (
-                flow.alarms(index) or self._steps[index].kind == "noise"
-            ):
+            elif node.kind == "op" and not (index in lost or self._steps[index].kind == "noise"):
                 content[index] = self._content_of(index)
 
     def _content_of(self, op: int) -> Content:
         flow, content = self.flow, self.content
         operands, result = flow.operands[op], flow.result((op, 0))
-        made_from = max((content[source] for source, _ in operands), default=Content.CONSTANT)
+        made_from = Content.CONSTANT
+        for source, _ in operands:
+            if content[source] > made_from:
+                made_from = content[source]
         if made_from == Content.DATA:
             # A test on chosen tokens or indices, such as whether a sequence has ended, is a mask.
             is_flag = result.dtype == "bool" and all(
@@ -158,7 +159,7 @@ class Plumbing:
     def _find_kinds(self) -> dict[int, str]:
         """The kind of every node that is plumbing, whether or not that kind is hidden."""
         flow, nodes, needed = self.flow, self.flow.nodes, self.needed
-        outputs = [index for index, node in enumerate(nodes) if node.kind == "output"]
+        outputs, lost = flow.program.outputs, flow.program.lost
         caches = [index for index in outputs if _CACHE.search(nodes[index].name)]
         is_aside = len(caches) < len(outputs) and KINDS["caches"] in self.kinds
         found = dict.fromkeys(caches if is_aside else (), KINDS["caches"])
@@ -167,12 +168,12 @@ class Plumbing:
         needed[:] = [node.kind == "output" for node in nodes]
         for index in reversed(range(len(nodes))):
             node = nodes[index]
-            if not (flow.operands[index] or flow.values[index] or node.kind == "op"):
+            if not (node.kind == "op" or flow.operands[index] or flow.values[index]):
                 continue
             if index in found:
                 needed[index] = False
             elif not needed[index]:
-                needed[index] = not outputs or flow.alarms(index) or self._runs_a_layer(index)
+                needed[index] = not outputs or index in lost or self._runs_a_layer(index)
             serving = serves_data[index] or (
                 node.kind == "op" and self.content[index] == Content.DATA
             )
@@ -184,7 +185,7 @@ class Plumbing:
             for source, _ in flow.values[index]:
                 needed[source] |= needed[index] and reads_data(nodes[source])
         for op in flow.steps:
-            if flow.alarms(op):
+            if op in lost:
                 continue
             if kind := self._kind(op, serves_data[op], op in fills_cache):
                 found[op] = kind
@@ -196,7 +197,7 @@ class Plumbing:
 
     def _kind(self, op: int, serves_data: bool, fills_cache: bool) -> str:
         node, content = self.flow.nodes[op], self.content[op]
-        if all(result.shape is None for result in node.outputs) and node.outputs:
+        if node.outputs and _gives_no_tensor(node):
             if self._steps[op].name in ("numpy", "tolist") and self.flow.users[op]:
                 # The array is returned, and the output says what it is.
                 return KINDS["casts"]
@@ -206,7 +207,7 @@ class Plumbing:
         if not self.needed[op]:
             return KINDS["caches" if fills_cache else "unused"]
         if content < Content.DATA and serves_data:
-            is_learned = self.flow.program.origins[op] & Origin.WEIGHT
+            is_learned = self.flow.program.origins[op] & Origin.WEIGHT.value
             return KINDS["weights" if is_learned else ("positions", "masks", "indices")[content]]
         if self.flow.family(node) == "dropout":
             return KINDS["dropout"] if node.inert else _TELLING["dropout"]
@@ -217,12 +218,10 @@ class Plumbing:
     def _masks_indices(self, op: int) -> bool:
         """Whether an operation only applies flags to chosen tokens, to pad the ended ones."""
         flow = self.flow
+        if self._steps[op].name not in ("add", "mul") or not _is_integer(flow.result((op, 0))):
+            return False
         contents = sorted(self.content[source] for source, _ in flow.operands[op])
-        return (
-            contents in ([Content.CONSTANT, Content.DATA], [Content.MASK, Content.DATA])
-            and self._steps[op].name in ("add", "mul")
-            and _is_integer(flow.result((op, 0)))
-        )
+        return contents in ([Content.CONSTANT, Content.DATA], [Content.MASK, Content.DATA])
 
     def _kind_of_move(self, op: int) -> str:
         """The kind of an operation that hands on its operand's values unchanged, or ""."""
@@ -246,9 +245,12 @@ class Plumbing:
     def _branching_slices(self, found: dict[int, str]) -> set[int]:
         """The slices without which several boxes would seem to read the same tensor."""
         flow = self.flow
+        if KINDS["slices"] not in found.values():
+            return set()
         # For each result of a hidden move: the tensor that it is from, and the cuts on the way.
         pieces: dict[Outlet, tuple[Outlet, tuple[Outlet, ...]]] = {}
         readers: dict[Outlet, dict[int, set[tuple[Outlet, ...]]]] = defaultdict(dict)
+        sliced: set[Outlet] = set()
         for index, operands in enumerate(flow.operands):
             if not (operands and self.needed[index]):
                 continue
@@ -256,6 +258,8 @@ class Plumbing:
                 for outlet in operands:
                     whole, cuts = pieces.get(outlet, (outlet, ()))
                     readers[whole].setdefault(index, set()).add(cuts)
+                    if cuts:
+                        sliced.add(whole)
             elif self.content[index] == Content.DATA:
                 data = max(operands, key=lambda outlet: self.content[outlet[0]])
                 whole, cuts = pieces.get(data, (data, ()))
@@ -270,7 +274,7 @@ class Plumbing:
 
         return {
             op
-            for taken in readers.values()
+            for taken in map(readers.__getitem__, sliced)
             if len(taken) > 1 and len({frozenset(map(spelling, t)) for t in taken.values()}) > 1
             for each in taken.values()
             for cuts in each
@@ -297,8 +301,13 @@ def is_part(flow: Flow, piece: Outlet, whole: Outlet) -> bool:
 
 def reads_data(node: Node) -> bool:
     """Whether an operation turns a tensor's contents, and not just its size, into a number."""
-    is_number = all(result.shape is None for result in node.outputs)
-    return is_number and kind_of(node.op) in ("read", "cast")
+    return _gives_no_tensor(node) and kind_of(node.op) in ("read", "cast")
+
+
+def _gives_no_tensor(node: Node) -> bool:
+    if node.outputs and node.outputs[0].shape is not None:
+        return False
+    return all(result.shape is None for result in node.outputs)
 
 
 def _is_neutral(step: Step) -> bool:

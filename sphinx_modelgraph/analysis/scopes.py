@@ -149,23 +149,28 @@ def _call_tree(flow: Flow) -> Scope:
 
     scopes = {call.id: Scope(module(call.module), call) for call in flow.graph.calls}
     root = scopes.setdefault("", Scope(module(""), Call("", "")))
-    lineage = {"": [root]}
+    parents: dict[Scope, Scope] = {}
+    holders, depths = {"": root}, {root: 1}
     for call_id, scope in scopes.items():
         if scope is not root:
+            parent = parents[scope] = holders[scope.call.parent or ""]
+            depths[scope] = depths[parent] + 1
             # Calls nested past the limit count as their ancestor's own work.
-            lineage[call_id] = [*lineage[scope.call.parent or ""], scope][:MAX_NESTING]
+            holders[call_id] = scope if depths[scope] <= MAX_NESTING else parent
     callers = {call.parent for call in flow.graph.calls}
     for index in flow.steps:
         node = flow.nodes[index]
-        line = lineage.get(node.call_id, [root])
+        scope = holders.get(node.call_id, root)
         if "hook" in node.facts and node.call_id not in callers:
             # A layer's box has no inside, so the work of its hooks stands before or after it.
-            line = line[:-1] or line
-        for depth, scope in enumerate(line):
-            if depth and not scope.ops:
-                line[depth - 1].members.append(scope)
+            scope = parents.get(scope, root)
+        scope.members.append(index)
+        while scope is not root:
+            if not scope.ops:
+                parents[scope].members.append(scope)
             scope.ops.append(index)
-        line[-1].members.append(index)
+            scope = parents[scope]
+        root.ops.append(index)
     return root
 
 

@@ -1,10 +1,10 @@
 """What trains: frozen weights, where gradients stop, and the modules that did not run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Module, Weight
+from sphinx_modelgraph.graph import Module
 
 
 class Training:
@@ -26,7 +26,8 @@ class Training:
 
     def not_run(self) -> list[str]:
         """The outermost modules with parameters that were neither called nor read."""
-        return self._outermost(lambda module, weights: bool(weights) and not self._ran(module))
+        flow = self._flow
+        return self._outermost(lambda m: not self._ran(m) and bool(flow.weights_under(m)))
 
     def without_gradient(self) -> list[str]:
         """The outermost modules that ran and are trainable, but that no gradient reaches."""
@@ -34,8 +35,8 @@ class Training:
         reached = {w.name for op in self._reached for w in flow.weights_used(op)}
         reached.update(flow.nodes[index].name for index in self._returned_weights())
 
-        def lacks_gradient(module: Module, weights: list[Weight]) -> bool:
-            trainable = {weight.name for weight in weights if weight.trainable}
+        def lacks_gradient(module: Module) -> bool:
+            trainable = {weight.name for weight in flow.weights_under(module) if weight.trainable}
             return bool(trainable) and trainable.isdisjoint(reached) and self._ran(module)
 
         return self._outermost(lacks_gradient)
@@ -44,33 +45,32 @@ class Training:
         """Whether `detach` or `no_grad` keeps a gradient from the weights that made a tensor."""
         return outlet[0] in self._cut and _is_real(self._flow, outlet)
 
-    def learns_from(self, nodes: Iterable[int]) -> bool:
-        """Whether a gradient passes through any of `nodes` on its way to a trainable weight."""
-        return any(node in self._reached and node in self._live for node in nodes)
+    @cached_property
+    def learning(self) -> set[int]:
+        """The nodes that a gradient passes through on its way to a trainable weight."""
+        return self._reached & self._live
 
-    def _outermost(self, test: Callable[[Module, list[Weight]], bool]) -> list[str]:
+    def _outermost(self, test: Callable[[Module], bool]) -> list[str]:
         found: list[str] = []
         for path, module in self._flow.modules.items():
-            is_inner = bool(found) and path.startswith(f"{found[-1]}.")
-            if path and not is_inner and test(module, self._flow.weights_under(module)):
+            if path and not (found and path.startswith(f"{found[-1]}.")) and test(module):
                 found.append(path)
         return found
 
     def _ran(self, module: Module) -> bool:
         """A module whose weights another reads has run too, as attention's `out_proj` has."""
-        weights = self._flow.weights_under(module)
-        return module.path in self._called or any(w.name in self._read for w in weights)
+        if module.path in self._called:
+            return True
+        return any(weight.name in self._read for weight in self._flow.weights_under(module))
 
     @cached_property
     def _called(self) -> set[str]:
         """The modules that were called, and those around them."""
-        paths = {call.module for call in self._flow.graph.calls}
-        paths.update(node.module for node in self._flow.nodes if node.kind == "op")
-        found = set()
-        for path in paths:
-            while path and path not in found:
+        found = {call.module for call in self._flow.graph.calls}
+        found.update([node.module for node in self._flow.nodes if node.kind == "op"])
+        for path in list(found):
+            while (path := path.rpartition(".")[0]) and path not in found:
                 found.add(path)
-                path = path.rpartition(".")[0]
         return found
 
     @cached_property
@@ -81,54 +81,63 @@ class Training:
 
     def _returned_weights(self) -> list[int]:
         flow = self._flow
-        outputs = (index for index, node in enumerate(flow.nodes) if node.kind == "output")
-        return [stored for output in outputs for stored in flow.stored[output]]
+        return [stored for output in flow.program.outputs for stored in flow.stored[output]]
 
-    def _stops(self, index: int) -> bool:
-        return bool(self._flow.nodes[index].facts.get("stops_gradient"))
+    @cached_property
+    def _stops(self) -> set[int]:
+        nodes = enumerate(self._flow.nodes)
+        return {index for index, node in nodes if node.facts and node.facts.get("stops_gradient")}
 
     def _passes(self, outlet: Outlet) -> bool:
         """Whether a gradient enters the node at `outlet`. The indices of `topk` carry none."""
+        if outlet[0] in self._stops:
+            return False
         results = self._flow.nodes[outlet[0]].outputs
-        is_index = not _is_real(self._flow, outlet) and any(r.requires_grad for r in results)
-        return not (is_index or self._stops(outlet[0]))
+        return _is_real(self._flow, outlet) or not any(r.requires_grad for r in results)
+
+    @cached_property
+    def _ways(self) -> list[list[int]]:
+        """For each node, those to which it hands a gradient back."""
+        return [[o[0] for o in operands if self._passes(o)] for operands in self._flow.operands]
 
     @cached_property
     def _reached(self) -> set[int]:
         """The nodes that the gradient of some output passes through."""
         flow = self._flow
-        reached = {index for index, node in enumerate(flow.nodes) if node.kind == "output"}
+        reached = set(flow.program.outputs)
         # Where flow was lost, nothing is known, so a gradient may come from there.
         reached.update(index for index in flow.notes if flow.notes[index].kind == "lost")
         for index in reversed(range(len(flow.nodes))):
             if index in reached:
-                reached.update(o[0] for o in flow.operands[index] if self._passes(o))
+                reached.update(self._ways[index])
         return reached
 
     @cached_property
     def _live(self) -> set[int]:
         """The nodes from which a gradient would go on to a trainable weight."""
-        flow, live = self._flow, set()
-        for index, operands in enumerate(flow.operands):
-            has_way = any(weight.trainable for weight in flow.weights_used(index)) or any(
-                outlet[0] in live and self._passes(outlet) for outlet in operands
-            )
-            if has_way and not self._stops(index):
+        flow, live = self._flow, set[int]()
+        for index, ways in enumerate(self._ways):
+            has_way = not live.isdisjoint(ways)
+            if not has_way and (weights := flow.weights_used(index)):
+                has_way = any(weight.trainable for weight in weights)
+            if has_way and index not in self._stops:
                 live.add(index)
         return live
 
     @cached_property
     def _cut(self) -> set[int]:
         """The nodes at or after a stop, from which no way leads back to a trainable weight."""
-        flow, cut, weighted = self._flow, set(), set()
-        for op in flow.steps:
-            sources = [outlet for outlet in flow.operands[op] if _is_real(flow, outlet)]
-            if flow.weights_used(op) or any(source in weighted for source, _ in sources):
+        flow, cut, weighted = self._flow, set[int](), set[int]()
+        for op in flow.steps if self._stops or self.is_partial else ():
+            sources = [outlet[0] for outlet in flow.operands[op] if _is_real(flow, outlet)]
+            if flow.weights_used(op) or not weighted.isdisjoint(sources):
                 weighted.add(op)
             # A frozen teacher has no gradient to stop, but its `detach` states the same idea.
-            is_stated = flow.nodes[op].op == "detach" and op in weighted and self.is_partial
-            follows = any(source in cut for source, _ in sources)
-            if (self._stops(op) or is_stated or follows) and op not in self._live:
+            is_stated = (
+                flow.program.steps[op].name == "detach" and op in weighted and self.is_partial
+            )
+            follows = not cut.isdisjoint(sources)
+            if (op in self._stops or is_stated or follows) and op not in self._live:
                 cut.add(op)
         return cut
 

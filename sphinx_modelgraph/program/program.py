@@ -39,6 +39,10 @@ class Origin(enum.IntFlag):
     NOISE = enum.auto()
 
 
+_STORED_ORIGINS = dict.fromkeys(("buffer", "constant", "saved"), Origin.STORED.value)
+_STORED_ORIGINS["parameter"] = Origin.WEIGHT.value
+
+
 class Program:
     """Every list here has an entry for each node of the graph, in running order."""
 
@@ -119,7 +123,7 @@ class Program:
     def steps(self) -> list[Step]:
         """What each operation computes. Other nodes have a step with no name."""
         return [
-            self.step_on(op, tuple([self.result(operand) for operand in operands]))
+            self.step_on(op, tuple(map(self.result, operands)))
             for op, operands in enumerate(self.operands)
         ]
 
@@ -158,25 +162,30 @@ class Program:
     @cached_property
     def origins(self) -> list[int]:
         """The `Origin` flags of all that each node was made from. They are plain ints for speed."""
-        holding = {
-            ".".join(module.path.split(".")[:length])
-            for module in self.graph.modules
-            if module.weights
-            for length in range(module.path.count(".") + 2)
-        }
         origins: list[int] = []
+        steps, lost = self.steps, self.lost
         for op, node in enumerate(self.nodes):
             origin = 0
             for maker, _ in self.sources[op]:
                 origin |= origins[maker]
             if node.kind != "op":
-                origin |= _own_origin(node)
-            elif node.form == "module" and node.module in holding:
+                origin |= _STORED_ORIGINS.get(node.kind) or _end_origin(node)
+            elif node.form == "module" and node.module in self._holding_weights:
                 origin |= Origin.WEIGHT.value
-            elif self.steps[op].kind == "noise":
+            elif steps[op].kind == "noise":
                 origin |= Origin.NOISE.value
-            origins.append(origin | Origin.REAL.value if op in self.lost else origin)
+            origins.append(origin | Origin.REAL.value if op in lost else origin)
         return origins
+
+    @cached_property
+    def _holding_weights(self) -> set[str]:
+        """The paths of the modules that have parameters, in themselves or below."""
+        return {
+            ".".join(module.path.split(".")[:length])
+            for module in self.graph.modules
+            if module.weights
+            for length in range(module.path.count(".") + 2)
+        }
 
     def behind(
         self, ends: Iterable[int], passes: Callable[[int, Outlet], bool] | None = None
@@ -201,13 +210,12 @@ class Program:
         return [at for at, node in enumerate(self.nodes) if node.kind == "output"]
 
 
-def _own_origin(node: Node) -> int:
-    if node.kind == "input":
-        dtype = (node.outputs[0].dtype if node.outputs else None) or ""
-        return (Origin.INDICES if dtype.startswith(("int", "bool")) else Origin.REAL).value
+def _end_origin(node: Node) -> int:
+    """The origin that an input or an output has by itself."""
     if node.kind == "output":
         return 0
-    return (Origin.WEIGHT if node.kind == "parameter" else Origin.STORED).value
+    dtype = (node.outputs[0].dtype if node.outputs else None) or ""
+    return (Origin.INDICES if dtype.startswith(("int", "bool")) else Origin.REAL).value
 
 
 # Equal blocks make equal calls, so each distinct one is read once and they share the step.
@@ -229,9 +237,9 @@ def _step(
         args = tuple(map(Operand, range(len(operands))))
     call = CallFacts(
         op,
-        tuple(operand.shape for operand in operands),
-        tuple(operand.dtype for operand in operands),
-        tuple(result.shape for result in results),
+        tuple([operand.shape for operand in operands]),
+        tuple([operand.dtype for operand in operands]),
+        tuple([result.shape for result in results]),
         (results[0].dtype if results else None) or "",
         is_layer,
         form == "method",

@@ -4,14 +4,12 @@ from functools import cached_property
 
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.enclosing import ScopeTree
-from sphinx_modelgraph.analysis.facts import ModelFacts, facts_from
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.learned import learned_sources
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
 from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing, hidden_kinds
 from sphinx_modelgraph.analysis.scopes import select_scope
 from sphinx_modelgraph.analysis.single_steps import find_single_steps
-from sphinx_modelgraph.analysis.training import Training
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.edits import apply_edits
@@ -61,19 +59,9 @@ class ViewContext:
         return find_mechanisms(self.flow)
 
     @cached_property
-    def training(self) -> Training:
-        """What trains in the whole run."""
-        return Training(self.flow)
-
-    @cached_property
     def learned_sources(self) -> dict[int, list[int]]:
         """The parameters that are a source of data, each with the operations that read it."""
         return learned_sources(self.plumbing)
-
-    @cached_property
-    def facts(self) -> ModelFacts:
-        """The facts of the whole run, as `Trace.facts` gives them."""
-        return facts_from(self.flow, self.mechanisms)
 
 
 def wants_every_node(graph: Graph, view: ViewOptions) -> bool:

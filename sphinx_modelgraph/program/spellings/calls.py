@@ -204,27 +204,35 @@ def kind_of(op: str) -> Kind:
 
 def read_call(call: CallFacts, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
     """The step for one operation. It is Opaque if no reader understands all of its arguments."""
-    opaque = Opaque(name=call.name, kind=kind_of(call.name))
-    reader = _READERS.get(call.name, ("", None))[1]
+    name = call.name
+    opaque = Opaque(name=name, kind=kind_of(name))
+    reader = _READERS.get(name, ("", None))[1]
     if reader is None:
         return opaque
-    signature = _signature(reader)
     keywords = {
-        _KEYWORDS.get(name, name): value
-        for name, value in kwargs.items()
-        if name not in _IGNORED_KEYWORDS
+        _KEYWORDS.get(key, key): value
+        for key, value in kwargs.items()
+        if key not in _IGNORED_KEYWORDS
     }
     if call.is_layer:
-        keywords = {name: keywords[name] for name in keywords.keys() & signature.parameters.keys()}
-    try:
-        signature.bind(call, *args, **keywords)
-    except TypeError:
+        keywords = {key: keywords[key] for key in keywords.keys() & _signature(reader).parameters}
+    if not _takes(reader, len(args), *keywords):
         return opaque
     try:
         step = reader(call, *args, **keywords)
     except Unreadable:
         return opaque
-    return replace(step, name=step.name or call.name, kind=step.kind or opaque.kind)
+    return replace(step, name=step.name or name, kind=step.kind or opaque.kind)
+
+
+@cache
+def _takes(reader: Reader, positional: int, *keywords: str) -> bool:
+    """Whether a reader can be called with so many arguments and these keywords."""
+    try:
+        _signature(reader).bind(*range(1 + positional), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 _signature = cache(inspect.signature)

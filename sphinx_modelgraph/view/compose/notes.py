@@ -55,7 +55,7 @@ def _not_run_notes(context: ViewContext) -> list[str]:
     """Names the modules that the heading counts but that did not run, with their share."""
     flow, subject = context.flow, context.scope.module
     prefix = f"{subject.path}." if subject.path else ""
-    paths = [path for path in context.training.not_run() if path.startswith(prefix)]
+    paths = [path for path in context.costs.training.not_run() if path.startswith(prefix)]
     if paths:
         # A router leaves experts idle, which its own box tells.
         mixtures = [module_of(flow, m) for m in context.mechanisms if m.kind == "experts"]

@@ -86,7 +86,9 @@ def compose(contents: Contents, context: ViewContext, framed: bool = True) -> Dr
     in_boxes = {op for item in items for op in item.ops}
     hidden = [op for op in ops_inside(context.plumbing, subject) if op not in in_boxes]
     if subject is context.outline.root:
-        title, subtitle = model_heading(context.scope, context.flow, context.facts, tells_training)
+        title, subtitle = model_heading(
+            context.scope, context.flow, context.mechanisms, tells_training
+        )
     else:
         title, subtitle = block_heading(subject, labeller)
     panel = Panel(

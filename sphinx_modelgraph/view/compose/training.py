@@ -19,7 +19,7 @@ def with_frozen(
     items: Sequence[Item], boxes: list[Box], frames: Sequence[Frame], context: ViewContext
 ) -> tuple[list[Box], tuple[Frame, ...]]:
     """Where only part of a model trains, a frozen box says so, unless its frame does."""
-    training = context.training
+    training = context.costs.training
     if not training.is_partial:
         return boxes, tuple(frames)
     states = [_states(item, context) for item in items]
@@ -65,17 +65,17 @@ def _frames_around(frame: int | None, frames: Sequence[Frame]) -> list[int]:
 
 def with_stopped_gradients(level: Level, arrows: list[Arrow], context: ViewContext) -> list[Arrow]:
     """Label each arrow by which a tensor that was cut off enters a box that does learn."""
-    training, items = context.training, list(level.sources)
+    training, items = context.costs.training, list(level.sources)
     makers = Makers(level, context.labeller)
     stopped: set[tuple[int, int]] = set()
     for target, item in enumerate(items):
-        if not any(map(training.is_cut, item.entering)) or not training.learns_from(item.ops):
+        if not any(map(training.is_cut, item.entering)) or training.learning.isdisjoint(item.ops):
             continue
         cut, whole = set[Item](), set[Item]()
         for outlet in item.entering:
             if training.is_cut(outlet):
                 cut.update(makers.of(outlet))
-            elif training.learns_from([outlet[0]]):
+            elif outlet[0] in training.learning:
                 whole.update(makers.of(outlet))
         stopped.update((items.index(source), target) for source in cut - whole)
     return [

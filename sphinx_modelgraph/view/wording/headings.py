@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from sphinx_modelgraph.analysis.facts import ModelFacts
+from sphinx_modelgraph.analysis.facts import cache_per_token, idle_parameters
 from sphinx_modelgraph.analysis.flow import Flow
+from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Weight
 from sphinx_modelgraph.view.figure import Name
@@ -14,7 +15,7 @@ from sphinx_modelgraph.view.wording.titles import title_of
 
 
 def model_heading(
-    scope: Scope, flow: Flow, facts: ModelFacts | None = None, tells_trained: bool = False
+    scope: Scope, flow: Flow, mechanisms: Sequence[Mechanism] = (), tells_trained: bool = False
 ) -> tuple[Name, str]:
     """The title and subtitle of the first panel."""
     graph, module = flow.graph, scope.module
@@ -25,10 +26,7 @@ def model_heading(
     else:
         title = graph.model or module.type
         method = [f"{graph.method}()"] * (graph.method not in ("", "forward"))
-        parts = [
-            *method,
-            *(_sizes(facts, trained) if facts else [parameters_text(graph.parameters)]),
-        ]
+        parts = [*method, *_sizes(flow, mechanisms, trained)]
     parts += ["training mode"] * (graph.mode == "train")
     return Name(scope.label or title, module.symbol), " · ".join(parts)
 
@@ -44,12 +42,13 @@ def _trained_text(weights: Sequence[Weight]) -> str:
     return f", {count_text(trained)} trained"
 
 
-def _sizes(facts: ModelFacts, trained: str) -> list[str]:
+def _sizes(flow: Flow, mechanisms: Sequence[Mechanism], trained: str) -> list[str]:
     """How large the model is, how much of it a token uses, and what a token adds to its cache."""
-    parts = [parameters_text(facts["parameters"]) + trained]
-    if facts["active_parameters"] < facts["parameters"]:
-        parts[0] += f", {count_text(facts['active_parameters'])} active for a token"
-    if elements := facts["cache_per_token"]:
+    parameters = flow.graph.parameters
+    parts = [parameters_text(parameters) + trained]
+    if idle := idle_parameters(flow, mechanisms):
+        parts[0] += f", {count_text(parameters - idle)} active for a token"
+    if elements := cache_per_token(flow, mechanisms):
         parts.append(f"cache {cache_text(elements)} a token at 16 bits")
     return parts
 
