@@ -9,7 +9,7 @@ from msgspec import Struct
 from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.math_text import svg_pieces
 from sphinx_modelgraph.draw.palette import INKS
-from sphinx_modelgraph.draw.svg import panel_svg, ties_svg
+from sphinx_modelgraph.draw.svg import page_svgs
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.layout.page.shared_layouts import share_layouts
 from sphinx_modelgraph.layout.scene import PlacedPanel, Point, Rect, Scene
@@ -18,7 +18,7 @@ from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view import Figure
 from sphinx_modelgraph.view.explore.details import FigureDetails
 from sphinx_modelgraph.view.explore.flat import flat_details
-from sphinx_modelgraph.view.figure import Panel
+from sphinx_modelgraph.view.figure import Box, Panel, Style
 from sphinx_modelgraph.view.wording.text import printable
 
 
@@ -75,22 +75,23 @@ def draw_figure(figure: Figure, scene: Scene, graph: Graph, dot: str = "") -> Dr
 
     `dot` names a system program to use for Graphviz.
     """
-    pictures = [_picture(placed, dot) for placed in scene.panels[: figure.shown]]
+    pictures = list(scene.panels[: figure.shown])
     panels = {number: DrawnPanel(number) for number in range(figure.shown)}
     inner = figure.panels[figure.shown :] if figure.details else ()
     for placed, numbers in share_layouts(inner):
         for number in numbers:
-            words = _rewordings(inner[number], inner[numbers[0]])
+            words = _rewordings(inner[number], inner[numbers[0]]) if number != numbers[0] else ()
             panels[figure.shown + number] = DrawnPanel(len(pictures), words)
-        pictures.append(_picture(placed, dot))
+        pictures.append(placed)
+    backdrop, *svgs = page_svgs(scene, pictures, dot)
     details = figure.details or flat_details(figure, graph)
     keys = (part.symbol for part in details.parts if part.symbol)
     return Drawing(
         printable(figure.panels[0].title.text),
-        tuple(pictures),
+        tuple(map(_picture, pictures, svgs)),
         tuple(panel for _, panel in sorted(panels.items())),
         scene.places,
-        ties_svg(scene, dot) if scene.ties or scene.texts else "",
+        backdrop if scene.ties or scene.texts else "",
         ceil(scene.width),
         ceil(scene.height),
         scene.scale,
@@ -102,9 +103,9 @@ def draw_figure(figure: Figure, scene: Scene, graph: Graph, dot: str = "") -> Dr
     )
 
 
-def _picture(placed: PlacedPanel, dot: str) -> PanelPicture:
+def _picture(placed: PlacedPanel, svg: str) -> PanelPicture:
     return PanelPicture(
-        panel_svg(placed, dot),
+        svg,
         ceil(placed.width),
         ceil(placed.height),
         tuple(box.rect for box in placed.boxes),
@@ -115,18 +116,18 @@ def _picture(placed: PlacedPanel, dot: str) -> PanelPicture:
 def _rewordings(panel: Panel, drawn: Panel) -> tuple[Rewording, ...]:
     """What turns the picture of `drawn` into that of `panel`."""
     found = []
-    for box, (ours, theirs) in enumerate(zip(_texts(panel), _texts(drawn), strict=True)):
+    for box, pair in enumerate(zip(panel.boxes, drawn.boxes, strict=True)):
+        ours, theirs = _texts(pair[0], panel.style), _texts(pair[1], drawn.style)
         for text, (spans, before) in enumerate(zip(ours, theirs, strict=True)):
             if spans != before:
                 found.append(Rewording(box, text, round(width_of(spans), 1), _pieces(spans)))
     return tuple(found)
 
 
-def _texts(panel: Panel) -> list[list[tuple[Span, ...]]]:
-    """For each box, the spans of each of its `text` elements."""
-    cards = (card_of(box, panel.style) for box in panel.boxes)
-    sides = ((side or () for n in card.lines for side in (n.left, n.right)) for card in cards)
-    return [[spans for spans in box if any(span.text for span in spans)] for box in sides]
+def _texts(box: Box, style: Style) -> list[tuple[Span, ...]]:
+    """The spans of each of a box's `text` elements."""
+    sides = (side for line in card_of(box, style).lines for side in (line.left, line.right) if side)
+    return [spans for spans in sides if any(span.text for span in spans)]
 
 
 def _pieces(spans: tuple[Span, ...]) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def radius_of(patch: Patch) -> float:
 
 
 def _shape(mark: Mark, name: str) -> Shape:
-    patches = [patch._replace(points=_moved(patch.points, mark.origin)) for patch in mark.patches]
+    patches = [patch.moved(mark.origin) for patch in mark.patches]
     texts = tuple(moved_text(text, *mark.origin) for text in mark.texts)
     kind, rect = mark.kind, mark.rect.moved(*mark.origin)
     if mark.id.endswith("panel") and patches and patches[0].is_curve:

@@ -43,9 +43,20 @@ class Paint(NamedTuple):
 class Patch(NamedTuple):
     """A closed shape: Bézier control points if `is_curve`, else the corners of a polygon."""
 
-    points: tuple[Point, ...]
+    outline: tuple[Point, ...]
     paint: Paint
     is_curve: bool = True
+    #: Where the origin of the outline lies, which shapes of one size share.
+    place: Point = _CORNER
+
+    @property
+    def points(self) -> tuple[Point, ...]:
+        """The outline in its place."""
+        return tuple([Point(x + self.place.x, y + self.place.y) for x, y in self.outline])
+
+    def moved(self, by: Point) -> "Patch":
+        """The same shape somewhere else."""
+        return self._replace(place=Point(self.place.x + by.x, self.place.y + by.y))
 
 
 class Shaft(NamedTuple):
@@ -107,8 +118,7 @@ def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -
     patches = _faces(panel.polygons)
     if panel.border:
         inside = _inset(Rect(0, 0, panel.width, panel.height), 0.5)
-        outline = rounded_rect(inside, _FRAME_RADIUS, _FRAME_RADIUS)
-        patches = (Patch(outline, Paint(stroke=panel.border)), *patches)
+        patches = (_rounded(inside, Paint(stroke=panel.border), _FRAME_RADIUS), *patches)
     marks.append(Mark(f"{prefix}panel", "", origin, patches, panel.texts))
     # Where arrows share a stretch, the marked one shows.
     routes = sorted(panel.routes, key=lambda r: (r.emphasis != "removed") + (r.emphasis == "added"))
@@ -127,9 +137,13 @@ def panel_marks(panel: PlacedPanel, prefix: str = "", origin: Point = _CORNER) -
 
 
 def _frame_patch(frame: PlacedFrame, rect: Rect) -> Patch:
-    return Patch(
-        rounded_rect(rect, _FRAME_RADIUS, _FRAME_RADIUS), _paint("cluster", "frame", frame.emphasis)
-    )
+    return _rounded(rect, _paint("cluster", "frame", frame.emphasis), _FRAME_RADIUS)
+
+
+def _rounded(rect: Rect, paint: Paint, radius: float, bottom: float | None = None) -> Patch:
+    """A rectangle with round corners, of which the two at the `bottom` may have another radius."""
+    outline = rounded_rect(rect.width, rect.height, radius, radius if bottom is None else bottom)
+    return Patch(outline, paint, True, Point(rect.x, rect.y))
 
 
 def _paint(fill: str, stroke: str, emphasis: str) -> Paint:
@@ -155,10 +169,9 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
     fills = [marked if marked and fill != "body" else fill for fill in fills or [own]]
     paint = _paint(fills[0] if len(set(fills)) == 1 else "body", box.border, box.emphasis)
     if box.emphasis == "highlight":
-        glow = rounded_rect(_inset(box.rect, -_GLOW), radius + _GLOW, radius + _GLOW)
-        yield Patch(glow, Paint("highlight"))
+        yield _rounded(_inset(box.rect, -_GLOW), Paint("highlight"), radius + _GLOW)
     outline = paint._replace(effects=(*paint.effects, "dashed")) if box.is_dashed else paint
-    yield Patch(rounded_rect(box.rect, radius, radius), outline)
+    yield _rounded(box.rect, outline, radius)
     if len(set(fills)) == 1:
         return
     inset = THICK / 2 if paint.effects else 0.5
@@ -172,7 +185,7 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
         band = Rect(inside.x, top, inside.width, (inside.bottom if is_last else y) - top)
         if fill != "body":
             radii = (radius - inset) * is_first, (radius - inset) * is_last
-            yield Patch(rounded_rect(band, *radii), Paint(fill))
+            yield _rounded(band, Paint(fill), *radii)
 
 
 def _letter_circles(box: PlacedBox) -> Iterator[Patch]:
@@ -189,9 +202,7 @@ def _letter_circles(box: PlacedBox) -> Iterator[Patch]:
             letter = spans[number]._replace(text=spans[number].text.strip())
             x = end - width_of(spans[number + 1 :]) - width_of([letter]) / 2
             circle = _inset(Rect(x, middle, 0, 0), -_LETTER_RADIUS)
-            yield Patch(
-                rounded_rect(circle, _LETTER_RADIUS, _LETTER_RADIUS), Paint("body", "accent")
-            )
+            yield _rounded(circle, Paint("body", "accent"), _LETTER_RADIUS)
 
 
 def _faces(polygons: Sequence[Polygon], emphasis: str = "") -> tuple[Patch, ...]:

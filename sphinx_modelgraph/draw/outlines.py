@@ -1,27 +1,24 @@
 """Outlines as cubic Bézier curves: a start, then three control points for each segment."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import dist
 
-from sphinx_modelgraph.layout.scene import Point, Rect
+from sphinx_modelgraph.layout.scene import Point
 
 _BEND = 6
 # How far from a corner the control points of a quarter circle lie, as a share of its radius.
 _HANDLE = 0.45
 
 
-def rounded_rect(rect: Rect, top: float, bottom: float) -> tuple[Point, ...]:
-    """`rect`, with one radius for its two `top` corners and one for its `bottom` ones."""
-    most = min(rect.width, rect.height) / 2
+@lru_cache(maxsize=1024)
+def rounded_rect(width: float, height: float, top: float, bottom: float) -> tuple[Point, ...]:
+    """A rectangle at the origin, with a radius for its two `top` corners and its `bottom` ones."""
+    most = min(width, height) / 2
     top, bottom = min(top, most), min(bottom, most)
-    start = Point(rect.x + top, rect.y)
-    corners = [
-        Point(rect.right, rect.y),
-        Point(rect.right, rect.bottom),
-        Point(rect.x, rect.bottom),
-        Point(rect.x, rect.y),
-    ]
+    start = Point(top, 0)
+    corners = Point(width, 0), Point(width, height), Point(0, height), Point(0, 0)
     return _rounded([start, *corners, start], [top, bottom, bottom, top])
 
 

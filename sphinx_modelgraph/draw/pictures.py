@@ -83,9 +83,8 @@ def _svg(figure: Figure, scene: Scene, theme: str, dot: str) -> str:
     }
     page = f'<rect class="mg-f-body" width="100%" height="100%" fill="{colour_of("body", theme)}"/>'
     body = "" if scene.is_transparent else page
-    body += SvgWriter(theme, titles, element_names(figure)).write(
-        page_marks(scene), width, height, dot
-    )
+    writer = SvgWriter(theme, titles, element_names(figure))
+    body += "".join(writer.write([page_marks(scene)], width, height, dot))
     if theme == "auto":
         body = f"<style>{dark_css(set(re.findall(r'mg-[a-z-]+', body)))}</style>{body}"
     # Without xml:space, librsvg drops the spaces between two styles of one line.

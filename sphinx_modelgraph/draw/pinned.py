@@ -55,20 +55,23 @@ def pinned_source(statements: Iterable[str]) -> str:
 
 def _statements(mark: Mark, theme: str, blank: bool) -> Iterator[str]:
     def node(name: str, rect: Rect, lines: Sequence[Line]) -> str:
-        middle = _place(Point(rect.x + rect.width / 2, rect.y + rect.height / 2), mark.origin)
-        lines = list(map(_without_math, lines))
-        label = table_label(lines, int(rect.width), theme=theme, blank=blank) if lines else '""'
+        middle = _places([rect.centre], mark.origin)
+        if blank and lines:
+            lines = [Line((), None, sum(line.height for line in lines))]
+        else:
+            lines = list(map(_without_math, lines))
+        label = table_label(lines, int(rect.width), theme=theme) if lines else '""'
         return f'{name} [id={name} pos="{middle}" label={label}]'
 
     if mark.kind == "node":
         yield node(mark.id, mark.rect, mark.lines)
     elif mark.kind == "cluster":
         corners = Point(mark.rect.x, mark.rect.bottom), Point(mark.rect.right, mark.rect.y)
-        bounds = ",".join(_place(corner, mark.origin) for corner in corners)
+        bounds = _places(corners, mark.origin).replace(" ", ",")
         look = "peripheries=0 bgcolor=transparent"
         yield f'subgraph cluster_{mark.id} {{ graph [id={mark.id} bb="{bounds}" {look}] }}'
     elif shaft := mark.shaft:
-        points = " ".join(_place(point, mark.origin) for point in (shaft.tip, *shaft.points))
+        points = _places((shaft.tip, *shaft.points), mark.origin)
         look = f'color="{line_colour(shaft.paint.stroke, theme)}"'
         look += " style=dashed" * ("dashed" in shaft.paint.effects)
         yield f'{shaft.source} -> {shaft.target} [id={mark.id} pos="e,{points}" {look}]'
@@ -110,9 +113,9 @@ def _patch(patch: Patch, origin: Point, theme: str) -> str:
         *[("C", _fill(patch.paint, theme))] * bool(fill),
     ]
     operation = ("b" if fill else "B") if patch.is_curve else ("P" if fill else "p")
-    points = " ".join(_place(point, origin, " ") for point in patch.points)
+    points = _places(patch.outline, patch.moved(origin).place, " ")
     start = " ".join(f"{name} {len(value)} -{value}" for name, value in settings)
-    return f"{start} {operation} {len(patch.points)} {points}"
+    return f"{start} {operation} {len(patch.outline)} {points}"
 
 
 def _fill(paint: Paint, theme: str) -> str:
@@ -123,5 +126,6 @@ def _fill(paint: Paint, theme: str) -> str:
     return f"{as_hex(colour)}{round(255 * shares[0]):02x}" if shares else colour
 
 
-def _place(point: Point, origin: Point, separator: str = ",") -> str:
-    return f"{point.x + origin.x:.1f}{separator}{-point.y - origin.y:.1f}"
+def _places(points: Iterable[Point], origin: Point, separator: str = ",") -> str:
+    left, top = origin
+    return " ".join([f"{x + left:.1f}{separator}{-y - top:.1f}" for x, y in points])

@@ -12,18 +12,15 @@ from sphinx_modelgraph.typeset import Run, Typeset
 _TIGHT = 'CELLBORDER="0" CELLSPACING="0" CELLPADDING="0"'
 
 
-def table_label(
-    lines: Sequence[Line], width: int, border: str = "", theme: str = "light", blank: bool = False
-) -> str:
+def table_label(lines: Sequence[Line], width: int, border: str = "", theme: str = "light") -> str:
     """The label of a box. With a `border` colour it draws the box too, and else only its text.
 
-    A `blank` label has cells of exactly the box's size and no text, so no font affects it.
-    Otherwise cells grow where the machine's fonts are wider than Arial.
+    Cells grow where the machine's fonts are wider than Arial.
     """
     rows = []
     for line in lines:
         fill = f' BGCOLOR="{colour_of(line.fill, theme)}"' if line.fill and border else ""
-        content = "" if blank else _cells(line, width, theme)
+        content = _cells(line, width, theme)
         rows.append(f'<TR><TD WIDTH="{width}" HEIGHT="{line.height}"{fill}>{content}</TD></TR>')
     body = colour_of("body", theme)
     look = f'BORDER="1" COLOR="{border}" BGCOLOR="{body}"' if border else 'BORDER="0"'
