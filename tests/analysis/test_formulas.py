@@ -62,7 +62,8 @@ def test_a_formula_is_known_by_what_it_computes(title, formula):
     found = found_in(around(formula))
     assert found.titles == [title]
     assert found.all[0].ops == found.flow.steps[1:]
-    assert found.all[0].family in ("norm", "activation")
+    is_norm = title in ("L2 normalize", "LayerNorm", "RMSNorm", "Standardize")
+    assert found.all[0].family == ("norm" if is_norm else "activation")
 
 
 @pytest.mark.parametrize("formula", DECOYS)

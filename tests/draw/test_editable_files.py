@@ -110,7 +110,7 @@ def test_tikz_arrows_run_between_named_nodes():
     ]
     assert len(arrows) > 20
     assert all(len(ends) == 2 and nodes.issuperset(ends) for ends in arrows)
-    assert r"$\hat{y}_{t}$" in source or r"$\hat{y}_t$" in source
+    assert r"$\hat{y}_{t}$" in source
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -122,7 +122,7 @@ def test_drawio_cells_are_nested_and_attached_as_in_the_scene(name):
     cells = {}
     for cell in listed:
         assert cell.get("id") not in cells
-        assert cell.get("parent") in cells or not cells
+        assert cell.get("parent") in (cells if cells else [None])
         assert ("vertex" in cell.attrib) + ("edge" in cell.attrib) == (len(cells) > 1)
         cells[cell.get("id")] = cell
 
@@ -136,11 +136,12 @@ def test_drawio_cells_are_nested_and_attached_as_in_the_scene(name):
     for page, (panel, placed, (x, y)) in enumerate(
         zip(figure.panels, scene.panels, scene.places, strict=True)
     ):
+        outermost = f"mg-p{page}panel" if page else "1"
         for number, (box, place) in enumerate(zip(panel.boxes, placed.boxes, strict=True)):
             id = names[f"p{page}b{number}"]
             assert corner(id) == pytest.approx(place.rect.moved(x, y)[:2], abs=0.3)
-            if box.frame is not None:
-                assert cells[id].get("parent") == names[f"p{page}f{box.frame}"]
+            parent = outermost if box.frame is None else names[f"p{page}f{box.frame}"]
+            assert cells[id].get("parent") == parent
         arrows += [
             (names[f"p{page}b{r.source}"], names[f"p{page}b{r.target}"]) for r in placed.routes
         ]

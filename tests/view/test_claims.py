@@ -148,7 +148,8 @@ def test_a_box_has_a_letter_only_if_that_panel_shows_every_kind_of_its_layers(ki
     stack = next(box for box in overview.boxes if box.repeat == 4)
     takes_turns = kinds[2] is attention
     assert bool(stack.tag) == takes_turns
-    assert not takes_turns or re.search("ttention.*MLP", words(others[0]))
+    tagged = [panel for panel in others if panel.tag == stack.tag]
+    assert [bool(re.search("ttention.*MLP", words(p))) for p in tagged] == [True] * takes_turns
 
 
 @pytest.mark.parametrize(

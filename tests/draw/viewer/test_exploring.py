@@ -109,7 +109,7 @@ def test_the_search_reaches_every_module_that_ran_with_the_traces_own_numbers(vi
         held = (m for m in graph.modules if f"{m.path}.".startswith(f"{path}."))
         count = sum({w.name: w.size for module in held for w in module.weights}.values())
         assert f" {count:,} parameters" in numbers if count else "parameters" not in numbers, path
-        assert not shapes[path] or any(f" {shape} " in outputs for shape in shapes[path]), path
+        assert any(f" {shape} " in outputs for shape in shapes[path]), path
 
 
 def test_the_details_give_each_layer_of_a_fused_box_apart(visit):

@@ -155,11 +155,12 @@ FLOWS = {
 @pytest.mark.parametrize("name", FLOWS)
 def test_exactly_the_layers_whose_data_arrives_reach_the_output(name, wrap):
     function, wanted = FLOWS[name]
-    graph = traced(wrap(Layers(function)), rows())
+    model, x = Layers(function), rows()
+    graph = traced(wrap(model), x)
     prefix = "model." * (wrap is OnCpu)
     assert "".join(layer for layer in "abcd" if flows(graph, prefix + layer, "output")) == wanted
     assert "lost" not in notes(graph)
-    assert shapes(graph) == [Layers(function)(rows()).shape] or "shape" in notes(graph)
+    assert shapes(graph) == [model(x).shape]
 
 
 def test_each_of_many_writes_reaches_only_the_readers_of_its_part():
