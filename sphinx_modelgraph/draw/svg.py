@@ -46,7 +46,10 @@ class _Path(NamedTuple):
 def page_svgs(scene: Scene, panels: Sequence[PlacedPanel], dot: str = "") -> list[str]:
     """The ties and notes of `scene`, and then each of `panels`, for a page with our CSS."""
     marks = [[tie_mark(scene)], *(panel_marks(p, f"p{n}") for n, p in enumerate(panels))]
-    bodies = SvgWriter("", {}).write(marks, scene.width, scene.height, dot)
+    # Graphviz leaves out what lies off its page, and an inner panel may be larger than ours.
+    width = max(scene.width, *(panel.width for panel in panels))
+    height = max(scene.height, *(panel.height for panel in panels))
+    bodies = SvgWriter("", {}).write(marks, width, height, dot)
     return [f'<g font-size="12">{body}</g>' for body in bodies]
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageChops, ImageColor
 from torch import nn
 
 from sphinx_modelgraph import ModelGraphError, trace
-from sphinx_modelgraph.draw import arrange, make_file
+from sphinx_modelgraph.draw import arrange, make_drawing, make_file
 from sphinx_modelgraph.draw.palette import COLOURS
 from sphinx_modelgraph.draw.pictures import pinned_digraph
 from sphinx_modelgraph.engine import lay_out
@@ -178,3 +178,18 @@ def test_the_description_has_the_figures_frames_and_mechanisms():
         r"in each of 32 \w*DecoderLayer.*Attention.*32 heads.*after \w*Dec", description
     )
     assert "Hidden: " in description
+
+
+def test_an_inner_panel_larger_than_the_page_has_all_its_arrows():
+    def long(module, x):
+        for layer in module.layers:
+            x = layer(x)
+        return x
+
+    layers = [nn.Linear(4 + number, 5 + number) for number in range(12)]
+    model = Function(lambda m, x: m.inner(x).exp(), inner=Function(long, layers=layers))
+    view = ViewOptions(depth=1, fold=False)
+    drawing = make_drawing(trace(model, input="2,4").graph, view)
+    tallest = max(drawing.pictures, key=lambda picture: picture.height)
+    assert tallest.height > drawing.height
+    assert tallest.svg.count('class="edge"') == len(tallest.boxes) - 1
