@@ -45,6 +45,23 @@ from tests.tracing.graphs import Layers, labels, traced
         (lambda m, x: x[..., ::4, ::4].flatten(1), "B,H,W", "B×H·W/16"),
         (lambda m, x: x.unflatten(1, (-1, 8))[:, :, 0, :-1], "B,H,T", "B×H/8×(T-1)"),
         (lambda m, x: torch.from_numpy(np.ones((x.shape[1], 3))), "B,T", "T×3"),
+        (lambda m, x: x[:, :4096], "B,T", "B×?"),
+        (lambda m, x: x[:, -4096:].flatten(), "B,T", "?"),
+        (lambda m, x: x[:, -1:], "B,T", "B×1"),
+        (lambda m, x: x[:, ::1000], "B,T", "B×T/1000"),
+        (lambda m, x: x[:, ::5000].relu().mT, "B,T", "T/5000×B"),
+        (lambda m, x: x[:, ::5000].sum(1, keepdim=True), "B,T", "B×1"),
+        (lambda m, x: nn.functional.pad(x, (0, -x.shape[1] % 8192)), "B,T", "B×?"),
+        (lambda m, x: nn.functional.pad(x, (0, 4 - x.shape[1])), "B,T", "B×4"),
+        (lambda m, x: torch.cat([x, x.new_zeros(len(x), -x.shape[1] % 1024)], 1), "B,T", "B×?"),
+        (lambda m, x: nn.functional.max_pool1d(x, 3, 2, ceil_mode=True), "B,T", "B×T/2"),
+        (lambda m, x: nn.functional.interpolate(x, scale_factor=1.5), "B,2,T", "B×2×3·T/2"),
+        (lambda m, x: torch.fft.rfft(x), "B,T", "B×(T/2+1)"),
+        (
+            lambda m, x: nn.functional.pad(x, (0, 1 + len(x.T) % 2)).unfold(1, 3, 2),
+            "B,T",
+            "B×T/2×3",
+        ),
         (lambda m, x: x[x > 0], "B,T", "?"),
         (lambda m, x: x[:, x[0] != 5], "int64[B,T]", "B×?"),
         (lambda m, x: x.unique(), "B,T", "?"),
@@ -64,10 +81,13 @@ def test_a_size_has_its_formula_or_says_that_it_has_none(forward, text, wanted):
     [
         (lambda m, x: m.a(x.flatten(0, 1)), "B,T,4", 2),
         (lambda m, x: x[:, 1:], "B,T", 2),
+        (lambda m, x: (x if x.shape[1] > 100 else x.repeat(1, 2)).relu(), "B,T", 3),
+        (lambda m, x: (x if x.shape[1] > 100 else x.unsqueeze(0).sum(0)).relu(), "B,T", 2),
+        (lambda m, x: x.unfold(1, 9, 7)[:, 2::5], "B,T", 2),
         (lambda m, x: x[..., ::2, ::2], "B,3,H,W", 3),
     ],
 )
-def test_all_axes_are_tried_in_one_run_and_strides_in_one_more(forward, text, runs):
+def test_all_axes_are_tried_in_one_run_and_two_long_ones_in_one_more(forward, text, runs):
     counter = itertools.count()
     traced(Layers(lambda m, x: (next(counter), forward(m, x))[1]), input=text)
     assert next(counter) == runs
@@ -102,10 +122,12 @@ def test_an_axis_that_has_a_value_keeps_its_name_although_the_model_takes_one_si
     assert labels(graph) == ["B×1×times×chans", "B×times×4"]
 
 
-def test_the_labels_of_random_models_hold_in_real_runs_at_other_sizes():
-    found = [each for seed in range(40) for each in verdicts(seed) if not each.is_irregular]
+@pytest.mark.parametrize("needs_weights", [False, True])
+def test_the_labels_of_random_models_hold_in_real_runs_at_other_sizes(needs_weights):
+    found = [each for seed in range(40) for each in verdicts(seed, needs_weights)]
     assert [each.text for each in found if each.verdict == "wrong"] == []
-    assert sum(each.verdict == "right" for each in found) > 0.9 * len(found) > 30
+    regular = [each for each in found if not each.is_irregular]
+    assert sum(each.verdict == "right" for each in regular) > 0.9 * len(regular) > 30
 
 
 def test_a_model_that_loops_over_an_axis_is_not_run_at_a_great_length():

@@ -1,8 +1,9 @@
 """Labels such as "B·T", "T+3" or "H/32" for the sizes that follow a named axis.
 
 Equal numbers prove nothing, so the model runs again at other sizes. Such a run is a *probe*.
-`probing.py` chooses the probes, `sightings.py` lines up what they saw, `fitting.py` finds the
-expression that explains a size, and `expressions.py` writes it.
+`probing.py` chooses the probes, and `sightings.py` lines up what they saw. `labelling.py` follows
+each size through the trace. Where an operation makes a new one, `deriving.py` works it out from
+the arguments, or else `fitting.py` looks for a formula. `expressions.py` writes it.
 """
 
 from sphinx_modelgraph.tracing.axes.probing import with_axes

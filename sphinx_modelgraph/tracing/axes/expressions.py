@@ -92,6 +92,10 @@ def total(parts: Iterable[Expression]) -> Expression:
     for factors, group in alike.items():
         finest = min(term.ratio for term in group)
         unit = SizeTerm(factors, finest, is_rounded=any(term.is_rounded for term in group))
-        if count := sum(term.ratio * term.times for term in group) / finest:
+        # T + T/2 is a rounding of 3·(T/2), but 8·(T/8) - T is not 0.
+        is_multiple = all(term.times > 0 and term.ratio % finest == 0 for term in group)
+        if unit.is_rounded and not is_multiple:
+            terms += group
+        elif count := sum(term.ratio * term.times for term in group) / finest:
             terms.append(unit.scaled(count))
     return Expression(tuple(terms), offset)

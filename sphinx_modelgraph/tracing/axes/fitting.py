@@ -1,4 +1,4 @@
-"""Finds the expression that explains a size in every run, from the sizes explained before it.
+"""Finds the expression of a size that the model's Python code computed, from the sizes before it.
 
 An operation's result follows from its operands, so candidates are built from those first: a
 product, a sum, an offset or a stride. A candidate counts only if the runs outnumber the constants
@@ -6,35 +6,34 @@ that were fitted to them. Otherwise the size stays unexplained, and says which p
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from itertools import combinations_with_replacement, permutations
+from itertools import chain, combinations_with_replacement, permutations
 from typing import Any, NamedTuple
 
-from sphinx_modelgraph.tracing.axes.expressions import Expression, SizeTerm, product, total
+from sphinx_modelgraph.tracing.axes.expressions import Expression, SizeTerm, product
 from sphinx_modelgraph.tracing.axes.sightings import Sightings, changes
+from sphinx_modelgraph.tracing.axes.sizes import (
+    TELLING_GROWTH,
+    NamedAxis,
+    Size,
+    axes_of,
+    points_of,
+    shifts_for,
+    strided,
+    summed,
+    unexplained,
+)
 
 _MOST_FACTORS = 6
 #: A product is looked for among at most this many sizes, and a sum among twice as many.
 _MOST_PARTS = 6
-#: Two sizes that both grew by less than this may have done so by chance.
-_TELLING_GROWTH = 16
 #: A ratio that no argument suggests, such as the 3/2 of a resampling, has small numbers.
 _SMALL_RATIOS = {Fraction(p, q) for p in range(2, 10) for q in range(2, 11) if math.gcd(p, q) == 1}
-
-
-class ObservedSize(NamedTuple):
-    """An explained size. One that a chain of strides made also knows where the chain began."""
-
-    seen: Sightings
-    expression: Expression
-    #: The named axes that it depends on.
-    axes: frozenset[str]
-    root: "ObservedSize | None" = None
-    #: How much it grows for each step of its root.
-    slope: Fraction = Fraction(1)
+#: A prime beyond the usual blocks and limits, at which a hidden size is likely to change.
+_REVEALING_SIZE = 4099
 
 
 @dataclass
@@ -43,6 +42,8 @@ class Doubts:
 
     #: Some size has too few sightings, or no explanation at all.
     unexplained: bool = False
+    #: Some result that no probe made has a size that is only a guess.
+    unseen: bool = False
     #: The axes that a stride divides, so that the model may refuse an uneven size for them.
     divided: set[str] = field(default_factory=set)
     #: For an axis, a stride that should divide it in a probe, which shows the quotient's offset.
@@ -50,13 +51,18 @@ class Doubts:
     #: For an axis, a size at which strides that are nearly equal give different results.
     least_sizes: dict[str, int] = field(default_factory=dict)
 
+    def want(self, axes: Iterable[NamedAxis], least: int) -> None:
+        """Ask for a probe at which `axes` have at least this size."""
+        for axis in axes:
+            self.least_sizes[axis.name] = max(least, self.least_sizes.get(axis.name, 0))
+
 
 class SizeSource(NamedTuple):
     """The operation that made a size."""
 
-    #: The sizes of its operands, and those of them that its result no longer has.
-    operands: Sequence[Sightings]
-    consumed: Sequence[Sightings]
+    #: Those sizes of its operands that are no constants, and those that its result no longer has.
+    operands: Sequence[Size]
+    consumed: Sequence[Size]
     #: The whole numbers among its arguments, one of which may be its stride.
     numbers: Collection[int]
 
@@ -64,74 +70,88 @@ class SizeSource(NamedTuple):
 class FormulaFitter:
     """Explains the sizes of one trace, which it must be given in running order."""
 
-    def __init__(self, axes: Mapping[str, Sightings]) -> None:
+    def __init__(self, axes: Sequence[NamedAxis]) -> None:
         self.doubts = Doubts()
-        self._order = tuple(axes)
+        self._order = [axis.name for axis in axes]
         self._axes = [
-            ObservedSize(seen, Expression((SizeTerm((name,)),)), frozenset({name}))
-            for name, seen in axes.items()
-            if changes(seen)
+            Size(axis.seen, Expression((SizeTerm((axis.name,)),)), frozenset({axis}))
+            for axis in axes
+            if changes(axis.seen)
         ]
+        #: The first size with each list of values, among the explained ones and among the others.
         self._known = {size.seen: size for size in self._axes}
-        #: The axes that each size depends on, as far as that is known if it is unexplained.
-        self._depends = {size.seen: size.axes for size in self._axes}
+        self._unknown: dict[Sightings, Size] = {}
 
-    def has_met(self, seen: Sightings) -> bool:
-        """Whether `explain` has been given this size."""
-        return seen in self._depends
+    def note(self, size: Size) -> None:
+        """Let later sizes build on this one, and keep the doubts that it raises."""
+        if size.is_hidden and size.is_explained:
+            self.doubts.want(size.axes, _REVEALING_SIZE)
+        elif changes(size.seen):
+            (self._known if size.is_explained else self._unknown).setdefault(size.seen, size)
+        for axis in size.axes if size.trial_step else ():
+            self.doubts.want([axis], axis.seen[0] + size.trial_step)
+        if (stride := size.slope.denominator) > 1:
+            for name in (axis.name for axis in size.axes):
+                self.doubts.divided.add(name)
+                if not size.is_explained and len(size.axes) == 1:
+                    self.doubts.strides[name] = math.lcm(stride, self.doubts.strides.get(name, 1))
 
-    def expression(self, seen: Sightings) -> Expression | None:
-        """What `explain` found for a size."""
-        return self._known[seen].expression if seen in self._known else None
+    def equal_to(self, seen: Sightings) -> Size | None:
+        """An explained size that had these values."""
+        return self._known.get(seen)
 
-    def explain(self, seen: Sightings, origin: SizeSource) -> None:
-        """Look for the expression of a size that changes."""
-        gone = frozenset(axis for size in origin.consumed for axis in self._depends.get(size, ()))
-        near = [self._known[size] for size in origin.operands if size in self._known]
-        # What takes the place of a length follows that length, even if the batch happens to fit.
-        candidates = self._candidates(seen, near, origin.numbers)
-        if found := next((size for size in candidates if not gone or gone & size.axes), None):
-            self._known[seen] = found
-        else:
-            self.doubts.unexplained = True
-        self._depends[seen] = found.axes if found else gone
+    def explain(self, seen: Sightings, origin: SizeSource) -> Size:
+        """The most plausible account of a size that changes."""
+        gone = axes_of(origin.consumed)
+        near = list(dict.fromkeys(origin.operands))
+        is_doubtful = not all(size.is_explained for size in origin.consumed)
+        # Equal values do not tell T from a T that is cut off at a limit which no run reached.
+        tables = [self._known, self._unknown]
+        if is_doubtful or not near:
+            tables.reverse()
+        found: Iterable[Size] = [table[seen] for table in tables if seen in table]
+        if is_doubtful:
+            doubtful = [size for size in origin.consumed if not size.is_explained]
+            found = chain(_linear(seen, doubtful), self._products(seen, near), found)
+        for size in chain(found, self._candidates(seen, near, origin.numbers)):
+            # What takes the place of a length follows that length, even if the batch also fits.
+            if not (gone and size.axes) or gone & size.axes:
+                return size
+        self.doubts.unexplained |= not is_doubtful
+        return unexplained(seen, origin.consumed)
 
     def _candidates(
-        self, seen: Sightings, operands: list[ObservedSize], numbers: Collection[int]
-    ) -> Iterator[ObservedSize]:
+        self, seen: Sightings, near: list[Size], numbers: Collection[int]
+    ) -> Iterator[Size]:
         """The sizes that fit, the most plausible first."""
-        near = list(dict.fromkeys(operands))
         # Python code may compute a size from any earlier one, and most likely from a recent one.
         far = list(dict.fromkeys([*near, *self._axes, *reversed(self._known.values())]))
         yield from _linear(seen, near)
         yield from self._products(seen, near)
-        yield from _sums(seen, [[(1, size) for size in part] for part in _joined(operands)])
-        strides = {2, *(number for number in numbers if number > 1)}
+        if len(near) > 1:
+            yield from _sums(seen, [[(1, size) for size in near]])
+        slopes = {Fraction(1, stride) for stride in (2, *numbers) if stride > 1}
         for size in near:
-            slopes = {size.slope / stride for stride in strides}
             yield from self._quotients(seen, size, slopes)
-            points = _points((size.root or size).seen, seen)
-            if _grew_clearly(points) and any(_shifts(points, slope) for slope in slopes):
-                return  # It is this stride, and only a further probe can tell its offset.
         yield from _linear(seen, far)
         yield from self._products(seen, self._axes)
         yield from self._products(seen, far)
         pairs = permutations(far[: 2 * _MOST_PARTS], 2)
         yield from _sums(seen, [[(1, a), (sign, b)] for a, b in pairs for sign in (1, -1)])
         for size in dict.fromkeys([*near, *self._axes]):
-            points = _points((size.root or size).seen, seen)
+            points = points_of(size.seen, seen)
             # With no argument to go by, only a wide range tells a ratio from its neighbours.
-            if len(points) > 2 and points[-1][1] - points[0][1] >= _TELLING_GROWTH:
+            if len(points) > 2 and points[-1][1] - points[0][1] >= TELLING_GROWTH:
                 yield from self._quotients(seen, size, _possible_strides(points))
                 if size in near and not size.expression.is_rounded:
-                    yield from self._quotients(seen, ObservedSize(*size[:3]), _SMALL_RATIOS)
+                    yield from self._quotients(seen, size, _SMALL_RATIOS)
 
-    def _products(self, seen: Sightings, sizes: list[ObservedSize]) -> Iterator[ObservedSize]:
+    def _products(self, seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
         """Multiples and exact fractions of a product of two or more of `sizes`."""
         for count in range(2, _MOST_FACTORS + 1):
             for factors in combinations_with_replacement(sizes[:_MOST_PARTS], count):
                 values = _combined(math.prod, factors)
-                points = _points(values, seen)
+                points = points_of(values, seen)
                 if len(points) < 2 or not all(points[-1]):
                     continue
                 last, value = points[-1]
@@ -141,57 +161,28 @@ class FormulaFitter:
                 # T·T/64 can fit a size that follows another axis, so it needs a third run.
                 if ratio.denominator == 1 or len(set(factors)) == count or len(points) > 2:
                     whole = product((size.expression for size in factors), self._order)
-                    yield ObservedSize(seen, whole.scaled(ratio), _axes_of(factors))
+                    yield Size(seen, whole.scaled(ratio), axes_of(factors))
 
-    def _quotients(
-        self, seen: Sightings, size: ObservedSize, slopes: set[Fraction]
-    ) -> Iterator[ObservedSize]:
-        """The root of `size` times one of `slopes`, rounded, if just one of them fits."""
-        root = size.root or size
-        points = _points(root.seen, seen)
-        if len(points) < 3 and not _grew_clearly(points):
+    def _quotients(self, seen: Sightings, size: Size, slopes: set[Fraction]) -> Iterator[Size]:
+        """`size` times one of `slopes`, rounded. It is unexplained if several of them fit."""
+        points = points_of(size.seen, seen)
+        # A single step up fits almost any stride.
+        is_telling = len(points) > 2 or size.has_grown_clearly
+        if not (points and is_telling and points[-1][1] - points[0][1] > 1):
             return
-        fitting = [slope for slope in slopes if _shifts(points, slope)]
-        if fitting:
-            self.doubts.divided |= root.axes
+        fits = (strided(seen, size, slope, shifts_for(points, slope)) for slope in sorted(slopes))
+        fitting = [fit for fit in fits if fit]
         if len(fitting) > 1:
-            least = 4 * max(slope.denominator for slope in fitting) ** 2
-            for axis in root.axes:
-                self.doubts.least_sizes[axis] = max(least, self.doubts.least_sizes.get(axis, 0))
-        if len(fitting) != 1:
-            return
-        (slope,) = fitting
-        shifts, stride = _shifts(points, slope), slope.denominator
-        if shifts[0] // stride != shifts[-1] // stride:
-            for axis in root.axes:
-                self.doubts.strides[axis] = math.lcm(stride, self.doubts.strides.get(axis, 1))
-            return
-        whole = root.expression.as_term()
-        if whole.is_rounded and (whole.times, slope.numerator) != (1, 1):
-            whole = SizeTerm((f"({whole})",))
-        is_rounded = whole.is_rounded or len(shifts) < stride
-        term = SizeTerm(whole.factors, whole.ratio * whole.times * slope, is_rounded=is_rounded)
-        yield ObservedSize(seen, Expression((term,), shifts[0] // stride), root.axes, root, slope)
+            self.doubts.divided.update(axis.name for axis in size.axes)
+            self.doubts.want(size.axes, 4 * fitting[0].slope.denominator ** 2)
+            yield unexplained(seen, [size])
+        else:
+            yield from fitting
 
 
-def _points(known: Sightings, seen: Sightings) -> list[tuple[int, int]]:
-    """The distinct pairs of values, in rising order; none if `known` does not decide `seen`."""
-    pairs = {(x, y) for x, y in zip(known, seen, strict=True) if y is not None}
-    complete = sorted((x, y) for x, y in pairs if x is not None)
-    return complete if len(dict(complete)) == len(pairs) else []
-
-
-def _combined(function: Callable[[Any], int], sizes: Iterable[ObservedSize]) -> Sightings:
+def _combined(function: Callable[[Any], int], sizes: Iterable[Size]) -> Sightings:
     runs = zip(*(size.seen for size in sizes), strict=True)
     return tuple(None if None in values else function(values) for values in runs)
-
-
-def _axes_of(sizes: Iterable[ObservedSize]) -> frozenset[str]:
-    return frozenset(axis for size in sizes for axis in size.axes)
-
-
-def _grew_clearly(points: list[tuple[int, int]]) -> bool:
-    return bool(points) and points[-1][0] - points[0][0] >= _TELLING_GROWTH
 
 
 def _line(points: list[tuple[int, int]], is_rounded: bool) -> tuple[int, int] | None:
@@ -201,58 +192,35 @@ def _line(points: list[tuple[int, int]], is_rounded: bool) -> tuple[int, int] | 
     (x0, y0), (x1, y1) = points[0], points[-1]
     slope = (y1 - y0) // (x1 - x0)
     offset = y0 - slope * x0
-    if not slope or any(slope * x + offset != y for x, y in points):
+    # A size that shrinks as its source grows fills a block, and cannot go on like that.
+    if slope <= 0 or any(slope * x + offset != y for x, y in points):
         return None
     # A named axis grows by a prime. A rounded size may grow by a block, and so hide a padding.
-    is_plain = not offset or (slope == 1 and _grew_clearly(points) and not is_rounded)
+    is_plain = not offset or (slope == 1 and x1 - x0 >= TELLING_GROWTH and not is_rounded)
     return (slope, offset) if is_plain or len(points) > 2 else None
 
 
-def _linear(seen: Sightings, sizes: list[ObservedSize]) -> Iterator[ObservedSize]:
+def _linear(seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
     """A whole multiple of one of `sizes`, plus a constant. The smallest multiples come first."""
-    fits = ((_line(_points(s.seen, seen), s.expression.is_rounded), s) for s in sizes)
+    fits = ((_line(points_of(s.seen, seen), s.expression.is_rounded), s) for s in sizes)
     lines = [(line, size) for line, size in fits if line]
-    for (slope, offset), size in sorted(lines, key=lambda found: abs(found[0][0])):
-        expression = size.expression.scaled(slope).plus(offset)
-        if slope != 1 and expression.is_rounded:
-            yield ObservedSize(
-                seen, expression, size.axes
-            )  # Its rounding error grew, so a chain ends.
-        else:
-            yield ObservedSize(seen, expression, size.axes, size.root or size, size.slope * slope)
+    for (slope, offset), size in sorted(lines, key=lambda found: found[0][0]):
+        if found := strided(seen, size, Fraction(slope), range(offset, offset + 1)):
+            yield found
 
 
-def _joined(operands: list[ObservedSize]) -> list[list[ObservedSize]]:
-    """The ways in which a concatenation may have added up its operands' sizes."""
-    if len(operands) < 2:
-        return []
-    # The axes that it leaves alone are in every operand, and so are the commonest.
-    most = max(map(operands.count, operands))
-    return [operands, [size for size in operands if operands.count(size) < most]]
-
-
-def _sums(
-    seen: Sightings, sums: Iterable[list[tuple[int, ObservedSize]]]
-) -> Iterator[ObservedSize]:
+def _sums(seen: Sightings, sums: Iterable[list[tuple[int, Size]]]) -> Iterator[Size]:
     """Those of `sums`, whose parts have signs, that differ from `seen` by a constant."""
-    for parts in filter(None, sums):
+    for parts in sums:
         signs, sizes = zip(*parts, strict=True)
         values = _combined(partial(_signed_sum, signs), sizes)
-        match _line(_points(values, seen), any(size.expression.is_rounded for size in sizes)):
+        match _line(points_of(values, seen), any(size.expression.is_rounded for size in sizes)):
             case (1, offset):
-                expression = total(size.expression.scaled(sign) for sign, size in parts)
-                yield ObservedSize(seen, expression.plus(offset), _axes_of(sizes))
+                yield summed(seen, parts, offset)
 
 
 def _signed_sum(signs: Sequence[int], values: Sequence[int]) -> int:
     return sum(sign * value for sign, value in zip(signs, values, strict=True))
-
-
-def _shifts(points: list[tuple[int, int]], slope: Fraction) -> range:
-    """Each c for which all points have y = (p·x + c) // q, where `slope` is p/q."""
-    p, q = slope.as_integer_ratio()
-    lowest = [q * y - p * x for x, y in points]
-    return range(max(lowest), min(lowest) + q)
 
 
 def _possible_strides(points: list[tuple[int, int]]) -> set[Fraction]:

@@ -10,16 +10,15 @@ from itertools import count
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Graph
+from sphinx_modelgraph.program import Program
 from sphinx_modelgraph.tracing.axes.fitting import Doubts
 from sphinx_modelgraph.tracing.axes.labelling import Labels
 from sphinx_modelgraph.tracing.axes.sightings import AxisSizes, Measure, Point, Probes
+from sphinx_modelgraph.tracing.axes.sizes import DISTINCT_SIZE
 
 _PROBES_PER_AXIS = 2
 #: An axis below this size is short, as a batch is.
 _LONG = 8
-#: A short axis is probed at this size or more, where that is free. If a batch only grew from 2 to
-#: 5, it could not be told from ceil(T/8), which does the same as T grows from 16 to 33.
-_DISTINCT_SIZE = 13
 #: The least size of a long axis in a weightless probe, by the number of such axes. A length that
 #: is padded to a chunk of 256 looks constant at any smaller size.
 _FAR_SIZES = {1: 513, 2: 129}
@@ -30,53 +29,59 @@ _STRIDE_PROBES = 2
 
 def with_axes(graph: Graph, sizes: AxisSizes, measure: Measure) -> Graph:
     """`graph`, which ran at `sizes`, with labels on the results that a named axis reaches."""
-    probes = Probes(graph, sizes, measure)
+    program, probes = Program(graph), Probes(graph, sizes, measure)
     is_weightless = graph.device == "meta"
     labels = None
     # With real weights, growing many axes at once would cost more than growing each in turn.
     if is_weightless or len(sizes) <= 2:
-        labels = _probe_together(graph, probes, is_weightless)
+        labels = _probe_together(program, probes, is_weightless)
     if labels is None:
         _probe_each_axis(probes)
-        labels = Labels(graph, probes)
+        labels = Labels(program, probes)
     for _ in range(_STRIDE_PROBES):
         point = _for_strides(probes, labels.doubts, is_weightless)
-        if point == probes.base or not probes.run(point):
+        if probes.has_run(point) or not probes.run(point):
             break
-        labels = Labels(graph, probes)
+        labels = Labels(program, probes)
     return replace(graph, nodes=tuple(labels.labelled_nodes()), dims=sizes)
 
 
-def _probe_together(graph: Graph, probes: Probes, is_weightless: bool) -> Labels | None:
+def _probe_together(program: Program, probes: Probes, is_weightless: bool) -> Labels | None:
     """The labels after probes that change all axes at once, or None if the model refuses those."""
     base = probes.base
     long_axes = sum(size >= _LONG for size in base)
-    near = far = _uneven(base, [_DISTINCT_SIZE if is_weightless else 0] * len(base))
+    near = far = _uneven(base, [DISTINCT_SIZE if is_weightless else 0] * len(base))
     if is_weightless:
         reach = _FAR_SIZES.get(long_axes, 0)
         is_free = [size >= _LONG and not probes.loops_over(size) for size in base]
-        far = _uneven(base, [max(reach * free, _DISTINCT_SIZE) for free in is_free])
+        far = _uneven(base, [max(reach * free, DISTINCT_SIZE) for free in is_free])
     # A multiple keeps strides exact. The axes swap their order, which exposes max(S, T).
     largest_first = sorted(range(len(base)), key=lambda n: (-far[n], -n))
     primes = dict(zip(largest_first, _primes(), strict=False))
     multiples = tuple(size * primes[n] for n, size in enumerate(base))
 
+    is_confusable = len(set(base)) < len(base) or long_axes > 1
+    one_may_do = not is_confusable and (is_weightless or len(base) == 1)
+    if one_may_do and probes.run(far):
+        # Another path does no harm where the operations left out only hand their sizes on.
+        labels = Labels(program, probes)
+        if not (labels.doubts.unexplained or labels.doubts.unseen):
+            return labels
     if probes.takes_same_path(far) or probes.takes_same_path(near):
-        is_confusable = len(set(base)) < len(base) or long_axes > 1
-        if not is_confusable and (is_weightless or len(base) == 1):
-            labels = Labels(graph, probes)
-            if not labels.doubts.unexplained or (far != near and probes.has_run(far, near)):
+        if one_may_do and not probes.takes_same_path(far):
+            labels = Labels(program, probes)
+            if not labels.doubts.unexplained or probes.has_run(far):
                 return labels
-        return Labels(graph, probes) if probes.takes_same_path(multiples) else None
+        return Labels(program, probes) if probes.takes_same_path(multiples) else None
     if not probes.takes_same_path(multiples):
         return None
     # The model insists on multiples, as a U-Net does. The axes that it does not divide may be free.
-    divided = Labels(graph, probes).doubts.divided
+    divided = Labels(program, probes).doubts.divided
     mixed = list(near)
     for n, name in enumerate(probes.names):
         if name in divided:
             mixed[n] = base[n] * (3 if primes[n] == 2 else 2)
-    return Labels(graph, probes) if probes.takes_same_path(tuple(mixed)) else None
+    return Labels(program, probes) if probes.takes_same_path(tuple(mixed)) else None
 
 
 def _uneven(base: Point, least: list[int]) -> Point:

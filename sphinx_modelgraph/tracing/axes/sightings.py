@@ -38,9 +38,9 @@ class Probes:
                 self._refused.add(point)
         return point in self._accepted
 
-    def has_run(self, *points: Point) -> bool:
-        """Whether the model has accepted a probe at each of `points`."""
-        return all(point in self._accepted for point in points)
+    def has_run(self, point: Point) -> bool:
+        """Whether the model has accepted a probe at `point`."""
+        return point in self._accepted
 
     def takes_same_path(self, point: Point) -> bool:
         """Probe at `point`, and say whether it ran all operations of the trace, at equal ranks."""
@@ -61,7 +61,7 @@ class Probes:
         steps = (max(2, size // 2), max(2, size - 1), size)
         return any(count % step == 0 for count in self._repeats for step in steps)
 
-    def of_axes(self) -> dict[str, Sightings]:
+    def of_axes(self) -> dict[str, tuple[int, ...]]:
         """The sightings of the named axes themselves."""
         return dict(zip(self.names, zip(*self._accepted, strict=True), strict=True))
 
@@ -82,3 +82,8 @@ class Probes:
 def changes(seen: Sightings) -> bool:
     """Whether a size was not the same in all runs."""
     return len(set(seen) - {None}) > 1
+
+
+def agree(first: Sightings, second: Sightings) -> bool:
+    """Whether two sizes were equal in each run that had both."""
+    return all(a == b or None in (a, b) for a, b in zip(first, second, strict=True))
