@@ -54,6 +54,7 @@ class Costs:
             else:
                 self._of_op[op] = flow.weights_among(plumbing.stored[op])
         self._layer_counts: dict[Work, int] = {}
+        self._parameters: dict[Work, int] = {}
         self._of_item: dict[Work, dict[str, Weight]] = {}
 
     def weights(self, item: Work) -> dict[str, Weight]:
@@ -65,7 +66,9 @@ class Costs:
 
     def parameters(self, item: Work) -> int:
         """The number of elements in those parameters."""
-        return sum(weight.size for weight in self.weights(item).values())
+        if item not in self._parameters:
+            self._parameters[item] = sum([weight.size for weight in self.weights(item).values()])
+        return self._parameters[item]
 
     def flops(self, ops: Iterable[int]) -> Amount:
         """The FLOPs of `ops` for the whole input."""
@@ -150,7 +153,7 @@ class Costs:
     def _layers(self, item: Work) -> int:
         """Only what reads weights counts, or a detector's box filtering would outweigh it all."""
         if item not in self._layer_counts:
-            self._layer_counts[item] = sum(bool(self._of_op.get(op)) for op in item.ops)
+            self._layer_counts[item] = sum(map(bool, map(self._of_op.get, item.ops)))
         return self._layer_counts[item]
 
 

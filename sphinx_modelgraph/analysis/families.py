@@ -59,9 +59,10 @@ def family_of_class(*names: str) -> str:
     return ""
 
 
-def class_words(name: str) -> list[str]:
+@cache
+def class_words(name: str) -> tuple[str, ...]:
     """The words of a class's name: "Qwen3MoeMLP" is "Qwen3", "Moe" and "MLP"."""
-    return re.findall(r"[A-Z]+(?![a-z])[^A-Za-z]*|[A-Z]?[^A-Z]+", name)
+    return tuple(re.findall(r"[A-Z]+(?![a-z])[^A-Za-z]*|[A-Z]?[^A-Z]+", name))
 
 
 def shared_start(names: Sequence[Sequence[str]]) -> list[str]:

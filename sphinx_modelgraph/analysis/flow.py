@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import takewhile
 
 from sphinx_modelgraph.analysis.families import family_of_class, family_of_op
-from sphinx_modelgraph.graph import Graph, Module, Node, Note, Weight
+from sphinx_modelgraph.graph import Graph, Module, Node, Note, Port, Weight
 from sphinx_modelgraph.program import Outlet, Program
 
 _STORED = ("parameter", "buffer", "constant", "saved")
@@ -54,6 +54,10 @@ class Flow:
             else:
                 self.operands[target].append((source, edge.output))
                 self.users[source].append((target, edge.output))
+
+    def outlet(self, port: Port) -> Outlet:
+        """The result that a port of a module call names."""
+        return self.position[port.node], port.output
 
     def alarms(self, index: int) -> bool:
         """Whether flow may be missing at a node."""

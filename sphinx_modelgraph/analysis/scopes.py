@@ -61,7 +61,7 @@ class Scope(Struct, eq=False):
         while todo:
             scope = todo.pop()
             yield scope
-            todo += (m for m in reversed(scope.members) if isinstance(m, Scope))
+            todo += [m for m in reversed(scope.members) if not isinstance(m, int)]
 
 
 def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import msgspec
@@ -12,8 +12,8 @@ from sphinx_modelgraph.draw.drawing import Drawing
 from sphinx_modelgraph.view.explore.details import PartDetails
 
 # The numbers that tell one element of a picture from its like.
-_NUMBER = re.compile(r"-?[\d.]+")
-_PLACES = {"x": 1, "y": 1, "textLength": 1, "data-box": 1, "data-from": 1, "data-to": 1, "d": 2}
+_PLACES = {"x", "y", "textLength", "data-box", "data-from", "data-to"}
+_START = re.compile(r"M(-?[\d.]+) ?(-?[\d.]+)(.*)")
 
 # The inline markup of reST and Markdown, and what to keep of each. A docstring may be in either,
 # and its summary may be cut in the middle, so neither's parser would do.
@@ -89,14 +89,20 @@ def _element(element: ElementTree.Element) -> list[object]:
 
     Most elements differ from many others only in their place, so this is a quarter of the SVG.
     """
-    attributes = dict(element.attrib)
-    numbers: list[float] = []
-    for name, value in element.attrib.items():
-        if count := _PLACES.get(name):
-            numbers += map(float, _NUMBER.findall(value)[:count])
-            attributes[name] = _NUMBER.sub("#", value, count).replace("##", "# #")
-    children = [element.text, *(part for e in element for part in (_element(e), e.tail))]
-    pattern = "\n".join([element.tag, *(f"{name}={value}" for name, value in attributes.items())])
+    pattern = element.tag
+    numbers: list[object] = []
+    for name, value in element.items():
+        if name == "d":
+            x, y, steps = _START.findall(value)[0]
+            numbers += float(x), float(y)
+            value = f"M# #{steps}"
+        elif name in _PLACES:
+            numbers.append(float(value))
+            value = "#"
+        pattern += f"\n{name}={value}"
+    children: list[object] = [element.text]
+    for child in element:
+        children += _element(child), child.tail
     return [pattern, *numbers, *filter(None, children)]
 
 
@@ -108,11 +114,11 @@ def _row(part: PartDetails) -> list[object]:
     return row
 
 
-def _packed(value: object, texts: dict[str, str]) -> object:
+def _packed(value: Any, texts: dict[str, str]) -> object:
     if isinstance(value, str):
-        return texts.setdefault(str(value), str(len(texts)))
-    if isinstance(value, list | tuple):
-        return [_packed(each, texts) for each in value]
+        return texts.get(value) or texts.setdefault(str(value), str(len(texts)))
+    if isinstance(value, (list, tuple)):
+        return [each if type(each) is int else _packed(each, texts) for each in value]
     if isinstance(value, float):
         return int(value) if value.is_integer() else round(value, 3)
     return value

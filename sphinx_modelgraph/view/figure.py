@@ -30,7 +30,7 @@ class Name(NamedTuple):
 Legend = tuple[tuple[str, tuple[Name, ...]], ...]
 
 
-class Box(Struct, frozen=True):
+class Box(Struct, frozen=True, cache_hash=True):
     """A "card" is a layer or block, a "pill" an input or output, a "junction" a sum or the like.
 
     An "entry" is one node of the complete graph, with its full label.
@@ -125,7 +125,7 @@ class Frame(NamedTuple):
     emphasis: Emphasis = ""
 
 
-class Panel(Struct, frozen=True):
+class Panel(Struct, frozen=True, cache_hash=True):
     """One picture: the overview, or the inside of a block. Boxes are in running order."""
 
     title: Name

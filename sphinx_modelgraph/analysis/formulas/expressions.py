@@ -3,7 +3,7 @@
 `sigmoid(f) * c` is `Applied("mul", (Applied("sigmoid", (Variable(f),)), Variable(c)))`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -94,16 +94,20 @@ def applied(function: str, *arguments: Expression) -> Applied:
     return Applied(function, arguments)
 
 
-def walk(expression: Expression) -> Iterator[Expression]:
+def walk(expression: Expression) -> list[Expression]:
     """An expression and all that is written inside it, from left to right."""
-    yield expression
-    arguments = dict(enumerate(getattr(expression, "arguments", ())))
+    found = [expression]
+    if isinstance(expression, (Variable, Constant)):
+        return found
+    unwritten = []
     if isinstance(expression, NamedOperation) and expression.end:
         # The edges are not written: the letter stands for them.
-        for entry in getattr(expression.step, "index", ()):
-            arguments.pop(getattr(entry, "number", -1), None)
-    for argument in arguments.values():
-        yield from walk(argument)
+        index = getattr(expression.step, "index", ())
+        unwritten = [getattr(entry, "number", -1) for entry in index]
+    for number, argument in enumerate(expression.arguments):
+        if number not in unwritten:
+            found += walk(argument)
+    return found
 
 
 def variables(expression: Expression) -> list[Outlet]:

@@ -13,6 +13,7 @@ from sphinx_modelgraph.analysis.receptive_fields.reaches import (
 )
 from sphinx_modelgraph.analysis.receptive_fields.spans import Spans
 from sphinx_modelgraph.program.program import Origin, Outlet, Program
+from sphinx_modelgraph.program.steps import Elementwise
 
 
 class Extent(NamedTuple):
@@ -20,7 +21,7 @@ class Extent(NamedTuple):
 
     width: int | Literal["global", "unknown"]
     #: None if the tensor has no positions along that axis, or several grids of them.
-    stride: Fraction | None
+    stride: Fraction | int | None
 
 
 #: The node of an input, and one of its axes.
@@ -46,17 +47,25 @@ class ReceptiveFields:
         self._numbers: dict[_State, int] = {}
         self._answers: dict[tuple[StepCall, _Given], int] = {}
         self._state_of: dict[Outlet, int] = {}
+        self._extents: dict[int, tuple[Extent, ...]] = {-1: ()}
+        self._at_layers: set[int] = set()
         for op, node in enumerate(program.nodes):
             if node.kind == "input" and node.outputs:
                 self._start(op)
             elif node.kind == "op" and (given := self._given(op)):
                 self._follow(op, given)
+        for number in self._at_layers:
+            for axis, reach in self._states[number]:
+                if any(field.place for field in reach.fields):
+                    self._spatial.add(axis)
 
     def of(self, outlet: Outlet) -> tuple[Extent, ...]:
         """A tensor's extent along each axis of the first input that reaches it."""
-        state = self._states[self._state_of[outlet]] if outlet in self._state_of else ()
-        found = [(axis[0], reach) for axis, reach in state if axis in self._spatial]
-        return tuple(_extent(reach) for source, reach in found if source == found[0][0])
+        number = self._state_of.get(outlet, -1)
+        if number not in self._extents:
+            found = [(axis[0], r) for axis, r in self._states[number] if axis in self._spatial]
+            self._extents[number] = tuple(_extent(r) for at, r in found if at == found[0][0])
+        return self._extents[number]
 
     def _number(self, state: _State) -> int:
         number = self._numbers.setdefault(state, len(self._states))
@@ -75,27 +84,32 @@ class ReceptiveFields:
         self._state_of[op, 0] = self._number(state)
 
     def _given(self, op: int) -> _Given:
-        program = self._program
-        return tuple(
-            (number, self._state_of[maker], maker == operand or program.shape(maker) == shape)
-            for number, operand in enumerate(program.operands[op])
-            for maker in program.makers(op, number)
-            if maker in self._state_of and 0 not in (shape := program.shape(operand))
-        )
+        program, given = self._program, []
+        for number, operand in enumerate(program.operands[op]):
+            for maker in program.makers(op, number):
+                if maker in self._state_of and 0 not in (shape := program.shape(operand)):
+                    is_whole = maker == operand or program.shape(maker) == shape
+                    given.append((number, self._state_of[maker], is_whole))
+        return tuple(given)
 
     def _follow(self, op: int, given: _Given) -> None:
         program, step = self._program, self._program.steps[op]
         shapes = tuple(map(program.shape, program.operands[op]))
+        (operand, state, is_whole), results = given[0], program.nodes[op].outputs
+        is_by_position = isinstance(step, Elementwise) or "batch_norm" in step.name
+        is_alone = is_whole and len(given) == len(results) == 1
+        if is_by_position and is_alone and shapes[operand] == results[0].shape:
+            self._state_of[op, 0] = state
+            return
         has_weights = program.origins[op] & Origin.WEIGHT.value
         is_layer = step.kind == "conv" or (has_weights and step.kind in _LAYERS)
-        for number, result in enumerate(program.nodes[op].outputs):
+        for number, result in enumerate(results):
             question = StepCall(step, shapes, result.shape or (), number), given
             if (answer := self._answers.get(question)) is None:
                 answer = self._answers[question] = self._number(self._state_after(*question))
             self._state_of[op, number] = answer
-            for axis, reach in self._states[answer] if is_layer else ():
-                if any(field.place for field in reach.fields):
-                    self._spatial.add(axis)
+            if is_layer:
+                self._at_layers.add(answer)
 
     def _state_after(self, call: StepCall, given: _Given) -> _State:
         reaches: dict[_InputAxis, list[tuple[int, Reach]]] = {}

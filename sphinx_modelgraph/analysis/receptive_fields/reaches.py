@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def reach_after(call: StepCall, given: list[tuple[int, Reach]]) -> Reach:
     """The reach of a result, from that of each operand that has one, by the operand's number."""
     if len(given) == 1 and not given[0][1].fields:
         return given[0][1]
-    parts = [reach._replace(fields=()) for _, reach in given]
+    parts = [Reach((), reach.is_global, reach.is_unknown) for _, reach in given]
     for operand, reach in given:
         for field in reach.fields:
             try:
@@ -63,7 +64,7 @@ def reach_after(call: StepCall, given: list[tuple[int, Reach]]) -> Reach:
         return Reach((), is_global, is_unknown=True)
 
 
-def _points(stride: Fraction) -> Spans:
+def _points(stride: Fraction | int) -> Spans:
     return Spans(((0, 0),) * stride.denominator, stride)
 
 
@@ -78,7 +79,7 @@ def _united(fields: list[Field]) -> tuple[Field, ...]:
             is_alike = field.place == other.place[: len(field.place)]
             if is_alike and not (field.is_loose or other.is_loose or (rest and not field.place)):
                 # A field that lacks the last digits is the same for all positions of a window.
-                spans = field.spans.resized(Fraction(1, prod(d.size for d in rest)), "nearest")
+                spans = field.spans.repeated(prod(digit.size for digit in rest))
                 united[at] = other._replace(spans=other.spans.joined(spans))
                 break
         else:
@@ -95,6 +96,28 @@ def _through(call: StepCall, operand: int, field: Field) -> Reach:
         return Reach((field._replace(place=reshaped(field.place, before, call.result)),))
     if step.name in ("pixel_shuffle", "pixel_unshuffle"):
         return _shuffled(call, field)
+    links = _links_from(call, operand)
+    if not all(digit.axis in links for digit in field.place):
+        if isinstance(step, steps.Slice) and not any(digit.axis in links for digit in field.place):
+            return Reach((Field(field.spans, ()),))  # One position was picked.
+        raise Irregular
+    hows = [links[digit.axis].how for digit in field.place]
+    place = tuple(
+        [Digit(links[axis].result[0], *rest) for axis, *rest in field.place if links[axis].result]
+    )
+    if set(hows) == {"kept"}:
+        return Reach((Field(field.spans, place, field.is_loose),))
+    if isinstance(step, steps.Gather | steps.Scatter):
+        raise Irregular  # The indices decide what meets.
+    if isinstance(step, steps.Rearrange | steps.Window) and "summed" not in hows:
+        return _moved(call, operand, field, place)
+    return _mixed(field, hows, place)
+
+
+@lru_cache(maxsize=1024)
+def _links_from(call: StepCall, operand: int) -> dict[int, Link]:
+    """The link of each axis of one operand."""
+    step, before = call.step, call.shapes[operand]
     links = {
         axis: link for link in _links(call) for number, axis in link.operands if number == operand
     }
@@ -103,23 +126,7 @@ def _through(call: StepCall, operand: int, field: Field) -> Reach:
         for axis, kernel in enumerate(step.kernel, len(before) - step.rank):
             if kernel == 1 and before[axis] == call.result[axis]:
                 links[axis] = links[axis]._replace(how="kept")
-    if not all(digit.axis in links for digit in field.place):
-        if isinstance(step, steps.Slice) and not any(digit.axis in links for digit in field.place):
-            return Reach((Field(field.spans, ()),))  # One position was picked.
-        raise Irregular
-    hows = [links[digit.axis].how for digit in field.place]
-    place = tuple(
-        digit._replace(axis=links[digit.axis].result[0])
-        for digit in field.place
-        if links[digit.axis].result
-    )
-    if set(hows) == {"kept"}:
-        return Reach((field._replace(place=place),))
-    if isinstance(step, steps.Gather | steps.Scatter):
-        raise Irregular  # The indices decide what meets.
-    if isinstance(step, steps.Rearrange | steps.Window) and "summed" not in hows:
-        return _moved(call, operand, field, place)
-    return _mixed(field, hows, place)
+    return links
 
 
 def _links(call: StepCall) -> Iterator[Link]:
@@ -155,7 +162,7 @@ def _mixed(field: Field, hows: Sequence[str], place: Place) -> Reach:
     size = prod(digit.size for digit in field.place[first:])
     spans = field.spans.slid(size, size, 1, 0)
     if hows[first] == "mixed":
-        spans = spans.resized(Fraction(1, size), "nearest")
+        spans = spans.repeated(size)
     return Reach((Field(spans, place),))
 
 
@@ -168,7 +175,7 @@ def _moved(call: StepCall, operand: int, field: Field, place: Place) -> Reach:
             raise Irregular
         return Reach((field._replace(place=place, is_loose=True),))
     # A reshape has put other items between the positions, as a pixel shuffle does.
-    spans = field.spans.resized(Fraction(1, spacing), "nearest")
+    spans = field.spans.repeated(spacing)
     if spacing > 1 and isinstance(step, steps.Join | steps.Slice):
         return Reach((field._replace(place=place, is_loose=True),))
     now = place[0].axis

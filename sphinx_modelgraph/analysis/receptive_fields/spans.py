@@ -21,8 +21,8 @@ class Spans(NamedTuple):
     """The first and last input position for each position of one period."""
 
     period: tuple[tuple[int, int], ...] = ((0, 0),)
-    #: How far apart two neighbouring positions lie in the input.
-    stride: Fraction = Fraction(1)
+    #: How far apart two neighbouring positions lie in the input. Whole numbers are faster as such.
+    stride: Fraction | int = 1
 
     @property
     def width(self) -> int:
@@ -50,6 +50,8 @@ class Spans(NamedTuple):
     def slid(self, kernel: int, stride: int, dilation: int, padding: int) -> "Spans":
         """After a convolution or a pooling. Shifts and slices are such, with a kernel of 1."""
         reach = range(-padding, kernel * dilation - padding, dilation)
+        if len(self.period) == 1 and reach:
+            return Spans(((self.at(reach[0])[0], self.at(reach[-1])[1]),), self.stride * stride)
         return self.sampled(stride, lambda n: [n * stride + tap for tap in reach])
 
     def spread(self, kernel: int, stride: int, dilation: int, padding: int) -> "Spans":
@@ -75,6 +77,10 @@ class Spans(NamedTuple):
             return range(math.floor(centre) - beyond, math.ceil(centre) + beyond + 1)
 
         return self if step == 1 else self.sampled(step, taps)
+
+    def repeated(self, times: int) -> "Spans":
+        """After each position has become so many."""
+        return self if times == 1 else self.resized(Fraction(1, times), "nearest")
 
     def joined(self, other: "Spans") -> "Spans":
         """Where two branches meet."""

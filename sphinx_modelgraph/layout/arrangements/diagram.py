@@ -29,8 +29,9 @@ class Diagram(Struct, frozen=True):
 
     def bounds(self) -> Rect:
         """The smallest rectangle of whole pixels that holds everything."""
-        corners = [p for r in self.rects() for p in ((r.x, r.y), (r.right, r.bottom))]
-        corners += (point for route in self.routes for point in route.points)
+        corners = [p for x, y, w, h in self.rects() for p in ((x, y), (x + w, y + h))]
+        for route in self.routes:
+            corners += route.points
         xs, ys = zip(*corners or [(0, 0)], strict=True)
         left, top = floor(min(xs)), floor(min(ys))
         return Rect(left, top, ceil(max(xs)) - left, ceil(max(ys)) - top)
@@ -40,7 +41,7 @@ class Diagram(Struct, frozen=True):
         routes = tuple(
             replace(
                 route,
-                points=tuple(Point(x + dx, y + dy) for x, y in route.points),
+                points=tuple([Point(x + dx, y + dy) for x, y in route.points]),
                 label=route.label and moved_text(route.label, dx, dy),
             )
             for route in self.routes
@@ -65,8 +66,10 @@ def corners_of(points: Sequence[Point]) -> tuple[Point, ...]:
     """The ends of a line, and those of its points at which it turns."""
     corners: list[Point] = []
     for point in points:
-        if len(corners) > 1 and any(corners[-2][i] == corners[-1][i] == point[i] for i in (0, 1)):
-            corners.pop()
+        if len(corners) > 1:
+            before, last = corners[-2:]
+            if before.x == last.x == point.x or before.y == last.y == point.y:
+                corners.pop()
         if point not in corners[-1:]:
             corners.append(point)
     return tuple(corners)

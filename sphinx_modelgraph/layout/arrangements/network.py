@@ -98,6 +98,8 @@ class Network:
         return () if frame is None else (frame, *self._outwards(self.frames[frame].parent))
 
     def _lift(self, source: int, target: int) -> Lifted:
+        if self.around[source] == self.around[target]:
+            return Lifted(self.boxes[source].frame, source, target)
         shared = self.shared_frames(source, target)
 
         def member(box: int) -> FrameMember:

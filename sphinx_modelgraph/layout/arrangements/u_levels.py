@@ -33,7 +33,7 @@ _STEP, _PAPER_STEP = 24, 56
 def has_levels(panel: Panel) -> bool:
     """Whether a panel's resolutions call for a row each: it is a U, or it has streams."""
     panel = main_part(panel)
-    if not _could_have_levels(panel):
+    if not could_have_levels(panel):
         return False
     network = Network(panel)
     return bool(stream_sizes(network)) or UShape(network).is_bridged
@@ -41,7 +41,7 @@ def has_levels(panel: Panel) -> bool:
 
 def arrange_levels(panel: Panel, cards: Sequence[Card], width: float) -> Diagram | None:
     """The panel with a row for each resolution. None if that does not suit it or its frames."""
-    if not _could_have_levels(panel):
+    if not could_have_levels(panel):
         return None
     network = Network(panel)
     if streams := arrange_streams(panel, network, cards, width):
@@ -72,7 +72,8 @@ def _draw_u(
     return draw_columns(panel, network, chains, spaced, cards, width)
 
 
-def _could_have_levels(panel: Panel) -> bool:
+def could_have_levels(panel: Panel) -> bool:
+    """Whether a panel has several resolutions, and skips enough to be worth a closer look."""
     sizes = {box.resolution for box in panel.boxes if box.resolution}
     return (
         len(sizes) > 1 and len(panel.boxes) <= _MOST_BOXES and len(panel.arrows) > len(panel.boxes)

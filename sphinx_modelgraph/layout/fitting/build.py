@@ -1,5 +1,6 @@
 """From a Graph and view options to the Figure that fits the page."""
 
+from collections.abc import Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from sphinx_modelgraph.layout.scene import Room
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.complete import complete_panel
 from sphinx_modelgraph.view.compose.linking import linked_panels
+from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
 from sphinx_modelgraph.view.edits.ends import with_edited_ends
 from sphinx_modelgraph.view.figure import Figure, Panel
@@ -63,7 +65,7 @@ def build_figure(graph: Graph, view: ViewOptions, *, insides: bool = True) -> Fi
         figure = presented(figure, context, bool(words))
     figure = _finished(context, replace(figure, notes=(*figure.notes, *notes)))
     if not insides:
-        return figure
+        return _with_tooltips(figure, drafts, context)
     whole = add_insides(figure, drafts, fitter)
     inner = context.edits.colouring.applied(replace(whole, panels=whole.panels[figure.shown :]))
     return replace(whole, panels=whole.panels[: figure.shown] + inner.panels)
@@ -88,6 +90,15 @@ def _whole(context: ViewContext, panel: Panel) -> Figure:
     if fitted := restyled_to_fit(figure, model, view, view.size):
         return fitted
     raise too_small(view.size, lambda size: bool(restyled_to_fit(figure, model, view, size)))
+
+
+def _with_tooltips(figure: Figure, drafts: Sequence[Draft], context: ViewContext) -> Figure:
+    """A file has tooltips where a page has details."""
+    panels = (
+        replace(panel, boxes=tuple(map(context.labeller.with_tooltip, panel.boxes, draft.items)))
+        for panel, draft in zip(figure.panels, drafts, strict=True)
+    )
+    return replace(figure, panels=tuple(panels))
 
 
 def _finished(context: ViewContext, figure: Figure) -> Figure:

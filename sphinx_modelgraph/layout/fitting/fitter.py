@@ -1,7 +1,7 @@
 """Fits one panel to a given room: blocks are opened while the picture still fits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -37,6 +37,7 @@ class Fitter:
     #: The direction and the width of its panels, where they are not those of the options.
     direction: str = ""
     width: float = 0
+    _drafts: dict[tuple[Contents, bool], Draft] = field(default_factory=dict, init=False)
 
     def plain(self, subject: Item) -> Draft:
         """The inside of `subject` as the options have it, whatever its size."""
@@ -54,7 +55,7 @@ class Fitter:
         """The last of a chooser's candidates that fits `room`."""
         accepted: tuple[ContentsChoice, Draft] | None = None
         if chooser.best.contents.subject is self.context.outline.root:
-            chooser.is_u = has_levels(compose(chooser.best.contents, self.context).panel)
+            chooser.is_u = has_levels(self._in_full(chooser.best.contents).panel)
         for candidate in chooser.candidates():
             if draft := self.fit(candidate, room):
                 chooser.best, accepted = candidate, (candidate, draft)
@@ -79,8 +80,13 @@ class Fitter:
         """A draft as it will be laid out."""
         return place_panel(draft.panel, is_overview=draft.subject is self.context.outline.root)
 
+    def _in_full(self, contents: Contents, framed: bool = True) -> Draft:
+        if (contents, framed) not in self._drafts:
+            self._drafts[contents, framed] = compose(contents, self.context, framed)
+        return self._drafts[contents, framed]
+
     def _composed(self, contents: Contents, framed: bool = True) -> Draft:
-        context, draft = self.context, compose(contents, self.context, framed)
+        context, draft = self.context, self._in_full(contents, framed)
         is_overview = contents.subject is context.outline.root
         if is_overview and context.edits.ends:
             panel, kept = with_edited_ends(draft.panel, context.edits.ends)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram, moved_text
 from sphinx_modelgraph.layout.arrangements.operand_arrows import parted, width_for
-from sphinx_modelgraph.layout.arrangements.side_groups import arrange_with_side_groups
+from sphinx_modelgraph.layout.arrangements.side_groups import arrange_with_side_groups, main_part
 from sphinx_modelgraph.layout.arrangements.spine import arrange_spine
 from sphinx_modelgraph.layout.arrangements.strips import wrap_strip
-from sphinx_modelgraph.layout.arrangements.u_levels import arrange_levels
+from sphinx_modelgraph.layout.arrangements.u_levels import arrange_levels, could_have_levels
 from sphinx_modelgraph.layout.arrangements.upwards import upwards
 from sphinx_modelgraph.layout.scene import WIDEST, PlacedBox, PlacedFrame, PlacedPanel, Rect
 from sphinx_modelgraph.layout.text.cards import Card, card_of, width_of
@@ -22,7 +22,7 @@ from sphinx_modelgraph.layout.text.headings import (
     wrap,
     wrap_notes,
 )
-from sphinx_modelgraph.view.figure import Box, Panel
+from sphinx_modelgraph.view.figure import Box, Name, Panel
 
 # The room between a panel's edge and its contents, with a border and without.
 _MARGIN, _BARE_MARGIN = 10, 3
@@ -52,11 +52,8 @@ def place_panel(
     for index, least in [*enumerate(least_widths), *wanted_widths]:
         if least > (card := cards[index]).width != card.height:
             cards[index] = Card(card.lines, least, card.height)
-    diagram = parted(arrange_with_side_groups(panel, cards, room, _arranged))
-    # A U has no one direction, and stays as it is.
-    if panel.direction == "BT" and diagram.arrangement != "levels":
-        diagram = upwards(diagram)
-    bounds = diagram.bounds()
+    sizes = tuple([Card((), card.width, card.height) for card in cards])
+    diagram, bounds = _diagram(_skeleton(panel), sizes, room)
 
     title = heading_of(panel) if panel.has_heading else ()
     wanted = _TEXT_WIDTH if panel.notes else min(_TEXT_WIDTH, width_of(title) + 1)
@@ -97,6 +94,40 @@ def widened(panel: PlacedPanel, width: float) -> PlacedPanel:
         # The heading and the notes stay at the margin.
         texts=tuple(moved_text(text, dx * (text.rect.x > _MARGIN), 0) for text in panel.texts),
     )
+
+
+def _skeleton(panel: Panel) -> Panel:
+    """What arrangements read of a panel. Panels that agree in it and in sizes share a diagram."""
+    # Of shapes, it only matters which are equal, and which are scalars.
+    shapes: dict[tuple[str, ...], tuple[str, ...]] = {("scalar",): ("scalar",)}
+    has_resolutions = could_have_levels(main_part(panel))
+    boxes = [
+        Box(
+            box.form,
+            box.family,
+            (),
+            repeat=box.repeat,
+            results=shapes.setdefault(box.results, (str(len(shapes)),)),
+            frame=box.frame,
+            resolution=box.resolution if has_resolutions or box.is_at_side else (),
+            note=box.note,
+            emphasis=box.emphasis,
+            is_at_side=box.is_at_side,
+        )
+        for box in panel.boxes
+    ]
+    bare = Panel(Name(""), "", tuple(boxes), panel.arrows, panel.frames)
+    return replace(bare, direction=panel.direction, style=panel.style)
+
+
+@lru_cache(maxsize=256)
+def _diagram(panel: Panel, cards: Sequence[Card], room: float) -> tuple[Diagram, Rect]:
+    """The diagram of a panel, and its bounds."""
+    diagram = parted(arrange_with_side_groups(panel, cards, room, _arranged))
+    # A U has no one direction, and stays as it is.
+    if panel.direction == "BT" and diagram.arrangement != "levels":
+        diagram = upwards(diagram)
+    return diagram, diagram.bounds()
 
 
 def _arranged(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 from math import ceil
@@ -64,8 +63,7 @@ class Line(NamedTuple):
     fill: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Card:
+class Card(NamedTuple):
     """A box's lines, and the least size that holds them."""
 
     lines: tuple[Line, ...]
@@ -83,24 +81,32 @@ def span(text: str, role: str, symbol: str = "") -> Span:
 
 def has_math(spans: Iterable[Span]) -> bool:
     """Whether any of `spans` is typeset."""
-    return any(isinstance(span.text, Typeset) for span in spans)
+    return Typeset in [type(span.text) for span in spans]
 
 
 def width_of(spans: Iterable[Span]) -> float:
     """The width of spans set side by side."""
-    return sum(text_width(s.text, *FONTS[s.role]) for s in spans)
+    width: float = 0
+    for text, role, _ in spans:
+        width += text_width(text, *FONTS[role])
+    return width
 
 
-@lru_cache(maxsize=1024)
 def card_of(box: Box, style: Style) -> Card:
     """Set the text of `box` in lines."""
+    # Boxes with the same words share a card, whatever they stand for.
+    return _card(replace(box, id="", nodes=(), tooltip=(), frame=None, opens=None), style)
+
+
+@lru_cache(maxsize=2048)
+def _card(box: Box, style: Style) -> Card:
     if box.colour:
-        return _coloured(card_of(replace(box, colour=""), style), box)
+        return _coloured(_card(replace(box, colour=""), style), box)
     if box.gives and box.family == "input" and style in _PAPER_WIDEST:
         # A paper sets the letter beside the input's name, and says no more.
-        return card_of(replace(box, gives="", takes=(box.gives,)), style)
+        return _card(replace(box, gives="", takes=(box.gives,)), style)
     if box.gives or box.takes:
-        return _with_letters(card_of(replace(box, gives="", takes=()), style), box)
+        return _with_letters(_card(replace(box, gives="", takes=()), style), box)
     if style in _PAPER_WIDEST and box.form in ("card", "pill"):
         return _paper_card(box, style)
     if box.form == "entry":
@@ -117,7 +123,7 @@ def card_of(box: Box, style: Style) -> Card:
         role = "alert" if box.is_alarming else "muted"
         lines.append(Line((span(box.alert, role),), () if box.form == "card" else None, _ROW))
     if style != "roomy" and box.form != "junction" and (lines[1:] or box.form == "pill"):
-        lines = [line._replace(height=max(16, line.height - _TRIM)) for line in lines]
+        lines = [Line(n.left, n.right, max(16, n.height - _TRIM), n.fill) for n in lines]
     lines = list(map(_with_room_for_math, lines))
     height = sum(line.height for line in lines)
     text = max(width_of(n.left) + (width_of(n.right) + _GAP if n.right else 0) for n in lines)
@@ -307,6 +313,8 @@ def _phrases(text: str, widest: float) -> list[tuple[Span, ...]]:
     """Text in lines that break after commas, and at spaces only where a phrase is too long."""
     if isinstance(text, Typeset):
         return [(span(text, "plain"),)]
+    if not text:
+        return []
     words: list[str] = []
     for phrase in filter(None, re.split(r"(?<=,)(?= )", text)):
         is_short = width_of([span(phrase, "muted")]) <= widest
@@ -323,7 +331,7 @@ def _spaced(*parts: Sequence[Span]) -> tuple[Span, ...]:
     """`parts` in a row, with an en space, which SVG does not collapse, between them."""
     spans: list[Span] = []
     for first, *rest in filter(None, parts):
-        spans += [first._replace(text="\u2002" + first.text) if spans else first, *rest]
+        spans += [Span("\u2002" + first.text, first.role, first.symbol) if spans else first, *rest]
     return tuple(spans)
 
 

@@ -24,13 +24,14 @@ def wrap(spans: Iterable[Span], width: float) -> list[Spans]:
     lines: list[list[Span]] = []
     used = 0.0
     for whole in spans:
-        for word in (whole._replace(text=text) for text in _unbroken(whole, width)):
+        for text in _unbroken(whole, width):
+            word = Span(text, whole.role, whole.symbol)
             used += width_of([word])
             if not lines or used > width:
                 lines.append([word._replace(text=stripped(word.text, " ·"))])
                 used = width_of(lines[-1])
             elif (last := lines[-1][-1])[1:] == word[1:]:
-                lines[-1][-1] = last._replace(text=last.text + word.text)
+                lines[-1][-1] = Span(last.text + text, last.role, last.symbol)
             else:
                 lines[-1].append(word)
     return [tuple(line) for line in lines]
@@ -65,7 +66,7 @@ def wrap_notes(notes: Iterable[str], width: float) -> list[Spans]:
 
 def widest(lines: Iterable[Spans]) -> int:
     """The width of the longest line."""
-    return ceil(max(map(width_of, lines), default=0))
+    return ceil(max([0, *map(width_of, lines)]))
 
 
 def set_lines(lines: Sequence[Spans], x: float, y: float) -> tuple[Text, ...]:
@@ -98,6 +99,8 @@ def note_role(emphasis: Emphasis) -> str:
 
 def note_lines(box: Box) -> list[Spans]:
     """The lines of the note beside a box."""
+    if not box.note:
+        return []
     notes = [box.note] if isinstance(box.note, Typeset) else box.note.splitlines()
     return [line for n in notes for line in wrap([span(n, note_role(box.emphasis))], _NOTE_WIDTH)]
 

@@ -241,7 +241,7 @@ def _stack_box(nodes: list[Node], labeller: Labeller) -> Box:
 
 def _shut_box(scope: Scope, labeller: Labeller, nodes: list[int]) -> Box:
     module, flow = scope.module, labeller.flow
-    ports = [(flow.position[port.node], port.output) for port in scope.call.outputs]
+    ports = list(map(flow.outlet, scope.call.outputs))
     box = Box(
         "entry",
         "block",

@@ -41,7 +41,7 @@ class OpenedBlock:
         return block.is_container and not (self.fold or block.opened or block.is_named)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contents:
     """The inside of `subject`. `regions` holds the innermost region around each item."""
 

@@ -10,7 +10,7 @@ from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.compose.traits import has_cross_attention
 from sphinx_modelgraph.view.figure import Box, Panel
 from sphinx_modelgraph.view.simplify.items import Item
-from sphinx_modelgraph.view.wording.stacks import example_of, major_kinds
+from sphinx_modelgraph.view.wording.stacks import by_structure, example_of, major_kinds
 
 
 def linked_panels(drafts: Sequence[Draft]) -> list[Panel]:
@@ -62,8 +62,10 @@ def _letter(number: int) -> str:
 
 def _panel_of(item: Item, subjects: Sequence[Item]) -> int:
     """The number of the panel that shows all that a box stands for; 0 if none does."""
+    if len(subjects) < 2 or not item.parts:
+        return 0
     block = example_of(item)
-    members = item.parts if item.is_fold and not item.mechanism else ()
+    members = by_structure(item.parts).values() if item.is_fold and not item.mechanism else ()
     for number, subject in enumerate(subjects):
         if number and block.can_open and block.structure == subject.structure:
             has_all = all(major_kinds(member) <= major_kinds(subject) for member in members)

@@ -87,7 +87,7 @@ class Captions:
     def _card(
         self, item: Item, side: int, pieces: Sequence[MergedPiece], emphasis: Emphasis
     ) -> Box:
-        box = self._labellers[side].box(item)
+        box = self._labellers[side].with_tooltip(self._labellers[side].box(item), item)
         if emphasis == "quiet":
             if box.form == "junction":
                 return box

@@ -160,8 +160,7 @@ class Selection:
         inside = set(item.ops)
         data = [o for o in item.entering if plumbing.content[o[0]] > Content.MASK] or item.entering
         if item.scope:
-            position = self._program.position
-            ports = [(position[port.node], port.output) for port in item.scope.call.inputs]
+            ports = list(map(plumbing.flow.outlet, item.scope.call.inputs))
             data = sorted(data, key=lambda outlet: [*ports, outlet].index(outlet))
         results = [r for r in map(value, item.results) if r[0] in inside] or item.results
         name = self.kind(item)

@@ -79,9 +79,10 @@ def equations_of(graph: Graph, view: ViewOptions) -> Equations:
 
 
 class EquationWriter:
-    """Writes one selection."""
+    """Writes one selection. Unless `is_display`, its LaTeX is that for a line of text."""
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, is_display: bool = True) -> None:
+        self._is_display = is_display
         self._selection, self._program = selection, selection.names.program
         self._lettering = Lettering(selection)
         self._sizes: dict[int, str] = {}
@@ -103,11 +104,13 @@ class EquationWriter:
         self, left: str, right: Expression, within: Sequence[IndexedRepeat], end: str = ""
     ) -> Equation:
         symbol = partial(self._symbol, within=within)
-        printers = (
-            Printer(symbol, is_display, self._size, self._function) for is_display in (True, False)
-        )
-        display, inline = (f"{left} = {printer.latex(right)}{end}" for printer in printers)
-        return Equation(display, read_math(inline).text)
+
+        def latex(is_display: bool) -> str:
+            printer = Printer(symbol, is_display, self._size, self._function)
+            return f"{left} = {printer.latex(right)}{end}"
+
+        inline = latex(False)
+        return Equation(latex(True) if self._is_display else inline, read_math(inline).text)
 
     def _symbol(self, outlet: Outlet, within: Sequence[IndexedRepeat]) -> str:
         symbol, value = self._lettering.symbol(outlet, within), self._selection.names.value(outlet)

@@ -6,7 +6,6 @@ the 126 equal layers of a language model are one part, with 126 references to it
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -120,7 +119,7 @@ def path_from(path: str, outer: str) -> str:
     """`path` as seen from `outer`. Each leading dot goes up a level: from "a.b", ".c" is "a.c"."""
     if not outer:
         return path
-    if f"{path}.".startswith(f"{outer}."):
+    if path.startswith(outer) and path[len(outer) : len(outer) + 1] in ".":
         return path[len(outer) + 1 :]
     shared = common_path([path, outer])
     return "." * (len(_steps(outer)) - len(_steps(shared))) + path_from(path, shared)
@@ -134,8 +133,11 @@ def whole_path(path: str, outer: str) -> str:
 
 def common_path(paths: Iterable[str]) -> str:
     """The path of the innermost module that holds all of `paths`."""
-    levels = zip(*map(_steps, set(paths)), strict=False)
-    return ".".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    common, *others = set(paths) or {""}
+    for path in others:
+        while common and not f"{path}.".startswith(f"{common}."):
+            common = common.rpartition(".")[0]
+    return common
 
 
 def _steps(path: str) -> list[str]:

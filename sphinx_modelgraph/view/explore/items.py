@@ -77,13 +77,14 @@ class Likeness:
     def __init__(self, context: ViewContext) -> None:
         self._context = context
         flow, reasons = context.flow, context.plumbing.reasons
+        backward = context.costs.node_backward_flops
         self._of_node = [
             hash((n.op, n.outputs, n.source, reasons.get(at), at in flow.notes))
-            ^ hash((n.flops, n.kept_bytes, context.costs.backward_flops([at])))
+            ^ hash((n.flops, n.kept_bytes, backward[at]))
             for at, n in enumerate(flow.nodes)
         ]
         self._of_module = {
-            path: hash((m.symbol, m.settings, *((w.size, w.trainable) for w in m.weights)))
+            path: hash((m.symbol, m.settings, *[(w.size, w.trainable) for w in m.weights]))
             for path, m in flow.modules.items()
         }
 
@@ -92,12 +93,12 @@ class Likeness:
         flow = self._context.flow
         # These have no operations or calls to tell them apart.
         title = self._context.labeller.box(item).heading if item.is_pill else ""
-        modules = dict.fromkeys(flow.nodes[op].module for op in item.ops)
+        modules = {flow.nodes[op].module: None for op in item.ops}
         return (
             (item.kind, item.exact, item.presence, len(item.twins), title),
             tuple(map(flow.result, (*item.entering, *item.results))),
             tuple(_source_name(outlet, flow, path) for outlet in item.entering),
-            tuple(self._of_node[op] for op in item.ops),
-            tuple(path_from(module, path) for module in modules),
-            tuple((path_from(c.module.path, path), self._of_module[c.module.path]) for c in calls),
+            tuple(map(self._of_node.__getitem__, item.ops)),
+            *[path_from(module, path) for module in modules],
+            *[(path_from(c.module.path, path), self._of_module[c.module.path]) for c in calls],
         )

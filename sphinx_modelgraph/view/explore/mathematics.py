@@ -50,4 +50,4 @@ def _equations(item: Item, context: ViewContext) -> tuple[str, ...]:
     selection = Selection(context, writer, item)
     if len(selection.lines) > _MOST_LINES:
         return ()
-    return tuple(line.text for line in EquationWriter(selection).lines())
+    return tuple(line.text for line in EquationWriter(selection, is_display=False).lines())

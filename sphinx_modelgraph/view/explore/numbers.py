@@ -1,13 +1,14 @@
 """The settings, shapes and costs of a module call or of any other operations, from the Graph."""
 
 from collections.abc import Container, Iterable, Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Amount, Costs
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
-from sphinx_modelgraph.graph import Weight
+from sphinx_modelgraph.graph import Result, Weight
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.compose.notes import hidden_text
 from sphinx_modelgraph.view.explore.calls import CallOps
@@ -26,7 +27,7 @@ def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDe
     """A module call. Its parameters are all that it holds, as in `module.parameters()`."""
     flow, call, module = costs.flow, found.call, found.module
     ops = [] if found.is_idle else found.ops
-    taken = [(flow.position[port.node], port.output) for port in call.inputs]
+    taken = list(map(flow.outlet, call.inputs))
     part = PartDetails(
         "module",
         module.type,
@@ -105,25 +106,27 @@ def _costed(
     part: PartDetails, ops: Sequence[int], weights: Iterable[Weight], costs: Costs
 ) -> PartDetails:
     weights, reasons = list(weights), costs.plumbing.reasons
-    flops, hidden = costs.sample_flops(ops), hidden_text(reasons[op] for op in ops if op in reasons)
+    flops, hidden = costs.sample_flops(ops), [reasons[op] for op in ops if op in reasons]
     if costs.flow.graph.has_backward_costs:
         backward, kept = costs.sample_backward_flops(ops), costs.kept_bytes(ops)
         part = replace(part, backward_flops=_rounded(backward), activations=_bytes_text(kept))
     is_exact = flops.known >= 1000 and not flops.is_partial
     return replace(
         part,
-        parameters=sum(weight.size for weight in weights),
-        frozen=sum(weight.size for weight in weights if not weight.trainable),
+        parameters=sum([weight.size for weight in weights]),
+        frozen=sum([weight.size for weight in weights if not weight.trainable]),
         flops=f"{_rounded(flops)} ({flops.known:,})" if is_exact else _rounded(flops),
         macs=_rounded(flops.multiply_adds),
-        lines=(hidden,) if hidden else (),
+        lines=(hidden_text(hidden),) if hidden else (),
     )
 
 
+@lru_cache(maxsize=1024)
 def _rounded(amount: Amount) -> str:
     return flops_text(*amount) if any(amount) else ""
 
 
+@lru_cache(maxsize=1024)
 def _bytes_text(amount: Amount) -> str:
     parts = [format_bytes(amount.known) if amount.known else "", "?" if amount.is_partial else ""]
     return " + ".join(filter(None, parts))
@@ -132,9 +135,9 @@ def _bytes_text(amount: Amount) -> str:
 def module_extents(calls: Iterable[CallOps], costs: Costs) -> tuple[tuple[str, str, str], ...]:
     """What `FigureDetails.extents` holds. A module whose calls differ in them has none."""
     texts: dict[str, tuple[str, str]] = {}
+    words = cache(lambda extents: (field_text(extents), stride_text(extents)))
     for found in calls:
-        extents = widest_extents(costs.receptive_fields, _results(found, costs))
-        own = field_text(extents), stride_text(extents)
+        own = words(widest_extents(costs.receptive_fields, _results(found, costs)))
         texts[found.module.path] = own if texts.get(found.module.path, own) == own else ("", "")
 
     def inherited(path: str) -> tuple[str, str]:
@@ -149,14 +152,18 @@ def module_extents(calls: Iterable[CallOps], costs: Costs) -> tuple[tuple[str, s
 def _results(found: CallOps, costs: Costs) -> Sequence[Outlet]:
     flow, ops = costs.flow, [] if found.is_idle else found.ops
     if found.call.outputs:
-        return [(flow.position[port.node], port.output) for port in found.call.outputs]
+        return list(map(flow.outlet, found.call.outputs))
     if len(ops) == 1:
         return [(ops[0], output) for output in range(len(flow.nodes[ops[0]].outputs))]
     return leaving(costs.plumbing, ops, None)
 
 
 def _tensors(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:
-    results = [costs.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
+    return _tensor_texts(*map(costs.flow.result, dict.fromkeys(outlets)))
+
+
+@lru_cache(maxsize=1024)
+def _tensor_texts(*results: Result) -> tuple[str, ...]:
     texts = [shortened(f"{shape_text(r)} {r.dtype or ''}".strip(), 80) for r in results]
     runs = ((text, len(list(run))) for text, run in groupby(filter(None, texts)))
     texts = [f"{text} ({count} tensors)" if count > 1 else text for text, count in runs]

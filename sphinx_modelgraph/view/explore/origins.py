@@ -26,8 +26,9 @@ def input_origins(
         is_block = call.call.parent is not None and len(call.ops) > 1 and not call.is_idle
         own = tuple(dict.fromkeys(_origins(call, calls, plumbing))) if is_block else ()
         found[call.module.path] = own if found.get(call.module.path, own) == own else ()
-    usual = {_NUMBER.sub("#", path): own for path, own in found.items()}
-    others = [(path, own) for path, own in found.items() if own != usual[_NUMBER.sub("#", path)]]
+    patterns = {path: _NUMBER.sub("#", path) for path in found}
+    usual = {patterns[path]: own for path, own in found.items()}
+    others = [(path, own) for path, own in found.items() if own != usual[patterns[path]]]
     return (*(entry for entry in usual.items() if entry[1]), *others)
 
 

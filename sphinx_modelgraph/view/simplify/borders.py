@@ -31,12 +31,12 @@ def entering(flow: Flow, ops: Sequence[int]) -> list[Outlet]:
 def leaving(plumbing: Plumbing, ops: Sequence[int], scope: Scope | None) -> list[Outlet]:
     """The results of `ops` that matter to other nodes, in the order in which they are returned."""
     flow, needed, inside = plumbing.flow, plumbing.needed, set(ops)
-    used = dict.fromkeys(
-        (op, output)
+    used = {
+        (op, output): None
         for op in ops
         for user, output in flow.users[op]
         if user not in inside and needed[user]
-    )
+    }
     if len(used) == 1:
         return list(used)
     returned = _names(flow, scope.call.outputs) if scope else {}
@@ -148,7 +148,7 @@ def _origin(flow: Flow, outlet: Outlet, first_op: int) -> str:
 def _names(flow: Flow, ports: Sequence[Port]) -> dict[Outlet, str]:
     names: dict[Outlet, str] = {}
     for port in ports:
-        names.setdefault((flow.position[port.node], port.output), port.name)
+        names.setdefault(flow.outlet(port), port.name)
     return names
 
 

@@ -34,11 +34,13 @@ def fold_repeats(
     regions: Mapping[Item, object] | None = None,
 ) -> Level:
     """Fold single items first, then longer patterns. No fold crosses between `regions`."""
+    folder = None
     # A long pattern that need not even keep its skips would be no pattern to a reader.
     for longest in (1, 2 if tolerance == Tolerance.ANY else _LONGEST_PERIOD):
         if len(level.sources) < 4:
             break
-        folder = _Folder(level, plumbing, tolerance, regions or {})
+        if folder is None or folder.level is not level:
+            folder = _Folder(level, plumbing, tolerance, regions or {})
         if not folder.periods.has_repeats:
             break
         level = level.merged(folder.folds(longest))
@@ -55,11 +57,7 @@ class _Folder:
         self.flow, self.items = plumbing.flow, level.inner
         self.mixed = _mixed_stacks(self.items)
         self._outside: dict[tuple[int, int], set[Item]] = {}
-        self.shapes: dict[str, set[object]] = defaultdict(set)
-        for item in self.items:
-            self.shapes[item.path].add(
-                (item.results and self.flow.result(item.results[0]).shape) or ()
-            )
+        self._reapplied = self._find_reapplied()
         self.periods = Periods(
             [(self._key(item), typical(item).marks, regions.get(item)) for item in self.items]
         )
@@ -106,7 +104,7 @@ class _Folder:
             return item
         if item.opened or (item.mechanism and item.count > 1):
             return item.exact
-        if self._is_reapplied(item):
+        if item in self._reapplied:
             return item.path, item.structure
         if self.tolerance and item.is_fold and item.order == "series":
             item = item.parts[-1]
@@ -116,28 +114,39 @@ class _Folder:
             kind = item.mechanism.title if item.mechanism else item.type
             return _list_of(item) if item in self.mixed else kind, size
         if item.is_step and self.tolerance < Tolerance.ANY:
-            layers = [part.scope.module for part in item.parts or [item] if part.scope]
-            facts = tuple(layer.facts.get(name) for layer in layers for name in _LABEL_FACTS)
+            layers = [part.scope.module.facts for part in item.parts or [item] if part.scope]
+            facts = tuple([layer.get(name) for layer in layers for name in _LABEL_FACTS])
             return item.structure, size, facts
         return item.structure, size
 
     def _returned_shape(self, item: Item) -> tuple[int, ...] | None:
         """The shape of an item's first result, even that of a last block which nothing reads."""
-        ports = (
-            item.scope.call.outputs if item.is_block and item.scope and item.scope.is_call else ()
-        )
-        returned = [(self.flow.position[port.node], port.output) for port in ports]
-        if item.results and item.results[0] in returned[1:]:
-            return self.flow.result(returned[0]).shape
-        return self.flow.result(item.results[0]).shape if item.results else None
+        if not item.results:
+            return None
+        if item.is_block and item.scope and item.scope.is_call and item.scope.call.outputs[1:]:
+            returned = list(map(self.flow.outlet, item.scope.call.outputs))
+            if item.results[0] in returned[1:]:
+                return self.flow.result(returned[0]).shape
+        return self.flow.result(item.results[0]).shape
 
-    def _is_reapplied(self, item: Item) -> bool:
-        """Whether an item has weights and runs at several sizes, as a head does on each scale."""
-        if not item.path or len(self.shapes[item.path]) == 1:
-            return False
-        scope = (item.whole or item).scope
-        is_call = item.is_row or (scope is not None and scope.is_call)
-        return is_call and any(map(self.flow.weights_used, item.ops))
+    def _find_reapplied(self) -> set[Item]:
+        """The items that have weights and run at several sizes, as a head does on each scale."""
+        by_path: dict[str, list[Item]] = defaultdict(list)
+        for item in self.items:
+            if item.path:
+                by_path[item.path].append(item)
+
+        def shape(item: Item) -> tuple[int, ...]:
+            return (self.flow.result(item.results[0]).shape or ()) if item.results else ()
+
+        return {
+            item
+            for items in by_path.values()
+            if len(items) > 1 and len(set(map(shape, items))) > 1
+            for item in items
+            if item.is_row or ((scope := (item.whole or item).scope) and scope.is_call)
+            if any(map(self.flow.weights_used, item.ops))
+        }
 
     def _count(self, start: int, period: int) -> int:
         """How often the `period` items at `start` come in a row; 1 if that is not worth a fold."""
@@ -216,7 +225,7 @@ class _Folder:
         """Whether `source` is an input that each repeat has of its own: its cache, or its scale."""
         if not source.is_pill:
             return False
-        return self._is_reapplied(item) or all(self._is_own(op, item) for op, _ in source.results)
+        return item in self._reapplied or all(self._is_own(op, item) for op, _ in source.results)
 
     def _sources_of(self, start: int, period: int) -> set[Item]:
         if (start, period) not in self._outside:
@@ -244,7 +253,7 @@ class _Folder:
         return all(map(are_twins, one, other))
 
     def _alike(self, before: Item, item: Item) -> bool:
-        if before.path == item.path and self._is_reapplied(item):
+        if before.path == item.path and item in self._reapplied:
             return True
         if self.tolerance and len(before.results) != len(item.results):
             return False
@@ -351,6 +360,8 @@ def _mixed_stacks(items: Sequence[Item]) -> set[Item]:
     Such a list is one stack of layers, so its count must be that of all its entries.
     """
     mixed: set[Item] = set()
+    if len({item.type for item in items if item.is_block}) < 2:
+        return mixed
     for name, group in groupby(items, _list_of):
         entries = list(group)
         turns = [kind for kind, _ in groupby(entry.type for entry in entries)]

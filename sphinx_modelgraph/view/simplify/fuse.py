@@ -1,6 +1,6 @@
 """Passes that put neighbouring items of a level into one box."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from itertools import groupby, pairwise
 from math import prod
@@ -25,6 +25,7 @@ _ROWS = (
     ("norm", "activation"),
 )
 _LEADS = {row[0] for row in _ROWS}
+_IN_ROWS = {family for row in _ROWS for family in row}
 _SMALLEST_GROUP = 3
 _MANY_JOINS = 5
 # In operations.
@@ -33,31 +34,32 @@ _LONG_FUNCTION = 20
 
 def fuse_rows(level: Level, flow: Flow, regions: Mapping[Item, object] | None = None) -> Level:
     """A convolution, norm and activation that feed nothing but each other become a row."""
-    consumers = level.consumers()
+    layers = {item: None for item in level.inner if item.family in _IN_ROWS and _may_fuse(item)}
     taken: set[Item] = set()
     merges = []
-    for item in level.sources:
-        if item.family not in _LEADS or item in taken or not _is_plain_layer(item):
+    for item in layers:
+        if item.family not in _LEADS or item in taken:
             continue
         chain = [item]
-        while len(chain) < 3 and len(users := consumers[chain[-1]]) == 1:
-            if len(level.sources[users[0]]) != 1 or not _is_plain_layer(users[0]):
+        while len(chain) < 3 and len(users := level.consumers()[chain[-1]]) == 1:
+            if users[0] not in layers or len(level.sources[users[0]]) != 1:
                 break
             if users[0].layers[0].marks != item.layers[0].marks:
                 break
-            if _size(chain[-1].results, flow) != _size(users[0].entering, flow):
+            given, read = chain[-1].results, users[0].entering
+            if given != read and _size(given, flow) != _size(read, flow):
                 # A hidden slice lies between them.
                 break
             if regions and (regions[item] != regions[users[0]] or item.twins):
                 break
             chain.append(users[0])
         while len(chain) > 1:
-            parts = [part for link in chain for part in (link.parts if link.is_row else [link])]
-            if tuple(part.family for part in parts) in _ROWS:
+            parts = [part for link in chain for part in link.layers]
+            if tuple([part.family for part in parts]) in _ROWS:
                 lead = next((link for link in chain if link.family in ("conv", "linear")), item)
-                merges.append(
-                    (chain, replace(combined("row", chain, lead.path, lead.family), parts=parts))
-                )
+                row = combined("row", chain, lead.path, lead.family)
+                row.parts = parts
+                merges.append((chain, row))
                 taken.update(chain)
                 break
             chain.pop()
@@ -69,9 +71,9 @@ def _size(outlets: Sequence[Outlet], flow: Flow) -> int:
     return max((prod(flow.result(outlet).shape or ()) for outlet in outlets), default=0)
 
 
-def _is_plain_layer(item: Item) -> bool:
+def _may_fuse(item: Item) -> bool:
     needs_own_box = item.is_named or bool(item.mechanism and item.mechanism.lines)
-    return (item.is_op or item.is_step) and bool(item.family) and not needs_own_box
+    return item.kind in ("op", "layer", "row") and not needs_own_box
 
 
 def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
@@ -99,21 +101,14 @@ def fuse_sums(level: Level, plumbing: Plumbing) -> Level:
 
 def fuse_joins(level: Level, flow: Flow, regions: Mapping[Item, object]) -> Level:
     """Where many blocks each begin by concatenating several results, the concat joins its block."""
-    consumers = level.consumers()
     merges = []
     for item in level.inner:
-        is_concat = junction_sign(flow.program.steps[item.ops[0]]) == "concat"
-        if (
-            item.is_op
-            and is_concat
-            and len(consumers[item]) == 1
-            and not (item.twins or item.scope)
-        ):
-            (block,) = consumers[item]
+        is_concat = item.is_op and junction_sign(flow.program.steps[item.ops[0]]) == "concat"
+        if is_concat and len(level.consumers()[item]) == 1 and not (item.twins or item.scope):
+            (block,) = level.consumers()[item]
             if block.is_block and regions[item] is regions[block]:
                 merges.append((item, block))
-    blocks = Counter(block for _, block in merges)
-    if len(merges) < _MANY_JOINS or max(blocks.values()) > 1:
+    if len(merges) < _MANY_JOINS or len({block for _, block in merges}) < len(merges):
         return level
 
     def joined(concat: Item, block: Item) -> Item:
@@ -149,12 +144,15 @@ def group_loose_ops(
     """Each run of operations between two modules becomes a group, or one for each function."""
     merges: list[tuple[list[Item], Item]] = []
     inner = level.inner
+    loose = set(filter(is_loose, inner))
+    if len(loose) < 2:
+        return level
     # A function that holds the whole level tells nothing apart.
-    is_all_loose = all(map(is_loose, inner))
+    is_all_loose = len(loose) == len(inner)
     depth = len(flow.shared_via(op for item in inner for op in item.ops)) if is_all_loose else 0
 
     def place(item: Item) -> tuple[object, tuple[str, ...]] | None:
-        if not is_loose(item) or item.twins:
+        if item not in loose or item.twins:
             return None
         return regions.get(item), flow.shared_via(item.ops)[depth : depth + 1]
 

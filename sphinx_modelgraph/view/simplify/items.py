@@ -12,6 +12,7 @@ from sphinx_modelgraph.analysis.scopes import Scope
 
 Kind = Literal["op", "layer", "block", "row", "fold", "formula", "group", "input", "output"]
 FoldOrder = Literal["series", "parallel", "dense"]
+PILLS = ("input", "output")
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 
 
@@ -86,7 +87,7 @@ class Item(Struct, eq=False):
     @property
     def is_step(self) -> bool:
         """Whether a reader takes it as one step: a layer, or a row of them."""
-        return self.is_layer or self.is_row
+        return self.kind in ("layer", "row")
 
     @property
     def is_block(self) -> bool:
@@ -99,12 +100,12 @@ class Item(Struct, eq=False):
     @property
     def is_pill(self) -> bool:
         """Whether it is an input or an output."""
-        return self.kind in ("input", "output")
+        return self.kind in PILLS
 
     @property
     def is_container(self) -> bool:
         """Whether it is a block whose class says nothing about it."""
-        return self.is_block and self.type in _CONTAINERS and not self.mechanism
+        return self.kind == "block" and self.type in _CONTAINERS and not self.mechanism
 
     @property
     def is_named(self) -> bool:
@@ -115,11 +116,11 @@ class Item(Struct, eq=False):
     def marks(self) -> tuple[object, ...]:
         """An author's edits of it, and a diff's. Items with other marks never share a box."""
         scope = self.scope
-        marks: tuple[object, ...] = (
-            (scope.label, scope.note, scope.is_highlighted, scope.changes) if scope else ()
-        )
+        if scope is None:
+            return ()
+        marks: tuple[object, ...] = scope.label, scope.note, scope.is_highlighted, scope.changes
         # A coloured block leaves its stack, but a coloured layer stays in its row.
-        marks += (scope.colour,) if scope and self.is_block and scope.colour else ()
+        marks += (scope.colour,) if scope.colour and self.is_block else ()
         return marks if any(marks) else ()
 
     @property
@@ -156,7 +157,8 @@ class Item(Struct, eq=False):
         todo = [self]
         while todo:
             yield (item := todo.pop())
-            todo += reversed(item.parts)
+            if item.parts:
+                todo += item.parts[::-1]
 
 
 def combined(kind: Kind, parts: Sequence[Item], path: str = "", family: str = "") -> Item:
@@ -171,8 +173,8 @@ def combined(kind: Kind, parts: Sequence[Item], path: str = "", family: str = ""
         path=path,
         family=family,
         parts=parts,
-        structure=hash((kind, *(part.structure for part in parts))),
-        exact=hash((kind, *(part.exact for part in parts))),
+        structure=hash((kind, *[part.structure for part in parts])),
+        exact=hash((kind, *[part.exact for part in parts])),
         opened=any(part.opened for part in parts),
     )
 
@@ -190,7 +192,7 @@ def commonest(items: Sequence[Item]) -> Item:
 
 def typical(item: Item) -> Item:
     """The member that stands for a fold; any other item stands for itself."""
-    while item.is_fold:
+    while item.kind == "fold":
         item.usual = item.usual or commonest(item.parts)
         item = item.usual
     return item

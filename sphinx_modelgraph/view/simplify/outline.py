@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ from sphinx_modelgraph.view.simplify.borders import (
     model_border,
     with_variable_names,
 )
+from sphinx_modelgraph.view.simplify.equal_calls import EqualCalls
 from sphinx_modelgraph.view.simplify.fold import Tolerance, fold_repeats
 from sphinx_modelgraph.view.simplify.formula_items import group_formulas
 from sphinx_modelgraph.view.simplify.fuse import (
@@ -55,6 +56,7 @@ class Outline:
         self._to_open: set[Scope] = set()
         if view.expand or view.highlight or view.groups or view.notes:
             self._find_scopes_to_open(scope)
+        self._equal_calls = EqualCalls(plumbing)
         members = self._members(scope, 0)
         self.root = self._block(scope, 0, members)
         visible = self._visible(scope)
@@ -69,9 +71,13 @@ class Outline:
         counts: Counter[str] = Counter()
 
         def classes_in(item: Item) -> set[str]:
-            inside = set().union(*map(classes_in, item.parts))
-            counts[item.type] += item.type not in inside
-            return inside | {item.type}
+            inside, name = set[str](), item.type
+            for part in item.parts:
+                inside |= classes_in(part)
+            if name not in inside:
+                inside.add(name)
+                counts[name] += 1
+            return inside
 
         classes_in(self.root)
         return {name for name, count in counts.items() if count > 2}
@@ -110,6 +116,8 @@ class Outline:
         # A wrapper around one child costs no level, and nor does an author's group.
         below = level if len(visible) == 1 or scope.is_group else level + 1
         items = [self._op(m) if isinstance(m, int) else self._call(m, below) for m in visible]
+        if all(item.whole is None and not item.is_block for item in items):
+            return items
         if not self._depth:
             items = without_wrappers(items)
         # A block that came down to one part keeps its name where a sibling of its class does.
@@ -136,6 +144,12 @@ class Outline:
 
     def _call(self, scope: Scope, level: int) -> Item:
         """The item for a scope below the top."""
+        if not scope.is_call or len(scope.ops) == 1:
+            return self._made(scope, level)
+        make = partial(self._made, scope, level)
+        return self._equal_calls.item_of(scope, min(level, self._depth), make)
+
+    def _made(self, scope: Scope, level: int) -> Item:
         is_leaf = len(scope.members) == 1 and isinstance(scope.members[0], int)
         members = [self._op(scope.ops[0])] if is_leaf else self._members(scope, level)
         if self._is_helper_call(scope):
@@ -162,10 +176,10 @@ class Outline:
 
     def _is_helper_call(self, scope: Scope) -> bool:
         """Whether a layer runs without its weights here, as when only a helper method is called."""
-        if not scope.is_call or scope.is_named or scope.mechanism or not scope.module.weights:
+        if not scope.module.weights or any(map(self.plumbing.stored.__getitem__, scope.ops)):
             return False
-        is_weightless = not any(self.plumbing.stored[op] for op in scope.ops)
-        return is_weightless and scope.module.path in self._modules_with_read_weights
+        is_plain = scope.is_call and not (scope.is_named or scope.mechanism)
+        return is_plain and scope.module.path in self._modules_with_read_weights
 
     @cached_property
     def _modules_with_read_weights(self) -> set[str]:
@@ -174,7 +188,7 @@ class Outline:
     def _layer(self, scope: Scope, op: Item) -> Item:
         """A module or a mechanism that is one operation."""
         module, mechanism = scope.module, scope.mechanism
-        is_alone = len(scope.ops) == 1
+        is_alone, identity = len(scope.ops) == 1, _identity(scope)
         family = op.family.replace("junction", "") or self.flow.family(module)
         return Item(
             "layer",
@@ -185,8 +199,8 @@ class Outline:
             mechanism.family if mechanism else family,
             scope,
             mechanism,
-            structure=hash((_identity(scope), op.structure)),
-            exact=hash((_identity(scope), _settings(mechanism), module.settings, op.exact)),
+            structure=hash((identity, op.structure)),
+            exact=hash((identity, _settings(mechanism), module.settings, op.exact)),
         )
 
     def _block(self, scope: Scope, level: int, members: list[Item]) -> Item:
@@ -217,12 +231,14 @@ class Outline:
         block.opened = (scope in self._to_open or not is_deep_enough) and not scope.collapsed
         # Which parts fold depends on their sizes, so the structure is that before folding.
         own = (_identity(scope), block.opened, unfolded.pattern())
-        block.structure = hash((*own, *(part.structure for part in unfolded.inner)))
+        block.structure = hash((*own, *[part.structure for part in unfolded.inner]))
         settings = (module.facts.get("heads"), _settings(mechanism), *self._hidden_reshapes(scope))
-        block.exact = hash((*own, settings, *(part.exact for part in block.parts)))
+        block.exact = hash((*own, settings, *[part.exact for part in block.parts]))
         return block
 
     def _fused(self, level: Level) -> Level:
+        if len(level.inner) < 2:
+            return level
         return self._with_formulas(fuse_sums(fuse_rows(level, self.flow), self.plumbing))
 
     def _with_formulas(self, level: Level, regions: Mapping[Item, object] | None = None) -> Level:
@@ -289,9 +305,9 @@ class Outline:
     def _is_torch_layer(self, scope: Scope) -> bool:
         """Whether a scope is one of torch's own layers, such as an LSTM, and no container."""
         is_torch = scope.is_call and scope.module.symbol.startswith("torch.nn.modules.")
-        if not is_torch or any("hook" in self.flow.nodes[op].facts for op in scope.ops):
+        if not is_torch or any(isinstance(m, Scope) and m.is_call for m in self._visible(scope)):
             return False
-        return not any(isinstance(m, Scope) and m.is_call for m in self._visible(scope))
+        return not any("hook" in self.flow.nodes[op].facts for op in scope.ops)
 
     def _is_layer(self, block: Item, scope: Scope) -> bool:
         """Whether a block is one step to a reader, whose parts are only its formula."""
@@ -299,6 +315,8 @@ class Outline:
             return False
         if self._is_torch_layer(scope):
             return True
+        if not block.mechanism and block.family not in _SMALL_FAMILIES:
+            return False
         inner = [part for part in block.walk() if part is not block]
         is_formula = not any(p.is_block or (p.scope and p.scope.module.weights) for p in inner)
         if block.mechanism:
@@ -307,7 +325,7 @@ class Outline:
         if block.family == "conv" and len(inner) > 2 and all(p.family != "conv" for p in inner):
             # It is called a convolution but runs none, so its name explains nothing.
             return False
-        return is_formula and block.family in _SMALL_FAMILIES and not self._is_list(block)
+        return is_formula and not self._is_list(block)
 
     def _may_stand_for(self, block: Item, members: int) -> bool:
         """Whether a block's only part says all that the block's own box would."""

@@ -1,32 +1,31 @@
 """The edges between the items of one level, bridged across whatever is hidden."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.items import PILLS, Item
 
 
-@dataclass(frozen=True)
 class Level:
     """Inputs, then items in running order, then outputs, each with the items that feed it."""
 
-    sources: dict[Item, list[Item]]
+    __slots__ = ("_consumers", "inner", "sources")
 
-    @cached_property
-    def inner(self) -> list[Item]:
-        """The items between the inputs and the outputs."""
-        return [item for item in self.sources if not item.is_pill]
+    def __init__(self, sources: dict[Item, list[Item]]) -> None:
+        self.sources = sources
+        #: The items between the inputs and the outputs.
+        self.inner = [item for item in sources if item.kind not in PILLS]
+        self._consumers: dict[Item, list[Item]] = {}
 
     def consumers(self) -> dict[Item, list[Item]]:
         """For each item, those that it feeds."""
-        consumers: dict[Item, list[Item]] = {item: [] for item in self.sources}
-        for item, sources in self.sources.items():
-            for source in sources:
-                consumers[source].append(item)
-        return consumers
+        if not self._consumers:
+            self._consumers = {item: [] for item in self.sources}
+            for item, sources in self.sources.items():
+                for source in sources:
+                    self._consumers[source].append(item)
+        return self._consumers
 
     def merged(self, merges: Iterable[tuple[Sequence[Item], Item]]) -> "Level":
         """The level with each set of items replaced by one, in the place of the last of them."""
@@ -37,9 +36,11 @@ class Level:
         feeding: dict[Item, dict[Item, None]] = {}
         for item, sources in self.sources.items():
             target = heir.get(item, item)
-            feeding[target] = feeding.pop(target, {})
-            feeding[target].update((heir.get(source, source), None) for source in sources)
-        return Level({item: [s for s in fed if s is not item] for item, fed in feeding.items()})
+            fed = feeding[target] = feeding.pop(target, {})
+            for source in sources:
+                if (feeder := heir.get(source, source)) is not target:
+                    fed[feeder] = None
+        return Level({item: list(fed) for item, fed in feeding.items()})
 
     def pattern(self) -> tuple[tuple[int, ...], ...]:
         """The wiring by position, which is the same for the same structure."""
@@ -58,19 +59,20 @@ def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:
     entry = {outlet: item for item in items if item.kind == "input" for outlet in item.results}
     bridged: dict[int, list[Item]] = {}
 
-    def origins(outlets: list[Outlet]) -> list[Item]:
+    def origins(outlets: list[Outlet], taker: Item | None = None) -> list[Item]:
         found: dict[Item, None] = {}
         for outlet in outlets:
             if item := owner.get(outlet[0]) or entry.get(outlet):
                 found[item] = None
             else:
                 found.update(dict.fromkeys(bridged.get(outlet[0], ())))
+        found.pop(taker, None)
         return list(found)
 
     for op in ops:
         if op not in owner:
             bridged[op] = origins(flow.operands[op])
-    return Level({item: [s for s in origins(item.entering) if s is not item] for item in items})
+    return Level({item: origins(item.entering, item) for item in items})
 
 
 def readers(plumbing: Plumbing, outlets: Iterable[Outlet]) -> set[int]:

@@ -13,6 +13,8 @@ _WRAPPING = {"Residual", "Skip", "Connection", "Add", "Pre", "Post", "Norm", "Sc
 def without_wrappers(items: Sequence[Item]) -> list[Item]:
     """A class is a wrapper if its name says so, or if it holds one thing here and another there."""
     wrapped = {item: inner for item in items if (inner := _wrapped(item))}
+    if not wrapped:
+        return list(items)
     kinds: dict[str, set[frozenset[str]]] = defaultdict(set)
     for item, inner in wrapped.items():
         # With a norm of its own, it is a layer of a stack whose mixers take turns.
@@ -21,10 +23,10 @@ def without_wrappers(items: Sequence[Item]) -> list[Item]:
             kinds[item.type].add(frozenset(each.family for each in telling if each.facts))
 
     def is_wrapper(item: Item) -> bool:
-        is_generic = _WRAPPING.issuperset(class_words(item.type.strip("_")))
-        return item in wrapped and (is_generic or len(kinds[item.type]) > 1)
+        return len(kinds[item.type]) > 1 or _WRAPPING.issuperset(class_words(item.type.strip("_")))
 
-    return [part for item in items for part in (item.parts if is_wrapper(item) else [item])]
+    opened = set(filter(is_wrapper, wrapped))
+    return [part for item in items for part in (item.parts if item in opened else [item])]
 
 
 def _wrapped(item: Item) -> Item | None:

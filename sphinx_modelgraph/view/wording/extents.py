@@ -12,7 +12,7 @@ _GLOBAL_WIDTH = 2**63
 def widest_extents(fields: ReceptiveFields, results: Iterable[Outlet]) -> Sequence[Extent]:
     """The extents of that one of `results` which sees the most. The last wins a tie."""
     found = [extents for outlet in results if (extents := fields.of(outlet))]
-    return max(reversed(found), key=width_of, default=())
+    return found[0] if len(found) == 1 else max(reversed(found), key=width_of, default=())
 
 
 def width_of(extents: Sequence[Extent]) -> int:

@@ -64,12 +64,15 @@ class Labeller:
             box = self._pill(item) if item.is_pill else self._card(item)
             if "formulas" in self.details:
                 box = with_formula(box, item, self.formulas)
-            box = replace(box, tooltip=tooltip_of(item, self.costs))
             if item.results:
                 box = replace(box, resolution=self.axes.resolution(item.results[0]))
             box = self.marked(box, typical(item).scope)
             self._boxes[item] = self.alerted(box, item.ops)
         return self._boxes[item]
+
+    def with_tooltip(self, box: Box, item: Item) -> Box:
+        """`box` with the tooltip of its item. That of a pill is there from the start."""
+        return box if box.tooltip else replace(box, tooltip=tooltip_of(item, self.costs))
 
     def marked(self, box: Box, scope: Scope | None) -> Box:
         """`box` with the note and the highlight that the author gave a scope."""
@@ -125,8 +128,9 @@ class Labeller:
     def _returned(self, item: Item) -> Sequence[Outlet]:
         """An item's results, without the earlier writes to a tensor that it fills and returns."""
         flow = self.flow
-        ports = item.scope.call.outputs if item.scope else ()
-        returned = {(flow.position[port.node], port.output) for port in ports}
+        if len(item.results) < 2 or not item.scope:
+            return item.results
+        returned = set(map(flow.outlet, item.scope.call.outputs))
         kinds = {(flow.nodes[o[0]].op, flow.result(o)) for o in returned if o in item.results}
         return [
             outlet
@@ -154,7 +158,8 @@ class Labeller:
         text = result_text(_common_result(results), details)
         facts = self.flow.nodes[item.ops[0]].facts if item.ops else {}
         kind = str(facts.get("type", "learned" if facts.get("learned") else ""))
-        return Box("pill", item.kind, (Name(item.path),), kind, len(results), results=(text,))
+        box = Box("pill", item.kind, (Name(item.path),), kind, len(results), results=(text,))
+        return self.with_tooltip(box, item)
 
     def _card(self, item: Item) -> Box:
         where = (where_text(item.presence),) if item.presence else ()
@@ -299,7 +304,7 @@ def _examples(item: Item) -> list[Item]:
 def _common_result(results: Sequence[Result]) -> Result:
     """One result that is true of all: "…" stands for a size, or a whole shape, that varies."""
     first = results[0]
-    labels = {result.labels for result in results}
+    labels = {result.labels for result in set(results)}
     if len(labels) == 1:
         return first
     if len(set(map(len, labels))) > 1:

@@ -110,7 +110,8 @@ class Operands:
     def computed_weights(self, item: Item) -> tuple[str, ...]:
         """A line for a layer that computes its weight before it uses it: "uses W × mask"."""
         ops = [op for op in item.ops if op not in self.plumbing.reasons]
-        terms = self._asides(ops, only_learned=True) if len(ops) == 1 else []
+        is_prepared = len(ops) == 1 and self.plumbing.stored[ops[0]] is not self.flow.stored[ops[0]]
+        terms = self._asides(ops, only_learned=True) if is_prepared else []
         computed = [term.text for term in terms if term.is_computed]
         return (f"uses {listed(computed, 2)}",) if computed else ()
 

@@ -1,6 +1,6 @@
 """Which boxes use the same parameters, and how a figure says so."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
@@ -49,8 +49,8 @@ def mark_sharing(
 
 def _shared(items: Sequence[Item], costs: Costs) -> list[tuple[str, list[int]]]:
     """The parameters of which several items read the same elements, with those items' indices."""
-    uses = Counter(name for item in items for name in costs.weights(item))
-    if max(uses.values(), default=0) < 2:
+    names = [name for item in items for name in costs.weights(item)]
+    if len(uses := dict.fromkeys(names)) == len(names):
         return []
     order = {name: place for place, name in enumerate(uses)}
     found = sharers([weight_reads(costs.plumbing, item.ops) for item in items])

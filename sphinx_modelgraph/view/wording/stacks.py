@@ -37,10 +37,16 @@ def major_kinds(block: Item) -> frozenset[str]:
     return frozenset(part.mechanism.title for part in parts if part.mechanism)
 
 
+def by_structure(items: Sequence[Item]) -> dict[int, Item]:
+    """One of `items` for each structure among them."""
+    return {item.structure: item for item in items}
+
+
 def example_of(item: Item) -> Item:
     """What a panel shows of an item: a typical member, or one of each kind that takes turns."""
     if item.is_fold and item.order == "series" and not item.mechanism:
-        kinds = [major_kinds(member) for member in item.parts]
+        of_structure = {s: major_kinds(member) for s, member in by_structure(item.parts).items()}
+        kinds = [of_structure[member.structure] for member in item.parts]
         period = len(set(kinds))
         if 1 < period <= min(_MOST_TURNS, len(kinds) - 1) and kinds[period:] == kinds[:-period]:
             return combined("group", item.parts[:period])

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from sphinx_modelgraph.graph import Fact, Result
 from sphinx_modelgraph.typeset import Typeset
 
 
+@lru_cache(maxsize=1024)
 def count_text(count: int, units: str = "kMBT") -> str:
     """Three significant digits: "25.6M"."""
     power = 0
@@ -73,6 +75,7 @@ def short_path(path: str, most: int) -> str:
     return shortened(path, most + 12)
 
 
+@lru_cache(maxsize=1024)
 def shape_text(result: Result) -> str:
     """ "B×64×56×56", or the value of what is not a tensor."""
     if result.shape is None:

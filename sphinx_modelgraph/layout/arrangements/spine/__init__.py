@@ -11,10 +11,13 @@ It takes any graph, in these steps:
     along     the y of everything
 """
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 from math import ceil
+
+from msgspec.structs import replace
 
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram
 from sphinx_modelgraph.layout.arrangements.network import Network
@@ -48,9 +51,10 @@ def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
     """Arrange any panel. Parallel branches are staggered if even narrow ones exceed `width`."""
     if not panel.boxes:
         return Diagram("spine", ())
-    network = Network(panel)
-    chains, sizes = find_chains(network), Sizes(panel, network, cards)
-    sketch = _sketch(_plan(network, chains, stagger=False), sizes, width)
+    plan = _first_plan(replace(panel, style="roomy", direction="TB"))
+    network, chains = plan.network, plan.chains
+    sizes = Sizes(panel, network, cards)
+    sketch = _sketch(plan, sizes, width)
     is_narrowest = panel.style == "narrow" and not sizes.is_turned
     can_stagger = is_narrowest and any(branches[2:] for branches in chains.parallels)
     if sketch.across.width > width and can_stagger:
@@ -58,7 +62,7 @@ def arrange_spine(panel: Panel, cards: Sequence[Card], width: float) -> Diagram:
         sketch = staggered if staggered.across.width <= width else sketch
     if sketch.across.width > _SPRAWL * width and network.frames and not sizes.is_turned:
         # Long branches push one another ever further out, which their pieces do not.
-        pieces = replace(chains, chains=cut_at_frames(network, chains.chains))
+        pieces = dataclasses.replace(chains, chains=cut_at_frames(network, chains.chains))
         cut = _sketch(_plan(network, pieces, stagger=False), sizes, width)
         sketch = cut if cut.across.width < 0.75 * sketch.across.width else sketch
     return place_along(sketch, "spine")
@@ -78,6 +82,13 @@ def draw_columns(
         return place_along(_sketch(plan, Sizes(panel, network, cards), width), "levels")
     except NoPlaceError:
         return None
+
+
+@lru_cache(maxsize=64)
+def _first_plan(panel: Panel) -> Plan:
+    """A plan knows no sizes, so it serves all the wordings of a panel."""
+    network = Network(panel)
+    return _plan(network, find_chains(network), stagger=False)
 
 
 def _plan(network: Network, chains: Chains, stagger: bool) -> Plan:

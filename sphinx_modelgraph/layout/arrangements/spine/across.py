@@ -81,14 +81,17 @@ def _reaches(
     """For each row, how far each of its tracks reaches to the left and to the right."""
     tracks = plan.tracks
     reaches: dict[int, dict[Track, Interval]] = defaultdict(dict)
+    least = Interval(_AROUND_GAP, _AROUND_GAP)
+    for track in tracks.ordered:
+        for row in track.rows:
+            reaches[row][track] = least
 
     def claim(track: Track, rows: Sequence[int], left: float, right: float) -> None:
         for row in rows:
             before = reaches[row].get(track, (0, 0))
-            reaches[row][track] = Interval(max(left, before[0]), max(right, before[1]))
+            if left > before[0] or right > before[1]:
+                reaches[row][track] = Interval(max(left, before[0]), max(right, before[1]))
 
-    for track in tracks.ordered:
-        claim(track, track.rows, _AROUND_GAP, _AROUND_GAP)
     for frame, (left, right) in tracks.walls.items():
         pile, inside = sizes.piles[frame], _AROUND_WALL + title_room.get(frame, 0)
         claim(left, left.rows, _AROUND_WALL + pile * sizes.is_turned, inside)
@@ -110,7 +113,7 @@ def _reaches(
     for arrow, (track, row) in plan.labels.items():
         claim(track, [row], 0, LABEL_GAP + sizes.labels[arrow].across + _AROUND_BOX)
     return {
-        number: dict(sorted(row.items(), key=lambda item: item[0].key))
+        number: dict(sorted(row.items(), key=lambda item: item[0].key)) if len(row) > 1 else row
         for number, row in reaches.items()
     }
 

@@ -75,8 +75,8 @@ def place_along(sketch: Sketch, name: str) -> Diagram:
     for box, (left, right) in enumerate(sketch.across.boxes):
         y, along = heights.top_of(box), sizes.boxes[box].along
         boxes.append(sizes.rect(left, y, (right - left, along)))
-        corner = sizes.point(right + NOTE_GAP, y + heights.note_top(box))
-        notes += set_lines(sizes.note_lines[box], *corner)
+        if lines := sizes.note_lines[box]:
+            notes += set_lines(lines, *sizes.point(right + NOTE_GAP, y + heights.note_top(box)))
     routes = tuple(_route(sketch, heights, arrow) for arrow in range(len(network.arrows)))
     routes += tuple(_skip_route(sketch, heights, skip) for skip in range(len(network.skips)))
     frames = tuple(_frame(sketch, heights, frame) for frame in range(len(network.frames)))
@@ -123,7 +123,8 @@ class _Heights:
                     self._add_boxes(box)
             for number in labels_in[row]:
                 self._add_label(number)
-            self._add_below(row)
+            if row in self._bars or row in self._borders:
+                self._add_below(row)
         self._skyline.let_sink()
 
     def top_of(self, box: int) -> float:
@@ -156,15 +157,15 @@ class _Heights:
     def _footprints(self, box: int) -> list[Footprint]:
         sizes, (left, right) = self.sketch.sizes, self.sketch.across.boxes[box]
         along, note = sizes.boxes[box].along, sizes.notes[box]
-        footprints = [Footprint("box", left, right, 0, along)]
+        half = along // 2
+        footprints = [Footprint("box", left, right, -half, along - half)]
         if note.across:
-            top, start = self.note_top(box), right + NOTE_GAP
+            top, start = self.note_top(box) - half, right + NOTE_GAP
             footprints.append(Footprint("text", start, start + note.across, top, top + note.along))
         for x, y in self._level_entries[box]:
             stretch = (x, left - 9) if x < left else (right + 9, x)
-            footprints.append(Footprint("entry", *stretch, along // 2 + y, along // 2 + y))
-        half = along // 2
-        return [p._replace(top=p.top - half, bottom=p.bottom - half) for p in footprints]
+            footprints.append(Footprint("entry", *stretch, y, y))
+        return footprints
 
     def _add_label(self, arrow: int) -> None:
         x, size = self.sketch.wires[arrow].middle, self.sketch.sizes.labels[arrow]

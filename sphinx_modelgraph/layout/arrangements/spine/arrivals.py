@@ -42,8 +42,8 @@ class Plan:
 
     def ends(self, arrow: int) -> tuple[int, int]:
         """The rows of an arrow's source and target."""
-        source, target, *_ = self.network.arrows[arrow]
-        return self.rows.of_box[source], self.rows.of_box[target]
+        ends = self.network.arrows[arrow]
+        return self.rows.of_box[ends.source], self.rows.of_box[ends.target]
 
     @cached_property
     def boxes_in(self) -> dict[int, list[int]]:
@@ -57,7 +57,7 @@ class Plan:
     def contrary(self) -> set[int]:
         """Arrows that cannot leave the middle of their box, as one going the other way is there."""
         network, tracks = self.network, self.tracks
-        numbers = range(len(network.arrows))
+        numbers = range(len(network.arrows) if network.flipped else 0)
         own = [
             n for n in numbers if tracks.of_arrow.get(n) is tracks.of_box[network.arrows[n].source]
         ]
@@ -127,7 +127,8 @@ class _Claims:
         network, rows, of_box = plan.network, plan.rows.of_box, plan.tracks.of_box
         self.taken: dict[tuple[int, int], list[_Claim]] = defaultdict(list)
         solid = [*((of_box[box], row) for box, row in enumerate(rows)), *plan.labels.values()]
-        for (track, row), shift in product(solid, (-1, 0, 1)):
+        # Only in a U do arrows meet a box above or below its middle.
+        for (track, row), shift in product(solid, (-1, 0, 1) if network.skips else (0,)):
             self.taken[row, shift].append(_Claim(track.key, track.key))
         for skip in network.skips:
             low, high = sorted(of_box[box].key for box in skip[:2])

@@ -31,6 +31,9 @@ class FlowSize(NamedTuple):
     along: int
 
 
+_NO_SIZE = FlowSize(0, 0)
+
+
 class Sizes:
     """The size of each box, note and label, and the lines of their text."""
 
@@ -54,10 +57,10 @@ class Sizes:
 
     def rect(self, across: float, along: float, size: tuple[float, float]) -> Rect:
         """A rectangle in the panel."""
-        return Rect(*self.point(across, along), *self.point(*size))
+        return Rect(along, across, *size[::-1]) if self.is_turned else Rect(across, along, *size)
 
     def _size(self, width: int, height: int) -> FlowSize:
         return FlowSize(height, width) if self.is_turned else FlowSize(width, height)
 
     def _text_size(self, lines: Sequence[Spans]) -> FlowSize:
-        return self._size(widest(lines), LINE_HEIGHT * len(lines))
+        return self._size(widest(lines), LINE_HEIGHT * len(lines)) if lines else _NO_SIZE

@@ -63,27 +63,27 @@ class Skyline:
                     holder.below.append((thing, distance := above.bottom + gap - footprint.top))
                     thing.y = max(thing.y, holder.y + distance)
         for footprint in footprints:
-            self._exposed = [
-                (part, holder)
-                for above, holder in self._exposed
-                for part in _uncovered(above, footprint)
-            ]
+            self._cover(footprint)
         self._exposed += ((footprint, thing) for footprint in footprints)
         self._things.append(thing)
         return thing
+
+    def _cover(self, footprint: Footprint) -> None:
+        """Keep in sight only what `footprint` does not lie below."""
+        exposed, low, high = [], footprint.left, footprint.right
+        for above, holder in self._exposed:
+            kind, left, right, top, bottom = above
+            if right < low or high < left:
+                exposed.append((above, holder))
+                continue
+            if left < low:
+                exposed.append((Footprint(kind, left, low, top, bottom), holder))
+            if high < right:
+                exposed.append((Footprint(kind, high, right, top, bottom), holder))
+        self._exposed = exposed
 
     def let_sink(self) -> None:
         """Move the things that sink down to what rests on them."""
         for thing in reversed(self._things):
             if thing.sinks and thing.below:
                 thing.y = min(other.y - distance for other, distance in thing.below)
-
-
-def _uncovered(above: Footprint, footprint: Footprint) -> list[Footprint]:
-    """What is left in sight of `above` once `footprint` is below it."""
-    if above.right < footprint.left or footprint.right < above.left:
-        return [above]
-    parts = [above._replace(right=footprint.left)] if above.left < footprint.left else []
-    return (
-        [*parts, above._replace(left=footprint.right)] if footprint.right < above.right else parts
-    )

@@ -156,8 +156,8 @@ class _Board:
 
     def _ends(self, arrow: int) -> tuple[int, int]:
         """The rows of an arrow's source and target."""
-        source, target, *_ = self.network.arrows[arrow]
-        return self.rows.of_box[source], self.rows.of_box[target]
+        ends = self.network.arrows[arrow]
+        return self.rows.of_box[ends.source], self.rows.of_box[ends.target]
 
     def _span(self, arrow: int) -> int:
         start, end = self._ends(arrow)
@@ -212,7 +212,8 @@ class _Board:
             hop
             for arrow in arrows
             for hop in self._hops(arrow, self.of_arrow.get(arrow))
-            if track in hop[1:3] and all(end is track or end in self.placed for end in hop[1:3])
+            if (hop.upper is track and (hop.lower is track or hop.lower in self.placed))
+            or (hop.lower is track and hop.upper in self.placed)
         ]
 
     def _add(self, track: Track, arrows: Iterable[int] = ()) -> None:
