@@ -5,7 +5,7 @@ The time is linear if the last column stays the same from row to row.
 
 from time import process_time
 
-from sphinx_modelgraph.layout import place_panel
+from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.view.figure import Arrow, Box, Frame, Name, Panel
 
 _BLOCK = ("Norm", "Query", "Key", "Value", "Attention", "Sum")

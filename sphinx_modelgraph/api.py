@@ -1,10 +1,8 @@
 """The Python functions."""
 
-import gc
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from sphinx_modelgraph import draw
 from sphinx_modelgraph.analysis.facts import ModelFacts, facts_of
+from sphinx_modelgraph.draw.dot import figure_digraph
 from sphinx_modelgraph.errors import ModelGraphWarning, RequestError, missing_torch
+from sphinx_modelgraph.garbage import no_full_collection
 from sphinx_modelgraph.graph import Graph, from_json, read_graph, to_json
 from sphinx_modelgraph.layout.fitting.build import complete_figure
 from sphinx_modelgraph.request import (
@@ -33,9 +33,6 @@ if TYPE_CHECKING:
     import graphviz
 
 SUFFIXES = ("svg", "pdf", "png", "dot", "json", "html", "tex", "drawio")
-_NEVER = 10**6
-#: Drawing makes many small objects and no tensors, so its garbage can wait.
-_DRAWING_BATCH = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,8 +65,7 @@ class Trace:
 
     def digraph(self, **options: Any) -> "graphviz.Digraph":
         """The panels that a page shows at first, as a graph that you can add to."""
-        with _no_full_collection(_DRAWING_BATCH):
-            figure, digraph = draw.make_digraph(self.graph, _view(options))
+        figure, digraph = draw.make_digraph(self.graph, _view(options))
         _warn(figure.warnings)
         return digraph
 
@@ -101,8 +97,7 @@ class Trace:
         return facts_of(self.graph)
 
     def _repr_html_(self) -> str:
-        with _no_full_collection(_DRAWING_BATCH):
-            return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()))
+        return draw.viewer_html(draw.make_drawing(self.graph, ViewOptions()))
 
     def __repr__(self) -> str:
         graph = self.graph
@@ -146,7 +141,7 @@ def trace(
             else "Give either `input`, or `args` and `kwargs`, not both."
         )
     request = make_request(options, target=model if is_target else "")
-    with _no_full_collection():
+    with no_full_collection():
         if is_target:
             graph = tracing().trace_request(request, limit)
         else:
@@ -160,7 +155,7 @@ def trace(
 def trace_match(target: str, max_memory: str | int, options: Mapping[str, Any]) -> Trace:
     """Trace a target that a glob matched. Raises NotAModelError if it is something else."""
     request = make_request(parse_options(options), target=target)
-    with _no_full_collection():
+    with no_full_collection():
         graph = tracing().trace_request(request, parse_bytes(max_memory), optional=True)
     _warn(note.message for note in graph.notes if note.warns)
     return Trace(graph)
@@ -169,12 +164,12 @@ def trace_match(target: str, max_memory: str | int, options: Mapping[str, Any]) 
 def model_graph(model: Any, /, *args: Any, **kwargs: Any) -> "graphviz.Digraph":
     """Every node of the model's torch.fx graph, run on the given inputs."""
     graph = trace(model, args, kwargs, tracer="fx").graph
-    return draw.figure_digraph(complete_figure(graph))
+    return figure_digraph(complete_figure(graph))
 
 
 def make_dot(output: Any, params: Any = None) -> "graphviz.Digraph":
     """The autograd graph of `output`. `params`, a dict or `named_parameters()`, names leaves."""
-    return draw.figure_digraph(complete_figure(tracing().trace_output(output, params)))
+    return figure_digraph(complete_figure(tracing().trace_output(output, params)))
 
 
 def variants_table(traces: Mapping[str, Trace], format: str = "text", **options: Any) -> str:
@@ -204,27 +199,10 @@ def tracing() -> ModuleType:
     return tracing
 
 
-@contextmanager
-def _no_full_collection(batch: int = 0) -> Iterator[None]:
-    """Each one walks all of torch's objects, which takes longer than most traces do.
-
-    A partial collection waits for `batch` new objects, if that is given.
-    """
-    thresholds = gc.get_threshold()
-    gc.set_threshold(batch or thresholds[0], thresholds[1], _NEVER)
-    try:
-        yield
-    finally:
-        # If another thread got here first, it is the one that knows the caller's value.
-        if thresholds[2] != _NEVER:
-            gc.set_threshold(*thresholds)
-
-
 def _save_figure(
     path: str | os.PathLike[str], graph: Graph, view: ViewOptions, old: Graph | None = None
 ) -> None:
-    with _no_full_collection(_DRAWING_BATCH):
-        file = draw.make_file(graph, view, format_of(path, draw.FIGURE_FORMATS), old=old)
+    file = draw.make_file(graph, view, format_of(path, draw.FIGURE_FORMATS), old=old)
     _warn(file.warnings, stacklevel=4)
     _write(path, file.data)
 

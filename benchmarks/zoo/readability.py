@@ -21,9 +21,9 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.zoo.catalogue import entries
 from sphinx_modelgraph import ModelGraphError
-from sphinx_modelgraph.draw.drawing import draw_figure
 from sphinx_modelgraph.draw.markup import viewer_html
 from sphinx_modelgraph.draw.outputs import arrange
+from sphinx_modelgraph.draw.panel_pictures import draw_figure
 from sphinx_modelgraph.draw.pictures import picture
 from sphinx_modelgraph.graph import Graph, read_graph
 from sphinx_modelgraph.layout.page.shared_layouts import share_layouts

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
 
@@ -68,16 +68,17 @@ class Flow:
         chains = zip(*{_helpers(self.nodes[op].via) for op in ops}, strict=False)
         return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, chains))
 
-    def ops_via(self, op: int, via: tuple[str, ...]) -> list[int]:
+    def ops_via(self, op: int, via: tuple[str, ...]) -> Iterator[int]:
         """The unbroken run of operations around `op` that its module call reached through `via`."""
+        call = self.nodes[op].call_id
 
         def belongs(other: int) -> bool:
             node = self.nodes[other]
-            return _helpers(node.via)[: len(via)] == via and node.call_id == self.nodes[op].call_id
+            return _helpers(node.via)[: len(via)] == via and node.call_id == call
 
         at = bisect_left(self.steps, op)
-        before = takewhile(belongs, (self.steps[i] for i in range(at - 1, -1, -1)))
-        return [*before, *takewhile(belongs, (self.steps[i] for i in range(at, len(self.steps))))]
+        for places in range(at - 1, -1, -1), range(at, len(self.steps)):
+            yield from takewhile(belongs, map(self.steps.__getitem__, places))
 
     def weights_used(self, index: int) -> Sequence[Weight]:
         """The parameters that an operation reads itself."""

@@ -1,8 +1,8 @@
 """The tree of module calls, and the options that pick calls out of it."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from fnmatch import fnmatchcase, translate
+from collections.abc import Collection, Iterator
+from fnmatch import translate
 from itertools import groupby
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism
 from sphinx_modelgraph.errors import ViewError, suggest
 from sphinx_modelgraph.graph import Call, Module
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request.titles import split_titles
 
 MAX_NESTING = 100
 
@@ -120,27 +121,6 @@ def outermost(paths: Collection[str]) -> set[str]:
         return bool(parent) and (parent in paths or is_inner(parent))
 
     return {path for path in paths if not is_inner(path)}
-
-
-def split_titles(words: Sequence[str], titles: Sequence[str]) -> tuple[set[str], list[str]]:
-    """The titles of the groups that an option's words name, and its other words.
-
-    Options are split at blanks, so the title "Block 1" arrives as two words in a row.
-    """
-    named: set[str] = set()
-    others = []
-    spelt = sorted(((title.replace(",", " ").split(), title) for title in titles), reverse=True)
-    todo = [part.strip("\"'") for word in words for part in word.split()] if titles else [*words]
-    while todo:
-        if found := next((each for each in spelt if todo[: len(each[0])] == each[0]), None):
-            named.add(found[1])
-            del todo[: max(1, len(found[0]))]
-        elif fitting := [title for title in titles if fnmatchcase(title, todo[0])]:
-            named.update(fitting)
-            del todo[0]
-        else:
-            others.append(todo.pop(0))
-    return named, others
 
 
 def _call_tree(flow: Flow) -> Scope:

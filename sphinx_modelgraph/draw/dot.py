@@ -9,9 +9,9 @@ import graphviz
 from sphinx_modelgraph.draw.palette import FONT, THICK, colour_of
 from sphinx_modelgraph.draw.tables import table_label, text_label
 from sphinx_modelgraph.engine import Digraph
-from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import MAX_PASSES
 from sphinx_modelgraph.layout.fitting.skeleton import buses, columns, passes
+from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.layout.text.cards import Card, card_of, span
 from sphinx_modelgraph.layout.text.headings import frame_title, heading_of, wrap_notes
 from sphinx_modelgraph.view import Arrow, Box, Figure, Panel

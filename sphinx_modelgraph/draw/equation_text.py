@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from sphinx_modelgraph.draw.latex_text import latex_text
-from sphinx_modelgraph.view.equations import Equation, Equations, Meaning
+from sphinx_modelgraph.view.equation_list import Equation, Equations, Meaning
 
 EQUATION_FORMATS = ("latex", "markdown", "text")
 

@@ -10,9 +10,11 @@ from html import escape, unescape
 
 from sphinx_modelgraph.draw.assets import viewer_script, viewer_style
 from sphinx_modelgraph.draw.drawing import Drawing
-from sphinx_modelgraph.draw.svg import LINK
 from sphinx_modelgraph.draw.viewer_data import SymbolLinks, viewer_data
 from sphinx_modelgraph.layout.scene import WIDEST
+
+# A picture's links are left open.
+_LINK = re.compile(r'<a data-symbol="([^"]*)">(.*?)</a>', re.DOTALL)
 
 
 def figure_html(
@@ -31,7 +33,7 @@ def figure_html(
         return f'<a href="{escape(url)}">{match[2]}</a>' if url else match[2]
 
     shown = "".join(
-        f'<g class="mg-panel" transform="translate({x:g} {y:g})">{LINK.sub(link, picture.svg)}</g>'
+        f'<g class="mg-panel" transform="translate({x:g} {y:g})">{_LINK.sub(link, picture.svg)}</g>'
         for (x, y), picture in zip(drawing.places, drawing.pictures, strict=False)
     )
     classes = (

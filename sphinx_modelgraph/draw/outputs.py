@@ -7,20 +7,22 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.draw.dot import figure_digraph
-from sphinx_modelgraph.draw.drawing import Drawing, draw_figure
+from sphinx_modelgraph.draw.drawing import Drawing
 from sphinx_modelgraph.draw.drawio import drawio_file
 from sphinx_modelgraph.draw.markup import page_html
+from sphinx_modelgraph.draw.panel_pictures import draw_figure
 from sphinx_modelgraph.draw.pictures import PICTURE_FORMATS, picture, pinned_digraph
 from sphinx_modelgraph.draw.tikz import tikz_picture
 from sphinx_modelgraph.engine import Digraph
+from sphinx_modelgraph.garbage import no_full_collection
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.diff_figure import diff_figure
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
 from sphinx_modelgraph.layout.fitting.insides import add_block_insides
 from sphinx_modelgraph.layout.fitting.smallest_size import SizeError
 from sphinx_modelgraph.layout.maps.fitting import maps_scene
+from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.layout.page.sheet import on_sheet, room_of
 from sphinx_modelgraph.layout.scene import Scene
 from sphinx_modelgraph.request import Size, ViewOptions
@@ -32,6 +34,8 @@ _EDITABLE = {"tex": tikz_picture, "drawio": drawio_file}
 FIGURE_FORMATS = (*PICTURE_FORMATS, "dot", "html", *_EDITABLE)
 # In points, the height of a page's text less a caption.
 _PAGE_HEIGHT = 560
+# Drawing makes many small objects and no tensors, so its garbage can wait.
+_BATCH = 1_000_000
 
 
 class FigureFile(NamedTuple):
@@ -91,6 +95,7 @@ def _arranged(
     return figure, scene
 
 
+@no_full_collection(_BATCH)
 def make_drawing(
     graph: Graph, view: ViewOptions, *, old: Graph | None = None, dot: str = ""
 ) -> Drawing:
@@ -99,6 +104,7 @@ def make_drawing(
     return replace(draw_figure(figure, scene, graph, dot), is_gray=view.colors == GRAY)
 
 
+@no_full_collection(_BATCH)
 def make_digraph(
     graph: Graph, view: ViewOptions, *, old: Graph | None = None
 ) -> tuple[Figure, Digraph]:
@@ -112,6 +118,7 @@ def make_digraph(
     return figure, figure_digraph(figure, _theme(view))
 
 
+@no_full_collection(_BATCH)
 def make_file(
     graph: Graph, view: ViewOptions, format: str, *, old: Graph | None = None, dot: str = ""
 ) -> FigureFile:

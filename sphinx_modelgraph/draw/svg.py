@@ -25,8 +25,6 @@ from sphinx_modelgraph.layout.text.cards import FONTS, Span, width_of
 from sphinx_modelgraph.typeset import Typeset
 from sphinx_modelgraph.view.wording.text import printable
 
-#: Links are left open, as `<a data-symbol="KEY">`.
-LINK = re.compile(r'<a data-symbol="([^"]*)">(.*?)</a>', re.DOTALL)
 _SVG = "{http://www.w3.org/2000/svg}"
 _NUMBER = re.compile(r"-?[\d.]+")
 _DATA = {"node": ("box",), "cluster": ("frame",), "edge": ("from", "to"), "": ()}

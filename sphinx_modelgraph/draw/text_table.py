@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sphinx_modelgraph.draw.latex_text import latex_text
 from sphinx_modelgraph.errors import RequestError, suggest
-from sphinx_modelgraph.view.tables import Table
+from sphinx_modelgraph.view.table import Table
 
 # What a spreadsheet evaluates: a sign, also in its full-width form or after blanks. A leading
 # apostrophe makes it text. Tabs and line breaks are blanks by the time that a cell is made.

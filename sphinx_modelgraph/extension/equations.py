@@ -9,7 +9,7 @@ from sphinx.environment import BuildEnvironment
 
 from sphinx_modelgraph.draw.equation_text import aligned, meaning_parts
 from sphinx_modelgraph.extension.directive_uses import modelgraph_slot
-from sphinx_modelgraph.view.equations import Equations
+from sphinx_modelgraph.view.equation_list import Equations
 
 MATH_CLASS = "modelgraph-math"
 

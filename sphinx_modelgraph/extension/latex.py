@@ -5,7 +5,7 @@ import re
 from docutils import nodes
 from sphinx import addnodes
 
-from sphinx_modelgraph.view.tables import Table
+from sphinx_modelgraph.view.table import Table
 
 _ALIGNMENTS = {"left": "flushleft", "right": "flushright"}
 _WIDEST_COLUMN = 28

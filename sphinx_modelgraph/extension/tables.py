@@ -7,7 +7,7 @@ from docutils import nodes
 from sphinx_modelgraph.extension.directive_uses import modelgraph_slot
 from sphinx_modelgraph.extension.latex import breakable, fit_table
 from sphinx_modelgraph.extension.links import Linker
-from sphinx_modelgraph.view.tables import Row, Table
+from sphinx_modelgraph.view.table import Row, Table
 
 TABLE_CLASS = "modelgraph-table"
 

@@ -12,9 +12,9 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from sphinx_modelgraph.analysis.scopes import split_titles
 from sphinx_modelgraph.extension.directive_uses import DirectiveUse, modelgraph_slot
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request.titles import split_titles
 from sphinx_modelgraph.runner import Order
 
 

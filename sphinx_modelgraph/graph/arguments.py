@@ -45,6 +45,8 @@ def encoded(value: Any) -> Any:
 
 def decoded(stored: Any) -> Any:
     """The argument that `stored` stands for, with a tuple for each list."""
+    if not isinstance(stored, (list, tuple, dict)):
+        return stored
     match stored:
         case list() | tuple():
             return tuple(map(decoded, stored))
@@ -58,6 +60,4 @@ def decoded(stored: Any) -> Any:
             return complex(real, imaginary)
         case {"ellipsis": True}:
             return ...
-        case dict():
-            return UNKNOWN
-    return stored
+    return UNKNOWN

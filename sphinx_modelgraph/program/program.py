@@ -123,8 +123,10 @@ class Program:
     def steps(self) -> list[Step]:
         """What each operation computes. Other nodes have a step with no name."""
         return [
-            self.step_on(op, tuple(map(self.result, operands)))
-            for op, operands in enumerate(self.operands)
+            self.step_on(op, tuple(map(self.result, self.operands[op])))
+            if node.kind == "op"
+            else _NO_STEP
+            for op, node in enumerate(self.nodes)
         ]
 
     def step_on(self, op: int, operands: tuple[Result, ...]) -> Step:

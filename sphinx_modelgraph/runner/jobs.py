@@ -7,8 +7,8 @@ from msgspec import Struct
 from sphinx_modelgraph.draw import Drawing
 from sphinx_modelgraph.errors import ModelGraphError
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY, TraceRequest, ViewOptions
-from sphinx_modelgraph.view.equations import Equations
-from sphinx_modelgraph.view.tables import Table
+from sphinx_modelgraph.view.equation_list import Equations
+from sphinx_modelgraph.view.table import Table
 
 Form = Literal["drawing", "svg", "pdf", "png", "layers", "variants", "equations"]
 

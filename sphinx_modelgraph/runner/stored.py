@@ -15,7 +15,6 @@ from sphinx_modelgraph.graph import REVISION, from_json, model_changes, read_gra
 from sphinx_modelgraph.request import TraceRequest, parse_target
 from sphinx_modelgraph.runner.files import DRAFT, digest, write_whole
 from sphinx_modelgraph.runner.jobs import MatchJob, ModelJob, TraceJob
-from sphinx_modelgraph.view.diff.summary import diff_text
 
 _OUR_FILE = re.compile(r".+-[0-9a-f]{10}\.(json|txt)")
 _PLAIN = TraceRequest()
@@ -147,6 +146,9 @@ def _changes(job: ModelJob, stored: str, fresh: str) -> str:
     if isinstance(job, TraceJob):
         was, now = from_json(stored), from_json(fresh)
         if was.revision == now.revision:
+            # A build that compares nothing need not import the analysis, or NumPy.
+            from sphinx_modelgraph.view.diff.summary import diff_text
+
             return diff_text(was, now)
         if was.revision < now.revision:
             return model_changes(was, now)

@@ -2,6 +2,7 @@ r"""The symbol for a name in a model's code, such as `\alpha_{t}` for alpha_t.""
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from sphinx_modelgraph.typeset.runs import Typeset
 from sphinx_modelgraph.typeset.signs import FUNCTIONS, GREEK
@@ -22,6 +23,7 @@ _SCRIPT = rf"(?:{_WORD}|\*|\{{[^_^]+\}})"
 _SYMBOL = re.compile(rf"(?P<base>{_STYLED})(?P<scripts>(?:[_^]{_SCRIPT}|['′]){{0,3}})")
 
 
+@lru_cache(maxsize=4096)
 def symbol_of(name: str) -> str:
     r"""The LaTeX for a variable's name, or "" if LaTeX has no letters for it.
 
@@ -48,6 +50,7 @@ def symbol_of(name: str) -> str:
     return latex
 
 
+@lru_cache(maxsize=1024)
 def function_name(name: str) -> str:
     """The LaTeX for the name of a function or a layer, which is upright."""
     if isinstance(name, Typeset):
@@ -59,6 +62,7 @@ def function_name(name: str) -> str:
     return rf"\operatorname{{{escaped}}}" if words else "f"
 
 
+@lru_cache(maxsize=4096)
 def with_script(latex: str, mark: str, script: str = "") -> str:
     """A symbol with one more subscript ("_"), superscript ("^") or prime ("'").
 

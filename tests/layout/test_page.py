@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from sphinx_modelgraph.layout import make_scene
+from sphinx_modelgraph.layout.page.assembly import make_scene
 from sphinx_modelgraph.layout.scene import Rect
 from sphinx_modelgraph.view.figure import Figure
 from tests.layout.graphs import card, panel_of

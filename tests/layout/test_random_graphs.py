@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from sphinx_modelgraph.layout import place_panel
+from sphinx_modelgraph.layout.page.panels import place_panel
 from tests.layout.flaws import flaws_of, is_series_parallel
 from tests.layout.graphs import random_panel, random_u_panel, series_parallel_panel
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from sphinx_modelgraph.layout import place_panel
+from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import WIDEST
 from sphinx_modelgraph.view.figure import Frame
 from tests.layout.flaws import flaws_of

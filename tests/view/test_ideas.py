@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from sphinx_modelgraph import trace
-from sphinx_modelgraph.layout import make_scene
 from sphinx_modelgraph.layout.fitting.build import build_figure
+from sphinx_modelgraph.layout.page.assembly import make_scene
 from sphinx_modelgraph.request import make_view, parse_options
 from tests.layout.flaws import AVOIDABLE, flaws_of
 from tests.models import Function

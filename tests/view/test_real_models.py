@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
-from sphinx_modelgraph.layout import page_of
 from sphinx_modelgraph.layout.fitting.build import build_figure
 from sphinx_modelgraph.layout.fitting.fitter import Fitter, Room
+from sphinx_modelgraph.layout.page.assembly import page_of
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.main_blocks import main_blocks
 from sphinx_modelgraph.view.context import ViewContext

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import count, filterfalse
 
 from sphinx_modelgraph.analysis.formulas.names import is_telling
 from sphinx_modelgraph.graph import Node
@@ -43,7 +44,7 @@ class Notation:
 
     def chosen(self, name: str) -> str:
         """The author's symbol for a name. A weight is also known by any end of its path."""
-        steps = name.split(".")
+        steps = name.split(".") if self._chosen else []
         ends = (".".join(steps[start:]) for start in range(len(steps)))
         return next((self._chosen[end] for end in ends if end in self._chosen), "")
 
@@ -57,19 +58,22 @@ class Notation:
         Those with no wish come last, so that they take no letter of the author's.
         """
         wishes = sorted(wishes, key=lambda pair: not pair[1])
-        counts = Counter(wish for _, wish in wishes)
+        longer = self._longer_symbols(wishes) if len(wishes) > 1 else {}
+        for value, wish in wishes:
+            if value not in self.symbols:
+                self.symbols[value] = self.take(longer.get(value, wish))
+
+    def _longer_symbols(self, wishes: Sequence[tuple[Outlet, str]]) -> dict[Outlet, str]:
+        """The long forms that tell apart those weights which wish for the same symbol."""
+        counts = Counter([wish for _, wish in wishes])
         longer = {
             value: _stored_symbol(node, is_long=True)
             for value, wish in wishes
             if counts[wish] > 1 and (node := self._program.nodes[value[0]]).kind == "parameter"
             if not self.chosen(node.name)
         }
-        counts = Counter(longer.values())
-        for value, wish in wishes:
-            if counts[longer.get(value, "")] == 1:
-                wish = longer[value]
-            if value not in self.symbols:
-                self.symbols[value] = self.take(wish)
+        symbols = list(longer.values())
+        return {value: symbol for value, symbol in longer.items() if symbols.count(symbol) == 1}
 
     def is_free(self, symbol: str) -> bool:
         """Whether nothing has `symbol` yet."""
@@ -77,11 +81,12 @@ class Notation:
 
     def take(self, wish: str) -> str:
         """`wish`, or the nearest to it that is free."""
-        symbol = next(filter(self.is_free, _variants(wish)))
+        symbol = next(filterfalse(self._taken.__contains__, _variants(wish)))
         self._taken.add(symbol)
         return symbol
 
 
+@lru_cache(maxsize=4096)
 def name_symbol(name: str) -> str:
     """The symbol for a variable, or "" for a name that tells nothing and is no letter."""
     if is_telling(name) or re.fullmatch(r"[a-zA-Z]_?\d*", name):
@@ -120,6 +125,7 @@ def _stored_symbol(node: Node, is_long: bool = False) -> str:
     return with_script(letter, "_", script) if script else letter
 
 
+@lru_cache(maxsize=4096)
 def qualifier(path: str, layer: str = "") -> str:
     """The LaTeX of the words that tell a layer from its siblings, but for those of its class."""
     own = re.search(r"[^.]*(\.\d+)*$", path)

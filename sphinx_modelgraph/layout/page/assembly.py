@@ -118,8 +118,10 @@ def _may_be_tied(box: Box, panel: Panel, number: int) -> bool:
     """A panel with no letter names no path, so only the band says whose sizes it shows."""
     if box.opens != number:
         return False
+    if panel.tag:
+        return True
     inner = {node for each in panel.boxes if each.form != "pill" for node in each.nodes}
-    return bool(panel.tag) or not inner or not inner.isdisjoint(box.nodes)
+    return not inner or not inner.isdisjoint(box.nodes)
 
 
 def _openers(figure: Figure, shown: Sequence[PlacedPanel]) -> dict[int, _Opener]:
@@ -141,10 +143,11 @@ def _places(
 
     def source(number: int) -> Point:
         """The middle of the overview's box from which a panel is reached."""
-        if number not in openers:
-            return Point(0, 0)
-        holder, index = openers[number]
-        return source(holder) if holder else overview.boxes[index].rect.centre
+        while number in openers:
+            number, index = openers[number]
+            if not number:
+                return overview.boxes[index].rect.centre
+        return Point(0, 0)
 
     column = sorted(range(1, beside + 1), key=lambda number: source(number).y)
     width = max((panels[number].width for number in column), default=0)

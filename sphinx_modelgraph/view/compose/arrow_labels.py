@@ -77,14 +77,20 @@ class Makers:
     def __init__(self, level: Level, labeller: Labeller) -> None:
         self._level, self._plumbing = level, labeller.plumbing
         self._owner: dict[int, Item] = {}
+        self._found: dict[int, Sequence[Item]] = {}
 
     def of(self, outlet: Outlet) -> Sequence[Item]:
         """The items of the level that make the tensor at `outlet`."""
+        if outlet[0] not in self._found:
+            self._found[outlet[0]] = self._search(outlet[0])
+        return self._found[outlet[0]]
+
+    def _search(self, start: int) -> Sequence[Item]:
         if not self._owner:
             for item in self._level.sources:
                 ops = [op for op, _ in item.results] if item.kind == "input" else item.ops
                 self._owner.update(dict.fromkeys(ops, item))
-        todo, seen = [outlet[0]], {outlet[0]}
+        todo, seen = [start], {start}
         for op in todo:
             if op not in self._owner and op in self._plumbing.reasons:
                 new = {source for source, _ in self._plumbing.flow.operands[op]} - seen

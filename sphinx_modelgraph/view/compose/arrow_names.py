@@ -56,7 +56,7 @@ class ArrowNames:
             return
         example, flow = item.first or item, self._labeller.flow
         call = flow.nodes[example.ops[0]].call_id
-        for outlet in example.entering:
+        for outlet in dict.fromkeys(example.entering):
             name = self._writer.names.seen_from(outlet, call)
             found = self._makers(outlet) if 0 < len(name) <= _LONGEST_NAME else ()
             if len(found) == 1 and self._tells(name, found[0], item):

@@ -1,6 +1,6 @@
 """The items of one panel, given which blocks are open."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sphinx_modelgraph.view.simplify.borders import ops_inside
@@ -90,30 +90,7 @@ def chain(region: OpenedBlock | None) -> list[OpenedBlock]:
 def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) -> Contents:
     """Put the parts of each open item in its place. The members of an open fold open with it."""
     subject = subject.first or subject
-    regions: dict[Item, OpenedBlock | None] = {}
-
-    def place(twins: Twins, region: OpenedBlock | None, is_in_loop: bool = False) -> None:
-        present = [twin for twin in twins if twin]
-        item = commonest(present) if present[1:] else present[0]
-        if not any(twin.opened or twin in opened for twin in present):
-            regions[standing_for(twins, is_in_loop)] = region
-            return
-        path = joint_path([twin.path for twin in present])
-        is_uniform = all(twin.exact == item.exact for twin in present)
-        if item.is_fold:
-            members = _members(twins, len(item.parts))
-            inside = OpenedBlock(commonest(item.parts), region, item, path, is_uniform)
-            places = aligned_parts(members) if inside.block.can_open else [members]
-            is_loop = bool(item.mechanism) and item.order == "series" and len(members) > 2
-            for parts in without_first_step(places) if is_loop else places:
-                place(parts, inside, is_loop)
-        else:
-            inside = OpenedBlock(item, region, None, path, is_uniform)
-            for parts in aligned_parts(twins) if twins[1:] else ([part] for part in item.parts):
-                place(parts, inside, is_in_loop)
-
-    for part in subject.parts:
-        place([part], None)
+    regions = {item: region for part in subject.parts for item, region in _placed([part], opened)}
     inputs, outputs = outline.border(subject)
     level = wire(outline.flow, [*inputs, *regions, *outputs], ops_inside(outline.plumbing, subject))
     contents = Contents(subject, level, regions)
@@ -122,6 +99,29 @@ def contents_of(outline: Outline, subject: Item, opened: Collection[Item] = ()) 
         if opened
         else contents
     )
+
+
+def _placed(
+    twins: Twins, opened: Collection[Item], region: OpenedBlock | None = None, is_loop: bool = False
+) -> Iterator[tuple[Item, OpenedBlock | None]]:
+    """The items that stand in the place of `twins`, each with the innermost region around it."""
+    present = [twin for twin in twins if twin]
+    if not any(twin.opened or twin in opened for twin in present):
+        yield standing_for(twins, is_loop), region
+        return
+    item, path = commonest(present), joint_path([twin.path for twin in present])
+    is_uniform = all(twin.exact == item.exact for twin in present)
+    if item.is_fold:
+        members = _members(twins, len(item.parts))
+        inside = OpenedBlock(commonest(item.parts), region, item, path, is_uniform)
+        places = aligned_parts(members) if inside.block.can_open else [members]
+        is_loop = bool(item.mechanism) and item.order == "series" and len(members) > 2
+        places = without_first_step(places) if is_loop else places
+    else:
+        inside = OpenedBlock(item, region, None, path, is_uniform)
+        places = aligned_parts(twins) if twins[1:] else [[part] for part in item.parts]
+    for parts in places:
+        yield from _placed(parts, opened, inside, is_loop)
 
 
 def _members(folds: Twins, length: int) -> Sequence[Item | None]:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.analysis.plumbing import Plumbing
-from sphinx_modelgraph.analysis.scopes import Scope, split_titles
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.request.titles import split_titles
 from sphinx_modelgraph.typeset import joined, read_text
 from sphinx_modelgraph.view.edits.colours import Colouring, find_colours
 from sphinx_modelgraph.view.edits.ends import EndEdit, EndEdits

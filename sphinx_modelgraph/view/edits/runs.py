@@ -39,7 +39,7 @@ class RunFinder:
             via = self._flow.shared_via([op])
             for depth, name in enumerate(via if op > end else ()):
                 if self._fits(pattern, op, (name, f"{name}()")):
-                    ops = self._flow.ops_via(op, via[: depth + 1])
+                    ops = list(self._flow.ops_via(op, via[: depth + 1]))
                     yield f"{name}()", ops
                     end = ops[-1]
                     break

@@ -4,6 +4,6 @@
 member of a stack or a loop takes from the one before, and `writing.py` makes the lines.
 """
 
-from sphinx_modelgraph.view.equations.writing import Equation, Equations, Meaning, equations_of
+from sphinx_modelgraph.view.equations.writing import equations_of
 
-__all__ = ["Equation", "Equations", "Meaning", "equations_of"]
+__all__ = ["equations_of"]

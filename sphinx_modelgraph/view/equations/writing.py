@@ -4,9 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.formulas.expressions import (
@@ -22,6 +20,7 @@ from sphinx_modelgraph.program import Origin, Outlet, steps
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.typeset import function_name, read_math
 from sphinx_modelgraph.view.context import ViewContext
+from sphinx_modelgraph.view.equation_list import Equation, Equations, Meaning
 from sphinx_modelgraph.view.equations.lettering import Lettering, indexed
 from sphinx_modelgraph.view.equations.repeats import IndexedRepeat
 from sphinx_modelgraph.view.equations.selection import INDICES, Selection, selected
@@ -30,30 +29,6 @@ from sphinx_modelgraph.view.wording.text import printable, shape_text
 _MOST_LINES = 300
 _ROLES = ("Inputs", "Outputs", "Learned", "Fixed", "Noise", "Values", "Not written out", "Also")
 _NEIGHBOURS = "N(i)"
-
-
-class Equation(NamedTuple):
-    """One equation: LaTeX with no `$` or environment, and the same as plain text."""
-
-    latex: str
-    text: str
-
-
-class Meaning(NamedTuple):
-    """The symbols of one role, such as "Inputs". Each entry has some of them, and their shape."""
-
-    role: str
-    entries: tuple[tuple[tuple[Equation, ...], str], ...]
-
-
-class Equations(Struct, frozen=True):
-    """A model's equations in running order."""
-
-    lines: tuple[Equation, ...]
-    meanings: tuple[Meaning, ...]
-    #: What the reader should know, and what the author should know about the options.
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 def equations_of(graph: Graph, view: ViewOptions) -> Equations:

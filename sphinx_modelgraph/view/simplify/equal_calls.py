@@ -29,7 +29,7 @@ class EqualCalls:
         similar = self._made[level, scope.module.type, len(scope.ops), ends]
         for earlier, item in similar[-_MOST_COMPARED:]:
             if earlier.is_self_contained and call.description == earlier.description:
-                return _copied(item, earlier, call)
+                return _Copier(earlier, call).copy(item)
         item = make()
         similar.append((call, item))
         return item
@@ -95,20 +95,17 @@ class _Call:
                 found.append({number for _, number in flow.users[op]})
         return found
 
-    def _described(self, scope: Scope) -> tuple[object, ...]:
+    def _described(self, scope: Scope) -> list[object]:
         module, call, start, position = scope.module, scope.call, self.start, self._flow.position
-        ports = [
-            (port.name, max(position[port.node] - start, -1), port.output)
-            for port in (*call.inputs, *call.outputs, *call.variables)
-        ]
-        return (
-            (module.path.removeprefix(self.path), module.type, module.symbol, module.settings),
-            (module.facts, len(module.weights), scope.is_call, scope.ops[0] - start),
-            (len(scope.ops), len(scope.members), len(call.inputs), len(call.outputs), ports),
-            (scope.expanded, scope.collapsed, scope.label, scope.note, scope.is_highlighted),
-            (scope.is_group, scope.changes, scope.is_changed, scope.colour, scope.is_loose),
-            scope.mechanism and self._said_by(scope.mechanism),
-        )
+        found: list[object] = [module.path.removeprefix(self.path), module.type, module.symbol]
+        found += (module.settings, module.facts, len(module.weights), scope.ops[0] - start)
+        found += (scope.is_call, len(scope.ops), len(scope.members), len(call.inputs))
+        found += (len(call.outputs), scope.mechanism and self._said_by(scope.mechanism))
+        found += (scope.expanded, scope.collapsed, scope.label, scope.note, scope.is_highlighted)
+        found += (scope.is_group, scope.changes, scope.is_changed, scope.colour, scope.is_loose)
+        for port in call.inputs + call.outputs + call.variables:
+            found += (port.name, max(position[port.node] - start, -1), port.output)
+        return found
 
     def _said_by(self, mechanism: Mechanism) -> tuple[object, ...]:
         copies = [[op - self.start for op in ops] for ops in mechanism.copies]
@@ -117,39 +114,36 @@ class _Call:
         return box, counts, mechanism.is_telling, bool(mechanism.facts)
 
 
-def _copied(root: Item, earlier: _Call, call: _Call) -> Item:
-    """The item of an earlier call, with the operations, scopes and paths of an equal one."""
-    shift, outer = call.start - earlier.start, dict(zip(earlier.taken, call.taken, strict=True))
-    scopes: dict[Scope | None, Scope] = dict(zip(earlier.scopes, call.scopes, strict=True))
-    mechanisms = {old.mechanism: scopes[old].mechanism for old in earlier.scopes}
-    copies: dict[Item, Item] = {}
+class _Copier:
+    """Gives the items of an earlier call the operations, scopes and paths of an equal one."""
 
-    def moved(outlets: list[Outlet]) -> list[Outlet]:
-        return [outer.get(outlet) or (outlet[0] + shift, outlet[1]) for outlet in outlets]
+    def __init__(self, earlier: _Call, call: _Call) -> None:
+        self._shift, self._paths = call.start - earlier.start, (earlier.path, call.path)
+        self._outer = dict(zip(earlier.taken, call.taken, strict=True))
+        pairs = list(zip(earlier.scopes, call.scopes, strict=True))
+        self._scopes: dict[Scope | None, Scope] = dict(pairs)
+        self._mechanisms = {old.mechanism: new.mechanism for old, new in pairs}
+        self._copies: dict[Item, Item] = {}
 
-    def renamed(path: str) -> str:
-        # A fold may be named after its two ends: "a.b.c … a.d.e".
-        rest = path.removeprefix(earlier.path).replace(f" … {earlier.path}", f" … {call.path}")
-        return path and call.path + rest
-
-    def copy(item: Item) -> Item:
-        if item not in copies:
-            copies[item] = Item(
-                item.kind,
-                [op + shift for op in item.ops],
-                moved(item.entering),
-                moved(item.results),
-                renamed(item.path),
-                item.family,
-                scopes.get(item.scope),
-                mechanisms.get(item.mechanism),
-                item.parts and list(map(copy, item.parts)),
-                item.structure,
-                item.exact,
-                item.opened,
-                item.order,
-                whole=item.whole and copy(item.whole),
-            )
-        return copies[item]
-
-    return copy(root)
+    def copy(self, item: Item) -> Item:
+        if item in self._copies:
+            return self._copies[item]
+        shift, outer, (old, new) = self._shift, self._outer, self._paths
+        copy = self._copies[item] = Item(
+            item.kind,
+            [op + shift for op in item.ops],
+            [outer.get(outlet) or (outlet[0] + shift, outlet[1]) for outlet in item.entering],
+            [(op + shift, number) for op, number in item.results],
+            # A fold may be named after its two ends: "a.b.c … a.d.e".
+            item.path and new + item.path.removeprefix(old).replace(f" … {old}", f" … {new}"),
+            item.family,
+            self._scopes.get(item.scope),
+            self._mechanisms.get(item.mechanism),
+            item.parts and list(map(self.copy, item.parts)),
+            item.structure,
+            item.exact,
+            item.opened,
+            item.order,
+        )
+        copy.whole = item.whole and self.copy(item.whole)
+        return copy

@@ -69,17 +69,7 @@ class Outline:
     def common_classes(self) -> set[str]:
         """Classes of which the model has several blocks, not counting those that nest."""
         counts: Counter[str] = Counter()
-
-        def classes_in(item: Item) -> set[str]:
-            inside, name = set[str](), item.type
-            for part in item.parts:
-                inside |= classes_in(part)
-            if name not in inside:
-                inside.add(name)
-                counts[name] += 1
-            return inside
-
-        classes_in(self.root)
+        _classes_in(self.root, counts)
         return {name for name, count in counts.items() if count > 2}
 
     def border(self, item: Item) -> Border:
@@ -340,6 +330,17 @@ class Outline:
         if part.is_fold and not part.parts[0].is_row:
             return is_list
         return (is_list or block.family in _SMALL_FAMILIES) and not self._depth
+
+
+def _classes_in(item: Item, counts: Counter[str]) -> set[str]:
+    """The classes in an item. Each that does not hold its own like is added to `counts`."""
+    inside, name = set[str](), item.type
+    for part in item.parts:
+        inside |= _classes_in(part, counts)
+    if name not in inside:
+        inside.add(name)
+        counts[name] += 1
+    return inside
 
 
 def _identity(scope: Scope) -> tuple[object, ...]:

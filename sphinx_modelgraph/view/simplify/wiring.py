@@ -66,7 +66,8 @@ def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:
                 found[item] = None
             else:
                 found.update(dict.fromkeys(bridged.get(outlet[0], ())))
-        found.pop(taker, None)
+        if taker:
+            found.pop(taker, None)
         return list(found)
 
     for op in ops:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.costs import Amount, Costs
 from sphinx_modelgraph.errors import ViewError, suggest
-from sphinx_modelgraph.view.tables.table import Column, Row
+from sphinx_modelgraph.view.table import Column, Row
 from sphinx_modelgraph.view.wording.text import printable
 
 #: The columns that a table of layers and one of models share.

@@ -4,6 +4,7 @@ from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Node
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.table import Column, Table
 from sphinx_modelgraph.view.tables.columns import (
     Cell,
     Entry,
@@ -11,7 +12,6 @@ from sphinx_modelgraph.view.tables.columns import (
     row_of,
     sorted_entries,
 )
-from sphinx_modelgraph.view.tables.table import Column, Table
 from sphinx_modelgraph.view.wording.text import result_text, shortened
 
 _COLUMNS = {

@@ -14,6 +14,7 @@ from sphinx_modelgraph.graph import UNKNOWN_SIZE, Graph, Symbol, Weight
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.compose.choosing import table_contents
 from sphinx_modelgraph.view.context import ViewContext, wants_every_node
+from sphinx_modelgraph.view.table import Column, Table
 from sphinx_modelgraph.view.tables.columns import (
     COST_COLUMNS,
     Cell,
@@ -27,7 +28,6 @@ from sphinx_modelgraph.view.tables.columns import (
 )
 from sphinx_modelgraph.view.tables.fx import fx_table
 from sphinx_modelgraph.view.tables.names import layer_name
-from sphinx_modelgraph.view.tables.table import Column, Table
 from sphinx_modelgraph.view.wording.basis import (
     UNKNOWN_SIZE_NOTE,
     cost_notes,

@@ -8,6 +8,7 @@ from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.graph import Graph, Symbol
 from sphinx_modelgraph.request import format_bytes
+from sphinx_modelgraph.view.table import Column, Table
 from sphinx_modelgraph.view.tables.columns import (
     COST_COLUMNS,
     Cell,
@@ -20,7 +21,6 @@ from sphinx_modelgraph.view.tables.columns import (
     used_columns,
 )
 from sphinx_modelgraph.view.tables.names import short_names
-from sphinx_modelgraph.view.tables.table import Column, Table
 from sphinx_modelgraph.view.wording.basis import cost_notes, value_notes
 from sphinx_modelgraph.view.wording.text import cache_text, listed, printable, shape_text, shortened
 

@@ -25,6 +25,12 @@ def formula_of(item: Item, writer: FormulaWriter) -> Formula | None:
     """The formula that the box of `item` shows, if it shows one."""
     member = typical(item)
     member = member.first or member
+    if member not in writer.shown:
+        writer.shown[member] = _shown_formula(member, writer)
+    return writer.shown[member]
+
+
+def _shown_formula(member: Item, writer: FormulaWriter) -> Formula | None:
     if len(member.ops) > _LARGEST or not _may_show_formula(member, writer.plumbing):
         return None
     formula = writer.formula(member.ops)
@@ -33,8 +39,8 @@ def formula_of(item: Item, writer: FormulaWriter) -> Formula | None:
     if member.scope and not member.mechanism:
         return formula if len(formula.lines) <= _MOST_UNDER_NAME else None
     # The last line of a long function says less than its name does.
-    is_function = title_of(member, writer.plumbing)[0].text.endswith("()")
-    return None if is_function and len(formula.lines) > _MOST_LINES else formula
+    is_long = len(formula.lines) > _MOST_LINES
+    return None if is_long and title_of(member, writer.plumbing)[0].text.endswith("()") else formula
 
 
 def _may_show_formula(item: Item, plumbing: Plumbing) -> bool:

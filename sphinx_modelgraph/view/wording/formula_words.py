@@ -14,6 +14,7 @@ from sphinx_modelgraph.analysis.formulas.reading import StepReader
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.program import Outlet, steps
 from sphinx_modelgraph.typeset import Typeset, math_text, with_script
+from sphinx_modelgraph.view.simplify.items import Item
 
 _LONGEST = 44
 _MOST_ASIDE_STEPS = 4
@@ -37,6 +38,8 @@ class FormulaWriter:
     def __init__(self, plumbing: Plumbing, symbols: Sequence[tuple[str, str]] = ()) -> None:
         self.plumbing, self._program, self._symbols = plumbing, plumbing.flow.program, symbols
         self._written: dict[frozenset[int], Formula] = {}
+        #: What `formula_of` has found for each item.
+        self.shown: dict[Item, Formula | None] = {}
 
     @cached_property
     def names(self) -> VariableNames:
@@ -105,15 +108,17 @@ class FormulaWriter:
 
     def _ends(self, ops: frozenset[int]) -> list[Outlet]:
         """The results of `ops` that another drawn operation, or an output, reads."""
-        plumbing, users = self.plumbing, self.plumbing.flow.users
-
-        def leaves(user: int) -> bool:
-            if user in ops or not plumbing.needed[user]:
-                return False
-            return user not in plumbing.reasons or any(leaves(later) for later, _ in users[user])
-
-        ends = {(op, number) for op in ops for user, number in users[op] if leaves(user)}
+        users = self.plumbing.flow.users
+        ends = {(op, number) for op in ops for user, number in users[op] if self._leaves(user, ops)}
         return sorted(ends) or [(max(ops), 0)]
+
+    def _leaves(self, user: int, ops: frozenset[int]) -> bool:
+        """Whether what `user` reads reaches a drawn operation or an output outside `ops`."""
+        plumbing = self.plumbing
+        if user in ops or not plumbing.needed[user]:
+            return False
+        later = (self._leaves(each, ops) for each, _ in plumbing.flow.users[user])
+        return user not in plumbing.reasons or any(later)
 
     def _is_worth_naming(self, value: Outlet, call: str) -> bool:
         name = self.names.of(value, call)

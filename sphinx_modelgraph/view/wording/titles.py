@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -51,11 +52,14 @@ def is_torch_layer(item: Item) -> bool:
 
 def counted_title(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     """The names of an item inside another's box, where a repeat must bring its own count."""
-    names = title_of(item, plumbing)
-    if item.count == 1:
+    return _counted(title_of(item, plumbing), item.count)
+
+
+def _counted(names: tuple[Name, ...], count: int) -> tuple[Name, ...]:
+    if count == 1:
         return names
     text = " · ".join(name.text for name in names)
-    return (Name(f"({text}) ×{item.count}" if names[1:] else f"{text} ×{item.count}", names[0][1]),)
+    return (Name(f"({text}) ×{count}" if names[1:] else f"{text} ×{count}", names[0].symbol),)
 
 
 def _fold_title(fold: Item, plumbing: Plumbing) -> tuple[Name, ...]:
@@ -93,10 +97,12 @@ def _function(group: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     """The function of the model's code that a group of loose operations comes from, if any."""
     group = group.first or group
     via = plumbing.flow.shared_via(group.ops) if is_loose(group) else ()
+    if not via:
+        return ()
     # A group that is only a part of a function must not claim its name.
-    whole = plumbing.flow.ops_via(group.ops[0], via) if via else ()
-    work = sum(op not in plumbing.reasons for op in whole)
-    return (Name(f"{via[-1]}()"),) if via and len(group.ops) * 2 >= work else ()
+    work = (op for op in plumbing.flow.ops_via(group.ops[0], via) if op not in plumbing.reasons)
+    is_minor = next(islice(work, 2 * len(group.ops), None), None) is not None
+    return () if is_minor else (Name(f"{via[-1]}()"),)
 
 
 def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
@@ -113,7 +119,7 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
     uses = Counter(titles)
     for part, title in zip(parts, titles, strict=True):
         is_counted = uses[title] == 1 and not (part.is_fold and typical(part).is_group)
-        for name in counted_title(part, plumbing) if is_counted else title:
+        for name in _counted(title, part.count) if is_counted else title:
             ranked.setdefault(name, rank(part))
     ranked.pop(Name("…"), None)
     kept = sorted(ranked, key=lambda name: ranked[name])[:_MOST_NAMES]

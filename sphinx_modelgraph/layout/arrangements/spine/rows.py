@@ -39,12 +39,13 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
     for upper, lower in (pair for outputs in chains.lists for pair in pairwise(outputs)):
         steps[upper].append((lower, 0))
     rows = [0] * len(network.boxes)
-
-    def settle(frame: int | None) -> int:
-        """Give the boxes in a frame their rows from its top; returns how many rows it has."""
+    heights: dict[int | None, int] = {}
+    # The boxes in each frame get their rows from its top, and inner frames come first.
+    frames = [frame for frame in network.members if frame is not None]
+    for frame in (*sorted(frames, key=lambda frame: -len(network.nesting[frame])), None):
         members = network.members[frame]
         boxes = {m: [m] if m >= 0 else network.boxes_in(~m) for m in members}
-        height = {m: 1 if m >= 0 else settle(~m) for m in members}
+        height = {m: 1 if m >= 0 else heights[~m] for m in members}
         top = {m: delays.get(m, 0) * (m >= 0 and not network.incoming[m]) for m in members}
         for member in members:
             for target, delay in steps[member]:
@@ -54,9 +55,7 @@ def assign_rows(network: Network, chains: Chains, stagger: bool) -> Rows:
                 top[member] = min(top[t] - delay for t, delay in steps[member]) - height[member]
             for box in boxes[member]:
                 rows[box] += top[member]
-        return max(top[member] + height[member] for member in members)
-
-    settle(None)
+        heights[frame] = max(top[member] + height[member] for member in members)
     return with_label_rows(network, _with_pill_rows(network, chains, rows), sinking)
 
 
