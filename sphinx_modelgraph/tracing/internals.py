@@ -23,12 +23,13 @@ MODULE_CALL = nn.Module._call_impl.__code__
 _SAVED = "_raw_saved_"
 #: Older releases show a saved tensor only by unpacking it.
 _HAS_RAW = hasattr(torch._C._autograd.SavedTensor, "data")
-#: Lifts `Unobserved` for function modes.
+#: Lifts `unobserved` for function modes.
 FunctionModesEnabled = torch._C._EnableTorchFunction
 _FLAT_FORMULAS = {
     flop_registry[kernel].__wrapped__
     for kernel in (torch.ops.aten.convolution, torch.ops.aten.addmm, torch.ops.aten.bmm)
 }
+_top_saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 is_wrapped = _functorch.is_functorch_wrapped_tensor
 
 
@@ -44,31 +45,29 @@ class DispatchMode(TorchDispatchMode):
 
     def suspend(self) -> bool:
         """Leave the mode stack, if on top of it. Whether that happened."""
-        depth = torch._C._len_torch_dispatch_stack()
-        if not depth or torch._C._get_dispatch_stack_at(depth - 1) is not self:
+        if not torch._C._len_torch_dispatch_stack():
             return False
-        torch._C._pop_torch_dispatch_stack(None)
-        return True
+        top = torch._C._pop_torch_dispatch_stack(None)
+        if top is not self:
+            torch._C._push_on_torch_dispatch_stack(top)
+        return top is self
 
     def resume(self) -> None:
         """Undo `suspend`."""
         torch._C._push_on_torch_dispatch_stack(self)
 
 
-class Unobserved:
+def unobserved() -> AbstractContextManager[None]:
     """Hides our own tensor work from tensor subclasses, function modes and `torch.func`."""
+    if torch._C._are_functorch_transforms_active():
+        return _unobserved_by_transforms()
+    return torch._C.DisableTorchFunction()
 
-    __slots__ = ("_functions", "_transforms")
 
-    def __enter__(self) -> None:
-        self._functions = torch._C.DisableTorchFunction()
-        self._transforms = torch._C._DisableFuncTorch()
-        self._functions.__enter__()
-        self._transforms.__enter__()
-
-    def __exit__(self, *error: Any) -> None:
-        self._transforms.__exit__(*error)
-        self._functions.__exit__(*error)
+@contextmanager
+def _unobserved_by_transforms() -> Iterator[None]:
+    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
+        yield
 
 
 def is_meta(tensor: Tensor) -> bool:
@@ -98,8 +97,7 @@ def save_nothing(tensor: Tensor) -> None:
 
 def has_saved_tensor_hooks() -> bool:
     """Whether a checkpoint or the like decides what autograd keeps. Older releases do not tell."""
-    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
-    hooks = top and top(True)
+    hooks = _top_saved_tensor_hooks and _top_saved_tensor_hooks(True)
     return hooks is not None and hooks[0] is not save_nothing
 
 

@@ -110,7 +110,7 @@ class GlobalState:
 
     def _save(self, found: ReachedState) -> list[Any]:
         """Returns the functions and classes that the saved data refers to."""
-        with internals.Unobserved():
+        with internals.unobserved():
             own = _SavedGlobal(found.project, is_library=False)
             lent = _SavedGlobal(found.library, is_library=True, more=own.snapshot.passed_over)
             self._saved += [own, lent]
@@ -118,7 +118,7 @@ class GlobalState:
         return own.snapshot.code + lent.snapshot.code
 
     def _restore(self, count: int) -> None:
-        with internals.Unobserved():
+        with internals.unobserved():
             self.backups.restore()
             while len(self._saved) > count:
                 saved = self._saved.pop()

@@ -10,13 +10,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import lru_cache
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from torch import nn
+from torch.distributions import Distribution
 
 from sphinx_modelgraph.graph import Port
 from sphinx_modelgraph.tracing import internals
@@ -27,17 +27,18 @@ from sphinx_modelgraph.tracing.recording.variables import Results, Variables
 _MAX_VIA = 3
 
 
-@dataclass(slots=True)
-class ModuleCall:
+class ModuleCall(Struct, eq=False):
     """One call, while it is being recorded."""
 
     id: str
     path: str
     module: nn.Module
     parent: "ModuleCall | None"
-    inputs: list[Port] = field(default_factory=list)
-    outputs: list[Port] = field(default_factory=list)
-    variables: list[Port] = field(default_factory=list)
+    #: Its module is one of torch's own, with no children.
+    is_layer: bool
+    inputs: list[Port] = []
+    outputs: list[Port] = []
+    variables: list[Port] = []
     #: How many operations and calls ran directly in it.
     steps: int = 0
 
@@ -51,7 +52,7 @@ class ModuleCall:
         return f"{op.removeprefix('to_')}() in {self.path or type(self.module).__name__}"
 
 
-class Place(NamedTuple):
+class Place(Struct):
     """Where in the model something happens."""
 
     call: ModuleCall
@@ -61,6 +62,8 @@ class Place(NamedTuple):
     via: tuple[str, ...] = ()
     #: It is the work of a hook that the model's own code put on the call's module.
     is_hook: bool = False
+    #: The method of one of torch's distributions that the model called: "Categorical.sample".
+    distribution: str = ""
 
 
 class _ActiveCall(Struct):
@@ -122,7 +125,7 @@ class CallStack:
 
     def _open(self, module: nn.Module, parent: ModuleCall | None) -> ModuleCall:
         path = self._paths[id(module)]
-        call = ModuleCall(self._names.take(path), path, module, parent)
+        call = ModuleCall(self._names.take(path), path, module, parent, is_layer(module))
         self.calls.append(call)
         if parent is not None:
             parent.steps += 1
@@ -174,19 +177,21 @@ class CallStack:
         methods: dict[Any, int] = {}
         helpers: list[str] = []
         authors = self._results.authors if self._results else ()
-        authored, hooked = [], None
+        authored, hooked, distribution = [], None, ""
         while frame is not None and frame is not last:
-            file, is_method, helper, package = code_of(frame)
-            if package in authors:
-                authored.append(frame)
-            if file:
-                source = source or f"{file}:{frame.f_lineno}"
-            if is_method:
+            code = code_of(frame)
+            if code.file:
+                source = source or f"{code.file}:{code.line_at(frame)}"
+                if code.package in authors:
+                    authored.append(frame)
+            elif code.is_distribution and not (source or methods):
+                distribution = _distribution_method(frame) or distribution
+            if code.is_method:
                 methods[frame] = len(helpers)
                 if source and not hooked and frame.f_code is internals.MODULE_CALL:
                     hooked = frame
-            if helper:
-                helpers.append(helper)
+            if code.helper:
+                helpers.append(code.helper)
             frame = frame.f_back
         if authored and self._results:
             variables = entries[anchor].variables or Variables(self._results)
@@ -202,7 +207,7 @@ class CallStack:
                 entries.append(_ActiveCall(self._open(owner, entries[-1].call), method, "", False))
         via = tuple(helpers[: methods.get(entries[-1].frame)][::-1][:_MAX_VIA]) if helpers else ()
         is_hook = hooked is not None and hooked is entries[-1].frame
-        return Place(entries[-1].call, source or entries[anchor].source, via, is_hook)
+        return Place(entries[-1].call, source or entries[anchor].source, via, is_hook, distribution)
 
     def descend(self, call: ModuleCall, path: str) -> ModuleCall:
         """A call of the module at `path` inside `call`, for an operation known to be its own."""
@@ -225,14 +230,15 @@ class CallStack:
         if caller.f_code is internals.MODULE_CALL:
             # The module has no hooks, so its call is no more than this `forward`.
             caller = caller.f_back
-        call, source, *_ = self.locate(caller)
+        place = self.locate(caller)
+        call, source = place.call, place.source
         depth = len(entries)
         if self._crossed:
             self._crossed(call, source)
         if call.module is not module or (entries[-1].wrapped and depth > 1):
             call = self._open(module, call)
         # A torch.nn leaf given one tensor runs one operation, whose node says all there is.
-        ports = None if len(args) == 1 and not kwargs and is_layer(module) else self._ports
+        ports = None if len(args) == 1 and not kwargs and call.is_layer else self._ports
         if ports and not call.inputs:
             # Plain objects are not searched: a cache that every layer is given holds them all.
             call.inputs = ports(named_leaves(forward, args, kwargs, objects=0))
@@ -269,6 +275,12 @@ class WrappedForward:
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         # A module that is copied during the run must not call the original.
         return copy.deepcopy(self.__wrapped__, memo)
+
+
+def _distribution_method(frame: FrameType) -> str:
+    owner = frame.f_locals.get("self")
+    is_method = isinstance(owner, Distribution)
+    return f"{type(owner).__name__}.{frame.f_code.co_name}" if is_method else ""
 
 
 def is_layer(module: nn.Module) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from torch import Tensor, fx, nn
 
 from sphinx_modelgraph.tracing.recording.paths import without_folders
@@ -30,7 +31,7 @@ _OPAQUE: Any = (Tensor, fx.Proxy, nn.Module)
 _Found = tuple[str, Any, bool]
 
 
-class Leaf(NamedTuple):
+class Leaf(Struct, frozen=True, eq=False):
     """A tensor inside a nested value, with its key there, such as "logits" or "1.0"."""
 
     key: str
@@ -43,7 +44,7 @@ def leaves(value: Any, key: str = "", objects: int = MAX_ARGUMENT_DEPTH) -> list
     """Every tensor in `value`, depth first. `objects` is how many plain objects deep to look."""
     if isinstance(value, _TENSORS):
         return [Leaf(str.__str__(key), value)]
-    return list(map(Leaf._make, find(value, key, _is_tensor, objects)))
+    return [Leaf(*found) for found in find(value, key, _is_tensor, objects)]
 
 
 def find(value: Any, key: str, wanted: Callable[[Any], bool], objects: int) -> list[_Found]:

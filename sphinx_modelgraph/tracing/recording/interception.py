@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.recording.calls import CallStack
-from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.arguments import ORDINARY, tensors_in
 from sphinx_modelgraph.tracing.running.devices import PLACES, without_devices
 from sphinx_modelgraph.tracing.running.execution import Executed, Executor, NeedsValues
 from sphinx_modelgraph.tracing.running.operations import Operation, Role, operation
@@ -147,26 +147,27 @@ class _FunctionWatcher(TorchFunctionMode):
         kwargs = kwargs or {}
         if self.busy or not self._interceptor.active:
             return func(*args, **kwargs)
-        if types and not all(issubclass(kind, Tensor) for kind in types):
+        if not ORDINARY.issuperset(types) and not all(issubclass(kind, Tensor) for kind in types):
             # An fx proxy or another tensor-like object takes the call, and we see what it runs.
             return NotImplemented
         op = operation(func)
-        if op.name == "detach_" and internals.view_base(args[0]) is not args[0]:
-            return args[0]  # Torch refuses a view, and we may have put one in the tensor's place.
-        if op.name in ON_GPU and op.form == "attribute" and insists_on_gpu(sys._getframe(1)):
-            return ON_GPU[op.name]
-        if op.role is Role.QUERY:
+        name = op.name
+        if name in ON_GPU and op.form == "attribute" and insists_on_gpu(sys._getframe(1)):
+            return ON_GPU[name]
+        if op.role == Role.QUERY:
+            if name == "detach_" and internals.view_base(args[0]) is not args[0]:
+                return args[0]  # Torch refuses a view, and we may have put one in its place.
             answer = func(*args, **kwargs)
-            if op.name == "grad":
+            if name == "grad":
                 self._interceptor.observer.asked(op, args, answer)
             return answer
-        if op.role is Role.PLACE:
-            return PLACES[op.name]
-        if op.name == "type" and len(args) == 1 and not kwargs:
+        if op.role == Role.PLACE:
+            return PLACES[name]
+        if name == "type" and len(args) == 1 and not kwargs:
             return func(*args).replace(".meta.", ".")
-        if isinstance(func, internals.HigherOrderOperator) and op.name in _CONTROL_FLOW:
+        if name in _CONTROL_FLOW and isinstance(func, internals.HigherOrderOperator):
             with self:
-                return _CONTROL_FLOW[op.name](*args, **kwargs)
+                return _CONTROL_FLOW[name](*args, **kwargs)
         suspended = self._kernels.suspend()
         try:
             return self.handle(op, args, kwargs, hidden=False)
@@ -198,7 +199,7 @@ class _HiddenKernelWatcher(internals.DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = operation(func)
-        if self._functions.busy or op.role is Role.QUERY:
+        if self._functions.busy or op.role == Role.QUERY:
             return func(*args, **(kwargs or {}))
         return self._functions.handle(op, args, kwargs or {}, hidden=True)
 

@@ -29,13 +29,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def result_of(tensor: Tensor, key: str = "") -> Result:
     """The facts about a tensor."""
-    return Result(
-        shape=shape_of(tensor),
-        dtype=_DTYPE_NAMES[tensor.dtype],
-        requires_grad=tensor.requires_grad,
-        memory_format=_memory_format(tensor),
-        key=key,
-    )
+    shape, dtype = shape_of(tensor), _DTYPE_NAMES[tensor.dtype]
+    return Result(shape, dtype, None, (), tensor.requires_grad, _memory_format(tensor), key)
 
 
 def shape_of(tensor: Tensor) -> tuple[int, ...]:

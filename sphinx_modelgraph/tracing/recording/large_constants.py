@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from sphinx_modelgraph.tracing.internals import unwrapped
+from sphinx_modelgraph.tracing.running.arguments import is_plain
 
 _FILLED = frozenset({"ones", "zeros", "full"})
 _TRIANGLES = frozenset({"tril", "triu", "tril_", "triu_"})
@@ -36,13 +36,13 @@ def follow(name: str, function: Callable[..., Any], args: Any, kwargs: Any, resu
     """Take note of an operation that a constructor has run."""
     is_write = name.endswith("_") or name == "setitem"
     if name not in _FOLLOWED:
-        if is_write and _diagonals and _is_plain(result):
+        if is_write and _diagonals and _is_constant(result):
             _diagonals.pop(result.untyped_storage(), None)
         return
     made = args[0] if name == "setitem" else result
-    if not _is_plain(made):
+    if not _is_constant(made):
         return
-    operands = [each for arg in args for each in _items(arg) if _is_plain(each)]
+    operands = [each for arg in args for each in _items(arg) if _is_constant(each)]
     if name in ("sin", "cos"):
         _waves[made.untyped_storage()] = frozenset([name])
     elif name in _GATHERING and _waves:
@@ -59,8 +59,9 @@ def follow(name: str, function: Callable[..., Any], args: Any, kwargs: Any, resu
 
 def diagonals_of(mask: Tensor) -> Tensor | None:
     """The value along each diagonal of the matrix of which `mask` is the whole or a corner."""
-    values = _diagonals.get(mask.untyped_storage()) if _is_plain(mask) and mask.dim() > 1 else None
-    if values is None:
+    if not (_diagonals and _is_constant(mask) and mask.dim() > 1):
+        return None
+    if (values := _diagonals.get(mask.untyped_storage())) is None:
         return None
     side = (len(values) + 1) // 2
     is_upright = mask.stride()[-2:] == (side, 1) and mask.storage_offset() % (side + 1) == 0
@@ -69,17 +70,15 @@ def diagonals_of(mask: Tensor) -> Tensor | None:
 
 def holds_waves(table: Tensor) -> bool:
     """Whether both sines and cosines were written into a table."""
-    return _is_plain(table) and len(_waves.get(table.untyped_storage(), ())) == 2
+    return _is_constant(table) and len(_waves.get(table.untyped_storage(), ())) == 2
 
 
 def _items(arg: Any) -> Any:
     return arg if isinstance(arg, list | tuple) else (arg,)
 
 
-def _is_plain(value: Any) -> bool:
-    is_dense = type(value) is Tensor and value.layout is torch.strided and not value.is_nested
-    # Under vmap a tensor is a wrapper with no storage.
-    return is_dense and not value.requires_grad and unwrapped(value) is value
+def _is_constant(value: Any) -> bool:
+    return type(value) is Tensor and not value.requires_grad and is_plain(value)
 
 
 def _is_square(tensor: Tensor) -> bool:

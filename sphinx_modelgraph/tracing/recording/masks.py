@@ -3,7 +3,7 @@
 What a value means is not decided here: True hides a key from one function and shows it to another.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,7 @@ def masks_of(
     operands: list[Tensor],
     module: nn.Module,
     is_hollow: Callable[[Tensor], bool],
-    varying: Collection[int],
+    varying: Iterable[int],
 ) -> tuple[Mask, ...]:
     """The masks among the operands of an operation that has just run in `module`.
 
@@ -48,7 +48,8 @@ def masks_of(
         for number in numbers
         if _may_be_mask(operands[number]) and not is_hollow(operands[number])
     ]
-    return tuple(m for m in found if m and (m.is_by_diagonal or m.operand not in varying))
+    irregular = set(varying) if found else ()
+    return tuple(m for m in found if m and (m.is_by_diagonal or m.operand not in irregular))
 
 
 def _held(module: nn.Module) -> list[object]:

@@ -2,11 +2,13 @@
 
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import PurePath
 from types import CodeType, FrameType
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sphinx_modelgraph.tracing import internals
 
@@ -14,9 +16,11 @@ _MACHINERY = frozenset({"torch", "sphinx_modelgraph"})
 #: Frames beyond those of these modules are the caller's, and not the model's.
 _RUNNERS = ("sphinx_modelgraph.tracing.attempts", "sphinx_modelgraph.tracing.pipeline")
 _MAX_REMEMBERED = 20_000
+#: Tells live objects apart as `id` does, but calls no audit hook, such as that of a worker.
+identity: Callable[[object], int] = object.__hash__
 
 
-class Code(NamedTuple):
+class Code(Struct):
     """Facts about a function."""
 
     #: "package/file.py", or "" for torch, this package and the standard library.
@@ -27,6 +31,14 @@ class Code(NamedTuple):
     helper: str
     #: The top package that defines it, or "" for a decorator and for what has no `file`.
     package: str
+    #: It belongs to `torch.distributions`.
+    is_distribution: bool
+    #: The line of each instruction that was asked for.
+    lines: dict[int, int] = {}
+
+    def line_at(self, frame: FrameType) -> int:
+        """The line that `frame` is running. Python would search the whole function each time."""
+        return self.lines.get(frame.f_lasti) or self.lines.setdefault(frame.f_lasti, frame.f_lineno)
 
 
 # Equal code objects can come from different files, so they are told apart by identity.
@@ -36,7 +48,7 @@ _remembered: dict[int, tuple[CodeType, Code]] = {}
 def code_of(frame: FrameType) -> Code:
     """Describe the function that `frame` runs."""
     code = frame.f_code
-    if known := _remembered.get(id(code)):
+    if known := _remembered.get(identity(code)):
         return known[1]
     module = str(frame.f_globals.get("__name__", ""))
     file = _portable(code.co_filename, module)
@@ -45,10 +57,11 @@ def code_of(frame: FrameType) -> Code:
     is_own = bool(file) and not _is_decorator(code)
     is_helper = is_own and code.co_name != "forward" and not code.co_name.startswith(("<", "__"))
     package = (module.partition(".")[0] or "builtins") if is_own else ""
-    facts = Code(file, is_method, code.co_name if is_helper else "", package)
+    is_distribution = frame.f_globals.get("__package__") == "torch.distributions"
+    facts = Code(file, is_method, code.co_name if is_helper else "", package, is_distribution)
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
-    _remembered[id(code)] = (code, facts)
+    _remembered[identity(code)] = (code, facts)
     return facts
 
 

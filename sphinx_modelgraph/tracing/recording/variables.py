@@ -10,28 +10,28 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from types import FrameType
 
+from msgspec import Struct
 from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Port
+from sphinx_modelgraph.tracing.recording.sources import code_of, identity
 
 #: A node, and the number of one of its results.
 _Producer = tuple[str, int]
 
 
-class _Made:
-    """One result of the run. Its tensor may be gone, and its `id` be that of another object."""
+class _Made(Struct, eq=False):
+    """One result of the run. Its tensor may be gone, and its identity be another object's."""
 
-    __slots__ = ("producer", "tensor")
-
-    def __init__(self, tensor: Tensor, producer: _Producer) -> None:
-        self.tensor, self.producer = weakref.ref(tensor), producer
+    tensor: "weakref.ref[Tensor]"
+    producer: _Producer
 
 
 class Results:
-    """The results of one run, by the `id` of their tensors, which it does not keep alive."""
+    """The results of one run, by the identity of their tensors, which it does not keep alive."""
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
-        self.by_id: dict[int, _Made] = {}
+        self.by_identity: dict[int, _Made] = {}
         classes = {base for kind in set(map(type, modules)) for base in kind.__mro__}
         #: The packages that define the model. The variables of others, such as einops, are not
         #: the author's.
@@ -39,14 +39,14 @@ class Results:
 
     def add(self, tensor: Tensor, producer: _Producer) -> None:
         """Note that a node made `tensor`, or changed it in place."""
-        self.by_id[id(tensor)] = _Made(tensor, producer)
+        self.by_identity[identity(tensor)] = _Made(weakref.ref(tensor), producer)
 
 
 class Variables:
     """Finds the names that one call of a module gives to results."""
 
     def __init__(self, results: Results) -> None:
-        self._find = results.by_id.get
+        self._find = results.by_identity.get
         #: The frames that were running at the last look, innermost first.
         self._frames: Sequence[FrameType] = ()
         #: The line and the instruction at which the innermost one was.
@@ -58,10 +58,12 @@ class Variables:
     def look(self, frames: Sequence[FrameType]) -> None:
         """Search the author's `frames`, innermost first, and those that have returned since."""
         before = self._place
-        self._place = (frames[0].f_lineno, frames[0].f_lasti) if frames else (0, 0)
-        if frames == self._frames and before[0] == self._place[0] and before[1] < self._place[1]:
-            return  # The same statement is still running, so nothing has been assigned.
-        if frames != self._frames:
+        now = (code_of(frames[0]).line_at(frames[0]), frames[0].f_lasti) if frames else (0, 0)
+        self._place = now
+        if frames == self._frames:
+            if before[0] == now[0] and before[1] < now[1]:
+                return  # The same statement is still running, so nothing has been assigned.
+        else:
             for number, frame in enumerate(self._frames):
                 if frame not in frames:
                     self._search(frame, len(self._frames) - number)
@@ -85,7 +87,7 @@ class Variables:
         variables = frame.f_locals
         seen = self._seen.get(frame) or self._seen.setdefault(frame, {None})
         # This runs for every operation, so no loop in Python goes over all the variables.
-        found = [*map(self._find, map(id, variables.values()))]
+        found = [*map(self._find, map(identity, variables.values()))]
         if seen.issuperset(found):
             return
         items = [*variables.items()]

@@ -7,24 +7,34 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from sphinx_modelgraph.tracing.internals import is_wrapped
+
 _PLAIN = frozenset(
     {int, str, type(None), type(...), torch.dtype, torch.device, torch.memory_format, torch.layout}
 )
 _SEQUENCES = (tuple, list)
+#: The classes of tensors that do nothing of their own.
+ORDINARY = frozenset({Tensor, nn.Parameter})
 
 
 class Signature:
-    """The tensors among some arguments, and a key that calls with the same outcome share."""
+    """The tensors among some arguments, and keys that equal calls share."""
 
-    __slots__ = ("key", "operands", "reusable")
+    __slots__ = ("_layouts", "form", "is_plain", "key", "operands", "reusable")
 
     def __init__(self, args: Iterable[Any], kwargs: dict[str, Any]) -> None:
         self.operands: list[Tensor] = []
+        self._layouts: list[Any] = []
         #: False when an argument cannot be part of a key.
         self.reusable = True
-        self.key: tuple[Any, ...] = self._freeze(args)
+        #: Every operand `is_plain`.
+        self.is_plain = True
+        #: Shared by the calls that differ only in their tensors.
+        self.form: tuple[Any, ...] = self._freeze(args)
         if kwargs:
-            self.key = (self.key, tuple(kwargs), self._freeze(kwargs.values()))
+            self.form = (self.form, tuple(kwargs), self._freeze(kwargs.values()))
+        #: Shared by the calls whose tensors also have equal sizes, strides and dtypes.
+        self.key = (self.form, *self._layouts)
 
     def _freeze(self, values: Iterable[Any]) -> tuple[Any, ...]:
         parts: list[Any] = []
@@ -35,13 +45,17 @@ class Signature:
             elif kind is float or kind is bool:
                 # 1, 1.0 and True are equal, but promote differently.
                 parts.append((kind, value))
+            elif kind is tuple and _PLAIN.issuperset(map(type, value)):
+                parts.append(value)
             elif isinstance(value, Tensor):
+                parts.append(Tensor)
                 self.operands.append(value)
-                dense = value.layout is torch.strided and not value.is_nested
-                if dense and (kind is Tensor or kind is nn.Parameter or not is_lazy(value)):
-                    parts.append((value.dtype, value.shape, value.stride()))
-                else:
-                    self.reusable = False
+                if not is_plain(value):
+                    self.is_plain = False
+                    if not is_dense(value) or is_lazy(value):
+                        self.reusable = False
+                        continue
+                self._layouts += value.dtype, value.shape, value.stride()
             elif isinstance(value, _SEQUENCES):
                 parts.append((kind, self._freeze(value)))
             elif kind is slice:
@@ -81,6 +95,15 @@ def call_with(
 def is_dense(tensor: Tensor) -> bool:
     """Whether sizes and strides say all about where the elements of `tensor` are."""
     return tensor.layout is torch.strided and not tensor.is_nested
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a dense tensor of one of torch's own classes, with memory of its own."""
+    return (
+        type(value) in ORDINARY
+        and value.layout is torch.strided
+        and not (value.is_nested or is_wrapped(value))
+    )
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -6,10 +6,10 @@ which tensors it keeps, and each product costs once more for each factor that ge
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from msgspec import Struct
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -31,38 +31,41 @@ _MAX_REMEMBERED = 50_000
 _BYTES_PER_QUERY = 4
 
 
-@dataclass(slots=True)
-class BackwardEffect:
+class BackwardEffect(Struct):
     """What the backward pass of one operation costs, and what it needs."""
 
     flops: int | None = 0
     #: The numbers of the operands and results that are kept.
-    operands: set[int] = field(default_factory=set)
-    results: set[int] = field(default_factory=set)
+    operands: set[int] = set()
+    results: set[int] = set()
     #: Bytes in the kept tensors that the model never sees, such as a dropout's mask.
     scratch: int = 0
 
 
-_remembered: dict[Any, BackwardEffect | None] = {}
+_remembered: dict[Any, tuple[BackwardEffect | None]] = {}
 
 
 def rehearse_backward(
-    op: Operation, args: Any, kwargs: dict[str, Any], effect: Effect, needs: tuple[bool, ...]
+    op: Operation,
+    args: Any,
+    kwargs: dict[str, Any],
+    signature: Signature,
+    effect: Effect,
+    needs: tuple[bool, ...],
 ) -> BackwardEffect | None:
     """The effect of a call whose operands `needs` gradients or not; None if it cannot be told."""
     if found := _predicted(op, args, effect, needs):
         return found
-    signature = Signature(args, kwargs)
     if not signature.reusable or effect.known:
         return _rehearsed(op, args, kwargs, effect, needs)
     # Self-attention takes a shorter way where its three operands are one tensor.
-    identities = [id(operand) for operand in signature.operands]
+    identities = list(map(id, signature.operands))
     key = (op.function, signature.key, needs, tuple(map(identities.index, identities)))
-    if key not in _remembered:
+    if (known := _remembered.get(key)) is None:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
-        _remembered[key] = _extrapolated(op, args, kwargs, effect, needs)
-    return _remembered[key]
+        known = _remembered[key] = (_extrapolated(op, args, kwargs, effect, needs),)
+    return known[0]
 
 
 def _predicted(

@@ -1,6 +1,7 @@
 """Results that have sizes and no data, for operations that are not computed."""
 
 import mmap
+from functools import partial
 from typing import Any
 
 import torch
@@ -41,7 +42,9 @@ def untouched_zeros(blank: Blank, size: int) -> Tensor:
 
 def blank_result(effect: Effect, operands: list[Tensor]) -> Any:
     """Make the meta tensors and views that `effect` says the operation returns."""
-    tracked = torch.is_grad_enabled() and any(operands[n].requires_grad for n in effect.reads)
+    tracked = False
+    for number in effect.reads if torch.is_grad_enabled() else ():
+        tracked = tracked or operands[number].requires_grad
     for number, (shape, stride, _) in effect.reshapes:
         with torch.no_grad():
             target = operands[number]
@@ -50,20 +53,20 @@ def blank_result(effect: Effect, operands: list[Tensor]) -> Any:
             target.as_strided_(shape, stride)
     for number, _ in effect.writes if tracked else ():
         for tensor in (operands[number], internals.view_base(operands[number])):
-            if (tensor.is_floating_point() or tensor.is_complex()) and not tensor.requires_grad:
+            if not tensor.requires_grad and (tensor.is_floating_point() or tensor.is_complex()):
                 tensor.requires_grad_()
+    if type(effect.result) is Blank:
+        return _made(operands, tracked, effect.result)
+    return substituted(effect.result, partial(_made, operands, tracked), Blank)
 
-    def make(blank: Blank) -> Tensor:
-        (shape, stride, offset), dtype = blank.region, blank.dtype
-        if blank.operand is not None:
-            source = operands[blank.operand]
-            if blank.same:
-                return source
-            if source.dtype == dtype:
-                return source.as_strided(shape, stride, source.storage_offset() + offset)
-        differentiable = tracked and (dtype.is_floating_point or dtype.is_complex)
-        return torch.empty_strided(
-            shape, stride, dtype=dtype, device=META, requires_grad=differentiable
-        )
 
-    return substituted(effect.result, make, Blank)
+def _made(operands: list[Tensor], tracked: bool, blank: Blank) -> Tensor:
+    (shape, stride, offset), dtype = blank.region, blank.dtype
+    if blank.operand is not None:
+        source = operands[blank.operand]
+        if blank.same:
+            return source
+        if source.dtype == dtype:
+            return source.as_strided(shape, stride, source.storage_offset() + offset)
+    has_gradient = tracked and (dtype.is_floating_point or dtype.is_complex)
+    return torch.empty_strided(shape, stride, dtype=dtype, device=META, requires_grad=has_gradient)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -40,7 +41,7 @@ def without_devices(
         return op, args, kwargs
     if op.form == "method":
         if op.name in _MOVES:
-            return op._replace(function=Tensor.to), args[:1], {}
+            return replace(op, function=Tensor.to), args[:1], {}
         if op.name == "to":
             rest = [a for a in args[1:] if not isinstance(a, str | torch.device | int | None)]
             kept = {key: value for key, value in kwargs.items() if key != "device"}

@@ -6,15 +6,17 @@ the CPU, so it takes the same path with and without weights, and its masks and p
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
 
 from sphinx_modelgraph.request import DEFAULT_MAX_MEMORY
 from sphinx_modelgraph.tracing import internals
 from sphinx_modelgraph.tracing.running.arguments import (
+    ORDINARY,
     Signature,
     call_with,
     is_dense,
@@ -50,7 +52,6 @@ _LARGE_ZEROS = 2**18
 #: From this many bytes, a result counts towards the memory limit.
 _COUNTED = 2**12
 _APPLIES_PYTHON = frozenset({"apply_", "map_", "map2_"})
-_ORDINARY = (Tensor, nn.Parameter)
 _NO_OPERANDS = Effect()
 _VIEW = Effect(viewed={0})
 
@@ -59,12 +60,13 @@ class NeedsValues(BaseException):
     """Only a run with real weights can go on. It passes a model's own `except Exception`."""
 
 
-class Executed(NamedTuple):
+class Executed(Struct):
     """An operation that ran: what it returned, the tensors that it was given, and what it did."""
 
     result: Any
     operands: list[Tensor]
     effect: Effect
+    signature: Signature
 
 
 class Executor:
@@ -111,7 +113,7 @@ class Executor:
         """Whether the values of `tensor` cannot be used."""
         if tensor.is_meta:
             return True
-        if type(tensor) not in _ORDINARY and any(map(self.is_hollow, wrapped_tensors(tensor))):
+        if type(tensor) not in ORDINARY and any(map(self.is_hollow, wrapped_tensors(tensor))):
             return True
         storage = storage_of(tensor)
         return not isinstance(storage, Tensor) and storage in self._discarded
@@ -125,28 +127,30 @@ class Executor:
             with torch.no_grad():
                 return self.run(op, args, kwargs)
         self.started += 1
-        with internals.Unobserved():
+        with internals.unobserved():
             signature = Signature(args, kwargs)
             if self._vary_masks and selects_by_mask(op, signature.operands):
                 args = with_varied_masks(op, args)
                 signature = Signature(args, kwargs)
             operands = signature.operands
-            hollow = {n for n, operand in enumerate(operands) if self.is_hollow(operand)}
-            if self._is_cheap_view(op, operands, hollow):
-                effect, hollow = _VIEW, set()
-            else:
+            is_view = len(operands) == 1 and self._is_cheap_view(op, operands[0])
+            if not is_view:
+                hollow = {n for n, operand in enumerate(operands) if self.is_hollow(operand)}
                 effect = self._effect(op, args, kwargs, signature, hollow)
-            if op.name == "_nested_view_from_jagged":
-                # Torch passes a meta tensor along, only to select the kernel.
-                hollow = {number for number in hollow if not operands[number].is_nested}
-            real = self._can_run(effect, hollow)
+                if op.name == "_nested_view_from_jagged":
+                    # Torch passes a meta tensor along, only to select the kernel.
+                    hollow = {number for number in hollow if not operands[number].is_nested}
+                real = self._can_run(effect, hollow)
+        if is_view:
+            return Executed(self._really(op, args, kwargs), operands, _VIEW, signature)
+        outcome = Executed(None, operands, effect, signature)
         if may_fail_by_values(op.name, len(operands)) and failure_is_caught(op.name):
             self.guarded.append(op.name)
             if not (real or self._improvise):
                 raise self._refuse(op, "the model catches the error that some values cause")
         if real:
             self.prepare(op, operands, effect)
-        if op.role is Role.REBIND and hollow:
+        if op.role == Role.REBIND and hollow:
             result = self._rebind(op, operands)
         elif (
             real
@@ -155,7 +159,7 @@ class Executor:
             and _makes_plain_zeros(op, kwargs, operands)
         ):
             # A recurrent state starts as megabytes of zeros, which a weightless run never reads.
-            with internals.Unobserved():
+            with internals.unobserved():
                 result = untouched_zeros(effect.result, effect.memory)
         elif real and hollow:
             lenders = [_cpu_like(t) if n in hollow else t for n, t in enumerate(operands)]
@@ -163,48 +167,48 @@ class Executor:
         elif real:
             result = self._really(op, args, kwargs)
         else:
-            result = self._without_data(op, args, kwargs, Executed(None, operands, effect), hollow)
+            result = self._without_data(op, args, kwargs, outcome, hollow)
         if real and (effect.memory >= _COUNTED or effect.obstacle):
-            with internals.Unobserved():
+            with internals.unobserved():
                 self.budget.hold(t for t in tensors_in(result) if not any(t is o for o in operands))
         if effect.flops is None:
             flops = unrehearsed_flops(op, args, kwargs, operands, result)
-            effect = dataclasses.replace(effect, flops=flops)
-        return Executed(result, operands, effect)
+            outcome.effect = dataclasses.replace(effect, flops=flops)
+        outcome.result = result
+        return outcome
 
     def prepare(self, op: Operation, operands: list[Tensor], effect: Effect) -> None:
         """Check that an operation can really run, and be ready to undo what it writes."""
-        with internals.Unobserved():
+        with internals.unobserved():
             if not self.weightless:
                 self.budget.require(effect.memory, f"the result of {op.name}")
-            if op.role is Role.EXPORT:
+            if op.role == Role.EXPORT:
                 # Code outside torch may write through what it gets.
                 self.backups.before_use(operands, operands)
                 return
             self.backups.before_use(operands, [operands[number] for number, _ in effect.writes])
             used = effect.reads.union(number for number, _ in effect.writes)
-            if op.role is Role.COMPUTE and any(is_freed(operands[number]) for number in used):
+            if op.role == Role.COMPUTE and any(is_freed(operands[number]) for number in used):
                 raise RuntimeError(f"{op.name} got a tensor whose storage has been freed")
 
-    def _is_cheap_view(self, op: Operation, operands: list[Tensor], hollow: set[int]) -> bool:
-        if len(operands) != 1:
-            return False
-        if op.role is Role.RESHAPE:
-            return operands[0].is_meta or not (hollow or operands[0].numel() > self._max_size)
-        return op.role is Role.VIEW
+    def _is_cheap_view(self, op: Operation, operand: Tensor) -> bool:
+        if op.role == Role.RESHAPE:
+            is_small = operand.numel() <= self._max_size
+            return operand.is_meta or (is_small and not self.is_hollow(operand))
+        return op.role == Role.VIEW
 
     def _effect(
         self, op: Operation, args: Any, kwargs: Any, signature: Signature, hollow: set[int]
     ) -> Effect:
         operands = signature.operands
         if op.role in (Role.EXPORT, Role.GRADIENT, Role.REBIND):
-            flops = None if op.role is Role.GRADIENT else 0
+            flops = None if op.role == Role.GRADIENT else 0
             return Effect(reads=set(range(len(operands))), flops=flops, obstacle=Obstacle.VALUES)
         if op.name in _APPLIES_PYTHON:
             # These call a Python function on each element, and no kernel shows that.
             reads = set(range(len(operands)))
             return Effect(reads=reads, writes=[(0, None)], flops=None, obstacle=Obstacle.VALUES)
-        if not operands and op.role is not Role.FACTORY:
+        if not operands and op.role != Role.FACTORY:
             return _NO_OPERANDS
         effect = rehearse(op, args, kwargs, signature)
         if effect.obstacle in (Obstacle.VALUES, Obstacle.ERROR):
@@ -219,8 +223,7 @@ class Executor:
         if hollow and not (
             hollow.isdisjoint(effect.reads)
             and hollow.isdisjoint(effect.viewed)
-            and hollow.isdisjoint(number for number, _ in effect.writes)
-            and hollow.isdisjoint(number for number, _ in effect.reshapes)
+            and hollow.isdisjoint(number for number, _ in (*effect.writes, *effect.reshapes))
         ):
             return False
         return not self.weightless or (
@@ -254,7 +257,7 @@ class Executor:
     def _without_data(
         self, op: Operation, args: Any, kwargs: Any, planned: Executed, hollow: set[int]
     ) -> Any:
-        _, operands, effect = planned
+        operands, effect = planned.operands, planned.effect
         if op.name == "data_ptr" and isinstance(operands[0], nn.Parameter):
             # Code compares these to find tied weights, and on the meta device all are 0.
             return id(storage_of(operands[0])) + operands[0].storage_offset()
@@ -275,9 +278,10 @@ class Executor:
             raise self._refuse(op, "autocast does not apply to the meta device")
         for number, _ in effect.writes:
             self.discard(operands[number])
-        if self._keep_history and not internals.in_transform():
+        in_transform = internals.in_transform()
+        if self._keep_history and not in_transform:
             return with_history(op, args, kwargs, operands, effect)
-        if internals.in_transform() or any(type(t) not in _ORDINARY for t in operands):
+        if in_transform or not ORDINARY.issuperset(map(type, operands)):
             if any(wrapped_tensors(t) and not isinstance(t, nn.Parameter) for t in operands):
                 raise self._refuse(op, "a tensor subclass computes it")
             # Only the operation itself gives its result the right wrapper or subclass.
@@ -290,7 +294,7 @@ class Executor:
         self, op: Operation, args: Any, kwargs: Any, planned: Executed, hollow: set[int]
     ) -> Effect:
         """Tell a wrong argument, which raises here in torch's usual words, from a gap in meta."""
-        _, operands, effect = planned
+        operands, effect = planned.operands, planned.effect
         # A sparse operand, such as a graph's adjacency, can take part if its values are known.
         if not all(
             _is_plain(t) or (n not in hollow and not t.is_nested) for n, t in enumerate(operands)

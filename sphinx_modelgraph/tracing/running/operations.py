@@ -1,37 +1,40 @@
 """What a function that torch hands to a mode is called, and how to treat it."""
 
-import enum
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from msgspec import Struct
 from torch import Tensor
 
 from sphinx_modelgraph.tracing import internals
 
 
-class Role(enum.Enum):
-    """How an operation relates to the data of its operands."""
+class Role:
+    """How an operation relates to the data of its operands.
 
-    COMPUTE = enum.auto()
+    It is no Enum, whose members are slow to look up: every operation is tested for a dozen roles.
+    """
+
+    COMPUTE = "compute"
     #: Reads or sets facts about a tensor, never its data.
-    QUERY = enum.auto()
+    QUERY = "query"
     #: Asks where a tensor lives.
-    PLACE = enum.auto()
+    PLACE = "place"
     #: Returns its first operand's memory, seen another way.
-    VIEW = enum.auto()
+    VIEW = "view"
     #: A view where strides allow it, else a copy.
-    RESHAPE = enum.auto()
+    RESHAPE = "reshape"
     #: Makes a tensor from sizes alone.
-    FACTORY = enum.auto()
+    FACTORY = "factory"
     #: Makes a tensor from Python or NumPy data.
-    IMPORT = enum.auto()
+    IMPORT = "import"
     #: Hands data to code outside torch.
-    EXPORT = enum.auto()
+    EXPORT = "export"
     #: Makes its first operand stand for the memory of its second.
-    REBIND = enum.auto()
+    REBIND = "rebind"
     #: Runs a backward pass.
-    GRADIENT = enum.auto()
+    GRADIENT = "gradient"
 
 
 _NAMES = {
@@ -83,12 +86,12 @@ _REFLECTED = frozenset(
 )
 
 
-class Operation(NamedTuple):
+class Operation(Struct, frozen=True):
     """A function with its plain name: "add" for `__radd__`."""
 
     function: Callable[..., Any]
     name: str
-    role: Role
+    role: str
     form: Literal["function", "method", "attribute"]
     #: Its name says that it writes its first operand.
     in_place: bool = False
@@ -98,7 +101,7 @@ class Operation(NamedTuple):
     @property
     def imports(self) -> bool:
         """Whether it makes a tensor from the data among its arguments."""
-        return self.role is Role.IMPORT or self.name in ("new_tensor", "new")
+        return self.role == Role.IMPORT or self.name in ("new_tensor", "new")
 
 
 @lru_cache(maxsize=4096)

@@ -169,7 +169,7 @@ def rehearse_with(
 ) -> Effect:
     """Rehearse without the cache. The operands numbered in `real`, such as indices, keep values."""
     effect = Effect(reads=set(real), by_values=bool(real), known=real)
-    if op.role is Role.IMPORT or not operands or "device" in kwargs:
+    if op.role == Role.IMPORT or not operands or "device" in kwargs:
         kwargs = {**kwargs, "device": META}
     probe = _KernelWatcher(effect)
     try:

@@ -76,7 +76,7 @@ def _launch(function: Any, args: Any, kwargs: dict[str, Any], executor: Executor
     written = [tensor for name, tensor in tensors.items() if name in stored]
     with torch.no_grad():
         _operation(function)([t for name, t in tensors.items() if name not in stored], written)
-    with internals.Unobserved():
+    with internals.unobserved():
         for tensor in written if executor.weightless else ():
             executor.discard(tensor)
 

@@ -71,7 +71,7 @@ class Build:
         if parameter is None or is_lazy(parameter):
             return
         replaced = internals.own_parameters(module).get(name)
-        with internals.Unobserved():
+        with internals.unobserved():
             if replaced is None:
                 self.size += parameter.numel() * parameter.dtype.itemsize
             elif self._weightless and replaced.is_meta and not parameter.is_meta:
@@ -130,7 +130,7 @@ class _Limited(OnCpu):
             return op.function(*args, **kwargs)
         effect = Effect(writes=[(0, None)] if op.in_place and operands else [])
         if op.role in (Role.FACTORY, Role.COMPUTE, Role.RESHAPE) and not op.in_place:
-            with internals.Unobserved():
+            with internals.unobserved():
                 effect = rehearse(op, args, kwargs, signature)
         self._executor.prepare(op, operands, effect)
         result = op.function(*args, **kwargs)
@@ -151,7 +151,7 @@ class _Weightless(OnCpu):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         op, kwargs = operation(func), kwargs or {}
-        if op.role is Role.QUERY:
+        if op.role == Role.QUERY:
             return func(*args, **kwargs)
         result = self._run(op, types, args, kwargs)
         large_constants.follow(op.name, func, args, kwargs, result)
@@ -159,11 +159,11 @@ class _Weightless(OnCpu):
 
     def _run(self, op: Operation, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         func, name, role = op.function, op.name, op.role
-        if role is Role.PLACE or role is Role.VIEW or "storage" in name:
+        if role == Role.PLACE or role == Role.VIEW or "storage" in name:
             return func(*args, **kwargs)
         if len(sys.modules) != self._module_count and self._is_importing():
             return super().__torch_function__(func, types, args, kwargs)
-        if role is Role.IMPORT and args and type(args[0]) in (int, float):
+        if role == Role.IMPORT and args and type(args[0]) in (int, float):
             return super().__torch_function__(func, types, args, kwargs)
         if name in _SIZED and (size := _size(args)) is not None:
             is_weight = name == "empty" and (kwargs.get("dtype") or torch.float).is_floating_point

@@ -43,7 +43,7 @@ def trace_autograd(run: ModelRun) -> GraphDraft:
         with recorder.stack.watching():
             interceptor = Interceptor(run.executor, recorder, recorder.stack)
             result = interceptor.call(run.call, run.args, run.kwargs)
-        with internals.Unobserved():
+        with internals.unobserved():
             return recorder.close(result)
 
 
@@ -56,8 +56,8 @@ def trace_output(output: Any, params: Any = None) -> Graph:
             "Pass what the model returns, as in make_dot(model(x))."
         )
     holdings = _named(params)
-    draft, root = GraphDraft("autograd"), ModuleCall("", "", nn.Module(), None)
-    with torch.inference_mode(False), torch.enable_grad(), internals.Unobserved():
+    draft, root = GraphDraft("autograd"), ModuleCall("", "", nn.Module(), None, False)
+    with torch.inference_mode(False), torch.enable_grad(), internals.unobserved():
         backward = Backward(draft, outputs, {}, holdings)
         for function in backward.functions:
             backward.add(function, ForwardOrigin(root))
@@ -145,7 +145,7 @@ class _AutogradRecorder(Observer):
 
     def _ports(self, found: list[Leaf]) -> list[Port]:
         ports = []
-        with internals.Unobserved():
+        with internals.unobserved():
             for leaf in found:
                 tensor = leaf.tensor
                 if not leaf.internal and tensor.grad_fn and (outlet := autograd_result(tensor)):
@@ -164,16 +164,17 @@ class _AutogradRecorder(Observer):
             self._origins.append(origin)
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
-        result, operands, effect = outcome
-        with internals.Unobserved():
+        result, operands, effect = outcome.result, outcome.operands, outcome.effect
+        with internals.unobserved():
             read = [operands[n] for n in sorted(effect.reads | effect.viewed)]
             inputs = tuple(dict.fromkeys(node for t in read for node in self._carried_by(t)))
             made = tensors_in(result) + [operands[number] for number, _ in effect.writes]
-            call, source, *_ = self.stack.locate(sys._getframe(1))
+            place = self.stack.locate(sys._getframe(1))
+            call, source = place.call, place.source
             if any(map(self._is_variable, read)):
                 for tensor in made:
                     self._carry(tensor, inputs)
-                if op.role is Role.EXPORT or decides_sizes(op, args, effect):
+                if op.role == Role.EXPORT or decides_sizes(op, args, effect):
                     self._draft.remark("shape" if made else "branch", call.place_of(op.name))
             self._mark(ForwardOrigin(call, source, effect.flops, inputs))
         return result

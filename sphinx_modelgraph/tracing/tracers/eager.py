@@ -7,22 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from sphinx_modelgraph.graph import Edge, Port, Result
-from sphinx_modelgraph.graph.arguments import UNKNOWN
 from sphinx_modelgraph.tracing import internals
-from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place, is_layer
+from sphinx_modelgraph.tracing.recording.calls import CallStack, ModuleCall, Place
 from sphinx_modelgraph.tracing.recording.containers import Leaf, captures_tensors, find, leaves
 from sphinx_modelgraph.tracing.recording.draft import GraphDraft
 from sphinx_modelgraph.tracing.recording.foreign import fingerprint, is_array
 from sphinx_modelgraph.tracing.recording.interception import Interceptor, Observer
-from sphinx_modelgraph.tracing.recording.labels import arguments_text, result_of
+from sphinx_modelgraph.tracing.recording.labels import result_of
 from sphinx_modelgraph.tracing.recording.masks import masks_of
 from sphinx_modelgraph.tracing.recording.observations import observed_facts, stored_facts
 from sphinx_modelgraph.tracing.recording.runs import ModelRun
-from sphinx_modelgraph.tracing.recording.symbols import function_symbol
-from sphinx_modelgraph.tracing.recording.typed_arguments import typed_arguments
 from sphinx_modelgraph.tracing.recording.unregistered import packed_flops
 from sphinx_modelgraph.tracing.recording.variables import Results
-from sphinx_modelgraph.tracing.running.arguments import tensors_in
+from sphinx_modelgraph.tracing.running.arguments import is_dense, tensors_in
 from sphinx_modelgraph.tracing.running.execution import Executed, storage_of
 from sphinx_modelgraph.tracing.running.operations import Operation, Role
 from sphinx_modelgraph.tracing.running.rehearsal import decides_sizes
@@ -32,6 +29,7 @@ from sphinx_modelgraph.tracing.tracers.circumstances import circumstances
 from sphinx_modelgraph.tracing.tracers.escapes import Escapes
 from sphinx_modelgraph.tracing.tracers.ledger import Ledger
 from sphinx_modelgraph.tracing.tracers.memory import Producer
+from sphinx_modelgraph.tracing.tracers.spellings import Spellings
 from sphinx_modelgraph.tracing.tracers.steps import (
     gets_node,
     is_ignored,
@@ -59,6 +57,7 @@ class _EagerRecorder(Observer):
     def __init__(self, run: ModelRun) -> None:
         self._run = run
         self._draft = GraphDraft("eager")
+        self._spellings = Spellings(self._draft)
         self._ledger = Ledger()
         self._escapes = Escapes(self._draft)
         self._results = Results(run.inventory.modules.values())
@@ -85,42 +84,44 @@ class _EagerRecorder(Observer):
 
     def _ports(self, found: list[Leaf]) -> list[Port]:
         ports = []
-        with internals.Unobserved():
+        with internals.unobserved():
             for leaf in found:
                 if source := self._ledger.latest(leaf.tensor):
                     ports.append(Port(leaf.key, *source))
         return ports
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
-        result, operands, effect = outcome
+        result, operands = outcome.result, outcome.operands
         if is_ignored(op, outcome, hidden):
             return result
         inert = is_inert(op, outcome)
-        is_dense = inert and result.layout is torch.strided and not result.is_nested
-        if is_dense and not (hidden or op.in_place):
+        if inert and is_dense(result) and not (hidden or op.in_place):
             # Under a name of its own, or the operand's other users would seem to come after.
-            result = result.view_as(result)
-            outcome = Executed(result, operands, effect)
-        with internals.Unobserved():
+            result = outcome.result = result.view_as(result)
+        with internals.unobserved():
             recorded = gets_node(op, outcome, hidden)
-            place = place_of(self._run, sys._getframe(2), outcome, hidden and recorded)
-            if op.role is Role.IMPORT and hidden:
+            place = place_of(self._run, sys._getframe(3), outcome, hidden and recorded)
+            if hidden and op.role == Role.IMPORT:
                 self._introduce(result, place.call)
                 return result
-            for operand in operands:
-                self._introduce(operand, place.call)
             if recorded:
                 self._record(op, args, kwargs, outcome, place, inert)
-            elif only_renames(op, hidden):
-                self._rename(op, result, operands)
+            else:
+                for operand in operands:
+                    self._introduce(operand, place.call)
+                if only_renames(op, hidden):
+                    self._rename(op, result, operands)
         return self._escapes.watched(result) if op.name == "item" else result
 
     def asked(self, op: Operation, args: Any, answer: Any) -> None:
         if isinstance(answer, Tensor) and self._backward and not self._ledger.knows(answer):
             self._ledger.add(answer, (self._backward, 0))
 
-    def _introduce(self, tensor: Tensor, call: ModuleCall) -> None:
-        """Give a node to a tensor that no operation of this run made."""
+    def _introduce(self, tensor: Tensor, call: ModuleCall) -> Producer | None:
+        """Give a node to a tensor that no operation of this run made.
+
+        Returns that node, if it is new and the only source of the tensor's data.
+        """
         tensor = internals.unwrapped(tensor)
         if held := self._unused.pop(id(tensor), None):
             facts = stored_facts(tensor, self._run.executor.is_hollow)
@@ -128,15 +129,15 @@ class _EagerRecorder(Observer):
             if held.kind == "parameter":
                 self._variable.add(node)
         elif self._ledger.knows(tensor):
-            return
+            return None
         elif id(tensor) in self._wrapping:
             self._introduce(self._wrapping[id(tensor)], call)
-            return
+            return None
         elif inner := wrapped_tensors(tensor):
             node = self._add_wrapping(tensor, inner, call)
         else:
             node = self._add_constant(tensor, call)
-        self._ledger.add(tensor, (node, 0))
+        return (node, 0) if self._ledger.add(tensor, (node, 0)) else None
 
     def _add_constant(self, tensor: Tensor, call: ModuleCall) -> str:
         name = self._run.attribute_names.get(id(tensor), "")
@@ -178,7 +179,7 @@ class _EagerRecorder(Observer):
                 self._draft.random.add(node)
 
     def _rename(self, op: Operation, result: Any, operands: list[Tensor]) -> None:
-        if op.role is not Role.REBIND:
+        if op.role != Role.REBIND:
             self._ledger.equate(result, operands[0])
         elif len(operands) == 2:
             self._ledger.rebind(*operands)
@@ -192,39 +193,39 @@ class _EagerRecorder(Observer):
         place: Place,
         inert: bool,
     ) -> None:
-        result, operands, effect = outcome
+        result, operands, effect = outcome.result, outcome.operands, outcome.effect
         draft, call = self._draft, place.call
-        found = results_of(outcome)
-        made = [leaf.tensor for leaf in found]
-        results = [result_of(leaf.tensor, leaf.key) for leaf in found]
-        links, viewed = self._links(outcome, made)
+        made, results = [], []
+        for leaf in results_of(outcome):
+            made.append(leaf.tensor)
+            results.append(result_of(leaf.tensor, leaf.key))
+        links, viewed = self._links(outcome, made, call)
         is_hollow = self._run.executor.is_hollow
-        varying = [number for (maker, _), number, _ in links if maker in self._variable]
+        varying = (number for (maker, _), number, _ in links if maker in self._variable)
         masks = masks_of(op.name, operands, call.module, is_hollow, varying)
         facts = observed_facts(op.name, operands, call.module, is_hollow)
-        facts = facts | circumstances(outcome, made, sys._getframe(3))
-        if place.is_hook:
-            facts |= {"hook": True}
-        is_described = is_layer(call.module) and not place.is_hook
+        facts |= circumstances(outcome, made, place)
         if op.reflected and len(operands) == 2:
             links = [(source, 1 - number, kind) for source, number, kind in links]
-        positional, keywords = typed_arguments(_as_computed(op, args), kwargs)
+        spelling = self._spellings.of(op, args, kwargs, outcome.signature)
+        backward_flops, kept_bytes = self._costs.of(op, args, kwargs, outcome)
         node = draft.add_op(
             call,
             op.name,
             results or [Result(value=type(result).__name__)],
             form=op.form,
-            arguments="" if is_described else arguments_text(_shown(op, args), kwargs),
-            args=positional,
-            kwargs=keywords,
-            symbol=draft.add_symbol(function_symbol(op.function, op.name, op.form)),
+            arguments="" if call.is_layer and not place.is_hook else spelling.text,
+            args=spelling.args,
+            kwargs=spelling.kwargs,
+            symbol=spelling.symbol,
             flops=_flops(op, outcome, made, call.module),
+            backward_flops=backward_flops,
+            kept_bytes=kept_bytes,
             inert=inert,
             source=place.source,
             via=place.via,
             facts=facts,
             masks=masks,
-            **self._costs.of(op, args, kwargs, outcome)._asdict(),
         )
         if self._escapes:
             used = self._escapes.used(op, node, call, (*args, *kwargs.values()))
@@ -238,20 +239,27 @@ class _EagerRecorder(Observer):
             is_import = op.imports and len(operands) <= (op.form == "method")
             self._note_import(node, made if is_import else arrays)
         self._book(node, outcome, made, viewed)
-        if isinstance(op.function, internals.HigherOrderOperator) and captures_tensors(args):
+        if spelling.is_higher_order and captures_tensors(args):
             draft.remark("hidden", call.place_of(op.name), node)
         if effect.by_values or op.role in (Role.EXPORT, Role.GRADIENT):
             self._remark(op, args, outcome, node, call, links)
 
     def _links(
-        self, outcome: Executed, made: list[Tensor]
+        self, outcome: Executed, made: list[Tensor], call: ModuleCall
     ) -> tuple[list[_OpenEdge], list[Producer]]:
         """The edges into an operation, and the writes that its results are views of."""
-        _, operands, effect = outcome
+        operands, effect = outcome.operands, outcome.effect
         links: list[_OpenEdge] = []
         viewed: list[Producer] = []
-        written = {number for number, _ in effect.writes}
+        is_computed = outcome.signature.is_plain and not (effect.viewed or effect.obstacle)
         for number, operand in enumerate(operands):
+            is_usual = is_computed and number in effect.reads and id(operand) not in self._unused
+            source = self._ledger.sole_source(operand) if is_usual else None
+            source = source or self._introduce(operand, call)
+            if source and is_computed and number in effect.reads:
+                links.append((source, number, "tensor"))
+                continue
+            written = [each for each, _ in effect.writes]
             parts: list[Tensor] = []
             if number not in written and (number in effect.viewed or effect.obstacle):
                 storage = storage_of(operand)
@@ -269,21 +277,23 @@ class _EagerRecorder(Observer):
     def _book(
         self, node: str, outcome: Executed, made: list[Tensor], viewed: list[Producer]
     ) -> None:
-        _, operands, effect = outcome
+        operands, effect = outcome.operands, outcome.effect
         for output, tensor in enumerate(made):
             self._results.add(tensor, (node, output))
-            parts = [part for number, part in effect.writes if operands[number] is tensor]
-            for part in parts:
-                self._ledger.write(tensor, part, (node, output))
-            if not parts:
+            is_written = False
+            for number, part in effect.writes:
+                if operands[number] is tensor:
+                    self._ledger.write(tensor, part, (node, output))
+                    is_written = True
+            if not is_written:
                 self._ledger.add(tensor, (node, output), viewed)
 
     def _remark(
         self, op: Operation, args: Any, outcome: Executed, node: str, call: ModuleCall, links: Any
     ) -> None:
-        result, operands, effect = outcome
+        result, operands, effect = outcome.result, outcome.operands, outcome.effect
         place = call.place_of(op.name)
-        if op.role is Role.GRADIENT:
+        if op.role == Role.GRADIENT:
             self._backward = node
         elif not tensors_in(result) and not effect.writes:
             if node in self._variable:
@@ -313,25 +323,11 @@ class _EagerRecorder(Observer):
         return draft
 
 
-def _shown(op: Operation, args: Any) -> Any:
-    """The arguments worth keeping: a tensor's data may be long, and may be the dummies'."""
-    return args[1:] if op.role is Role.IMPORT and not isinstance(args[0], int | float) else args
-
-
-def _as_computed(op: Operation, args: Any) -> Any:
-    """The arguments in the order of the formula: torch runs `1 - x` as `x.__rsub__(1)`."""
-    if op.reflected and len(args) > 1:
-        return args[1], args[0], *args[2:]
-    if len(shown := _shown(op, args)) < len(args) and not isinstance(args[0], Tensor):
-        return UNKNOWN, *shown
-    return args
-
-
 def _flops(op: Operation, outcome: Executed, made: list[Tensor], module: nn.Module) -> int | None:
     flops = outcome.effect.flops
     if flops is None and made:
         return packed_flops(op.name, module, made[0])
-    if flops and made and made[0].numel():
+    if flops and made and internals.is_wrapped(made[0]) and made[0].numel():
         # Under `vmap`, the operation runs once for each member of the batch.
         return flops * (internals.unwrapped(made[0]).numel() // made[0].numel())
     return flops

@@ -74,7 +74,7 @@ class _Interpreter(fx.Interpreter, Observer):
         self._run.step = FxStep(n.name, origin.call, given, origin.lines)
         self._outcomes = []
         value = super().run_node(n)
-        with internals.Unobserved():
+        with internals.unobserved():
             if n.op == "output":
                 self._add_outputs(n)
             else:
@@ -143,7 +143,8 @@ class _Interpreter(fx.Interpreter, Observer):
     def _link(self, n: fx.Node, node: str, value: Any) -> None:
         used = {id(leaf.tensor) for leaf in leaves(value)}
         written = []
-        for _, operands, effect in self._outcomes:
+        for outcome in self._outcomes:
+            operands, effect = outcome.operands, outcome.effect
             written += [operands[number] for number, _ in effect.writes]
             if used or effect.writes:
                 used.update(id(operands[number]) for number in effect.reads | effect.viewed)

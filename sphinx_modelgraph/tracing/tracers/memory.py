@@ -54,7 +54,9 @@ class _Elements(NamedTuple):
         return found
 
 
-def _common(first: list[tuple[int, int]], second: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _common(
+    first: Sequence[tuple[int, int]], second: list[tuple[int, int]]
+) -> list[tuple[int, int]]:
     """The items with which both lists begin."""
     pairs = zip(first, second, strict=False)
     return [item for item, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
@@ -63,22 +65,19 @@ def _common(first: list[tuple[int, int]], second: list[tuple[int, int]]) -> list
 class Memory:
     """The writes to one storage that may still show."""
 
-    __slots__ = ("_owners", "_painted", "_repeats", "_spans", "first", "storage", "writes")
+    # Most memory is only ever written whole, so these stay as they are here.
+    #: The part of each write but the first, which covers everything.
+    _spans: tuple[_Elements, ...] = ()
+    #: For each element, the index of the last write to it among the first `_painted`.
+    _owners: Tensor | None = None
+    _painted = 0
+    #: The leading axes along which every write repeats, such as those of batch and heads.
+    _repeats: Sequence[tuple[int, int]] = ()
 
     def __init__(self, storage: Any, source: Producer) -> None:
         self.storage = weakref.ref(storage)
         self.first = source
-        self._replace(source)
-
-    def _replace(self, source: Producer) -> None:
         self.writes = [source]
-        #: The part of each write but the first, which covers everything.
-        self._spans: list[_Elements] = []
-        #: For each element, the index of the last write to it among the first `_painted`.
-        self._owners: Tensor | None = None
-        self._painted = 0
-        #: The leading axes along which every write repeats, such as those of batch and heads.
-        self._repeats: list[tuple[int, int]] = []
 
     def write(self, tensor: Tensor, part: MemoryRegion | None, source: Producer) -> None:
         """Note that `source` replaced the data of `tensor`, or of a part of it."""
@@ -90,14 +89,15 @@ class Memory:
             or (part is None and tensor.is_contiguous() and tensor.nbytes >= storage.nbytes())
             or (span := _Elements.of(tensor, part)).nbytes >= storage.nbytes()
         ):
-            self._replace(source)
-        elif self._spans[-1:] == [span]:
+            self.writes = [source]
+            self._spans, self._owners, self._painted = (), None, 0
+        elif self._spans[-1:] == (span,):
             self.writes[-1] = source
         else:
             repeats = span.repeats()
             self._repeats = _common(self._repeats, repeats) if self._spans else repeats
             self.writes.append(source)
-            self._spans.append(span)
+            self._spans += (span,)
 
     def visible(self, parts: Sequence[Tensor]) -> list[Producer]:
         """The writes whose data is in any of `parts`, in order."""

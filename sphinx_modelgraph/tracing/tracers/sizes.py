@@ -40,11 +40,11 @@ class _ShapeRecorder(Observer):
         self.measurement = Measurement()
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
-        with internals.Unobserved():
+        with internals.unobserved():
             if gets_node(op, outcome, hidden):
-                call, source, *_ = place_of(self._run, sys._getframe(2), outcome, hidden)
+                place = place_of(self._run, sys._getframe(3), outcome, hidden)
                 shapes = tuple([shape_of(leaf.tensor) for leaf in results_of(outcome)])
-                key = self.measurement.add("op", op.name, call.path, source, shapes)
+                key = self.measurement.add("op", op.name, place.call.path, place.source, shapes)
                 for number, operand in enumerate(outcome.operands):
                     if type(operand) is Tensor and not operand.is_meta:
                         self.measurement.add_operand(key, number, (shape_of(operand),))

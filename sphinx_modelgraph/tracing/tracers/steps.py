@@ -3,6 +3,7 @@
 from types import FrameType
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
@@ -16,10 +17,9 @@ from sphinx_modelgraph.tracing.running.operations import Operation, Role
 
 def is_inert(op: Operation, outcome: Executed) -> bool:
     """Whether the operation returned its first operand untouched, as dropout does in eval mode."""
-    result, operands, effect = outcome
-    if not operands or result is not operands[0]:
+    if not outcome.operands or outcome.result is not outcome.operands[0]:
         return False
-    return not (effect.writes or effect.reshapes or op.role is Role.REBIND)
+    return not (outcome.effect.writes or outcome.effect.reshapes or op.role == Role.REBIND)
 
 
 def is_ignored(op: Operation, outcome: Executed, hidden: bool) -> bool:
@@ -33,14 +33,16 @@ def is_ignored(op: Operation, outcome: Executed, hidden: bool) -> bool:
 
 def only_renames(op: Operation, hidden: bool) -> bool:
     """Whether the operation changes no data: `as_subclass`, `Parameter(x)`, `x.data = y`."""
-    return op.role is Role.REBIND or (hidden and op.name in ("alias", "detach"))
+    return op.role == Role.REBIND or (hidden and op.name in ("alias", "detach"))
 
 
 def gets_node(op: Operation, outcome: Executed, hidden: bool) -> bool:
     """Whether the operation is a node of the graph."""
-    if (hidden and op.role is Role.IMPORT) or only_renames(op, hidden):
+    if type(outcome.result) is Tensor and op.role == Role.COMPUTE and not hidden:
+        return True
+    if (hidden and op.role == Role.IMPORT) or only_renames(op, hidden):
         return False
-    result, operands, effect = outcome
+    result, operands, effect = outcome.result, outcome.operands, outcome.effect
     touches_data = type(result) is Tensor or effect.writes or tensors_in(result)
     return bool(touches_data or (operands and effect.obstacle)) and not is_ignored(
         op, outcome, hidden
@@ -49,7 +51,7 @@ def gets_node(op: Operation, outcome: Executed, hidden: bool) -> bool:
 
 def results_of(outcome: Executed) -> list[Leaf]:
     """The tensors that the operation returned, followed by those that it only wrote to."""
-    result, operands, effect = outcome
+    result, operands, effect = outcome.result, outcome.operands, outcome.effect
     if type(result) is Tensor and not effect.writes:
         return [Leaf("", result)]
     found = leaves(result) if isinstance(result, (Tensor, tuple, list)) else []
@@ -67,5 +69,5 @@ def place_of(run: ModelRun, frame: FrameType, outcome: Executed, hidden: bool) -
         # TorchScript hides its calls, but a weight tells whose operation this is.
         for operand in outcome.operands:
             if path := run.owner_of(operand):
-                return place._replace(call=run.stack.descend(place.call, path))
+                return replace(place, call=run.stack.descend(place.call, path))
     return place

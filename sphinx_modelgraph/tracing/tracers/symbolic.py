@@ -80,12 +80,13 @@ class SymbolicTracer(fx.Tracer):
 
     def _ports(self, found: list[Leaf]) -> list[Port]:
         # Asking `x.shape` for its node would add one to the program.
-        proxies: Any = [(key, proxy) for key, proxy, _ in found if type(proxy) is fx.Proxy]
-        return [Port(key, proxy.node.name) for key, proxy in proxies]
+        proxies: Any = [leaf for leaf in found if type(leaf.tensor) is fx.Proxy]
+        return [Port(leaf.key, leaf.tensor.node.name) for leaf in proxies]
 
     def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
         node, frame = super().create_node(*args, **kwargs), sys._getframe(1)
-        call, source, *_ = self.stack.locate(frame)
+        place = self.stack.locate(frame)
+        call, source = place.call, place.source
         self.origins[node] = NodeOrigin(call, source, model_lines(frame))
         return node
 

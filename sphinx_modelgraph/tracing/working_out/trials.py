@@ -63,10 +63,10 @@ class InputTrial(Observer):
         return tuple(slot for slot in list(self.guess.forms)[1:] if frozenset({slot}) in alone)
 
     def ran(self, op: Operation, args: Any, kwargs: Any, outcome: Executed, hidden: bool) -> Any:
-        result, operands, effect = outcome
+        result, operands, effect = outcome.result, outcome.operands, outcome.effect
         self.failed_operands = []
         self.progress += 1
-        self._has_data_sizes |= effect.by_values or op.role is Role.EXPORT
+        self._has_data_sizes |= effect.by_values or op.role == Role.EXPORT
         if origins := self.origins(operands):
             for tensor in (*tensors_in(result), *(operands[n] for n, _ in effect.writes)):
                 self._origins[tensor] = origins
