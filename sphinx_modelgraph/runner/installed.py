@@ -1,6 +1,7 @@
 """Tells installed libraries from the project's own files, without importing either."""
 
 import json
+import os
 import sys
 import sysconfig
 from functools import cache
@@ -12,6 +13,7 @@ from sphinx_modelgraph.runner.files import digest, digest_file
 _PACKAGE = Path(__file__).parents[1]
 _STDLIB = Path(sysconfig.get_path("stdlib"))
 _SITES = {"site-packages", "dist-packages"}
+_SITES_IN_STDLIB = {str(_STDLIB / name) for name in _SITES}
 
 
 def is_library(path: str | Path) -> bool:
@@ -27,13 +29,15 @@ def installed_root(path: str | Path) -> Path | None:
 
 @cache
 def _library_root(name: str) -> Path | None:
-    path = Path(name)
-    if path.parent == path or (path.name in _SITES and path.parent == _STDLIB):
+    # This runs for thousands of files, and to make a Path of each would take most of its time.
+    folder = os.path.dirname(name)  # noqa: PTH120
+    if folder == name or name in _SITES_IN_STDLIB:
         return None
-    if path in (_PACKAGE, _STDLIB):
-        return path
-    if root := _library_root(str(path.parent)):
+    if name in (str(_PACKAGE), str(_STDLIB)):
+        return Path(name)
+    if root := _library_root(folder):
         return root
+    path = Path(name)
     # All that lies in a site folder was installed, which spares reading its many lists of files.
     was_installed = path.parent.name in _SITES or path.name in _installed_names(path.parent)
     return path if was_installed else None

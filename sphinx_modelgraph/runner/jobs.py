@@ -1,5 +1,6 @@
 """The jobs that a build sends to its workers and their replies, each as one line of JSON."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +24,8 @@ class WorkerSettings(Struct, frozen=True):
     dot: str = ""
     #: The folders that the build itself writes to, on which no trace depends.
     outputs: tuple[str, ...] = ()
+    #: The worker may meet more than one package of models, and should load what they share first.
+    has_many_packages: bool = False
 
 
 class TraceJob(Struct, frozen=True, tag=True):
@@ -64,6 +67,14 @@ class RenderJob(Struct, frozen=True, tag=True):
 #: A job that runs the project's code, and so needs torch.
 ModelJob = TraceJob | MatchJob
 Job = ModelJob | RenderJob
+
+
+def package_of(job: Job) -> str:
+    """The first name in what a job asks for, which is most often the package that it imports."""
+    if isinstance(job, RenderJob):
+        return ""
+    scope = job.scope if isinstance(job, MatchJob) else job.request.scope
+    return re.split(r"\W", scope or str(job))[0]
 
 
 class Problem(Struct, frozen=True):

@@ -34,15 +34,13 @@ from sphinx_modelgraph.runner.jobs import (
     TraceJob,
     WorkerSettings,
 )
-from sphinx_modelgraph.runner.pool import Pool
+from sphinx_modelgraph.runner.pool import JOBS_PER_IMPORT, Pool
 from sphinx_modelgraph.runner.traces import Answer, Traces
 
 Finished = tuple[Job, Outcome]
 #: Wraps the jobs of one phase as they finish, given a verb and their number.
 Progress = Callable[[Iterator[Finished], str, int], Iterable[Finished]]
 _MOST_WORKERS = 4
-# Starting a worker costs about as much as this many jobs.
-_JOBS_PER_WORKER = 4
 #: What a worker takes before it holds any tensor: torch, and a large library of models.
 _WORKER_MEMORY = 7 * 10**8
 
@@ -110,7 +108,7 @@ class Runner:
     def _trace(self, orders: Collection[Order]) -> dict[Order, _OrderTraces]:
         requests = {request for order in orders for request in order.requests}
         globs = {_match_job(request) for request in requests if is_pattern(request.target)}
-        work = len(requests) + _JOBS_PER_WORKER * len(globs)
+        work = len(requests) + JOBS_PER_IMPORT * len(globs)
         with self._pool(work, _WORKER_MEMORY + self.settings.max_memory) as pool:
             answers = self.traces.answer(globs, partial(self._run, pool, "matching"))
             wanted = {order: _trace_jobs(order, answers) for order in orders}
@@ -163,7 +161,7 @@ class Runner:
         """Workers for `work` jobs, as many as fit this machine if each takes `memory` bytes."""
         affinity = getattr(os, "sched_getaffinity", None)
         usable = len(affinity(0)) if affinity else os.cpu_count() or 1
-        worth_starting = 1 + work // _JOBS_PER_WORKER
+        worth_starting = 1 + work // JOBS_PER_IMPORT
         wanted = self.jobs or min(usable, _MOST_WORKERS, worth_starting)
         return Pool(self.settings, max(1, min(wanted, free_memory() // memory)))
 

@@ -47,6 +47,8 @@ class Worker:
         self._stopping = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._log_read = 0
+        #: The packages whose jobs the pool gives to this worker.
+        self.packages: set[str] = set()
         folders = json.dumps(search_path(Path(settings.root)))
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, folders, msgspec.json.encode(settings).decode()],

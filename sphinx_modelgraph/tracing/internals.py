@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -242,6 +243,11 @@ def _unpacked(attribute: str) -> str:
 @cache
 def _saved_attributes(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith(_SAVED)]
+
+
+def import_compiler() -> None:
+    """Load torch's compiler, which takes as long as torch, and which most libraries import."""
+    import_module("torch._dynamo")
 
 
 def compiler_off() -> AbstractContextManager[Any]:

@@ -73,7 +73,7 @@ class Project(Site):
         """The graph of each order, traced by one worker at a time in exactly this order."""
         jobs = [TraceJob(one.requests[0]) for one in orders]
         with self.importable(), Pool(WorkerSettings(str(self.root)), 1) as pool:
-            outcomes = dict(pool.run(jobs))
+            outcomes = dict(finished for job in jobs for finished in pool.run([job]))
         assert all(hasattr(outcome, "text") for outcome in outcomes.values()), outcomes
         return [from_json(outcomes[job].text) for job in jobs]
 

@@ -20,7 +20,6 @@ from sphinx_modelgraph.runner.jobs import (
     WorkerSettings,
 )
 from sphinx_modelgraph.runner.worker.limits import Limits, kept_for_good, log_exception
-from sphinx_modelgraph.runner.worker.render import render
 
 
 def main() -> None:
@@ -45,9 +44,16 @@ def main() -> None:
             return lambda job: Failed(Problem("trace", message), missing="torch")
         return Host(settings, limits).run
 
+    @cache
+    def renderer() -> Callable[[RenderJob, str], Reply]:
+        with kept_for_good():
+            from sphinx_modelgraph.runner.worker.render import render
+        return render
+
     for line in jobs:
         job = msgspec.json.decode(line, type=Job)
         if isinstance(job, RenderJob):
+            render = renderer()
             with limits.running():
                 reply: Reply = render(job, settings.dot)
         else:

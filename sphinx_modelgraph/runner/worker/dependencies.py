@@ -64,8 +64,10 @@ class Dependencies:
         self._variables: set[str] = set()
         #: The project's code asked another program or a server.
         self._went_outside = False
-        #: The files of installed distributions that were imported or read.
-        self._installed: set[str] = set()
+        #: The files of installed distributions that were imported or read, by their package.
+        self._installed: dict[Path, set[str]] = {}
+        #: The modules whose files have been noted.
+        self._loaded: set[str] = set()
         #: For each question about a path, its locator and the answer that was first seen.
         self._seen: dict[tuple[PathQuestion, Path], tuple[str, str]] = {}
         #: Paths that this process wrote, made or removed.
@@ -75,10 +77,11 @@ class Dependencies:
         self._thread = threading.local()
 
     def watch(self) -> None:
-        self._note_loaded_modules()
+        self.note_imports()
         self._compile_from_source()
         sys.meta_path.insert(0, self)
         self._watch_lookups()
+        self._watch_links()
         watch_variables(self._variables)
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -89,7 +92,7 @@ class Dependencies:
 
     def digests(self) -> dict[str, str]:
         """The digest of all that was seen so far, by locator."""
-        self._quietly(self._note_loaded_modules)
+        self.note_imports()
         self._quietly(self._note_own_changes)
         return dict(self._seen.values())
 
@@ -101,11 +104,11 @@ class Dependencies:
 
     def packages(self) -> dict[str, list[str]]:
         """The installed files that were seen so far, by the place of their package."""
-        files: dict[Path, list[str]] = {}
-        for file in sorted(filter(str.isprintable, self._installed)):
-            if root := installed_root(file):
-                files.setdefault(root, []).append(file[len(str(root)) - len(root.name) :])
-        return {self._sources.place(root): names for root, names in files.items()}
+        return {self._sources.place(root): sorted(files) for root, files in self._installed.items()}
+
+    def note_imports(self) -> None:
+        """Note the modules that are loaded. Do it before a fork, or each fork does it again."""
+        self._quietly(self._note_loaded_modules)
 
     def note_names(self, texts: Iterable[object], folder: Path | None = None) -> None:
         """Note the files that `texts` name. Compiled code may read one, and raise no event."""
@@ -166,6 +169,19 @@ class Dependencies:
                 if stand_in := noting.get(id(getattr(kept, "__wrapped__", kept))):
                     setattr(kind, name, staticmethod(stand_in))
 
+    def _watch_links(self) -> None:
+        """Watch `realpath` only where it meets a link. `inspect` calls it for every module."""
+        plain = os.path.realpath
+
+        @wraps(plain)
+        def realpath(path: Any, **kwargs: Any) -> Any:
+            resolved: list[Any] = []
+            self._quietly(lambda: resolved.append(plain(path, **kwargs)))
+            has_no_link = resolved == [os.path.abspath(path)]  # noqa: PTH100
+            return resolved[0] if has_no_link else plain(path, **kwargs)
+
+        os.path.realpath = realpath  # type: ignore[assignment]
+
     def _noting_lookups(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def noting(*args: Any, **kwargs: Any) -> Any:
@@ -217,12 +233,19 @@ class Dependencies:
 
     def _note_loaded_modules(self) -> None:
         """Note compiled modules, and those that were imported before the watch began."""
-        for module in list(sys.modules.values()):
-            file = getattr(module, "__dict__", {}).get("__file__")
+        new = sys.modules.keys() - self._loaded
+        self._loaded |= new
+        for name in sorted(new):
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if isinstance(file, str) and is_library(file):
-                self._installed.add(os.path.normpath(file))
+                self._note_installed(file)
             elif isinstance(file, str):
                 self._record("file", absolute(file))
+
+    def _note_installed(self, name: str) -> None:
+        file = os.path.normpath(name)
+        if file.isprintable() and (root := installed_root(file)):
+            self._installed.setdefault(root, set()).add(file[len(str(root)) - len(root.name) :])
 
     def _note_own_changes(self) -> None:
         """What the process itself changed is expected next time as it was left."""
@@ -236,7 +259,7 @@ class Dependencies:
         name = os.fsdecode(given)
         if os.path.isabs(name) and is_library(os.path.dirname(name)):  # noqa: PTH117, PTH120
             if kind == "file" and not name.endswith((".py", ".pyc")) and not asked_by(_BOOKKEEPERS):
-                self._installed.add(os.path.normpath(name))
+                self._note_installed(name)
             return
         path = absolute(name)
         if (kind, path) in self._seen or not self._counts(kind, path):

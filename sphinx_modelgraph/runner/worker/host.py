@@ -44,7 +44,7 @@ class Host:
         #: For each module of a library, how many forks have had to import it.
         self._wanted: Counter[str] = Counter()
         self._unforked: Unforked | None = None
-        warm_up()
+        warm_up(settings.has_many_packages)
         self._threads = count_threads()
         self._dependencies.watch()
         if not CAN_FORK:
@@ -68,6 +68,7 @@ class Host:
             module = next_import(names_used(job), self._tried)
             if module not in self._forks:
                 self._import_wanted()
+                self._dependencies.note_imports()
             # A fork would wait forever for a thread that an import started, as OpenMP does.
             # The one more that is allowed is the clock of the time limit.
             if count_threads() > self._threads + 1:
@@ -112,8 +113,9 @@ class Host:
         return ForkReport(report.reply, (*imported, *report.imported))
 
     def _in_a_new_fork(self, job: ModelJob) -> ForkReport:
+        before = set(sys.modules)
+
         def answer(job: ModelJob) -> ForkReport:
-            before = set(sys.modules)
             with self._limits.running():
                 return ForkReport(self._models.answer(job), _new_library_modules(before))
 
@@ -124,6 +126,6 @@ class Host:
 
 
 def _new_library_modules(before: set[str]) -> tuple[str, ...]:
-    new = [(name, module) for name, module in list(sys.modules.items()) if name not in before]
-    files = [(name, getattr(module, "__dict__", {}).get("__file__")) for name, module in new]
+    new = [name for name in list(sys.modules) if name not in before]
+    files = [(name, getattr(sys.modules.get(name), "__dict__", {}).get("__file__")) for name in new]
     return tuple(name for name, file in files if isinstance(file, str) and is_library(file))

@@ -19,7 +19,13 @@ from sphinx_modelgraph.runner.jobs import Failed, Found, MatchJob, ModelJob, Pro
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
 from sphinx_modelgraph.runner.worker.imports import names_used
-from sphinx_modelgraph.tracing import definition_of, find_targets, own_process, trace_request
+from sphinx_modelgraph.tracing import (
+    definition_of,
+    find_targets,
+    internals,
+    own_process,
+    trace_request,
+)
 
 _CHOSEN_BY_PATTERN = (
     "\nA pattern chose this target. Narrow it, or in modelgraph_autodoc give the name options "
@@ -32,8 +38,10 @@ def _as_typed(request: TraceRequest) -> str:
     return " ".join([request.target, request.body, *dict(request.values or ()).values()])
 
 
-def warm_up() -> None:
+def warm_up(has_many_packages: bool) -> None:
     """Pay once, and outside any model's time limit, for what torch loads at its first meta run."""
+    if has_many_packages:
+        internals.import_compiler()
     layers = "torch.nn.Conv2d(2, 2, 1), torch.nn.BatchNorm2d(2), torch.nn.Linear(2, 2)"
     with suppress(ModelGraphError):
         trace_request(TraceRequest(f"torch.nn.Sequential({layers})", input="B,2,2,2"))

@@ -21,7 +21,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import resolve_name
-from types import FunctionType, MethodType, ModuleType, UnionType
+from tokenize import TokenError
+from types import CodeType, FunctionType, MethodType, ModuleType, UnionType
 from typing import Any
 
 import torch
@@ -345,11 +346,25 @@ def _source_of(callee: Any) -> Function | None:
     if not isinstance(function, FunctionType):
         return None
     code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    node = _definitions(source).get((code.co_firstlineno, code.co_name))
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    key = (code.co_firstlineno, code.co_name)
+    node = _definitions(_only_function(lines, code)).get(key)
+    node = node or _definitions("".join(lines)).get(key)
     if node is None:
         return None
     return Function(node, ChainMap(closure_of(function), function.__globals__, vars(builtins)))
+
+
+def _only_function(lines: list[str], code: CodeType) -> str:
+    """A source that holds just one `def`, at its own line. To parse a whole file is slow."""
+    start = code.co_firstlineno - 1
+    if code.co_name.startswith("<") or not 0 < start < len(lines):
+        return ""
+    opening = "if True:" if lines[start][:1].isspace() else ""
+    try:
+        return opening + "\n" * start + "".join(inspect.getblock(lines[start:]))
+    except (SyntaxError, TokenError):  # The file has been edited since it was imported.
+        return ""
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:
