@@ -25,7 +25,10 @@ class Probes:
         self._keys = self._first.add_graph(graph.nodes, graph.edges)
         operations = [node for node in graph.nodes if node.kind == "op" and node.id in self._keys]
         self._required = [self._keys[node.id] for node in operations]
-        self._repeats = set(Counter((n.op, n.module, n.source) for n in operations).values())
+        # A step of a loop over an axis reads something. A cache only makes a tensor for each layer.
+        readers = {edge.target for edge in graph.edges}
+        places = Counter((n.op, n.module, n.source) for n in operations if n.id in readers)
+        self._repeats = set(places.values())
         self._accepted = {self.base: self._first}
         self._refused: set[Point] = set()
 
