@@ -52,8 +52,8 @@ def _check_arrows(reading: PanelReading) -> None:
         starts = [source, *(box for box in range(len(boxes)) if source in _before(reading, box))]
         is_stated = any((s, target) in drawn or _is_next_repeat(reading, s, target) for s in starts)
         # A router's box says that it chooses among the experts, so its choice needs no arrow.
-        is_choice = boxes[source].heading == "Router" and not _sends_numbers(
-            reading, source, target
+        is_choice = boxes[source].heading == "Router" and not reading.sends(
+            source, target, lambda result: "float" in (result.dtype or "")
         )
         reading.expect(
             is_stated or is_choice, "path", target, f"no arrow from [{reading.words(source)}]"
@@ -81,20 +81,6 @@ def _feeds_its_next_step(reading: PanelReading, index: int) -> bool:
                     return True
                 if reader in reading.hidden and reader not in todo:
                     todo.append(reader)
-    return False
-
-
-def _sends_numbers(reading: PanelReading, source: int, target: int) -> bool:
-    """Whether real numbers, and not only indices, flow from one box to another."""
-    evidence, todo = reading.evidence, list(reading.held[source])
-    for node in todo:
-        for reader, number in evidence.feeds[node]:
-            if "float" not in (evidence.result((node, number)).dtype or ""):
-                continue
-            if reader in reading.held[target]:
-                return True
-            if reader in reading.hidden and reader not in todo:
-                todo.append(reader)
     return False
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from math import prod
 from typing import Any
 
 from benchmarks.truth.evidence import Evidence, Report
+from sphinx_modelgraph.graph import Result
 
 
 class PanelReading:
@@ -94,6 +96,19 @@ class PanelReading:
                     seen.add(target)
                     todo.append(target)
         return found
+
+    def sends(self, source: int, target: int, counts: Callable[[Result], object]) -> bool:
+        """Whether tensors that all count lead from one box into another, past no third box."""
+        todo = list(self.held[source])
+        for node in todo:
+            for reader, number in self.evidence.feeds[node]:
+                if not counts(self.evidence.result((node, number))):
+                    continue
+                if reader in self.held[target]:
+                    return True
+                if reader in self.hidden and reader not in todo:
+                    todo.append(reader)
+        return False
 
     @cached_property
     def flows(self) -> set[tuple[int, int]]:

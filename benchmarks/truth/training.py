@@ -25,22 +25,8 @@ def check_training(reading: PanelReading) -> None:
     for arrow in reading.panel.arrows:
         if "no gradient" in arrow.label and reading.held[arrow.source]:
             why = f"a gradient goes back to [{reading.words(arrow.source)}]"
-            holds = not _sends_gradient(reading, arrow.source, arrow.target)
+            holds = not reading.sends(arrow.source, arrow.target, lambda r: r.requires_grad)
             reading.expect(holds, "training", arrow.target, why)
-
-
-def _sends_gradient(reading: PanelReading, source: int, target: int) -> bool:
-    """Whether tensors that all require a gradient lead from one box into another."""
-    evidence, todo = reading.evidence, list(reading.held[source])
-    for node in todo:
-        for reader, number in evidence.feeds[node]:
-            if not evidence.result((node, number)).requires_grad:
-                continue
-            if reader in reading.held[target]:
-                return True
-            if reader in reading.hidden and reader not in todo:
-                todo.append(reader)
-    return False
 
 
 def check_conditions(reading: PanelReading) -> None:
