@@ -64,8 +64,7 @@ def _check_note(reading: PanelReading, note: str, users: Counter[str]) -> None:
     shared = {name for name, count in users.items() if count > 1}
     if found := re.fullmatch(r"(.+) share weights(?:: (.+))?\.", note):
         common = shared
-        for word in _listed(found[1]):
-            boxes = [i for i, box in enumerate(reading.boxes) if _may_be(box.path or box.id, word)]
+        for boxes in boxes_named(reading, found[1]):
             common = common & set().union(*(reading.parameters[index] for index in boxes))
         holds = common and found[2] and _names_some(reading, found[2], common)
     elif found := re.fullmatch(r"(.+) (?:is|are) used in (\d+) places\.", note):
@@ -84,6 +83,14 @@ def _check_note(reading: PanelReading, note: str, users: Counter[str]) -> None:
     else:
         return
     reading.expect(holds, "sharing", None, f"{note!r} is not so, or names no weight")
+
+
+def boxes_named(reading: PanelReading, text: str) -> list[set[int]]:
+    """For each name that a note lists, the boxes that it may mean."""
+    return [
+        {index for index, box in enumerate(reading.boxes) if _may_be(box.path or box.id, word)}
+        for word in _listed(text)
+    ]
 
 
 def _may_be(path: str, word: str) -> bool:
