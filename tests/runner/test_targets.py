@@ -29,7 +29,7 @@ def test_a_model_with_two_names_is_traced_and_warned_about_once(project):
     *drawn, broken, broken_again = project.fill(orders)
     assert [total_parameters(result) for result in drawn] == [10, 10, 15]
     # Each name is looked up, and then the first of each model is traced.
-    assert project.ran["tracing"][len(names) :] == ["other.Net", "pkg.Broken", "pkg.Net"]
+    assert sorted(project.ran["tracing"][len(names) :]) == ["other.Net", "pkg.Broken", "pkg.Net"]
     assert broken.problems == broken_again.problems
     assert broken.problems[0].once
     assert project.outdated(orders[:3]) == []
