@@ -13,7 +13,7 @@ from sphinx_modelgraph.program import steps
 from sphinx_modelgraph.tracing.axes.sightings import Sightings, changes
 from sphinx_modelgraph.tracing.axes.sizes import (
     TELLING_GROWTH,
-    Size,
+    AxisSize,
     block_of,
     points_of,
     strided,
@@ -25,7 +25,9 @@ from sphinx_modelgraph.tracing.axes.sizes import (
 ENDLESS = 2**40
 
 
-def derived(step: steps.Step, number: int, axis: int, was: Size, seen: Sightings) -> Size | None:
+def derived(
+    step: steps.Step, number: int, axis: int, was: AxisSize, seen: Sightings
+) -> AxisSize | None:
     """What result `number` of a step makes of the size `was`, if its arguments tell.
 
     `axis` is that of the operand, counted from its end as -1, -2 and so on.
@@ -45,7 +47,7 @@ def derived(step: steps.Step, number: int, axis: int, was: Size, seen: Sightings
     return None
 
 
-def joined(parts: Sequence[Size], seen: Sightings) -> Size | None:
+def joined(parts: Sequence[AxisSize], seen: Sightings) -> AxisSize | None:
     """The length of a concatenation, unless the probes joined another number of parts."""
     for values, whole in zip(zip(*(part.seen for part in parts), strict=True), seen, strict=True):
         if whole is not None and (None in values or sum(values) != whole):
@@ -59,12 +61,14 @@ def joined(parts: Sequence[Size], seen: Sightings) -> Size | None:
     return summed(seen, [(1, part) for part in parts])
 
 
-def _divided(was: Size, shift: int, stride: int, seen: Sightings, times: int = 1) -> Size | None:
+def _divided(
+    was: AxisSize, shift: int, stride: int, seen: Sightings, times: int = 1
+) -> AxisSize | None:
     """`(times·was + shift) // stride`."""
     return strided(seen, was, Fraction(times, stride), range(shift, shift + 1))
 
 
-def _windowed(step: steps.Window, axis: int, was: Size, seen: Sightings) -> Size | None:
+def _windowed(step: steps.Window, axis: int, was: AxisSize, seen: Sightings) -> AxisSize | None:
     if step.scale:
         times, stride = Fraction(step.scale[axis]).limit_denominator(1000).as_integer_ratio()
         return _divided(was, 0, stride, seen, times)
@@ -81,7 +85,7 @@ def _windowed(step: steps.Window, axis: int, was: Size, seen: Sightings) -> Size
     return _divided(was, shift, stride, seen)
 
 
-def _sliced(bounds: steps.SliceBounds, was: Size, seen: Sightings) -> Size | None:
+def _sliced(bounds: steps.SliceBounds, was: AxisSize, seen: Sightings) -> AxisSize | None:
     if bounds == steps.WHOLE:
         return None
     start, stop, stride = slice(*bounds).indices(ENDLESS)
@@ -103,7 +107,7 @@ def _sliced(bounds: steps.SliceBounds, was: Size, seen: Sightings) -> Size | Non
     return unexplained(seen, [was])
 
 
-def _padded(before: int, after: int, was: Size, seen: Sightings) -> Size | None:
+def _padded(before: int, after: int, was: AxisSize, seen: Sightings) -> AxisSize | None:
     added = {whole - length for length, whole in points_of(was.seen, seen)}
     may_fill_block = was.is_open and block_of(was, seen) > 1
     uncertain = replace(unexplained(seen, [was]), unpadded=was)

@@ -17,8 +17,8 @@ from sphinx_modelgraph.tracing.axes.expressions import Expression, SizeTerm, pro
 from sphinx_modelgraph.tracing.axes.sightings import Sightings, changes
 from sphinx_modelgraph.tracing.axes.sizes import (
     TELLING_GROWTH,
+    AxisSize,
     NamedAxis,
-    Size,
     axes_of,
     points_of,
     shifts_for,
@@ -61,8 +61,8 @@ class SizeSource(NamedTuple):
     """The operation that made a size."""
 
     #: Those sizes of its operands that are no constants, and those that its result no longer has.
-    operands: Sequence[Size]
-    consumed: Sequence[Size]
+    operands: Sequence[AxisSize]
+    consumed: Sequence[AxisSize]
     #: The whole numbers among its arguments, one of which may be its stride.
     numbers: Collection[int]
 
@@ -74,15 +74,15 @@ class FormulaFitter:
         self.doubts = Doubts()
         self._order = [axis.name for axis in axes]
         self._axes = [
-            Size(axis.seen, Expression((SizeTerm((axis.name,)),)), frozenset({axis}))
+            AxisSize(axis.seen, Expression((SizeTerm((axis.name,)),)), frozenset({axis}))
             for axis in axes
             if changes(axis.seen)
         ]
         #: The first size with each list of values, among the explained ones and among the others.
         self._known = {size.seen: size for size in self._axes}
-        self._unknown: dict[Sightings, Size] = {}
+        self._unknown: dict[Sightings, AxisSize] = {}
 
-    def note(self, size: Size) -> None:
+    def note(self, size: AxisSize) -> None:
         """Let later sizes build on this one, and keep the doubts that it raises."""
         if size.is_hidden and size.is_explained:
             self.doubts.want(size.axes, _REVEALING_SIZE)
@@ -96,11 +96,11 @@ class FormulaFitter:
                 if not size.is_explained and len(size.axes) == 1:
                     self.doubts.strides[name] = math.lcm(stride, self.doubts.strides.get(name, 1))
 
-    def equal_to(self, seen: Sightings) -> Size | None:
+    def equal_to(self, seen: Sightings) -> AxisSize | None:
         """An explained size that had these values."""
         return self._known.get(seen)
 
-    def explain(self, seen: Sightings, origin: SizeSource) -> Size:
+    def explain(self, seen: Sightings, origin: SizeSource) -> AxisSize:
         """The most plausible account of a size that changes."""
         gone = axes_of(origin.consumed)
         near = list(dict.fromkeys(origin.operands))
@@ -109,7 +109,7 @@ class FormulaFitter:
         tables = [self._known, self._unknown]
         if is_doubtful or not near:
             tables.reverse()
-        found: Iterable[Size] = [table[seen] for table in tables if seen in table]
+        found: Iterable[AxisSize] = [table[seen] for table in tables if seen in table]
         if is_doubtful:
             doubtful = [size for size in origin.consumed if not size.is_explained]
             found = chain(_linear(seen, doubtful), self._products(seen, near), found)
@@ -121,8 +121,8 @@ class FormulaFitter:
         return unexplained(seen, origin.consumed)
 
     def _candidates(
-        self, seen: Sightings, near: list[Size], numbers: Collection[int]
-    ) -> Iterator[Size]:
+        self, seen: Sightings, near: list[AxisSize], numbers: Collection[int]
+    ) -> Iterator[AxisSize]:
         """The sizes that fit, the most plausible first."""
         # Python code may compute a size from any earlier one, and most likely from a recent one.
         far = list(dict.fromkeys([*near, *self._axes, *reversed(self._known.values())]))
@@ -146,7 +146,7 @@ class FormulaFitter:
                 if size in near and not size.expression.is_rounded:
                     yield from self._quotients(seen, size, _SMALL_RATIOS)
 
-    def _products(self, seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
+    def _products(self, seen: Sightings, sizes: list[AxisSize]) -> Iterator[AxisSize]:
         """Multiples and exact fractions of a product of two or more of `sizes`."""
         for count in range(2, _MOST_FACTORS + 1):
             for factors in combinations_with_replacement(sizes[:_MOST_PARTS], count):
@@ -161,9 +161,11 @@ class FormulaFitter:
                 # T·T/64 can fit a size that follows another axis, so it needs a third run.
                 if ratio.denominator == 1 or len(set(factors)) == count or len(points) > 2:
                     whole = product((size.expression for size in factors), self._order)
-                    yield Size(seen, whole.scaled(ratio), axes_of(factors))
+                    yield AxisSize(seen, whole.scaled(ratio), axes_of(factors))
 
-    def _quotients(self, seen: Sightings, size: Size, slopes: set[Fraction]) -> Iterator[Size]:
+    def _quotients(
+        self, seen: Sightings, size: AxisSize, slopes: set[Fraction]
+    ) -> Iterator[AxisSize]:
         """`size` times one of `slopes`, rounded. It is unexplained if several of them fit."""
         points = points_of(size.seen, seen)
         # A single step up fits almost any stride.
@@ -180,7 +182,7 @@ class FormulaFitter:
             yield from fitting
 
 
-def _combined(function: Callable[[Any], int], sizes: Iterable[Size]) -> Sightings:
+def _combined(function: Callable[[Any], int], sizes: Iterable[AxisSize]) -> Sightings:
     runs = zip(*(size.seen for size in sizes), strict=True)
     return tuple(None if None in values else function(values) for values in runs)
 
@@ -200,7 +202,7 @@ def _line(points: list[tuple[int, int]], is_rounded: bool) -> tuple[int, int] | 
     return (slope, offset) if is_plain or len(points) > 2 else None
 
 
-def _linear(seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
+def _linear(seen: Sightings, sizes: list[AxisSize]) -> Iterator[AxisSize]:
     """A whole multiple of one of `sizes`, plus a constant. The smallest multiples come first."""
     fits = ((_line(points_of(s.seen, seen), s.expression.is_rounded), s) for s in sizes)
     lines = [(line, size) for line, size in fits if line]
@@ -209,7 +211,7 @@ def _linear(seen: Sightings, sizes: list[Size]) -> Iterator[Size]:
             yield found
 
 
-def _sums(seen: Sightings, sums: Iterable[list[tuple[int, Size]]]) -> Iterator[Size]:
+def _sums(seen: Sightings, sums: Iterable[list[tuple[int, AxisSize]]]) -> Iterator[AxisSize]:
     """Those of `sums`, whose parts have signs, that differ from `seen` by a constant."""
     for parts in sums:
         signs, sizes = zip(*parts, strict=True)

@@ -21,8 +21,8 @@ from sphinx_modelgraph.tracing.axes.fitting import Doubts, FormulaFitter, SizeSo
 from sphinx_modelgraph.tracing.axes.sightings import Probes, Sightings, agree, changes
 from sphinx_modelgraph.tracing.axes.sizes import (
     DISTINCT_SIZE,
+    AxisSize,
     NamedAxis,
-    Size,
     axes_of,
     constant,
     unexplained,
@@ -31,7 +31,7 @@ from sphinx_modelgraph.tracing.axes.sizes import (
 #: Nobody reads an expression of more characters than this.
 _LONGEST_LABEL = 32
 #: The sizes of one tensor.
-Sizes = tuple[Size, ...]
+Sizes = tuple[AxisSize, ...]
 
 
 class Labels:
@@ -172,7 +172,9 @@ class Labels:
             return step, links_of(step, (before,), after)
         return step, links_of(step, tuple(each.shape or () for each in operands), result)
 
-    def _linked_sizes(self, op: int, link: Link, given: tuple[Sizes, ...], runs: int) -> list[Size]:
+    def _linked_sizes(
+        self, op: int, link: Link, given: tuple[Sizes, ...], runs: int
+    ) -> list[AxisSize]:
         operands = self._program.operands[op]
         return [
             given[n][axis]
@@ -187,8 +189,8 @@ class Labels:
         seen: Sightings,
         given: tuple[Sizes, ...],
         shape: Sequence[Sightings],
-        linked: list[Size],
-    ) -> Size:
+        linked: list[AxisSize],
+    ) -> AxisSize:
         operands = [size for sizes in given for size in sizes if not size.is_constant]
         sources = [size for size in linked if not size.is_constant]
         if not sources and (equal := [size for size in operands if size.seen == seen]):
@@ -216,8 +218,8 @@ def _is_single(link: Link) -> bool:
 
 
 def _along(
-    step: steps.Step, number: int, link: Link, was: list[Size], seen: Sightings, rank: int
-) -> Size | None:
+    step: steps.Step, number: int, link: Link, was: list[AxisSize], seen: Sightings, rank: int
+) -> AxisSize | None:
     """The size that a link makes of the sizes `was`, if the step tells."""
     size = None
     if isinstance(step, steps.Join) and link.how == "resized":
@@ -237,13 +239,13 @@ def _along(
 
 def _absorbed(
     step: steps.Step, links: Sequence[Link], given: tuple[Sizes, ...], shape: Sequence[Sightings]
-) -> dict[int, Size]:
+) -> dict[int, AxisSize]:
     """The axes of a result into which a hidden size may have gone, where no link follows it."""
     named = {operand for link in links for operand in link.operands}
     before = given[0] if given else ()
     starts = list(accumulate((size.values[0] for size in before), mul, initial=1))
     spans = list(pairwise(accumulate((seen[0] or 0 for seen in shape), mul, initial=1)))
-    found: dict[int, Size] = {}
+    found: dict[int, AxisSize] = {}
     for axis, size in enumerate(before):
         if not size.is_hidden or (0, axis) in named or step.kind == "slice":
             continue
@@ -256,7 +258,7 @@ def _absorbed(
     return found
 
 
-def _equal_operand(given: tuple[Sizes, ...], seen: Sightings) -> Size:
+def _equal_operand(given: tuple[Sizes, ...], seen: Sightings) -> AxisSize:
     """A guess at a size that only the trace had: it is the operands' equal one, if there is one."""
     equal = {_label(size): size for sizes in given for size in sizes if size.seen[0] == seen[0]}
     if len(equal) == 1:
@@ -266,7 +268,7 @@ def _equal_operand(given: tuple[Sizes, ...], seen: Sightings) -> Size:
     return constant(seen) if is_new else unexplained(seen, ())
 
 
-def _label(size: Size) -> str:
+def _label(size: AxisSize) -> str:
     text = str(size.expression) or "0"
     return text if size.is_explained and len(text) <= _LONGEST_LABEL else UNKNOWN_SIZE
 

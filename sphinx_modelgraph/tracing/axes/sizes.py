@@ -35,7 +35,7 @@ class NamedAxis(Struct, frozen=True):
         return math.gcd(*self.seen) == 1
 
 
-class Size(Struct, frozen=True, cache_hash=True):
+class AxisSize(Struct, frozen=True, cache_hash=True):
     """A constant, a formula in named axes, or a size that depends on them in an unknown way.
 
     One that strides made is `(p·root + c) // q`, where p/q is its `slope` and c is one of `shifts`.
@@ -46,11 +46,11 @@ class Size(Struct, frozen=True, cache_hash=True):
     expression: Expression
     #: The axes that it depends on, as far as that is known.
     axes: frozenset[NamedAxis] = frozenset()
-    root: "Size | None" = None
+    root: "AxisSize | None" = None
     slope: Fraction = Fraction(1)
     shifts: range = range(1)
     #: The size that it was before a padding whose amount may vary.
-    unpadded: "Size | None" = None
+    unpadded: "AxisSize | None" = None
     #: If it is in doubt, by how much its axes would have to grow for a probe to settle that.
     trial_step: int = 0
 
@@ -90,31 +90,31 @@ class Size(Struct, frozen=True, cache_hash=True):
         return max(self.values) - min(self.values) >= TELLING_GROWTH
 
 
-def constant(seen: Sightings) -> Size:
+def constant(seen: Sightings) -> AxisSize:
     """A size that no named axis reaches."""
-    return Size(seen, Expression((), seen[0] or 0))
+    return AxisSize(seen, Expression((), seen[0] or 0))
 
 
-def unexplained(seen: Sightings, sources: Iterable[Size]) -> Size:
+def unexplained(seen: Sightings, sources: Iterable[AxisSize]) -> AxisSize:
     """A size that depends on `sources` by no known formula."""
-    return Size(seen, _UNKNOWN, axes_of(sources))
+    return AxisSize(seen, _UNKNOWN, axes_of(sources))
 
 
-def axes_of(sizes: Iterable[Size]) -> frozenset[NamedAxis]:
+def axes_of(sizes: Iterable[AxisSize]) -> frozenset[NamedAxis]:
     """The axes that any of `sizes` depends on."""
     return frozenset(axis for size in sizes for axis in size.axes)
 
 
-def summed(seen: Sightings, parts: Sequence[tuple[int, Size]], offset: int = 0) -> Size:
+def summed(seen: Sightings, parts: Sequence[tuple[int, AxisSize]], offset: int = 0) -> AxisSize:
     """The sum of `parts`, each with its sign, and a constant."""
     sizes = [size for _, size in parts]
     if not all(size.is_explained for size in sizes):
         return unexplained(seen, sizes)
     expression = total(size.expression.scaled(sign) for sign, size in parts).plus(offset)
-    return Size(seen, expression, axes_of(sizes))
+    return AxisSize(seen, expression, axes_of(sizes))
 
 
-def strided(seen: Sightings, size: Size, slope: Fraction, shifts: range) -> Size | None:
+def strided(seen: Sightings, size: AxisSize, slope: Fraction, shifts: range) -> AxisSize | None:
     """`(p·size + c) // q` for the slope p/q and some c of `shifts`, if all runs agree with that.
 
     It is unexplained, but keeps its slope, if the shifts that remain would give different labels.
@@ -135,10 +135,10 @@ def strided(seen: Sightings, size: Size, slope: Fraction, shifts: range) -> Size
         return None
     offsets = {shifts[n] // slope.denominator for n in (0, -1)}
     expression = _scaled(root, slope).plus(min(offsets)) if len(offsets) == 1 else _UNKNOWN
-    return Size(seen, expression, root.axes, root, slope, shifts)
+    return AxisSize(seen, expression, root.axes, root, slope, shifts)
 
 
-def _through_padding(seen: Sightings, padded: Size, slope: Fraction) -> Size | None:
+def _through_padding(seen: Sightings, padded: AxisSize, slope: Fraction) -> AxisSize | None:
     """The quotient of a length that was padded just so that this stride fits it."""
     source, stride = padded.unpadded, slope.denominator
     if source is None or slope.numerator != 1 or stride == 1:
@@ -150,14 +150,14 @@ def _through_padding(seen: Sightings, padded: Size, slope: Fraction) -> Size | N
     return size if size and size.is_explained else None
 
 
-def block_of(size: Size, padded: Sightings) -> int:
+def block_of(size: AxisSize, padded: Sightings) -> int:
     """The largest block that a padding of `size` may have filled in every run, or else 1."""
     points = points_of(size.seen, padded)
     block = math.gcd(*(whole for _, whole in points))
     return block if points and all(0 <= whole - was < block for was, whole in points) else 1
 
 
-def _scaled(root: Size, slope: Fraction) -> Expression:
+def _scaled(root: AxisSize, slope: Fraction) -> Expression:
     if slope.denominator == 1:
         return root.expression.scaled(slope)
     whole = root.expression.as_term()
