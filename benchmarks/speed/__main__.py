@@ -8,10 +8,10 @@ from importlib.metadata import version
 
 import torchvision
 
-from benchmarks.speed.builds import time_builds
+from benchmarks.speed.builds import time_builds, time_four_libraries
 from benchmarks.speed.peers import compare_with_peers, one_of_each_family
 from benchmarks.speed.report import print_table
-from benchmarks.speed.scaling import measure_scaling
+from benchmarks.speed.scaling import measure_scaling, time_equal_blocks
 from benchmarks.speed.tracing import time_language_models, time_named_axes
 
 
@@ -23,6 +23,8 @@ def _classifiers(quick: bool) -> list[str]:
 _PARTS = {
     "peers": lambda quick: compare_with_peers(_classifiers(quick)),
     "builds": lambda quick: time_builds(_classifiers(quick)),
+    "libraries": lambda quick: time_four_libraries(),
+    "blocks": lambda quick: time_equal_blocks(),
     "scaling": lambda quick: measure_scaling(),
     "axes": lambda quick: time_named_axes(),
     "language": time_language_models,
@@ -39,9 +41,9 @@ def main() -> int:
     print(machine, f"Python {platform.python_version()}", *packages, sep=", ", flush=True)
     parts = arguments.only or _PARTS
     targets = [target for part in parts for target in _PARTS[part](arguments.quick)]
-    rows = [(goal, measured, "met" if met else "MISSED") for goal, measured, met in targets]
+    rows = [(target.goal, target.measured, target.verdict) for target in targets]
     print_table("Targets", [("", "Measured", ""), *rows])
-    return 0 if all(target.met for target in targets) else 1
+    return int(any(target.met is False for target in targets))
 
 
 sys.exit(main())

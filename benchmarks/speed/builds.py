@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed.commands import Cost, run_python
+from benchmarks.speed.commands import Cost, in_imports, run_python
 from benchmarks.speed.report import Target, print_table
+from benchmarks.zoo.catalogue import GROUPS
 from tests.extension.models import WATCH, is_idle
 from tests.sites import Site, with_index
 
 _REPEATS = 3
+_COLD_LIMIT = 3.6
+#: How many models the site of four libraries takes from each of these groups of the zoo.
+_FROM_GROUP = {"classification": 8, "timm": 8, "transformers": 8, "monai": 6}
 
 
 def write_site(folder: Path, directives: Mapping[str, str]) -> None:
@@ -40,12 +44,35 @@ def time_builds(names: Sequence[str]) -> list[Target]:
         return not all(is_idle(each[step].output) for each in rounds)
 
     assert busy("Cold"), "conf.py no longer notices a worker"
-    cold = ratios["Cold"]
-    targets = [Target("A cold build takes at most 6× the import", f"{cold:.1f}×", cold <= 6)]
+    cold, idle = ratios["Cold"], ratios["Nothing changed"]
+    goal = f"A cold build takes at most {_COLD_LIMIT}× the import"
+    targets = [
+        Target(goal, f"{cold:.1f}×", cold <= _COLD_LIMIT),
+        Target("A rebuild with nothing to do", f"{idle:.2f}× the import"),
+    ]
     for step in ("Nothing changed", "Prose changed", "-E, warm cache"):
         goal = f"{step}: no torch and no worker"
         targets.append(Target(goal, "some" if busy(step) else "none", not busy(step)))
     return targets
+
+
+def time_four_libraries() -> list[Target]:
+    """A cold build of models that are taken at even steps from four groups of the zoo."""
+    directives = {}
+    for group, count in _FROM_GROUP.items():
+        rows = list(GROUPS[group]())
+        for step in range(count):
+            name, target, shape = rows[step * len(rows) // count]
+            directives[f"{group}_{name}"] = f".. modelgraph:: {target}\n   :input: {shape}"
+
+    def cold() -> float:
+        with tempfile.TemporaryDirectory() as name:
+            write_site(Path(name), directives)
+            return build(Path(name)).seconds
+
+    seconds = median(cold() for _ in range(_REPEATS))
+    goal = f"A cold build of {len(directives)} models from four libraries"
+    return [Target(goal, in_imports(seconds))]
 
 
 def _round(directives: Mapping[str, str]) -> dict[str, Cost]:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from statistics import median
 from typing import NamedTuple
 
 import psutil
@@ -32,6 +33,12 @@ def run_python(*arguments: object, watch_memory: bool = False) -> Cost:
         seconds = time.perf_counter() - start
         output.seek(0)
         return Cost(seconds, peak / 1e6, output.read())
+
+
+def in_imports(seconds: float) -> str:
+    """A time that was just measured, with its ratio to an import of torch and torchvision."""
+    unit = median(run_python("-c", "import torch, torchvision").seconds for _ in range(3))
+    return f"{seconds:.1f} s, {seconds / unit:.2f}× the import"
 
 
 def _held(process: psutil.Process) -> int:

@@ -30,9 +30,9 @@ _OURS = "modelgraph"
 _CONTENDERS = (
     Contender(_OURS, "sphinx_modelgraph"),
     Contender("modelgraph_page", "sphinx_modelgraph"),
-    Contender("torchview", "torchview", goal=6),
-    Contender("torchview_meta", "torchview", goal=2),
-    Contender("torchview_built_on_meta", "torchview", goal=2),
+    Contender("torchview", "torchview", goal=7),
+    Contender("torchview_meta", "torchview", goal=3),
+    Contender("torchview_built_on_meta", "torchview", goal=3),
     Contender("plain_fx", "torch", sampled=True),
     Contender("torchlens", "torchlens", sampled=True),
 )

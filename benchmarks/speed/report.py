@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 
 class Target(NamedTuple):
-    """A goal, what was measured, and whether that meets it."""
+    """A goal, what was measured, and whether that meets it.
+
+    `met` is None for a figure that has no limit of its own, and serves to compare two checkouts.
+    """
 
     goal: str
     measured: str
-    met: bool
+    met: bool | None = None
+
+    @property
+    def verdict(self) -> str:
+        return {True: "met", False: "MISSED", None: ""}[self.met]
 
 
 def print_table(title: str, rows: Sequence[Sequence[object]]) -> None:

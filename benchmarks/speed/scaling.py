@@ -12,6 +12,7 @@ from statistics import mean, median
 from torch import Tensor, nn
 
 from benchmarks.speed.builds import build, write_site
+from benchmarks.speed.commands import in_imports
 from benchmarks.speed.report import Target, print_table
 from sphinx_modelgraph import trace
 
@@ -60,27 +61,36 @@ def measure_scaling() -> list[Target]:
     return targets
 
 
+def time_equal_blocks() -> list[Target]:
+    _page_seconds(equal_blocks, 2)  # The first trace imports what the others need.
+    seconds = median(_page_seconds(equal_blocks, 1000) for _ in range(5))
+    return [Target("From constructor to page for 1,000 equal blocks", in_imports(seconds))]
+
+
+def _page_seconds(factory: Callable[[int], nn.Module], count: int) -> float:
+    """The processor time from constructor to page."""
+    with tempfile.TemporaryDirectory() as folder:
+        gc.collect()
+        start = time.process_time()
+        trace(partial(factory, count), input="1,16,64").save(Path(folder, "model.html"))
+        return time.process_time() - start
+
+
 def _layers(factory: Callable[[int], nn.Module], count: int) -> list[tuple[float, float]]:
     """From constructor to page, at `count` and ten times that: processor time, and the peak of
     Python's own allocations. Ten small runs alternate with one large, to share the noise."""
-    with tempfile.TemporaryDirectory() as folder:
+    seconds = partial(_page_seconds, factory)
 
-        def seconds(size: int) -> float:
-            gc.collect()
-            start = time.process_time()
-            trace(partial(factory, size), input="1,16,64").save(Path(folder, "model.html"))
-            return time.process_time() - start
+    def megabytes(size: int) -> float:
+        tracemalloc.start()
+        seconds(size)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak / 1e6
 
-        def megabytes(size: int) -> float:
-            tracemalloc.start()
-            seconds(size)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            return peak / 1e6
-
-        rounds = [(mean(map(seconds, [count] * 10)), seconds(10 * count)) for _ in range(5)]
-        few, many = map(median, zip(*rounds, strict=True))
-        return [(few, megabytes(count)), (many, megabytes(10 * count))]
+    rounds = [(mean(map(seconds, [count] * 10)), seconds(10 * count)) for _ in range(5)]
+    few, many = map(median, zip(*rounds, strict=True))
+    return [(few, megabytes(count)), (many, megabytes(10 * count))]
 
 
 def _figures(count: int) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from statistics import median
 
 import torch._dynamo  # noqa: F401  Meta kernels import it at their first use.
 
+from benchmarks.speed.commands import in_imports
 from benchmarks.speed.report import Target, print_table
 from benchmarks.zoo.catalogue import entries
 from sphinx_modelgraph import ModelGraphError, trace
@@ -44,7 +45,7 @@ def time_named_axes() -> list[Target]:
 
 
 def time_language_models(quick: bool) -> list[Target]:
-    """Every causal language model of transformers that can be traced. There is no target."""
+    """Every causal language model of transformers that can be traced."""
     seconds = {}
     for name, request in list(entries("causal"))[:: _SAMPLE_STEP if quick else 1]:
         print(f"Timing {name}", file=sys.stderr, flush=True)
@@ -54,7 +55,7 @@ def time_language_models(quick: bool) -> list[Target]:
     lines = [(f"All {len(seconds)}", sum(seconds.values())), ("Median", median(seconds.values()))]
     rows = [(name, f"{took:.1f}") for name, took in (*lines, *slowest)]
     print_table("Language models", [("", "Seconds"), *rows])
-    return []
+    return [Target(f"Tracing {len(seconds)} language models", in_imports(sum(seconds.values())))]
 
 
 def _seconds(target: str, text: str) -> float:
