@@ -29,7 +29,7 @@ class Claim:
 
     name: str
     kind: str
-    #: The facts that must all be stated. The key "title" stands for the title of the box.
+    #: The facts that must all be stated. The keys "title" and "settings" stand for the box's.
     says: dict[str, Any]
     parts: Callable[[], dict[str, Any]]
     spellings: dict[str, Body]
@@ -43,10 +43,10 @@ class Claim:
         yield from ((name, body, False) for name, body in self.mutations.items())
 
 
-class Model(nn.Module):
-    """A model whose names give nothing away."""
+class Thing(nn.Module):
+    """Runs `body(self, *inputs)`, with names that say nothing. A plain tensor becomes a buffer."""
 
-    def __init__(self, body: Body, parts: dict[str, Any]) -> None:
+    def __init__(self, body: Body, **parts: Any) -> None:
         super().__init__()
         self.body = body
         for name, part in parts.items():
@@ -86,15 +86,15 @@ def is_claimed(claim: Claim, body: Body) -> bool:
     """Whether the trace of a body has a mechanism that says all that the claim does."""
     model, inputs = _built(claim, body)
     for found in find_mechanisms(Flow(trace(model, inputs).graph), strict=True):
-        said = {"title": found.title, **(found.facts or {})}
+        said = {"title": found.title, "settings": found.settings, **(found.facts or {})}
         if found.kind == claim.kind and all(said.get(k, ()) == v for k, v in claim.says.items()):
             return True
     return False
 
 
-def _built(claim: Claim, body: Body) -> tuple[Model, list[torch.Tensor]]:
+def _built(claim: Claim, body: Body) -> tuple[Thing, list[torch.Tensor]]:
     torch.manual_seed(0)
-    model = Model(body, claim.parts()).eval()
+    model = Thing(body, **claim.parts()).eval()
     return model, [given() if callable(given) else torch.randn(given) for given in claim.inputs]
 
 

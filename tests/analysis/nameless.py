@@ -1,38 +1,14 @@
 """Models whose names say nothing, and a check of what every list of mechanisms must satisfy."""
 
 import torch
-from torch import nn
 
+from benchmarks.mutations.judging import B, D, T, Thing, linears, weight
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.analysis.facts import facts_from
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.mechanisms import find_mechanisms
 
-B, T, D = 2, 10, 24
-
-
-class Thing(nn.Module):
-    """Runs `body(self, *inputs)`. A plain tensor among the parts becomes a buffer."""
-
-    def __init__(self, body, **parts):
-        super().__init__()
-        self.body = body
-        for name, part in parts.items():
-            if type(part) is torch.Tensor:
-                self.register_buffer(name, part)
-            else:
-                setattr(self, name, part)
-
-    def forward(self, x, y=None):
-        return self.body(self, x) if y is None else self.body(self, x, y)
-
-
-def linears(names, inputs=D, outputs=D):
-    return {name: nn.Linear(inputs, outputs) for name in names}
-
-
-def weight(*shape):
-    return nn.Parameter(torch.randn(shape))
+__all__ = ["B", "D", "Found", "T", "Thing", "check_nesting", "found_in", "linears", "weight"]
 
 
 class Found:
