@@ -72,13 +72,15 @@ def idle_parameters(flow: Flow, mechanisms: Sequence[Mechanism]) -> int:
     owners: dict[object, Mechanism] = {}
     picks: dict[Mechanism, dict[object, int]] = {}
     unpicked: dict[Mechanism, int] = {}
+    in_experts = {op for found in mechanisms if found.kind == "expert" for op in found.ops}
     for mixture in mechanisms:
         facts: dict[str, Any] = mixture.facts or {}
         if mixture.expert_size and "active" in facts:
             router = tuple(
                 next((used for op in mixture.ops if (used := flow.weights_used(op))), [])
             )
-            marks = [*sorted(mixture.expert_weights), router]
+            weights = (w for op in mixture.ops if op in in_experts for w in flow.weights_used(op))
+            marks = [*sorted({weight.name for weight in weights}), router]
             first = next((owners[mark] for mark in marks if mark in owners), mixture)
             owners |= dict.fromkeys(marks, first)
             picks.setdefault(first, {})[router] = facts["active"]

@@ -19,6 +19,11 @@ class Elements(NamedTuple):
     whole: Outlet
     view: Array
 
+    @property
+    def offset(self) -> int:
+        """How many elements of the whole come before the first of these."""
+        return self.view.ctypes.data - _MEMORY.ctypes.data
+
     def overlaps(self, other: "Elements") -> bool:
         """Whether the two have an element in common."""
         return self.whole == other.whole and bool(np.shares_memory(self.view, other.view))

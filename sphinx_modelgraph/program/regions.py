@@ -155,7 +155,14 @@ class _Builder:
         """The operands whose values a step uses, which `x.view_as(y)` does not of `y`."""
         step, operands = self._program.steps[op], self._program.operands[op]
         if op in self._skipped:
-            return [max(range(len(operands)), key=lambda n: operands[n][0] in self._ops)]
+            size = self._program.size
+
+            def rank(number: int) -> tuple[bool, bool, int]:
+                tensor = operands[number]
+                is_inside = tensor[0] in self._ops or tensor in self.inputs
+                return is_inside, size(tensor) == size((op, 0)), -tensor[0]
+
+            return [max(range(len(operands)), key=rank)]
         if isinstance(step, Join):
             return step.parts
         if isinstance(step, Create):

@@ -28,6 +28,9 @@ MLP = Claim(
         "products": by_products,
         "flat": lambda m, x: m.c(F.softplus(m.a(x.view(-1, D)))).view_as(x),
         "dropout": lambda m, x: m.c(F.dropout(F.softplus(m.a(x)), training=False)),
+        "turned and turned back": lambda m, x: m.c(F.softplus(m.a(x).mT).mT),
+        "times one": lambda m, x: m.c(1.0 * F.softplus(m.a(x))),
+        "cut and joined": lambda m, x: m.c(torch.cat(F.softplus(m.a(x)).chunk(2, -1), -1)),
     },
     {
         "shifted": lambda m, x: m.c(F.softplus(m.a(x)) - 0.693),
@@ -37,6 +40,11 @@ MLP = Claim(
         "running sum": lambda m, x: m.c(F.softplus(m.a(x)).cumsum(1)),
         "tokens rolled": lambda m, x: m.c(F.softplus(m.a(x)).roll(1, 1)),
         "capped": lambda m, x: m.c(F.softplus(m.a(x)).clamp(max=7)),
+        "tokens among features": lambda m, x: m.c(F.softplus(m.a(x)).mT.reshape(B, T, W)),
+        "the token before": lambda m, x: m.c(F.pad(F.softplus(m.a(x)), (0, 0, 1, -1))),
+        "the first token for all": lambda m, x: m.c(F.softplus(m.a(x))[:, :1].expand(B, T, W)),
+        "one feature for all": lambda m, x: m.c(F.softplus(m.a(x))[..., :1].expand(B, T, W)),
+        "rounded": lambda m, x: m.c(F.softplus(m.a(x)).long().float()),
     },
 )
 
@@ -56,6 +64,7 @@ GATED_MLP = Claim(
         "layers": lambda m, x: m.c(F.silu(m.a(x)) * m.b(x)),
         "by hand": lambda m, x: m.c((h := m.a(x)) * h.sigmoid() * m.b(x)),
         "fused": fused,
+        "flat gate": lambda m, x: m.c(F.silu(m.a(x.flatten(0, 1))).view(B, T, W) * m.b(x)),
     },
     {
         "sum": lambda m, x: m.c(F.silu(m.a(x)) + m.b(x)),
@@ -63,6 +72,9 @@ GATED_MLP = Claim(
         "one projection": lambda m, x: m.c(F.silu(h := m.a(x)) * h),
         "shifted gate": lambda m, x: m.c((F.silu(m.a(x)) + 1) * m.b(x)),
         "after the product": lambda m, x: m.c(F.silu(m.a(x) * m.b(x))),
+        "the first token's gate": lambda m, x: m.c(F.silu(m.a(x))[:, :1] * m.b(x)),
+        "the gate before": lambda m, x: m.c(F.pad(F.silu(m.a(x)), (0, 0, 1, -1)) * m.b(x)),
+        "a scrambled gate": lambda m, x: m.c(F.silu(m.a(x)).mT.reshape(B, T, W) * m.b(x)),
     },
 )
 
@@ -186,6 +198,8 @@ POSITIONS = Claim(
         "slice": positioned(lambda m, x: m.e.weight[None, :T] + x),
         "expanded": positioned(lambda m, x: x + m.e(torch.arange(T).expand(B, T))),
         "indexed": positioned(lambda m, x: x + m.e.weight[torch.arange(T)]),
+        "counted by a sum": positioned(lambda m, x: x + m.e(torch.ones(B, T).long().cumsum(1) - 1)),
+        "selected": positioned(lambda m, x: x + m.e.weight.index_select(0, torch.arange(T))),
     },
     {
         "one row": positioned(lambda m, x: x + m.e(torch.zeros(T, dtype=torch.long))),
@@ -194,8 +208,49 @@ POSITIONS = Claim(
         "rows of the batch": positioned(lambda m, x: x + m.e.weight[:B, None]),
         "multiplied": positioned(lambda m, x: x * m.e.weight[:T]),
         "shifts and scales": positioned(by_a_table_of_shifts),
+        "one row, indexed": positioned(lambda m, x: x + m.e.weight[torch.zeros(T).long()]),
+        "two rows in turn": positioned(lambda m, x: x + m.e.weight[torch.arange(T) % 2]),
+        "times zero": positioned(lambda m, x: x + 0 * m.e.weight[:T]),
+        "alpha zero": positioned(lambda m, x: torch.add(x, m.e.weight[:T], alpha=0)),
+        "one row, scaled by ones": positioned(lambda m, x: x + m.e.weight[:1] * torch.ones(T, 1)),
     },
 )
+
+
+def waved(places=lambda: torch.arange(T), join=lambda a: torch.cat([a.sin(), a.cos()], -1)):
+    return positioned(lambda m, x: x + join(places()[:, None] * torch.logspace(0, -2, D // 2)))
+
+
+def written_in_halves(angles):
+    table = torch.zeros(T, D)
+    table[:, : D // 2], table[:, D // 2 :] = angles.sin(), angles.cos()
+    return table
+
+
+SINUSOIDS = Claim(
+    "sinusoidal positions",
+    "positions",
+    {"table": "sinusoidal"},
+    tables,
+    {
+        "joined": waved(),
+        "written in halves": waved(join=written_in_halves),
+        "counted by a sum": waved(lambda: torch.ones(T).cumsum(0) - 1),
+    },
+    {
+        "one place for all": waved(lambda: torch.ones(T)),
+        "tangents": waved(join=lambda a: (a.sin() / a.cos()).repeat(1, 2)),
+        "squares that add up to 1": waved(
+            join=lambda a: (a.sin() ** 2 + a.cos() ** 2).repeat(1, 2)
+        ),
+        "waves of weights": positioned(lambda m, x: x + (w := m.e.weight[:T]).sin() * w.cos()),
+    },
+)
+
+
+def merged(product):
+    return lambda m, x: F.linear(x, m.a.weight + 0.5 * product(m.c.weight, m.b.weight), m.a.bias)
+
 
 ADAPTER = Claim(
     "adapter",
@@ -207,6 +262,9 @@ ADAPTER = Claim(
         "products": lambda m, x: 0.5 * (x @ m.b.weight.T @ m.c.weight.T) + m.a(x),
         "alpha": lambda m, x: torch.add(m.a(x), m.c(m.b(x)), alpha=0.5),
         "merged": lambda m, x: F.linear(x, m.a.weight + 0.5 * m.c.weight @ m.b.weight, m.a.bias),
+        "merged by einsum": merged(lambda up, down: torch.einsum("or,ri->oi", up, down)),
+        "flat": lambda m, x: m.a(x) + m.c(m.b(x.flatten(0, 1)) / 2).view_as(x),
+        "taken off": lambda m, x: m.a(x) - m.c(-0.5 * m.b(x)),
     },
     {
         "not linear": lambda m, x: m.a(x) + m.c(m.b(x).relu()),
@@ -214,7 +272,14 @@ ADAPTER = Claim(
         "another input": lambda m, x: m.a(x) + m.c(m.b(m.d(x).tanh())),
         "tokens rolled": lambda m, x: m.a(x) + m.c(m.b(x.roll(1, 1))),
         "full rank": lambda m, x: m.a(x) + m.d(x),
+        "times zero": lambda m, x: m.a(x) + 0 * m.c(m.b(x)),
+        "without the layer": lambda m, x: 0 * m.a(x) + m.c(m.b(x)),
+        "scrambled input": lambda m, x: m.a(x) + m.c(m.b(x.mT.reshape(B, T, D))),
+        "scrambled result": lambda m, x: m.a(x) + m.c(m.b(x)).mT.reshape(B, T, D),
+        "rounded": lambda m, x: m.a(x) + m.c(m.b(x).long().float()),
+        "gated by the data": lambda m, x: m.a(x) + m.c(m.b(x)) * x.mean(),
+        "merged and scrambled": merged(lambda up, down: (up @ down).view(4, 6, D).mT.reshape(D, D)),
     },
 )
 
-CLAIMS = [MLP, GATED_MLP, SQUEEZE_EXCITE, SHUFFLE, PATCHES, POSITIONS, ADAPTER]
+CLAIMS = [MLP, GATED_MLP, SQUEEZE_EXCITE, SHUFFLE, PATCHES, POSITIONS, SINUSOIDS, ADAPTER]

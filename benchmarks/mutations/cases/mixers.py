@@ -27,6 +27,16 @@ def by_sorting(scores):
     return weights[..., :2], chosen[..., :2]
 
 
+def one_by_one(scores):
+    first = scores.argmax(-1, keepdim=True)
+    chosen = torch.cat([first, scores.scatter(-1, first, 0).argmax(-1, keepdim=True)], -1)
+    return scores.gather(-1, chosen), chosen
+
+
+def the_best_twice(scores):
+    return [part[..., :1].repeat(1, 1, 2) for part in scores.topk(2)]
+
+
 def dense(route, fill=0.0):
     def body(m, x):
         weights, chosen = route(m.a(x).softmax(-1))
@@ -46,6 +56,17 @@ def by_index(m, x):
     return total.view_as(x)
 
 
+def gathered(route):
+    def body(m, x):
+        weights, chosen = route(m.a(x).softmax(-1))
+        results = torch.stack([part(x) for part in m.b], 2)
+        return (
+            results.gather(2, chosen[..., None].expand(-1, -1, -1, D)) * weights[..., None]
+        ).sum(2)
+
+    return body
+
+
 def by_threshold(m, x):
     scores = m.a(x).softmax(-1)
     gates = scores * (scores >= scores.topk(2).values[..., -1:])
@@ -63,11 +84,35 @@ EXPERTS = Claim(
         "sorted": dense(by_sorting),
         "two of the best three": dense(best(3, 2)),
         "threshold": by_threshold,
+        "gathered": gathered(best()),
+        "one by one": gathered(one_by_one),
     },
     {
         "three": dense(best(3)),
         "one of the best two": dense(best(2, 1)),
         "the others count too": dense(best(), 0.1),
+        "the best twice": gathered(the_best_twice),
+        "always the same two": gathered(
+            lambda s: (s.topk(2).values, torch.arange(2).expand(B, T, 2))
+        ),
+        "all go to the first": gathered(lambda s: ((top := s.topk(2)).values, top.indices * 0)),
+    },
+)
+
+ROUTER = Claim(
+    "router",
+    "router",
+    {"settings": "top 2"},
+    experts,
+    {
+        "dense": dense(best()),
+        "gathered": gathered(best()),
+        "sorted upwards": gathered(lambda s: [part[..., -2:] for part in s.sort(-1)]),
+    },
+    {
+        "the worst two": dense(lambda s: s.topk(2, largest=False)),
+        "the first of a rising sort": gathered(lambda s: [part[..., :2] for part in s.sort(-1)]),
+        "second and third": gathered(lambda s: [part[..., 1:] for part in s.topk(3)]),
     },
 )
 
@@ -105,6 +150,30 @@ TOKEN_MIXING = Claim(
     },
     # As many tokens as features, so that no size tells which is which.
     ((B, D, D),),
+)
+
+
+def summed_over(order):
+    back = [order.index(axis) for axis in range(4)]
+    return lambda m, x: m.a(m.e(x).permute(order)).permute(back)
+
+
+LINEAR_MIXING = Claim(
+    "linear token mixing",
+    "token_mixing",
+    {"title": "Linear across tokens"},
+    lambda: linears("ae", 4, 4),
+    {
+        "permuted": summed_over((0, 1, 3, 2)),
+        "from the left": lambda m, x: m.a.weight @ m.e(x) + m.a.bias[:, None],
+        "merged rows": lambda m, x: m.a(m.e(x).flatten(0, 1).mT).mT.reshape(x.shape),
+    },
+    {
+        "across the batch": summed_over((1, 2, 3, 0)),
+        "across features": summed_over((0, 2, 1, 3)),
+        "reshaped, not turned": lambda m, x: m.a(m.e(x).reshape(20, 4, 4)).view_as(x),
+    },
+    ((4, 5, 4, 4),),
 )
 
 C, N, MODES = 4, 16, 5
@@ -232,4 +301,4 @@ COUPLING = Claim(
     },
 )
 
-CLAIMS = [EXPERTS, TOKEN_MIXING, SPECTRAL, QUANTIZER, COUPLING]
+CLAIMS = [EXPERTS, ROUTER, TOKEN_MIXING, LINEAR_MIXING, SPECTRAL, QUANTIZER, COUPLING]

@@ -11,7 +11,7 @@ from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.program.evaluation import Region, evaluate, random_inputs
 from sphinx_modelgraph.program.kernels import Array, Unevaluable
 from sphinx_modelgraph.program.shrinking import shrunk
-from sphinx_modelgraph.program.steps import Contract, Reduce
+from sphinx_modelgraph.program.steps import Contract, Gather, Reduce
 
 Finding = TypeVar("Finding")
 
@@ -39,34 +39,34 @@ def confirmed(
     inputs: Sequence[Outlet],
     results: Sequence[Outlet],
     *settings: Hashable,
-    keep: tuple[tuple[int, int], ...] = (),
-    shrinks_sums: bool = False,
+    skipped: Collection[int] = (),
+    **shrinking: Any,
 ) -> Finding | None:
     """What `check(trial, *settings)` finds of the region in which `ops` make `results`.
 
-    It is None if the region cannot be evaluated. Equal blocks have equal regions, so the check
-    runs once for all of them. `keep` and `shrinks_sums` are those of `shrunk`.
+    It is None if the region cannot be evaluated. The operations `skipped` hand on what they get,
+    and `shrinking` has the options of `shrunk`.
     """
-    region = survey.cutter.cut(ops, inputs, results).region
-    return _checked(check, region, settings, keep, shrinks_sums)
+    region = survey.cutter.cut(ops, inputs, results, skipped).region
+    finding: Finding | None = checked(check, region, *settings, **shrinking)
+    return finding
 
 
 @lru_cache(maxsize=2048)
-def _checked(
-    check: Callable[..., Any],
-    region: Region,
-    settings: tuple[Hashable, ...],
-    keep: tuple[tuple[int, int], ...],
-    shrinks_sums: bool,
+def checked(
+    check: Callable[..., Any], region: Region, *settings: Hashable, **shrinking: Any
 ) -> Any:
+    """The same for a region that is cut already. Equal regions are checked once."""
     # A mean is the same formula at any size, but a sum may come with its count as a constant.
     has_sums = any(
-        isinstance(step, Contract) or (isinstance(step, Reduce) and step.name in ("sum", "norm"))
+        isinstance(step, Contract | Gather)
+        or (isinstance(step, Reduce) and step.name in ("sum", "norm"))
         for step, *_ in region.instructions
     )
     try:
         with np.errstate(all="ignore"):
-            return check(Trial(shrunk(region, keep, shrinks_sums or not has_sums)), *settings)
+            small = shrunk(region, **{"shrinks_sums": not has_sums, **shrinking})
+            return check(Trial(small), *settings)
     except Unevaluable:
         return None
 
@@ -77,6 +77,24 @@ def agree(found: Array, expected: Any, within: float = 1e-6) -> bool:
     if np.ndim(expected) > found.ndim or any(size not in (1, own) for own, size in sizes):
         return False
     return bool((abs(found - expected) <= within * (abs(expected) + 1)).all())
+
+
+def is_multiple(found: Array, x: Array, factor: float | None = None) -> bool:
+    """Whether `found` has the elements of `x` in their order, times one number other than 0."""
+    if found.size != x.size or not x.size:
+        return False
+    ratios = found.ravel() / x.ravel()
+    return agree(ratios / (factor or ratios[0]), 1) and abs(ratios[0]) > 1e-9
+
+
+def as_rows(x: Array, features: int) -> Array:
+    """A tensor with a row for each token, given the axis of its features."""
+    return np.moveaxis(x, features, -1).reshape(-1, x.shape[features])
+
+
+def varying_axes(x: Array) -> set[int]:
+    """The axes along which an array does not only repeat itself."""
+    return {axis for axis in range(x.ndim) if not agree(x, x.take([0], axis), 1e-9)}
 
 
 def is_affine(function: Callable[[Array], Array], x: Array) -> bool:

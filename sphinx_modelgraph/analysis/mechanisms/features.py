@@ -4,6 +4,7 @@ from sphinx_modelgraph.analysis.mechanisms.projections import projection_at
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.program.factors import factors_of
+from sphinx_modelgraph.program.steps import Shape
 
 
 def feature_axes(survey: Survey, tensor: Outlet) -> set[int] | None:
@@ -22,3 +23,10 @@ def feature_axes(survey: Survey, tensor: Outlet) -> set[int] | None:
     found = {at for at, ((op, _), axis) in starts if axis in made_by(op)}
     is_raw = not found and any(op in survey.inputs for _, ((op, _), _) in starts)
     return None if is_raw else found
+
+
+def token_axes(shape: Shape, features: set[int] | None) -> set[int]:
+    """The axes that are neither the features, which come last if none are known, nor the batch."""
+    # Tokens may come before the batch, and are then taken to be the longer axis.
+    first = 0 if len(shape) > 1 and shape[0] >= shape[1] else 1
+    return set(range(first, len(shape))) - (features or {len(shape) - 1})

@@ -55,11 +55,13 @@ def cone(survey: Survey, ends: Iterable[Outlet], allows: Pattern, limit: int = 6
     """All that a pattern allows behind some tensors, up to `limit` operations."""
     ops: set[int] = set()
     inputs, todo = [], list(dict.fromkeys(ends))
+    seen = set(todo)
     for tensor in todo:
         op = tensor[0]
         if op not in ops and len(ops) < limit and survey.names[op] and allows(op):
             ops.add(op)
-            todo += [source for source in survey.program.sources[op] if source not in todo]
+            todo += [each for each in dict.fromkeys(survey.operands(op)) if each not in seen]
+            seen.update(survey.operands(op))
         elif op not in ops and survey.is_given(op):
             inputs.append(tensor)
     return Cone(sorted(ops), inputs)

@@ -56,8 +56,7 @@ class Mechanism(Struct, eq=False, kw_only=True):
     routing: frozenset[int] = frozenset()
     #: Moves that a figure would leave out, were they not the point of the mechanism.
     shown: frozenset[int] = frozenset()
-    #: The parameters in one of its experts, and the names of those of all that ran.
+    #: The parameters in one of its experts.
     expert_size: int = 0
-    expert_weights: frozenset[str] = frozenset()
     #: Its tensors that a cache could keep, each with the elements that one token adds to it.
     cacheable: dict[Outlet, int] = {}

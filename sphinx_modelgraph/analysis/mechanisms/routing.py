@@ -1,20 +1,21 @@
 """Following a router's choice through the run, up to where the experts' results are one again."""
 
 from heapq import heappop, heappush
+from math import prod
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, confirmed
-from sphinx_modelgraph.analysis.mechanisms.matching import cone
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, as_rows, confirmed
+from sphinx_modelgraph.analysis.mechanisms.matching import cone, downstream
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
     whole_layer,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
-from sphinx_modelgraph.program.steps import Slice
 
 #: The operations that pick the best of some scores.
 CHOOSING = ("topk", "argmax", "max", "sort", "argsort")
@@ -187,56 +188,74 @@ def token_count(survey: Survey, choice: Choice) -> int:
     return survey.size(choice.scoring.op) // choice.scoring.outputs
 
 
-def picked(survey: Survey, choice: Choice, routes: Routes) -> tuple[int, int | None]:
-    """Among how many the router picks in the end, and how many it picks for a token."""
-    tokens = token_count(survey, choice)
-    picks = [op for op in sorted(routes.deciding) if survey.names[op] in CHOOSING]
-    picks = [op for op in picks if "float" in survey.dtype(survey.operands(op)[0])]
-    options = max((survey.size(survey.operands(op)[0]) // tokens for op in picks), default=0)
-    options = options or choice.scoring.outputs
-    picks = [op for op in picks if survey.size(survey.operands(op)[0]) == tokens * options]
-    for op in sorted(routes.ops):
-        if survey.names[op] == "grouped_mm":
-            return options, survey.shape(op)[0] // tokens or None
-    # Gates for all the experts, most of them 0, show the count however they were worked out.
-    dense = [op for op in routes.deciding & routes.steered if survey.size(op) == tokens * options]
-    gates = max(
-        (op for op in dense if "float" in survey.dtype(op) and not survey.is_move(op)), default=None
-    )
-    if gates and routes.deciding.isdisjoint(survey.after_moves(gates)):
-        ops = [op for op in routes.deciding if op > choice.scoring.op]
-        scores = [(choice.scoring.op, 0)]
-        if count := confirmed(
-            survey, _open_gates, ops, scores, [(gates, 0)], options, keep=((0, -1),)
-        ):
-            return options, count
-    return options, _picked_by(survey, picks, options, tokens) if picks else None
+class Picks(NamedTuple):
+    """A router picks `active` of its `options` for each token. None if the numbers do not tell."""
+
+    options: int
+    active: int | None = None
+    #: Whether those are the ones with the highest scores.
+    are_best: bool = False
 
 
-def _open_gates(trial: Trial, options: int) -> int | None:
-    """How many gates are open for a token, if that is the same for each."""
-    gates = trial()
-    counts = set((gates != 0).sum(-1).flat) if gates.shape[-1] == options else set()
-    return int(counts.pop()) if len(counts) == 1 else None
+def picked(survey: Survey, choice: Choice, routes: Routes) -> Picks:
+    """What the router's own arithmetic makes of some scores."""
+    tokens, deciding = token_count(survey, choice), sorted(routes.deciding)
+    picks = [op for op in deciding if survey.names[op] in CHOOSING]
+    scores = {op: survey.operands(op)[0] for op in picks}
+    sizes = {op: survey.size(t) // tokens for op, t in scores.items() if "float" in survey.dtype(t)}
+    options = max(sizes.values(), default=0) or choice.scoring.outputs
+    # Gates for all the experts, most of them 0, show the picks however they were worked out.
+    dense = [op for op in deciding if op in routes.steered and survey.size(op) == tokens * options]
+    gates = [op for op in dense if "float" in survey.dtype(op) and not survey.is_move(op)][-1:]
+    gates = [op for op in gates if routes.deciding.isdisjoint(survey.after_moves(op))]
+    lists = _used_indices(survey, [op for op in sizes if sizes[op] == options], tokens)
+    ops, axis = [op for op in deciding if op > choice.scoring.op], choice.scoring.made[-1]
+    given, whole = [(choice.scoring.op, 0)], ((0, axis),)
+    # Picks that do nothing may be merged afterwards, which leaves the first lists to go by.
+    for results in ([(op, 0) for op in gates if op not in picks], lists, lists[:1]):
+        if results and (found := confirmed(survey, _picks, ops, given, results, axis, keep=whole)):
+            return Picks(options, *found)
+    # Where a token's id picks its experts, a grouped product has a row for each pick.
+    rows = (survey.shape(op)[0] for op in sorted(routes.ops) if survey.names[op] == "grouped_mm")
+    return Picks(options, next(rows, 0) // tokens or None)
 
 
-def _picked_by(survey: Survey, picks: list[int], options: int, tokens: int) -> int | None:
-    op = picks[-1]
-    if survey.names[op] in ("topk", "sort", "argsort"):
-        step, indices = survey.steps[op], (op, len(survey.nodes[op].outputs) - 1)
-        # Where each expert picks its tokens, a token meets no fixed number of them.
-        if [survey.shape(survey.operands(op)[0])[n] for n in getattr(step, "axes", ())] != [
-            options
-        ]:
-            return None
-        # Only the first few of the best may be used.
-        users = [user for user in survey.users(op) if indices in survey.operands(user)]
-        cuts = {survey.steps[user]: survey.size(user) for user in users}
-        is_cut = len(cuts) == 1 and all(isinstance(cut, Slice) for cut in cuts)
-        count = (max(cuts.values()) if is_cut else survey.size(op)) // tokens
-        return count if count < options or survey.names[op] == "topk" else None
-    is_alone = len({survey.before_moves(survey.operands(pick)[0]) for pick in picks}) == 1
-    return 1 if is_alone and survey.size(op) == tokens else None
+def _used_indices(survey: Survey, picks: list[int], tokens: int) -> list[Outlet]:
+    """The lists of experts for each token, as they are once they have been cut and joined."""
+
+    def is_list(tensor: Outlet) -> bool:
+        is_for_each = tokens in (survey.size(tensor), prod(survey.shape(tensor)[:-1]))
+        return is_for_each and "int" in survey.dtype(tensor)
+
+    def edits(op: int) -> bool:
+        is_light = survey.is_move(op) or survey.steps[op].kind in ("join", "arithmetic")
+        return is_light and is_list((op, 0))
+
+    edited = downstream(survey, picks, edits, _MAX_STEPS)
+    lists = [(op, len(survey.nodes[op].outputs) - 1) for op in (*picks, *edited)]
+    return [
+        tensor
+        for tensor in filter(is_list, lists)
+        if any(op not in edited and tensor in survey.operands(op) for op in survey.users(tensor[0]))
+    ]
+
+
+def _picks(trial: Trial, axis: int) -> tuple[int, bool] | None:
+    """How many experts each token gets, and whether it gets the best one and not the worst."""
+    counts, has_first = set[int](), []
+    for lead in (0, 8, -8):
+        scores = trial.inputs[0] / 4
+        scores.swapaxes(0, axis)[0] += lead
+        # What else it reads, such as a bias or noise, is made the same for all experts.
+        results = trial.results(scores, *[1] * len(trial.inputs[1:]))
+        rows = np.hstack([each.reshape(len(as_rows(scores, axis)), -1) for each in results])
+        chosen = [set(np.flatnonzero(row) if row.dtype.kind == "f" else row) for row in rows]
+        counts.update(map(len, chosen))
+        has_first.append({0 in experts for experts in chosen})
+    if len(counts) != 1:
+        return None
+    count, is_all = max(counts), counts == {scores.shape[axis]}
+    return count, has_first[1:] == [{True}, {is_all}]
 
 
 def picks_weights(survey: Survey, op: int) -> bool:

@@ -1,8 +1,10 @@
 """Low-rank adapters (LoRA): a narrow pair of matrices that is added to a projection."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
-from sphinx_modelgraph.analysis.mechanisms.matching import cone
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed, is_multiple
+from sphinx_modelgraph.analysis.mechanisms.matching import Pattern, cone, funnels, of_kinds
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
@@ -10,30 +12,25 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     projection_at,
     whole_layer,
 )
-from sphinx_modelgraph.analysis.mechanisms.survey import KEEPING, Survey
+from sphinx_modelgraph.analysis.mechanisms.survey import KEEPING, MadeFrom, Survey
 from sphinx_modelgraph.program import Outlet
 
 STAGE = Stage.LAYER
+_MAX_OPS = 24
+_Finding = tuple[list[int], Projection, int]
 
 
 def candidates(survey: Survey) -> list[int]:
-    """The sums of two terms, one of which a product has made."""
-    sums = (op for op in survey.named("add") if len(survey.operands(op)) == 2)
-    kinds = ("product", "conv")
-    return [
-        op
-        for op in sums
-        if survey.steps[_unscaled(survey, survey.operands(op)[1])[0]].kind in kinds
-        or not survey.is_data(op)
-    ]
+    """The sums of two tensors of data, or of two weights."""
+    sums = (op for op in survey.named("add", "sub") if len(survey.operands(op)) == 2)
+    return [op for op in sums if survey.data(op)[1:] or survey.origins[op] is MadeFrom.LEARNED]
 
 
 def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
     """The pair may run beside the projection, or be multiplied out and added to its weight."""
-    for ops, base, rank in (
-        _beside(survey, total) if survey.is_data(total) else _merged(survey, total)
-    ):
-        if rank <= min(base.inputs, base.outputs) and 2 * rank <= max(base.inputs, base.outputs):
+    found = _beside(survey, total) if survey.is_data(total) else _merged(survey, total)
+    for ops, base, rank in found:
+        if 0 < rank <= min(base.inputs, base.outputs, max(base.inputs, base.outputs) / 2):
             yield Mechanism(
                 kind="adapter",
                 ops=ops,
@@ -47,48 +44,59 @@ def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
             return
 
 
-def _unscaled(survey: Survey, tensor: Outlet) -> Outlet:
-    """A tensor before it was reshaped, copied or multiplied by a number."""
-    while survey.names[op := tensor[0]] in ("mul", "div") or survey.steps[op].kind in KEEPING:
-        factors = [factor for factor in survey.operands(op) if survey.size(factor) > 1]
-        if len(factors) != 1 or (survey.names[op] == "div" and factors != survey.operands(op)[:1]):
-            break
-        tensor = factors[0]
-    return tensor
+def _light(survey: Survey, *kinds: str) -> Pattern:
+    return of_kinds(survey, "arithmetic", *KEEPING, *kinds)
 
 
-def _beside(survey: Survey, total: int) -> Iterator[tuple[list[int], Projection, int]]:
-    layers = [projection_at(survey, _unscaled(survey, term)[0]) for term in survey.operands(total)]
-    for base, up in (layers, layers[::-1]):
-        if not (base and up):
-            return
-        down = projection_at(survey, _unscaled(survey, up.source)[0])
-        rank = up.inputs if down else max(_rank(survey, each) for each in survey.operands(up.op))
-        down, source = down or up, _unscaled(survey, base.source)
-        # A depthwise convolution and a pointwise one are narrow in no sense.
-        is_pair = rank and down != base and not (up.is_depthwise or down.is_depthwise)
-        if is_pair and _unscaled(survey, down.source) == source:
-            own = cone(
-                survey, [down.source], lambda op: survey.is_move(op) and bool(survey.sole_user(op))
-            )
-            firsts = [*whole_layer(survey, base), *whole_layer(survey, down), *own.ops]
-            if survey.is_closed(ops := survey.between(firsts, [total]), total):
-                yield ops, base, rank
+def _beside(survey: Survey, total: int) -> Iterator[_Finding]:
+    funnel = funnels(survey, [total], _light(survey, "product", "conv"), _MAX_OPS)
+    source, ops = next(funnel, ((total, 0), []))
+    layers = [layer for op in ops if (layer := projection_at(survey, op))]
+    # A depthwise convolution and a pointwise one are narrow in no sense.
+    if len(layers) not in (2, 3) or any(layer.is_depthwise for layer in layers):
+        return
+    for base, *pair in permutations(layers):
+        made = [source, *((layer.op, 0) for layer in (*pair, base))]
+        read = [*(layer.source for layer in (*pair, base)), (total, 0)]
+        if pair == sorted(pair) and confirmed(survey, _adds_a_side_path, ops, made, read):
+            ops += [op for layer in layers for op in whole_layer(survey, layer)]
+            factored = (_factored(survey, operand)[1] for operand in survey.operands(pair[0].op))
+            if survey.is_closed(ops, total):
+                yield ops, base, pair[0].outputs if pair[1:] else max(factored)
 
 
-def _rank(survey: Survey, weight: Outlet) -> int:
-    """The inner size of a weight that is the product of two parameters, or else 0."""
-    op = _unscaled(survey, weight)[0]
-    factors = survey.operands(op) if survey.names[op] == "matmul" else []
-    return (
-        survey.shape(factors[0])[-1]
-        if factors and all(is_weight(survey, f) for f in factors)
-        else 0
-    )
+def _adds_a_side_path(trial: Trial) -> bool:
+    """The inputs are x and what the layers make. The results are what they read, and the sum."""
+    *read, base_reads, total = trial.results()
+    *made, side, base = trial.inputs[: len(read) + 2]
+    is_chain = all(map(is_multiple, read, made)) and is_multiple(base_reads, made[0], 1)
+    return is_chain and total.size == base.size and is_multiple(total.ravel() - base.ravel(), side)
 
 
-def _merged(survey: Survey, total: int) -> Iterator[tuple[list[int], Projection, int]]:
-    ranks = [rank for term in survey.operands(total) if (rank := _rank(survey, term))]
-    users = survey.after_moves(total) if len(ranks) == 1 else []
-    if len(users) == 1 and (base := projection_at(survey, users[0])):
-        yield survey.between([total], [base.op]), base, ranks[0]
+def _merged(survey: Survey, total: int) -> Iterator[_Finding]:
+    users = survey.after_moves(total)
+    base = projection_at(survey, users[0]) if len(users) == 1 else None
+    for weight, change in permutations(survey.operands(total)) if base else ():
+        product, rank = _factored(survey, change)
+        ops = survey.between([product], [total])
+        if base and rank and confirmed(survey, _adds, ops, [weight, (product, 0)], [(total, 0)]):
+            yield survey.between([total], [base.op]), base, rank
+
+
+def _adds(trial: Trial) -> bool:
+    weight, product = trial.inputs[:2]
+    change = trial() - weight
+    is_product = is_multiple(change, product) or is_multiple(change, product.T)
+    return is_product and agree(trial(weight, 0), weight)
+
+
+def _factored(survey: Survey, weight: Outlet) -> tuple[int, int]:
+    """The product of two parameters from which a weight was made, and its inner size or else 0."""
+    light = cone(survey, [weight], _light(survey), _MAX_OPS).ops
+    for op, _ in [weight, *(tensor for step in light for tensor in survey.operands(step))]:
+        factors = survey.operands(op) if survey.steps[op].kind == "product" else []
+        if len(factors) == 2 and all(is_weight(survey, factor) for factor in factors):
+            # For two matrices, the product of their sizes has the inner size twice.
+            squared = survey.size(factors[0]) * survey.size(factors[1]) / survey.size(op)
+            return op, round(squared**0.5)
+    return weight[0], 0

@@ -52,7 +52,7 @@ def candidates(survey: Survey) -> Iterator[Choice]:
             survey.origins[maker] is MadeFrom.INDICES for maker, _ in survey.operands(op)
         )
         is_choice = len(survey.data(op)) == 1 and is_by_id == (survey.names[op] == "gather")
-        if op in survey.holders or not is_choice:
+        if not is_choice:
             continue
         choice = survey.attempt(choice_at, op)
         if choice is None or choice.scoring.op in tried:
@@ -63,7 +63,7 @@ def candidates(survey: Survey) -> Iterator[Choice]:
 
 def recognise(survey: Survey, choice: Choice) -> Iterator[Mechanism]:
     """A choice of the best scores is a router only if it decides what weights a token meets."""
-    if routes := routes_of(survey, choice):
+    if choice.op not in survey.holders and (routes := routes_of(survey, choice)):
         routed, shared = _experts(survey, routes)
         if _are_alternatives(survey, routed) or _is_only_one_chosen(survey, choice, routes, routed):
             yield from _mixture(survey, choice, routes, routed, shared)
@@ -183,7 +183,7 @@ def _mixture(
     survey: Survey, choice: Choice, routes: Routes, routed: list[_Expert], shared: list[_Expert]
 ) -> Iterator[Mechanism]:
     first = routed[0]
-    options, active = picked(survey, choice, routes)
+    options, active, are_best = picked(survey, choice, routes)
     count = first.stack or options
     if count > options or len(_by_weights(survey, routed)) > count:
         return
@@ -204,7 +204,8 @@ def _mixture(
     carrying = (routes.ops & routes.steered) - router - in_routed - after - after_shared
     for expert in (*routed, *shared):
         yield from _bare_products(survey, expert)
-    yield _router(survey, sorted(router), choice, active)
+    verb = "top" if are_best else "picks"
+    yield _router(survey, sorted(router), choice, f"{verb} {active}" if active else "")
     yield Mechanism(
         kind="expert",
         ops=sorted(in_routed),
@@ -244,7 +245,6 @@ def _mixture(
         is_telling=True,
         routing=frozenset(op for op in carrying if _only_carries(survey, op)),
         expert_size=min(sizes),
-        expert_weights=frozenset().union(*_by_weights(survey, routed)),
     )
 
 
@@ -265,7 +265,7 @@ def _shared_lines(shared: list[_Expert], routed_width: object) -> tuple[str, ...
     return ("and a shared expert" + f", {width} wide" * (width != routed_width),)
 
 
-def _router(survey: Survey, ops: list[int], choice: Choice, active: int | None) -> Mechanism:
+def _router(survey: Survey, ops: list[int], choice: Choice, settings: str) -> Mechanism:
     names = (survey.names[op] for op in ops if op > choice.scoring.op)
     scoring = [name for name in names if name in ("softmax", "sigmoid", "softplus")][:1]
     return Mechanism(
@@ -273,7 +273,7 @@ def _router(survey: Survey, ops: list[int], choice: Choice, active: int | None) 
         ops=ops,
         title="Router",
         family="experts",
-        settings=f"top {active}" if active else "",
+        settings=settings,
         lines=(" ".join([*scoring, choice.scoring.sizes]),),
     )
 

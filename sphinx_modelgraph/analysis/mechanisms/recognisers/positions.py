@@ -1,16 +1,20 @@
 """Positions that are added to the tokens, from a learned table or from sines and cosines."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
-from sphinx_modelgraph.analysis.mechanisms.features import feature_axes
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed, varying_axes
+from sphinx_modelgraph.analysis.mechanisms.features import feature_axes, token_axes
 from sphinx_modelgraph.analysis.mechanisms.matching import cone
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.program import Outlet
-from sphinx_modelgraph.program.factors import COPIES, factors_of
+from sphinx_modelgraph.program.steps import Opaque, Window
 
 STAGE = Stage.STACK
-_MAX_STEPS = 32
+_MAX_STEPS = 48
 
 
 def candidates(survey: Survey) -> list[int]:
@@ -21,21 +25,17 @@ def candidates(survey: Survey) -> list[int]:
 
 def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
     """The table has a row for each token, and does not depend on what the tokens say."""
-    terms = survey.program.operands[total]
-    for tokens, table in (terms, terms[::-1]) if len(terms) == 2 else ():
-        is_table = _may_be_table(survey, table) and survey.is_data(tokens[0])
-        how = (
-            is_table
-            and not _is_input_of_layer(survey, table)
-            and _has_a_row_for_each(survey, total, tokens, table)
-            and _made(survey, total, table)
-        )
-        if how:
-            ops = survey.between([survey.before_moves(table)[0]], [total])
-            is_own = ops and survey.names[ops[0]] == "embedding" and survey.is_closed(ops, total)
+    for tokens, table in permutations(survey.program.operands[total], 2):
+        if not (_may_be_table(survey, table) and _fits(survey, total, tokens, table)):
+            continue
+        lookup = survey.before_moves(table)[0]
+        ops = _making(survey, table, lookup)
+        if (how := _made(survey, total, ops)) and _has_a_row_for_each(survey, total, tokens, ops):
+            own = survey.between([lookup], [total])
+            is_own = survey.names[lookup] == "embedding" and survey.is_closed(own, total)
             yield Mechanism(
                 kind="positions",
-                ops=ops if is_own else [total],
+                ops=own if is_own else [total],
                 title=f"Add {how} positions",
                 family="embedding",
                 facts={"table": how},
@@ -47,70 +47,69 @@ def _may_be_table(survey: Survey, term: Outlet) -> bool:
     return not survey.is_data(term[0]) or survey.names[survey.before_moves(term)[0]] == "embedding"
 
 
-def _is_input_of_layer(survey: Survey, table: Outlet) -> bool:
-    """Learned latents are read by a layer, and adding them after it is a skip connection."""
-    users = survey.program.users[table[0]]
-    layers = (
-        user for user in users if survey.flow.family(survey.nodes[user]) in ("norm", "linear")
-    )
-    return any(survey.program.operands[layer][:1] == [table] for layer in layers)
+def _making(survey: Survey, table: Outlet, lookup: int) -> list[int]:
+    return cone(survey, [table], lambda op: op >= lookup or not survey.is_data(op), _MAX_STEPS).ops
 
 
-def _has_a_row_for_each(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
-    """Whether the table varies along an axis that is neither the features nor the batch."""
-    shape = survey.shape(total)
-    if len(shape) < 3 or survey.long_axes(table) < 2 or survey.shape(table)[-1] != shape[-1]:
+def _fits(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
+    """False for a bias, a term of scores, and learned latents that a layer reads and then skips."""
+    if len(survey.shape(total)) < 3 or survey.long_axes(table) < 2 or not survey.is_data(tokens[0]):
         return False
-    if any(survey.role(user) == "softmax" for user in survey.after_moves(total)):
-        return False
-    axes = factors_of(survey.program, table, survey.is_move)
-    varying = {
-        at - len(axes) + len(shape)
-        for at, axis in enumerate(axes)
-        if any(f.source != COPIES for f in axis)
-    }
-    features = feature_axes(survey, tokens) if len(survey.shape(tokens)) == len(shape) else None
-    rows = varying - (features or {len(shape) - 1})
-    # Tokens may come before the batch, and are then taken to be the longer axis.
-    return len(varying) > 1 and bool(rows - {0} or (rows and shape[0] >= shape[1]))
+    readers = (op for op in survey.program.users[table[0]] if survey.operands(op)[0] == table)
+    is_read = any(survey.flow.family(survey.nodes[op]) in ("norm", "linear") for op in readers)
+    is_scores = any(survey.role(user) == "softmax" for user in survey.after_moves(total))
+    return not (is_read or is_scores) and survey.shape(table)[-1] == survey.shape(total)[-1]
 
 
-def _made(survey: Survey, total: int, table: Outlet) -> str:
-    """ "learned", "sinusoidal" or "fixed", or "" if it is no table of positions."""
-    maker = survey.before_moves(table)[0]
-    is_lookup = survey.names[maker] == "embedding"
-    terms = [term for term in survey.operands(total) if not survey.is_data(term[0])]
-    ops = [maker] if is_lookup else cone(survey, terms, bool, _MAX_STEPS).ops
-    if is_lookup and not _counts_tokens(survey, maker):
-        return ""
-    names = {survey.names[op] for op in ops}
-    if survey.nodes[total].facts.get("table") == "sinusoidal" or {"sin", "cos"} <= names:
+def _made(survey: Survey, total: int, ops: list[int]) -> str:
+    """How `ops` make the table: "learned", "sinusoidal" or "fixed", or "" in another way."""
+    if survey.nodes[total].facts.get("table") == "sinusoidal":
         return "sinusoidal"
+    waves = [op for op in ops if survey.names[op] in ("sin", "cos")]
+    if len({survey.names[op] for op in waves}) == 2:
+        # The waves are set side by side. They do not meet, as they do in a tangent.
+        uses = (use for op in waves for use in survey.after_moves(op) if use in ops)
+        return "sinusoidal" * all(survey.steps[use].kind in ("join", "scatter") for use in uses)
     weights = [weight for op in [*ops, total] for weight in survey.flow.weights_used(op)]
-    stored = [node for op in [*ops, total] for node in survey.flow.stored[op]]
     is_only_resized = all(
-        survey.is_move(op) or survey.names[op] in ("cat", "stack", "interpolate", "mul")
+        survey.steps[op].kind in ("gather", "join", "resample")
+        or survey.is_move(op)
+        or survey.names[op] == "mul"
         for op in ops
-        if survey.origins[op] is MadeFrom.LEARNED and not is_lookup
+        if survey.origins[op] is MadeFrom.LEARNED
     )
-    # A bias that was spread over the tokens has one long axis.
-    has_rows = is_lookup or any(survey.long_axes(node) > 1 for node in stored)
-    if not (weights and is_only_resized and has_rows):
+    if not (weights and is_only_resized):
         return ""
     is_any_trained = any(weight.trainable for weight in survey.flow.weights.values())
     return "fixed" if is_any_trained and not any(w.trainable for w in weights) else "learned"
 
 
-def _counts_tokens(survey: Survey, lookup: int) -> bool:
-    """Whether an embedding's indices count the tokens. Those of token types, say, do not."""
-    indices = next((o for o in survey.operands(lookup) if "int" in survey.dtype(o)), None)
-    if indices is None:
-        return False
-    if (values := survey.cutter.constant(indices)) is not None:
-        return len(set(values.flat)) == max(values.shape[-1:], default=0) > 1
-    op = survey.before_moves(indices)[0]
-    while survey.names[op] in ("add", "sub", "mul", "masked_fill", "clamp"):
-        op = survey.before_moves(survey.operands(op)[0])[0]
-    rows = [survey.shape(table)[0] for table in survey.flow.stored[lookup] if table != op]
-    is_stored_count = survey.nodes[op].kind == "buffer" and rows == [survey.size(op)]
-    return is_stored_count or survey.names[op] in ("arange", "cumsum", "linspace")
+def _has_a_row_for_each(survey: Survey, total: int, tokens: Outlet, ops: list[int]) -> bool:
+    shape = survey.shape(total)
+    features = feature_axes(survey, tokens) if len(survey.shape(tokens)) == len(shape) else None
+    # What cannot be worked out, such as an interpolated table, is taken to be any numbers.
+    ops = [op for op in ops if not isinstance(survey.steps[op], Opaque | Window)]
+    # A buffer with an index for each row of the table counts them. One of token types does not.
+    stored = [(node, 0) for op in ops for node in survey.flow.stored[op]]
+    rows = {survey.shape(table)[:1] for table in stored if "float" in survey.dtype(table)}
+    counts = [t for t in stored if "int" in survey.dtype(t) and (survey.size(t),) in rows]
+    axes = frozenset(token_axes(shape, features))
+    given = [tokens, *counts]
+    return bool(
+        confirmed(survey, _tells_places, [*ops, total], given, [(total, 0)], axes, len(given))
+    )
+
+
+def _tells_places(trial: Trial, axes: frozenset[int], known: int) -> bool:
+    """Where all tokens say the same, the sum still differs from each token to every other."""
+    counts = [np.arange(each.size).reshape(each.shape) for each in trial.inputs[1:known]]
+    # 1 is what a mask has for a token that is there, but is also a usual id for padding.
+    for word in (1, 7):
+        rest = [each if each.dtype.kind in "fc" else word for each in trial.inputs[known:]]
+        table = trial(0, *counts, *rest)
+        places = sorted(varying_axes(table) & axes)
+        for axis in places if varying_axes(table) - axes else ():
+            rows = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
+            if len(np.unique(rows @ np.cos(np.arange(rows.shape[1])))) == len(rows):
+                return agree(trial(1, *counts, *rest), table + 1)
+    return False

@@ -6,8 +6,8 @@ the token. They run as a loop over the tokens, or in chunks with running sums of
 
 from collections.abc import Iterator
 
-from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed
-from sphinx_modelgraph.analysis.mechanisms.matching import cone, downstream, funnels
+from sphinx_modelgraph.analysis.mechanisms.fading import fading_rule
+from sphinx_modelgraph.analysis.mechanisms.matching import cone, downstream, funnels, onward
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
@@ -15,99 +15,111 @@ from sphinx_modelgraph.analysis.mechanisms.projections import (
     whole_layer,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.program import Outlet
 
 STAGE = Stage.MIXER
-_TO_DECAY = ("mul", "neg", "sub", "add", "cumsum", "masked_fill", "clamp", "where")
+_TO_DECAY = ("mul", "neg", "sub", "add", "cumsum", "masked_fill", "clamp", "where", "tril")
 _STEP_SIZES = ("softplus", "logsigmoid", "sigmoid", "log", "log1p")
+#: The titles of the mixer and of its core, for each rule.
+_TITLES = {
+    "delta": ("Gated delta net", "Gated delta rule"),
+    "state_space": ("Selective state space", "Selective scan"),
+    "gated": ("Gated linear recurrence", "Scan"),
+}
 _MAX_STEPS = 24
 #: A loop over the tokens has about ten operations for each.
 _MAX_OPS = 50_000
 
 
-def candidates(survey: Survey) -> Iterator[tuple[int, int]]:
-    """Each operation that makes a positive step, with the first decay that it enters."""
+def candidates(survey: Survey) -> Iterator[tuple[Outlet, int, int]]:
+    """The steps of all tokens, with the curve that gives them one sign, and their first decay."""
+
+    def leads_to_decay(op: int) -> bool:
+        return survey.is_move(op) or survey.names[op] in _TO_DECAY
+
     tried = set()
-    for decay in survey.named("exp") if survey.named(*_STEP_SIZES) else ():
-        if survey.holder(decay, "recurrence") or not survey.is_data(decay):
-            continue
-        exponent = cone(
-            survey,
-            survey.data(decay),
-            lambda op: survey.is_move(op) or survey.names[op] in _TO_DECAY,
-            _MAX_STEPS,
+    for decay in filter(survey.is_data, survey.named("exp") if survey.named(*_STEP_SIZES) else ()):
+        makers = (
+            op for op, _ in cone(survey, survey.data(decay), leads_to_decay, _MAX_STEPS).inputs
         )
-        steps = [
-            op
-            for op, _ in exponent.inputs
-            if survey.names[op] in _STEP_SIZES and not survey.layer(op)
-        ]
-        if steps and steps[0] not in tried:
-            tried.add(steps[0])
-            yield steps[0], decay
+        curve = next((op for op in makers if survey.names[op] in _STEP_SIZES), None)
+        if (
+            curve
+            and not survey.layer(curve)
+            and (step := _of_all_tokens(survey, curve)) not in tried
+        ):
+            tried.add(step)
+            yield step, curve, decay
 
 
-def recognise(survey: Survey, candidate: tuple[int, int]) -> Iterator[Mechanism]:
+def _of_all_tokens(survey: Survey, curve: int) -> Outlet:
+    """The step once it is capped. Where a loop makes it token by token, what the loop reads."""
+    whole = survey.moved(survey.operands(curve)[0][0])
+    if whole and len(survey.users(whole[0])) > 3 and survey.size(whole) > survey.size(curve):
+        return whole
+    return [curve, *onward(survey, curve, lambda op: survey.names[op] in ("clamp", "where"))][-1], 0
+
+
+def recognise(survey: Survey, candidate: tuple[Outlet, int, int]) -> Iterator[Mechanism]:
     """The mixer reaches from the tensor that its projections read to its output projection."""
-    step, decay = candidate
-    later = {
-        step,
-        *downstream(survey, [step], lambda op: not adapted_projection(survey, op), _MAX_OPS),
-    }
-    outs = {
-        adapted_projection(survey, user)
-        for op in later
-        for user in survey.users(op)
-        if user not in later
-    }
+    step, curve, decay = candidate
+    if survey.holder(decay, "recurrence"):
+        return
+    after = downstream(survey, [step[0]], lambda op: not adapted_projection(survey, op), _MAX_OPS)
+    later = {step[0], *after}
+    readers = {user for op in later for user in survey.users(op)} - later
+    outs = {adapted_projection(survey, user) for user in readers}
     if len(outs) != 1 or (out := outs.pop()) is None:
         return
-    ops: list[int] = []
-    for source, passed in funnels(survey, [out.op], bool, _MAX_OPS):
-        layers = [found for op in passed if (found := adapted_projection(survey, op))]
-        if source[0] < step and any(not found.is_depthwise for found in layers[:-1]):
-            ops = passed
-            # One wide projection may make both the values and the gate.
-            maker = adapted_projection(survey, survey.before_moves(source)[0])
-            if maker is None or maker.outputs <= out.inputs:
-                break
-    if not ops or any(survey.holder(op, "attention", "experts") for op in ops):
+    ops, layers = _extent(survey, step, out)
+    core = _core(survey, ops, later, out) if ops else []
+    if decay not in core or any(survey.holder(op, "attention", "experts") for op in ops):
         return
-    core = _core(survey, ops, later, out)
-    if decay not in core or not (
-        _is_chunked(survey, core, decay) or _is_looped(survey, step, decay)
-    ):
+    signs = {"logsigmoid": [-1], "log": [1, -1], "log1p": [1, -1]}.get(survey.names[curve], [1])
+    rules = (fading_rule(survey, step, sign, later, core[-1]) for sign in signs)
+    if not (rule := next(filter(None, rules), None)):
         return
-    rule, title, core_title = _rule(survey, ops, core, step)
+    rule = "delta" if _corrects(survey, later.intersection(core)) else rule
+    is_chunked = any(survey.names[op] == "cumsum" for op in core if op < decay)
+    rate = _rate(survey, step, decay) if rule != "gated" else ()
     facts: dict[str, object] = {"rule": rule, "width": out.inputs}
     lines = [f"{out.inputs} wide"]
-    heads, state = _sizes(survey, core, decay, step) if rule != "gated" else (None, ())
-    if heads:
-        facts["heads"], lines = heads, [f"{heads} heads"]
-        state = _returned_state(survey, later - set(ops) | set(core), heads, out.inputs)
+    state: tuple[int, ...] = rate[1:] if len(rate) == 2 and not is_chunked else ()
+    if len(rate) == 1 and is_chunked:
+        facts["heads"], lines = rate[0], [f"{rate[0]} heads"]
+        state = _returned_state(survey, later - set(ops) | set(core), rate[0], out.inputs)
     if state:
         facts["state"] = list(state)
         lines[0] += f", state {'×'.join(map(str, state))}"
-    convolution = next((found for found in layers if found.is_depthwise), None)
-    if convolution:
+    if convolution := next((found for found in layers if found.is_depthwise), None):
         facts["convolution"] = convolution.kernel[0]
         lines.append(f"convolution over {convolution.kernel[0]} tokens")
-    yield Mechanism(
-        kind="scan",
-        ops=core,
-        title=core_title,
-        family="recurrent",
-        settings="in chunks" if _is_chunked(survey, core, decay) else "",
-    )
-    ends = [op for found in layers for op in whole_layer(survey, found)]
+    title, core_title = _TITLES[rule]
+    settings = "in chunks" if is_chunked else ""
+    yield Mechanism(kind="scan", ops=core, title=core_title, family="recurrent", settings=settings)
     yield Mechanism(
         kind="recurrence",
-        ops=[*ops, *ends],
+        ops=[*ops, *(op for found in layers for op in whole_layer(survey, found))],
         title=title,
         family="recurrent",
         lines=tuple(lines),
         facts=facts,
         is_telling=True,
     )
+
+
+def _extent(survey: Survey, step: Outlet, out: Projection) -> tuple[list[int], list[Projection]]:
+    """The operations back to the one tensor that all projections read, and the projections."""
+    found: tuple[list[int], list[Projection]] = [], []
+    for source, ops in funnels(survey, [out.op], bool, _MAX_OPS):
+        layers = [layer for op in ops if (layer := adapted_projection(survey, op))]
+        if source < step and any(not layer.is_depthwise for layer in layers[:-1]):
+            found = ops, layers
+            # One wide projection may make both the values and the gate.
+            maker = adapted_projection(survey, survey.before_moves(source)[0])
+            if maker is None or maker.outputs <= out.inputs:
+                break
+    return found
 
 
 def _core(survey: Survey, ops: list[int], later: set[int], out: Projection) -> list[int]:
@@ -134,83 +146,30 @@ def _core(survey: Survey, ops: list[int], later: set[int], out: Projection) -> l
     return sorted(core)
 
 
-def _is_chunked(survey: Survey, core: list[int], decay: int) -> bool:
-    return any(survey.names[op] == "cumsum" for op in core if op < decay)
-
-
-def _is_looped(survey: Survey, step: int, decay: int) -> bool:
-    """Whether the next state is the last one times the decay, plus what the token brings."""
-    products = [op for op in survey.after_moves(decay) if survey.names[op] in ("mul", "addcmul")]
-    following = [op for product in products[:1] for op in (product, *survey.after_moves(product))]
-    total = next((op for op in following if survey.names[op] in ("add", "addcmul")), None)
-    if total is None:
-        return False
-    # Nothing may squash the state before the same line of code reads it for the next token.
-    if all(
-        survey.nodes[op].source != survey.nodes[products[0]].source
-        for op in survey.after_moves(total)
-    ):
-        return False
-    ops = survey.between(products[:1], [total])
-    factors = sorted(
-        survey.operands(products[0])[-2:], key=lambda t: survey.before_moves(t)[0] != decay
-    )
-    state = survey.before_moves(factors[-1])[0]
-    if survey.is_data(state) and survey.names[state] != survey.names[total]:
-        return False
-    exponent = cone(survey, [(decay, 0)], lambda op: op >= step or not survey.is_data(op)).ops
-    return bool(
-        confirmed(survey, _updates, ops, factors, [(total, 0)])
-        and confirmed(survey, _fades, exponent, [], [(decay, 0)])
+def _corrects(survey: Survey, ops: set[int]) -> bool:
+    """Whether what the faded state predicts is taken off a value, token by token or all at once."""
+    subtracted = (survey.operands(op)[-1] for op in ops if survey.names[op] == "sub")
+    makers = (survey.before_moves(tensor)[0] for tensor in subtracted)
+    if any(op in ops and survey.names[op] in ("matmul", "einsum", "sum") for op in makers):
+        return True
+    # A triangular system is solved by torch, or row by row from the rows that were written before.
+    return any(
+        "triangular" in survey.names[op]
+        or (survey.steps[op].kind == "slice" and len(survey.program.makers(op, 0)) > 2)
+        for op in ops
     )
 
 
-def _updates(trial: Trial) -> bool:
-    decay, state, *_ = trial.inputs
-    return agree(trial(decay, state) - trial(decay, 0), decay * state)
-
-
-def _fades(trial: Trial) -> bool:
-    """It may depend on other data too, so only a decay that always exceeds 1 is none."""
-    return not (trial() > 1).all()
-
-
-def _rule(survey: Survey, ops: list[int], core: list[int], step: int) -> tuple[str, str, str]:
-    """The name of the state's rule in the facts, and the titles of the mixer and of its core."""
-    names = {survey.names[op] for op in core}
-    corrects = any(
-        survey.names[op] == "sub"
-        and survey.names[survey.before_moves(survey.operands(op)[-1])[0]]
-        in ("matmul", "einsum", "sum")
-        for op in core
-    )
-    is_delta = corrects and sum(survey.role(op) == "activation" for op in ops) > 1
-    if is_delta or names & {"linalg_solve_triangular", "triangular_solve"}:
-        return "delta", "Gated delta net", "Gated delta rule"
-    while (user := survey.sole_user(step)) is not None and survey.names[user] == "clamp":
-        step = user
-    uses = [op for op in survey.after_moves(step) if survey.names[op] in ("mul", "einsum")]
-    # In a state space, the step that sets the decay also scales what enters the state.
-    if len(uses) > 1:
-        return "state_space", "Selective state space", "Selective scan"
-    return "gated", "Gated linear recurrence", "Scan"
-
-
-def _sizes(
-    survey: Survey, core: list[int], decay: int, step: int
-) -> tuple[int | None, tuple[int, ...]]:
-    """The heads, or else the state of each channel, as the learned rates of decay tell them."""
+def _rate(survey: Survey, step: Outlet, decay: int) -> tuple[int, ...]:
+    """The sizes of the learned rates of decay: the heads, or the channels and the state of each."""
     rates = {
         tuple(size for size in survey.shape(operand) if size > 1)
-        for op in survey.between([step], [decay])
+        for op in survey.between([step[0]], [decay])
         if survey.names[op] in ("mul", "einsum")
         for operand in survey.operands(op)
         if survey.origins[operand[0]] is MadeFrom.LEARNED
     }
-    rate = rates.pop() if len(rates) == 1 else ()
-    if _is_chunked(survey, core, decay):
-        return (rate[0] if len(rate) == 1 else None), ()
-    return None, rate[1:] if len(rate) == 2 else ()
+    return rates.pop() if len(rates) == 1 else ()
 
 
 def _returned_state(survey: Survey, ops: set[int], heads: int, width: int) -> tuple[int, ...]:
