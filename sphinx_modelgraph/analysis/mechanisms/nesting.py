@@ -37,7 +37,7 @@ def admit(survey: Survey, mechanism: Mechanism) -> None:
         return
     mechanism.ops = sorted(ops)
     mechanism.copies = tuple([op for op in copy if op in ops] for copy in mechanism.copies)
-    survey.add(mechanism, len(around))
+    survey.add(mechanism)
 
 
 def _overlapping(survey: Survey, ops: set[int]) -> list[Mechanism]:

@@ -60,7 +60,8 @@ class Survey:
         self.steps = program.steps
         #: The common name of each operation, and "" for other nodes.
         self.names = [step.name for step in program.steps]
-        self.named = program.named
+        #: The nodes of the blocks that take their mechanisms from an equal one.
+        self.passed_over: set[int] = set()
         self.cutter = Cutter(program)
         self.inputs = [op for op in program.named("") if self.nodes[op].kind == "input"]
         #: What each node's result was made from.
@@ -68,8 +69,7 @@ class Survey:
         #: The tensors that an operation reads, weights too, in the order of its arguments.
         self.operands = program.sources.__getitem__
         #: The operands that carry the model's data.
-        is_data = [origin is MadeFrom.DATA for origin in self.origins]
-        self.data = [[t for t in given if is_data[t[0]]] for given in flow.operands].__getitem__
+        self.data = cache(lambda op: [t for t in flow.operands[op] if self.is_data(t[0])])
         # Every search asks these of the same operations.
         self.users, self._moved = cache(self._users), cache(self._moved_by)
         self.found: list[Mechanism] = []
@@ -78,27 +78,32 @@ class Survey:
         #: What `projection_at` has found so far.
         self.projections: dict[int, Any] = {}
         self._layers: dict[int, Mechanism] = {}
-        self._entries: dict[Mechanism, list[Outlet]] = {}
+        self._entries = cache(lambda layer: self.entries(layer.ops))
 
-    def attempt(self, look: Callable[["Survey", Any], Found], candidate: object) -> Found | None:
-        """What `look(survey, candidate)` finds. An error costs that candidate, and fails a test."""
+    def attempt(self, look: Callable[..., Found], *candidate: object) -> Found | None:
+        """What `look(survey, *candidate)` finds. An error costs the candidate, and fails a test."""
         try:
-            return look(self, candidate)
+            return look(self, *candidate)
         except (LookupError, ArithmeticError, ValueError):
             # These come of operands or shapes that torch's own operations never have.
             if self._is_strict:
                 raise
             return None
 
-    def add(self, mechanism: Mechanism, enclosing: int) -> None:
-        """Take in a finding that lies inside this many earlier ones."""
+    def named(self, *names: str) -> list[int]:
+        """The operations to search that have one of these names, in running order."""
+        return [op for op in self.program.named(*names) if op not in self.passed_over]
+
+    def add(self, mechanism: Mechanism) -> None:
+        """Take in a finding that nests with the earlier ones."""
         self.found.append(mechanism)
+        around = self.holders.get(mechanism.ops[0], ())
+        enclosing = sum(len(other.ops) > len(mechanism.ops) for other in around)
         for op in mechanism.ops:
             holders = self.holders.setdefault(op, [])
             holders.insert(len(holders) - enclosing, mechanism)
         if mechanism.kind in _LAYER_KINDS:
             self._layers |= dict.fromkeys(mechanism.ops, mechanism)
-            self._entries[mechanism] = self.entries(mechanism.ops)
 
     # What an operation takes and gives.
 
@@ -267,7 +272,7 @@ class Survey:
     def step_back(self, op: int) -> tuple[list[int], list[Outlet]]:
         """An operation, or the whole hand-written layer that it is part of, and the data for it."""
         if layer := self.layer(op):
-            return layer.ops, self._entries[layer]
+            return layer.ops, self._entries(layer)
         return [op], self.data(op)
 
     def step_end(self, op: int) -> int:

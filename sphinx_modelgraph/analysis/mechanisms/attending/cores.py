@@ -56,6 +56,7 @@ class Core(NamedTuple):
 def find_cores(survey: Survey) -> Iterator[Core]:
     """Every core of a run, fused or written out."""
     written = [found.ops[-1] for found in survey.found if found.kind == "softmax"]
+    written = [op for op in written if op not in survey.passed_over]
     for op in sorted([*survey.named("scaled_dot_product_attention", "softmax"), *written]):
         if core := survey.attempt(_core_at, op):
             yield core
