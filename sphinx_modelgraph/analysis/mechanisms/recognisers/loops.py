@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.mechanisms.features import feature_axes
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.program.elements import elements_of
@@ -152,12 +155,14 @@ def _joins_input(survey: Survey, op: int, owner: dict[int, int]) -> bool:
 
 def recognise(survey: Survey, rounds: list[list[int]]) -> Iterator[Mechanism]:
     """Rounds that only deepen the model, as shared layers do, are left to be drawn as a repeat."""
+    if survey.passed_over.issuperset(range(rounds[0][0], rounds[-1][-1])):
+        return
     mixture = survey.holder(rounds[0][0], "experts")
     if mixture and mixture is survey.holder(rounds[-1][-1], "experts"):
         return
     rounds = _with_moves(survey, rounds)
     carried = [_carried(survey, earlier, later) for earlier, later in pairwise(rounds)]
-    if not all(carried):
+    if not all(carried) or not _passes_on(survey, carried):
         return
     inside = {op for ops in rounds for op in ops}
     reads_in_turn = _reads_in_turn(survey, rounds, inside)
@@ -201,6 +206,12 @@ def _carried(survey: Survey, earlier: list[int], later: list[int]) -> list[Outle
     return list({survey.before_reshapes(tensor): tensor for tensor in handed}.values())
 
 
+def _passes_on(survey: Survey, carried: list[list[Outlet]]) -> bool:
+    """Whether the state that a round hands on depends on the one that it was handed."""
+    given, made = ([op for op, _ in state] for state in carried[-2:])
+    return bool(survey.between(given, made))
+
+
 def _first_states(
     survey: Survey, rounds: list[list[int]], carried: list[Outlet]
 ) -> dict[Outlet, str]:
@@ -216,12 +227,20 @@ def _first_states(
 
 
 def _reads_in_turn(survey: Survey, rounds: list[list[int]], inside: set[int]) -> bool:
-    """Whether each round takes another part, of one shape, of data that was there before."""
+    """Whether each round takes the next tokens of data that was there before."""
     parts = [part for ops in rounds[1:] if (part := _part_read(survey, ops, inside))]
-    if len(parts) < len(rounds) - 2 or len(set(map(survey.shape, parts[: len(rounds) - 2]))) != 1:
+    # The last round may take what is left, or nothing.
+    parts = parts[: max(len(rounds) - 2, 2)]
+    if len(parts) < len(rounds) - 2 or len(set(map(survey.shape, parts))) != 1:
         return False
-    elements = [elements_of(survey.program, part) for part in parts[:3]]
-    return not any(earlier.overlaps(later) for earlier, later in pairwise(elements))
+    elements = [elements_of(survey.program, part) for part in parts]
+    if any(one.overlaps(other) for one, other in pairwise(elements[:2])):
+        return False
+    whole = elements[0].whole
+    places = [np.unravel_index(e.offset, survey.shape(whole)) for e in elements if e.whole == whole]
+    strides = np.diff(places, axis=0)
+    features = sorted(feature_axes(survey, whole) or ())
+    return bool((strides == strides[:1]).all() and not strides[:, features].any())
 
 
 def _part_read(survey: Survey, ops: list[int], inside: set[int]) -> Outlet | None:
