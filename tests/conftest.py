@@ -46,7 +46,9 @@ def build_site(make_site):
 @pytest.fixture(scope="session")
 def browser():
     """Headless Chromium from PATH, as a Playwright `Browser`."""
-    chromium = shutil.which("chromium-browser") or _require_program("chromium")
+    # The shell has no window to build for each page, so it opens one in a third of the time.
+    preferred = shutil.which("chromium-headless-shell") or shutil.which("chromium-browser")
+    chromium = preferred or _require_program("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
