@@ -61,7 +61,7 @@ def judge_mechanisms(run: RealRun, mechanisms: Sequence[Any]) -> Iterator[Verdic
         try:
             require(said.kind in _CHECKS, reason)
             check = _CHECKS[said.kind]
-            if said.kind == "attention":
+            if said.kind in ("attention", "experts"):
                 check = partial(check, inner=[m for m in mechanisms if set(m.ops) <= set(said.ops)])
             for claim, holds in check(Part(run, said.ops), said):
                 found[claim] = holds

@@ -4,7 +4,7 @@ The claim "function" is that the operations compute what their title says.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, permutations, takewhile
 from math import prod
 from typing import Any
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchmarks.truth.real.recording import Part, RealCall, close, moved, nudged, require
+from sphinx_modelgraph.analysis.flow import Flow
 
 Findings = Iterator[tuple[str, bool]]
 _OF_TORCH = ("GELU", "SiLU", "Mish", "Hardswish", "Hardsigmoid", "Sigmoid", "ReLU", "ReLU6", "Tanh")
@@ -157,10 +158,12 @@ def rotary(part: Part, said: Any) -> Findings:
         )
 
 
-def experts(part: Part, said: Any) -> Findings:
+def experts(part: Part, said: Any, inner: Sequence[Any]) -> Findings:
     """The gradient of one token's result reaches the weights of so many experts."""
-    named = dict(part.run.model.named_parameters())
-    weights = {name: named[name] for name in sorted(said.expert_weights)}
+    named, flow = dict(part.run.model.named_parameters()), Flow(part.run.graph)
+    ops = [op for each in inner if each.kind == "expert" for op in each.ops]
+    names = {part.run.graph.nodes[at].name for op in ops for at in flow.weights_used(op)}
+    weights = {name: named[name] for name in sorted(names & named.keys())}
     require(weights, "no weights are named")
     result = part().flatten(0, -2)
     levels = zip(*(name.split(".")[:-1] for name in weights), strict=False)
