@@ -162,7 +162,7 @@ def experts(part: Part, said: Any, inner: Sequence[Any]) -> Findings:
     """The gradient of one token's result reaches the weights of so many experts."""
     named, flow = dict(part.run.model.named_parameters()), Flow(part.run.graph)
     ops = [op for each in inner if each.kind == "expert" for op in each.ops]
-    names = {part.run.graph.nodes[at].name for op in ops for at in flow.weights_used(op)}
+    names = {weight.name for op in ops for weight in flow.weights_used(op)}
     weights = {name: named[name] for name in sorted(names & named.keys())}
     require(weights, "no weights are named")
     result = part().flatten(0, -2)
