@@ -1,9 +1,11 @@
 """The tree of module calls, and the options that pick calls out of it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from fnmatch import translate
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 
 from msgspec import Struct
 
@@ -65,9 +67,69 @@ class Scope(Struct, eq=False):
             todo += [m for m in reversed(scope.members) if not isinstance(m, int)]
 
 
-def select_scope(flow: Flow, view: ViewOptions) -> tuple[Scope, list[str]]:
+class CallTree:
+    """The scope of every module call, under `root`.
+
+    Later passes regroup the members of these scopes, but leave each its operations. A call that
+    ran none, as `Identity` does, is a member of no scope.
+    """
+
+    def __init__(self, flow: Flow) -> None:
+        def scope_of(call: Call) -> Scope:
+            return Scope(flow.modules.get(call.module) or Module(call.module, "Module"), call)
+
+        self.flow = flow
+        #: By the id of the call. A call comes before those that it makes.
+        self.scopes = {call.id: scope_of(call) for call in flow.graph.calls}
+        self.root = self.scopes.setdefault("", scope_of(Call("", "")))
+        #: For each call, the scopes from the root's down to its own.
+        self.lineages: dict[str, list[Scope]] = {"": [self.root]}
+        for call_id, scope in self.scopes.items():
+            if call_id:
+                self.lineages[call_id] = [*self.lineages[scope.call.parent or ""], scope]
+        callers = {call.parent for call in flow.graph.calls}
+        for op in flow.steps:
+            node = flow.nodes[op]
+            lineage = self.lineages.get(node.call_id, [self.root])
+            if "hook" in node.facts and node.call_id not in callers:
+                # A layer's box has no inside, so the work of its hooks stands before or after it.
+                lineage = lineage[:-1] or lineage
+            # Calls nested past the limit count as their ancestor's own work.
+            nested = lineage[:MAX_NESTING]
+            if not nested[-1].ops:
+                for outer, inner in pairwise(nested):
+                    outer.members += () if inner.ops else [inner]
+            nested[-1].members.append(op)
+            for scope in lineage:
+                scope.ops.append(op)
+
+    def within(self, ops: Collection[int]) -> list[Scope]:
+        """The calls, but for the model's own, all of whose operations are among `ops`.
+
+        One that ran no operation goes with its caller.
+        """
+        inside, starting = set(ops), self._starting
+        found = [
+            (number, scope)
+            for op in inside & starting.keys()
+            for number, scope, own in starting[op]
+            if len(own) <= len(inside) and inside.issuperset(own)
+        ]
+        return [scope for _, scope in sorted(found)]
+
+    @cached_property
+    def _starting(self) -> dict[int, list[tuple[int, Scope, list[int]]]]:
+        starting = defaultdict(list)
+        for number, (*callers, scope) in enumerate(self.lineages.values()):
+            ops = scope.ops or next((each.ops for each in reversed(callers) if each.ops), [])
+            if callers and ops:
+                starting[ops[0]].append((number, scope, ops))
+        return starting
+
+
+def select_scope(calls: CallTree, view: ViewOptions) -> tuple[Scope, list[str]]:
     """The scope to draw, with `expand` and `collapse` marked in it, and warnings on `expand`."""
-    root = _call_tree(flow)
+    flow, root = calls.flow, calls.root
     focus, titles = view.focus, [title for title, _ in view.groups]
     edited = [*(pattern for pattern, _ in (*view.labels, *view.notes)), *view.highlight]
     edited += (word for _, members in view.groups for word in re.split(r"[,\s…]+|\.\.+", members))
@@ -121,37 +183,6 @@ def outermost(paths: Collection[str]) -> set[str]:
         return bool(parent) and (parent in paths or is_inner(parent))
 
     return {path for path in paths if not is_inner(path)}
-
-
-def _call_tree(flow: Flow) -> Scope:
-    def module(path: str) -> Module:
-        return flow.modules.get(path) or Module(path, "Module")
-
-    scopes = {call.id: Scope(module(call.module), call) for call in flow.graph.calls}
-    root = scopes.setdefault("", Scope(module(""), Call("", "")))
-    parents: dict[Scope, Scope] = {}
-    holders, depths = {"": root}, {root: 1}
-    for call_id, scope in scopes.items():
-        if scope is not root:
-            parent = parents[scope] = holders[scope.call.parent or ""]
-            depths[scope] = depths[parent] + 1
-            # Calls nested past the limit count as their ancestor's own work.
-            holders[call_id] = scope if depths[scope] <= MAX_NESTING else parent
-    callers = {call.parent for call in flow.graph.calls}
-    for index in flow.steps:
-        node = flow.nodes[index]
-        scope = holders.get(node.call_id, root)
-        if "hook" in node.facts and node.call_id not in callers:
-            # A layer's box has no inside, so the work of its hooks stands before or after it.
-            scope = parents.get(scope, root)
-        scope.members.append(index)
-        while scope is not root:
-            if not scope.ops:
-                parents[scope].members.append(scope)
-            scope.ops.append(index)
-            scope = parents[scope]
-        root.ops.append(index)
-    return root
 
 
 def _gather(root: Scope, container: Module) -> None:

@@ -18,7 +18,7 @@ from sphinx_modelgraph.program.spellings import (
     kind_of,
     read_call,
 )
-from sphinx_modelgraph.program.steps import Opaque, Shape, Step
+from sphinx_modelgraph.program.steps import WHOLE, Index, Opaque, Shape, SliceBounds, Step
 
 #: A node's position in running order, and the number of one of its results.
 Outlet = tuple[int, int]
@@ -137,6 +137,25 @@ class Program:
         arguments = json.encode((node.args, node.kwargs)) if node.args or node.kwargs else b""
         is_layer = node.module in self._layers
         return _step(node.op, node.form, is_layer, arguments, operands, node.outputs)
+
+    def as_written(self, op: int, index: Index) -> Index:
+        """The `index` of a step with the bounds that stood between its square brackets.
+
+        A step has `:-1` as `0:15`, which holds for one length only.
+        """
+        if self.steps[op].name not in ("getitem", "setitem") or not self.nodes[op].args[1:]:
+            return index
+        given = decoded(self.nodes[op].args[1])
+        written = list(given) if isinstance(given, tuple) else [given]
+        at = written.index(...) if ... in written else len(written)
+        rest = written[at + 1 :]
+        written[at:] = [None] * (len(index) - at - len(rest)) + rest
+        return tuple(
+            SliceBounds(own.start, own.stop, own.step)
+            if isinstance(own, slice) and entry != WHOLE
+            else entry
+            for entry, own in zip(index, written, strict=True)
+        )
 
     @cached_property
     def _layers(self) -> set[str]:

@@ -1,7 +1,13 @@
 """Mathematics in text: the part of TeX that figures can set, and names as symbols."""
 
 from sphinx_modelgraph.typeset.runs import Math, Run, Typeset, joined
-from sphinx_modelgraph.typeset.symbols import function_name, read_symbol, symbol_of, with_script
+from sphinx_modelgraph.typeset.symbols import (
+    function_name,
+    read_symbol,
+    symbol_of,
+    upright,
+    with_script,
+)
 from sphinx_modelgraph.typeset.tex import math_text, read_math, read_text
 
 __all__ = [
@@ -15,5 +21,6 @@ __all__ = [
     "read_symbol",
     "read_text",
     "symbol_of",
+    "upright",
     "with_script",
 ]

@@ -62,6 +62,18 @@ def function_name(name: str) -> str:
     return rf"\operatorname{{{escaped}}}" if words else "f"
 
 
+@lru_cache(maxsize=1024)
+def upright(words: str) -> str:
+    """The LaTeX that sets some words, or a dotted path, just as they are written."""
+
+    def piece(found: re.Match[str]) -> str:
+        if found["plain"]:
+            return rf"\text{{{found[0]}}}"
+        return r"\_" if found[0] == "_" else r"\dots "
+
+    return re.sub(r"(?P<plain>(?:[^\W_]|[ .,:()+/-])+)|.", piece, words)
+
+
 @lru_cache(maxsize=4096)
 def with_script(latex: str, mark: str, script: str = "") -> str:
     """A symbol with one more subscript ("_"), superscript ("^") or prime ("'").

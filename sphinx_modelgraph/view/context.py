@@ -8,7 +8,7 @@ from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.learned import learned_sources
 from sphinx_modelgraph.analysis.mechanisms import Mechanism, find_mechanisms
 from sphinx_modelgraph.analysis.plumbing import KINDS, Plumbing, hidden_kinds
-from sphinx_modelgraph.analysis.scopes import select_scope
+from sphinx_modelgraph.analysis.scopes import CallTree, select_scope
 from sphinx_modelgraph.analysis.single_steps import find_single_steps
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
@@ -27,7 +27,8 @@ class ViewContext:
     def __init__(self, graph: Graph, view: ViewOptions, is_complete: bool = False) -> None:
         self.graph, self.view = graph, view
         self.flow = Flow(graph)
-        self.scope, self.warnings = select_scope(self.flow, view)
+        self.calls = CallTree(self.flow)
+        self.scope, self.warnings = select_scope(self.calls, view)
         self.plumbing = Plumbing(self.flow, hidden_kinds(view, is_complete))
         self.edits = apply_edits(self.scope, self.plumbing, view, lambda: self.mechanisms)
         self.warnings += self.edits.warnings

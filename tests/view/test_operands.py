@@ -95,28 +95,37 @@ def test_the_options_take_the_name_of_every_kind():
     [
         (lambda m, x: x * m.w, "× w"),
         (lambda m, x: x * m.w.exp().view(1, 4), "× exp(w)"),
-        (lambda m, x: x * (1 + m.w), "× (w + 1)"),
+        (lambda m, x: x * (1 + m.w), "× (1 + w)"),
         (lambda m, x: x * m.w[0], "× w[0]"),
         (lambda m, x: m.w.exp() / x, "exp(w) ÷"),
         (lambda m, x: 1 - x, "1 −"),
         (lambda m, x: 1 / x, "1 ÷"),
         (lambda m, x: x * (1 - m.w), "× (1 − w)"),
         (lambda m, x: x - 1, "− 1"),
-        (lambda m, x: x + m.w.sigmoid().sigmoid().sigmoid().sigmoid().sigmoid(), "+ f(w)"),
+        (lambda m, x: x + m.w.tanh().tanh().tanh().tanh().tanh().tanh(), "+ f(w)"),
         (lambda m, x: x * x, "x²"),
         (lambda m, x: x + x.T, "x + xᵀ"),
-        (lambda m, x: x[1:] - x[:-1], "x[1:] − x[:-1]"),
-        (lambda m, x: torch.mul(*x.chunk(2)), "x₁ × x₂"),
+        (lambda m, x: x[1:] - x[:-1], "x[1:] − x[:−1]"),
+        (lambda m, x: torch.mul(*x.chunk(2)), "x_1 ⊙ x_2"),
         (lambda m, x: torch.cat([x, x]), "concat 2 copies"),
-        (lambda m, x: torch.add(x, m.w, alpha=2), "+ 2 × w"),
+        (lambda m, x: torch.add(x, m.w, alpha=2), "+ 2 w"),
         (lambda m, x: torch.rsub(x, m.w), "w −"),
-        (lambda m, x: x[..., :2].repeat(1, 2) * x[:, 2:3], "x[…, :2]′ × x[:, 2:3]"),
+        (lambda m, x: x[..., :2].repeat(1, 2) * x[:, 2:3], "x[:, :2]′ ⊙ x[:, 2:3]"),
         (lambda m, x: functional.linear(x, torch.cat([m.v, m.v])), "linear weight 8×4"),
     ],
 )
 def test_a_box_says_what_its_other_operand_is(function, words):
     model = model_of(lambda m, x: m.a(function(m, x)[:, :4]))
     assert overview(model, "4,4")[0][1] == words
+
+
+@pytest.mark.parametrize("tracer", ["eager", "fx"])
+def test_a_slice_has_the_bounds_that_hold_for_any_length(tracer):
+    model = model_of(lambda m, x: (m.a(x[:, 1:]), m.b(x[:, :-1]), (x[..., -2:, :] * 2).exp() - 1))
+    graph = trace(model, input="2,T,4", tracer=tracer).graph
+    boxes = build_figure(graph, make_view({"depth": 1, "fold": False})).panels[0].boxes
+    assert [box.settings for box in boxes if box.heading == "slice"] == ["[:, 1:]", "[:, :−1]"]
+    assert "exp(2 x[:, −2:]) − 1" in [box.heading for box in boxes]
 
 
 def test_a_layer_says_that_it_computes_its_weight():
@@ -158,7 +167,7 @@ def test_a_product_of_two_pieces_of_a_drawn_split_names_them():
         first, second, third = x.chunk(3, 1)
         return m.a(first * third) + m.b(second)
 
-    assert "x₁ × x₃" in overview(model_of(gated), "2,12")[0]
+    assert "x_1 ⊙ x_3" in overview(model_of(gated), "2,12")[0]
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,10 @@ class Printer:
         """All of `expression`."""
         return self._at(expression, _Level.LOGIC)
 
+    def factor(self, expression: Expression) -> str:
+        """`expression`, in brackets if it needs them beside the sign of a product or a quotient."""
+        return self._at(expression, _Level.POWER)
+
     def _flat(self) -> "Printer":
         """The printer for subscripts and exponents, which have no room for fractions."""
         return Printer(self._symbol, False, self._size, self._function)
@@ -311,7 +315,7 @@ class Printer:
             case steps.Contract():
                 return self._contraction(step, given)
             case steps.Slice(indices=(index,)):
-                return self._indexed(given[0], self._index(index, given))
+                return self._indexed(given[0], self.index(index, given))
             case steps.Join(parts=parts):
                 shown = [self.latex(given[part]) for part in parts]
                 if len(shown) > _MOST_JOINED and all(
@@ -323,7 +327,7 @@ class Printer:
                 match unmoved(given[table]):
                     case NamedOperation(steps.Scatter(), end="i") if operation.end == "i":
                         return self._piece(given[table])
-                script = operation.end or self._index(index, given)
+                script = operation.end or self.index(index, given)
                 if operation.end or len(script + self.latex(given[table])) == 2:
                     return self._scripted(given[table], "_", script)
                 return self._indexed(given[table], script)
@@ -381,29 +385,23 @@ class Printer:
         summed = ", ".join(index.get(letter, "") for letter in step.summed)
         return self._big(r"\sum", summed, body) if summed else body
 
-    def _index(self, index: Index, given: Sequence[Expression]) -> str:
-        """`x[:, 0]` has the index ":, 0". Whole axes at the end are left out."""
-        flat, entries = self._flat(), [entry for entry in index if entry is not None]
-        while entries[1:] and entries[-1] == WHOLE:
-            entries.pop()
-        texts = []
-        for entry in entries:
-            if isinstance(entry, SliceBounds):
-                start, stop, stride = (
-                    str(entry.start or ""),
-                    *("" if n is None else str(n) for n in entry[1:]),
-                )
-                texts.append(
-                    f"{start}{{:}}{stop}" + (f"{{:}}{stride}" if stride not in ("", "1") else "")
-                )
-            else:
-                texts.append(
-                    flat.latex(given[entry.number]) if isinstance(entry, Operand) else str(entry)
-                )
-        is_last_axis = len(entries) == len([e for e in index if e is not None])
-        if len(entries) > 2 and is_last_axis and set(entries[:-1]) == {WHOLE}:
-            texts[:-1] = [r"\dots"]
-        return ", ".join(texts) or "{:}"
+    def index(self, index: Index, given: Sequence[Expression]) -> str:
+        """`x[:, 0]` has the index ":, 0". Whole axes at the end, or many in front, are left out."""
+        texts = [self._entry(entry, given) for entry in index if entry is not None]
+        picked = [at for at, text in enumerate(texts) if text != "{:}"] or [0]
+        if picked[0] > len(texts) - picked[-1]:
+            return ", ".join([r"\dots", *texts[picked[0] :]])
+        return ", ".join(texts[: picked[-1] + 1]) or "{:}"
+
+    def _entry(self, entry: SliceBounds | int | Operand, given: Sequence[Expression]) -> str:
+        if isinstance(entry, Operand):
+            return self._flat().latex(given[entry.number])
+        if isinstance(entry, int):
+            return str(entry)
+        bounds = [entry.start or None, entry.stop]
+        bounds += [] if entry.step in (None, 1) else [entry.step]
+        # In braces, a minus sign is not spaced as a subtraction.
+        return "{:}".join("" if n is None else f"{{{n}}}" if n < 0 else str(n) for n in bounds)
 
     def _scatter(self, step: steps.Scatter, given: Sequence[Expression], end: str) -> _Piece:
         source = (
@@ -418,12 +416,12 @@ class Printer:
             or not (is_fresh and (is_blank or step.includes_target))
         ):
             name = "put" if step.combine == "set" else f"scatter_{step.combine}"
-            script = end or self._index(step.index, given)
+            script = end or self.index(step.index, given)
             # A write that does not read its target says nothing of the target's other entries.
             shown = [source] if is_blank and step.combine == "set" else [given[0], source]
             return self._call(f"{function_name(name)}_{{{script}}}", shown)
         over = {"i": r"j \in N(i)", "j": r"i : j \in N(i)"}.get(end)
-        place = end or self._index((picked[0],), given)
+        place = end or self.index((picked[0],), given)
         script = over or ("i" if place.isdigit() else f"{place} = i")
         if step.combine != "sum":
             return self._call(f"{function_name(step.combine)}_{{{script}}}", [source])

@@ -39,9 +39,13 @@ class StepReader:
 
     def expression(self, outlet: Outlet, stops: Container[Outlet] = ()) -> Expression:
         """One result in terms of the operands of its step. Nothing is read past `stops`."""
+        numbers = range(len(self.program.operands[outlet[0]]))
+        return self.applied_to(outlet, tuple(self._operand(outlet[0], n, stops) for n in numbers))
+
+    def applied_to(self, outlet: Outlet, given: tuple[Expression, ...]) -> Expression:
+        """One result, with `given` for the operands of its step."""
         program, op = self.program, outlet[0]
         step, shape = program.steps[op], program.shape(outlet)
-        given = tuple(self._operand(op, n, stops) for n in range(len(program.operands[op])))
         match step:
             case steps.Elementwise(term=term):
                 return self._term(term, op, _told_apart(given))
@@ -50,13 +54,13 @@ class StepReader:
             case steps.Contract(factors=factors) if HELD not in factors:
                 return self._contraction(step, op, given)
             case steps.Slice(indices=indices):
-                return NamedOperation(
-                    replace(step, indices=(indices[outlet[1]],)), shape, given[:1]
-                )
+                index = program.as_written(op, indices[outlet[1]])
+                return NamedOperation(replace(step, indices=(index,)), shape, given[:1])
             case steps.Reduce(functions=functions, axes=axes):
                 one = replace(step, functions=(functions[outlet[1]],))
                 return NamedOperation(one, shape, given[:1], self._axis_names(op, axes))
-            case steps.Gather() | steps.Scatter():
+            case steps.Gather(index=index) | steps.Scatter(index=index):
+                step = replace(step, index=program.as_written(op, index))
                 return NamedOperation(step, shape, given, end=self._edge_end(op))
             case steps.Attend(scale=scale):
                 width = program.shape(program.operands[op][0])[-1]

@@ -9,11 +9,11 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Symbol
 from sphinx_modelgraph.layout.fitting.first_page import opened_panel
 from sphinx_modelgraph.layout.fitting.fitter import Fitter
 from sphinx_modelgraph.view.compose.panel import Draft
-from sphinx_modelgraph.view.explore.calls import CallOps
 from sphinx_modelgraph.view.explore.collector import PartCollector
 from sphinx_modelgraph.view.explore.details import (
     PanelDetails,
@@ -78,7 +78,7 @@ class _Walk:
 
     def __init__(self, fitter: Fitter, shown: Sequence[Panel]) -> None:
         self._fitter, self._context = fitter, fitter.context
-        self.collector = PartCollector(fitter.context.costs)
+        self.collector = PartCollector(fitter.context.costs, fitter.context.calls)
         self.panels = list(shown)
         self.details: dict[int, PanelDetails] = {}
         self.is_cut = False
@@ -86,7 +86,7 @@ class _Walk:
         self._known: dict[Hashable, tuple[int, int | None]] = {}
         self._unfinished: set[Hashable] = set()
 
-    def fill(self, number: int, draft: Draft, calls: list[CallOps], outer: str) -> None:
+    def fill(self, number: int, draft: Draft, calls: list[Scope], outer: str) -> None:
         """Describe panel `number`, in which each of `calls` must get a place."""
         flow, panel = self._context.flow, self.panels[number]
         left = dict.fromkeys(calls)
@@ -105,17 +105,17 @@ class _Walk:
         heading = PartRef(path, self.collector.add(whole))
         self.details[number] = PanelDetails(heading, tuple(refs), frames, unboxed)
 
-    def block(self, call: CallOps, outer: str, left: dict[CallOps, None]) -> PartRef | None:
+    def block(self, call: Scope, outer: str, left: dict[Scope, None]) -> PartRef | None:
         """The part for a call, if it opens. The calls within it are then taken from `left`."""
         item = self._blocks.get(call)
         return self._describe(item, outer, left)[0] if item else None
 
     @cached_property
-    def _blocks(self) -> dict[CallOps | None, Item]:
+    def _blocks(self) -> dict[Scope | None, Item]:
         items = self._context.outline.root.walk()
         return {self._own_call(i): i for i in items if has_inside(i) and not i.is_row}
 
-    def _frame(self, item: Item, outer: str, left: dict[CallOps, None]) -> PartRef:
+    def _frame(self, item: Item, outer: str, left: dict[Scope, None]) -> PartRef:
         """A counted frame leads to each of its members. Any other is open already."""
         if members_of(item):
             return self._describe(item, outer, left)[0]
@@ -126,7 +126,7 @@ class _Walk:
         return PartRef(path_from(path, outer), self.collector.add(self._numbers(item, own)))
 
     def _describe(
-        self, item: Item, outer: str, left: dict[CallOps, None]
+        self, item: Item, outer: str, left: dict[Scope, None]
     ) -> tuple[PartRef, int | None]:
         """The part for `item` and the panel that it opens to. Its calls are taken from `left`."""
         path = path_of(item, self._context.flow, outer)
@@ -143,7 +143,7 @@ class _Walk:
         return PartRef(path_from(path, outer), part), opens
 
     def _new_part(
-        self, item: Item, path: str, calls: list[CallOps], may_open: bool
+        self, item: Item, path: str, calls: list[Scope], may_open: bool
     ) -> tuple[int, int | None]:
         own = self._own_call(item)
         part, opens = with_mathematics(self._numbers(item, own), item, self._context), None
@@ -155,9 +155,11 @@ class _Walk:
         elif item.kind == "row":
             part = replace(part, layers=tuple(self._describe(p, path, left)[0] for p in item.parts))
         elif may_open and has_inside(item) and self._has_room():
-            inner = [call for call in left if not _wraps(call, item, own)]
-            left = dict.fromkeys(call for call in left if _wraps(call, item, own))
-            opens = self._open(item, path, inner)
+            # A `Sequential` with one child lies around that block, and not in its panel.
+            whole = [call for call in left if len(call.ops) == len(item.ops)]
+            around = self._context.calls.lineages[own.call.id] if own else whole
+            opens = self._open(item, path, [call for call in left if call not in around])
+            left = dict.fromkeys(call for call in left if call in around)
             part = replace(part, inside=opens)
         part = replace(part, layers=part.layers + self.collector.call_refs(left, path))
         return self.collector.add(part), opens
@@ -166,7 +168,7 @@ class _Walk:
         self.is_cut = len(self.panels) > MOST_PANELS
         return not self.is_cut
 
-    def _open(self, block: Item, path: str, calls: list[CallOps]) -> int:
+    def _open(self, block: Item, path: str, calls: list[Scope]) -> int:
         # Paths in the panel start at the block, so that it holds for the block's like as well.
         draft = opened_panel(self._fitter, replace(block, path=path))
         if not self._own_call(block):
@@ -176,20 +178,14 @@ class _Walk:
         self.fill(number, draft, calls, path)
         return number
 
-    def _own_call(self, item: Item) -> CallOps | None:
+    def _own_call(self, item: Item) -> Scope | None:
         if item.scope and item.scope.is_call and not members_of(item):
-            return self.collector.calls.by_id.get(item.scope.call.id)
+            return self.collector.calls.scopes.get(item.scope.call.id)
         return None
 
-    def _numbers(self, item: Item, own: CallOps | None) -> PartDetails:
+    def _numbers(self, item: Item, own: Scope | None) -> PartDetails:
         box, costs = self._context.labeller.box(item), self._context.costs
         if own:
             return call_details(own, costs, box)
         part = item_details(item, costs, box)
         return replace(part, kind="repeat") if members_of(item) else part
-
-
-def _wraps(call: CallOps, item: Item, own: CallOps | None) -> bool:
-    """Whether `call` lies around a block, as a `Sequential` with one child does."""
-    is_whole = len(call.ops) == len(item.ops) and not call.is_idle
-    return call.number < own.number if own else is_whole

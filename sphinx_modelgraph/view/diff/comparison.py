@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from sphinx_modelgraph.analysis.scopes import select_scope
+from sphinx_modelgraph.analysis.scopes import CallTree
 from sphinx_modelgraph.graph import Graph, Node, model_changes, was_corrected
 from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.view.context import ViewContext
@@ -36,7 +36,7 @@ class Comparison:
         self.old, self.new = old, new
         self.contexts = ViewContext(old, view), ViewContext(new, view)
         self._flows = flows = [context.flow for context in self.contexts]
-        self.root = pair_parts(*(Part(select_scope(flow, _PLAIN)[0], flow) for flow in flows))
+        self.root = pair_parts(*(Part(CallTree(flow).root, flow) for flow in flows))
         self._kept = [each for each in self.root.walk() if each.old and each.new]
         self._leaves = {each.ops[OLD][0]: each for each in self._kept if not each.part.module}
         #: The new position of each old node that stayed.

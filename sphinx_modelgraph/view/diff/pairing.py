@@ -1,6 +1,5 @@
 """Which call or operation of an old run is which of a new one."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -8,11 +7,12 @@ from difflib import SequenceMatcher
 from sphinx_modelgraph.analysis.families import class_words
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
+from sphinx_modelgraph.graph.arguments import decoded
+from sphinx_modelgraph.program.steps import Number
 from sphinx_modelgraph.view.simplify.paths import without_indices
 
 #: Indices into anything that is kept for both runs.
 OLD, NEW = 0, 1
-_LITERAL = re.compile(r"(?<![\w.])(?:-?\d[\d.e-]*|True|False|None|'[^']*')")
 # Two classes are one block under two names if this share of their children's names agree.
 # Fewer will do if the names end in the same word, as "LlamaAttention" and "Qwen3Attention" do.
 _ALIKE, _KIN = 0.8, 0.5
@@ -30,9 +30,11 @@ class Part:
         else:
             node = flow.nodes[member]
             self.path, self.type, self.ops, self.children = outer, node.op, [member], []
-            # fx's arguments name other nodes, whose numbering shifts.
-            literals = _LITERAL.findall(node.arguments) if node.opcode else [node.arguments]
-            self.settings = ", ".join(literals)
+            self.settings = node.arguments
+            if node.opcode:
+                # fx's text names other nodes, whose numbering shifts. A module has its own Part.
+                given = [] if node.form == "module" else [*node.args, *node.kwargs.values()]
+                self.settings = ", ".join(_literals(decoded(given)))
         #: The path below the parent's, without numbering, which shifts when a sibling is inserted.
         self.name = without_indices(self.path.removeprefix(f"{outer}.")) if self.module else ""
         self.weights = [(w.size, w.trainable) for w in self.module.weights] if self.module else []
@@ -48,6 +50,15 @@ class Part:
     def is_layer(self) -> bool:
         """Whether it is a module that runs one operation."""
         return len(self.children) == 1 and not self.children[0].module
+
+
+def _literals(argument: object) -> list[str]:
+    """The numbers, flags and words in a typed argument."""
+    if isinstance(argument, slice):
+        argument = argument.start, argument.stop, argument.step
+    if isinstance(argument, tuple):
+        return [text for each in argument for text in _literals(each)]
+    return [repr(argument)] if isinstance(argument, Number | str | None) else []
 
 
 _Pair = tuple[Part | None, Part | None]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sphinx_modelgraph.analysis.costs import Costs
-from sphinx_modelgraph.view.explore.calls import CallIndex, CallOps
+from sphinx_modelgraph.analysis.scopes import CallTree, Scope
 from sphinx_modelgraph.view.explore.details import (
     FigureDetails,
     PanelDetails,
@@ -19,8 +19,8 @@ from sphinx_modelgraph.view.wording.basis import sizes_text
 class PartCollector:
     """Numbers the parts, and sees to it that every module call is one."""
 
-    def __init__(self, costs: Costs) -> None:
-        self.costs, self.calls = costs, CallIndex(costs.flow)
+    def __init__(self, costs: Costs, calls: CallTree) -> None:
+        self.costs, self.calls = costs, calls
         self.parts: list[PartDetails] = []
         self._numbers: dict[PartDetails, int] = {}
 
@@ -31,7 +31,7 @@ class PartCollector:
             self.parts.append(part)
         return number
 
-    def call_refs(self, calls: Iterable[CallOps], outer: str) -> tuple[PartRef, ...]:
+    def call_refs(self, calls: Iterable[Scope], outer: str) -> tuple[PartRef, ...]:
         """Parts for calls that have no box, as seen from the path `outer`."""
         return tuple(
             PartRef(path_from(call.module.path, outer), self.add(call_details(call, self.costs)))
@@ -39,22 +39,17 @@ class PartCollector:
         )
 
     def unboxed(
-        self, calls: Sequence[CallOps], boxes: Sequence[Iterable[int]], outer: str
+        self, calls: Sequence[Scope], boxes: Sequence[Iterable[int]], outer: str
     ) -> tuple[tuple[PartRef, tuple[int, ...]], ...]:
         """Each of `calls` with the indices of those `boxes` that hold some of its operations."""
         box_of = {op: index for index, ops in enumerate(boxes) for op in ops}
-        holders = (
-            () if call.is_idle else tuple(sorted({box_of[op] for op in call.ops if op in box_of}))
-            for call in calls
-        )
+        holders = (tuple(sorted({box_of[op] for op in c.ops if op in box_of})) for c in calls)
         return tuple(zip(self.call_refs(calls, outer), holders, strict=True))
 
     def finish(self, panels: Iterable[PanelDetails]) -> FigureDetails:
         """All that was collected."""
         costs = self.costs
-        sizes, extents = (
-            sizes_text(costs.flow.graph),
-            module_extents(self.calls.by_id.values(), costs),
-        )
+        sizes = sizes_text(costs.flow.graph)
+        extents = module_extents(self.calls.scopes.values(), costs)
         parts, origins = tuple(self.parts), input_origins(self.calls, costs.plumbing)
         return FigureDetails(parts, tuple(panels), costs.has_batch, sizes, extents, origins)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.plumbing import Plumbing
+from sphinx_modelgraph.analysis.scopes import CallTree, Scope
 from sphinx_modelgraph.graph import Graph
-from sphinx_modelgraph.view.explore.calls import CallOps
 from sphinx_modelgraph.view.explore.collector import PartCollector
 from sphinx_modelgraph.view.explore.details import (
     FigureDetails,
@@ -29,12 +29,13 @@ from sphinx_modelgraph.view.simplify.borders import entering, leaving
 from sphinx_modelgraph.view.simplify.items import Item
 
 #: Gives the part for a block that opens, as seen from a path, and takes its calls from the rest.
-Opener = Callable[[CallOps, str, dict[CallOps, None]], PartRef | None]
+Opener = Callable[[Scope, str, dict[Scope, None]], PartRef | None]
 
 
 def flat_details(figure: Figure, graph: Graph) -> FigureDetails:
     """The details of the panels that are shown at first, from the nodes behind their boxes."""
-    collector = PartCollector(Costs(Plumbing(Flow(graph), hide=False)))
+    flow = Flow(graph)
+    collector = PartCollector(Costs(Plumbing(flow, hide=False)), CallTree(flow))
     return collector.finish([flat_panel(p, collector) for p in figure.panels[: figure.shown]])
 
 
@@ -85,7 +86,7 @@ def flat_panel(
 def _part(
     box: Box,
     ops: list[int],
-    calls: list[CallOps],
+    calls: list[Scope],
     collector: PartCollector,
     opener: Opener | None = None,
 ) -> PartRef:
@@ -94,7 +95,7 @@ def _part(
         lines = tuple(line for line in box.tooltip or box.results if line != box.heading)
         return PartRef("", collector.add(PartDetails("other", box.heading, lines=lines)))
     symbols = [name.symbol for name in box.title]
-    whole = (c for c in calls if len(c.ops) == len(ops) and not c.is_idle)
+    whole = (c for c in calls if len(c.ops) == len(ops))
     own = next((call for call in whole if symbols == [call.module.symbol]), None)
     # An entry's settings are the whole call, which the details give anyway.
     box = replace(box, settings="") if box.form == "entry" else box

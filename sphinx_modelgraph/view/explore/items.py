@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.view.compose.panel import Draft
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.explore.calls import CallOps
 from sphinx_modelgraph.view.explore.details import common_path, path_from
 from sphinx_modelgraph.view.figure import Name
 from sphinx_modelgraph.view.simplify.items import Item, combined
@@ -88,7 +88,7 @@ class Likeness:
             for path, m in flow.modules.items()
         }
 
-    def key(self, item: Item, path: str, calls: Sequence[CallOps]) -> Hashable:
+    def key(self, item: Item, path: str, calls: Sequence[Scope]) -> Hashable:
         """The key of the item at `path`, within which `calls` ran."""
         flow = self._context.flow
         # These have no operations or calls to tell them apart.

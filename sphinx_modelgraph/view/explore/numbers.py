@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Amount, Costs
 from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Result, Weight
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.compose.notes import hidden_text
-from sphinx_modelgraph.view.explore.calls import CallOps
 from sphinx_modelgraph.view.explore.details import PartDetails
 from sphinx_modelgraph.view.figure import Box, Panel
 from sphinx_modelgraph.view.simplify.borders import entering, leaving
@@ -23,10 +23,9 @@ from sphinx_modelgraph.view.wording.tooltips import module_text
 _MOST_TENSORS = 6
 
 
-def call_details(found: CallOps, costs: Costs, box: Box | None = None) -> PartDetails:
+def call_details(found: Scope, costs: Costs, box: Box | None = None) -> PartDetails:
     """A module call. Its parameters are all that it holds, as in `module.parameters()`."""
-    flow, call, module = costs.flow, found.call, found.module
-    ops = [] if found.is_idle else found.ops
+    flow, call, module, ops = costs.flow, found.call, found.module, found.ops
     taken = list(map(flow.outlet, call.inputs))
     part = PartDetails(
         "module",
@@ -132,7 +131,7 @@ def _bytes_text(amount: Amount) -> str:
     return " + ".join(filter(None, parts))
 
 
-def module_extents(calls: Iterable[CallOps], costs: Costs) -> tuple[tuple[str, str, str], ...]:
+def module_extents(calls: Iterable[Scope], costs: Costs) -> tuple[tuple[str, str, str], ...]:
     """What `FigureDetails.extents` holds. A module whose calls differ in them has none."""
     texts: dict[str, tuple[str, str]] = {}
     words = cache(lambda extents: (field_text(extents), stride_text(extents)))
@@ -149,8 +148,8 @@ def module_extents(calls: Iterable[CallOps], costs: Costs) -> tuple[tuple[str, s
     return tuple((path, *own) for path, own in texts.items() if own != inherited(path))
 
 
-def _results(found: CallOps, costs: Costs) -> Sequence[Outlet]:
-    flow, ops = costs.flow, [] if found.is_idle else found.ops
+def _results(found: Scope, costs: Costs) -> Sequence[Outlet]:
+    flow, ops = costs.flow, found.ops
     if found.call.outputs:
         return list(map(flow.outlet, found.call.outputs))
     if len(ops) == 1:

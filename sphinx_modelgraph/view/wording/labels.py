@@ -11,6 +11,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Result
+from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.figure import Box, Name
 from sphinx_modelgraph.view.simplify.items import Item, commonest, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path
@@ -53,8 +54,8 @@ class Labeller:
         symbols: Sequence[tuple[str, str]] = (),
     ) -> None:
         self.plumbing, self.flow, self.costs, self.details = plumbing, plumbing.flow, costs, details
-        self.axes, self.operands = AxisRoles(self.flow), Operands(plumbing)
         self.formulas = FormulaWriter(plumbing, symbols)
+        self.axes, self.operands = AxisRoles(self.flow), Operands(self.formulas)
         self._boxes: dict[Item, Box] = {}
         self._differences: dict[Item, Difference] = {}
 
@@ -199,7 +200,9 @@ class Labeller:
         labels = {self.operands.junction(twin) for twin in _examples(item)}
         title, beside = self.operands.junction(item.first or item)
         # Twins each have their own weight, such as "layers.3.gamma" and "layers.4.gamma".
-        beside = " ".join([beside if len(labels) == 1 else "varying operand", *where]).strip()
+        beside = joined(
+            " ", filter(None, [beside if len(labels) == 1 else "varying operand", *where])
+        )
         results = (self.item_results_text(item),) if title in ("concat", "stack") else ()
         name = Name(title, self.flow.nodes[item.ops[0]].symbol)
         return Box("junction", "junction", (name,), beside, results=results)

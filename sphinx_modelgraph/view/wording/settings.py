@@ -91,9 +91,7 @@ def _own_settings(item: Item, operands: Operands) -> BoxSettings:
         return BoxSettings(next((part.beside for part in parts if part.beside), ""), lines)
     if item.is_op:
         op = item.ops[0]
-        return BoxSettings(
-            _pooling_text(operands.flow.program.steps[op]) or operands.operation(op)[1]
-        )
+        return BoxSettings(_pooling_text(operands.flow.program.steps[op]) or operands.operation(op))
     inner = [part for part in item.parts if part.mechanism and part.mechanism.is_telling]
     if item.is_block and len(inner) == 1 and inner[0].family == item.family:
         # A block of attention that does a little more than its mechanism has its settings too.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from sphinx_modelgraph.graph import Fact, Result
-from sphinx_modelgraph.typeset import Typeset
+from sphinx_modelgraph.typeset import Typeset, joined
 
 
 @lru_cache(maxsize=1024)
@@ -48,7 +48,7 @@ def listed(words: Iterable[str], most: int = 4) -> str:
     unique = list(dict.fromkeys(words))
     if len(unique) > most:
         unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
+    return joined(" and ", filter(None, [joined(", ", unique[:-1]), *unique[-1:]]))
 
 
 def printable(text: str) -> str:
