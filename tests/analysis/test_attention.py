@@ -45,6 +45,7 @@ def with_heads_in_the_batch(m, q, k, v):
 
 CORES = {
     "fused": lambda m, q, k, v: sdpa(q, k, v),
+    "fused, after scaling Q": lambda m, q, k, v: sdpa(q * 0.4, k, v, scale=1.0),
     "matmul": by_hand(),
     "einsum": lambda m, q, k, v: torch.einsum(
         "...ij,...jd->...id", torch.einsum("bhid,bhjd->bhij", q, k).softmax(-1), v
@@ -61,7 +62,9 @@ def test_attention_is_found_in_any_spelling(core):
     found = found_in(attention(CORES[core], e=nn.Softmax(-1)))
     found.says("attention", heads=H, kv_heads=H, head_size=S, causal=False, window=None)
     found.says("attention", cross=False, rotary=False)
-    assert sorted(found.one("attention_core").operands.values()) == ["K", "Q", "V"]
+    said = found.one("attention_core")
+    entering = [word for (maker, _), word in said.operands.items() if maker not in said.ops]
+    assert sorted(entering) == ["K", "Q", "V"]
     assert found.op_names("attention").count("linear") == 4
     assert "add" not in found.op_names("attention")
 

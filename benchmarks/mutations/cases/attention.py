@@ -74,8 +74,10 @@ SOFTMAX = [
             "fused": sdpa,
             "scores": lambda q, k, v: scores(q, k).softmax(-1) @ v,
             "queries": lambda q, k, v: (q * S**-0.5 @ k.mT).softmax(-1) @ v,
+            "queries, fused": lambda q, k, v: sdpa(q * S**-0.5, k, v, scale=1.0),
         },
         {
+            "a factor outside": lambda q, k, v: sdpa(q := q / 3, k, v, scale=1.0) + q,
             "no scale": lambda q, k, v: (q @ k.mT).softmax(-1) @ v,
             "scale of 1": lambda q, k, v: sdpa(q, k, v, scale=1.0),
             "times 1": lambda q, k, v: (q @ k.mT * 1.0).softmax(-1) @ v,

@@ -131,7 +131,9 @@ def attention(part: Part, said: Any, inner: Sequence[Any]) -> Findings:
 def _last_moves_only_itself(part: Part) -> bool:
     if len(part.inputs) > 1:
         return True  # Its inputs have been projected outside, so they need not be rows of tokens.
-    return int(moved(part(nudged(part.x, at=-1)), part.y).any(-1).sum()) == 1
+    rows = moved(part(nudged(part.x, at=-1)), part.y).any(-1)
+    # Where the heads are not joined yet, each has a row for the token.
+    return int((rows.any(1) if rows.ndim == 3 else rows).sum()) == 1
 
 
 def _sight(weights: Tensor, facts: dict[str, Any], is_causal_throughout: Any) -> Findings:

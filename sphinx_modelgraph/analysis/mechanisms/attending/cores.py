@@ -49,7 +49,7 @@ class Core(NamedTuple):
     #: The operation that normalises the scores.
     softmax: int
     weights: Weights
-    #: Whether the scores, the queries or the keys are multiplied by a factor.
+    #: Whether its operations multiply the scores, the queries or the keys by a factor.
     is_scaled: bool
 
 
@@ -78,9 +78,10 @@ def _fused(survey: Survey, op: int, step: Attend) -> Core | None:
     )
     if 0 in (*queries.shape, *keys.shape):
         return None
-    is_scaled = step.scale != 1 or any(_scaling(survey, side.parts[0]) for side in (queries, keys))
+    scaling = _scaling(survey, op, queries, keys)
+    ops, is_scaled = sorted({op, *scaling}), step.scale != 1 or bool(scaling)
     weights = Weights.of_fused(survey, op, queries.length, keys.length)
-    return Core([op], queries, keys, parts[2], prod(result[:-2]), op, weights, is_scaled)
+    return Core(ops, queries, keys, parts[2], prod(result[:-2]), op, weights, is_scaled)
 
 
 def _written(survey: Survey, softmax: int) -> Core | None:
@@ -95,12 +96,9 @@ def _written(survey: Survey, softmax: int) -> Core | None:
         weights = confirmed_weights(survey, ops, (scoring, axis), softmax, weighed, skipped)
         if weights is None:
             continue
-        factors = [op for side in (queries, keys) if (op := _scaling(survey, side.parts[0]))]
-        for op in factors:
-            # A plain factor on Q or K belongs to the core.
-            if len(survey.operands(op)) == 1 and len(survey.after_moves(op)) == 1:
-                ops = sorted({*ops, *survey.between([op], [scoring])})
-        is_scaled = weights.is_scaled or product.scale != 1 or bool(factors)
+        scaling = _scaling(survey, scoring, queries, keys)
+        ops = sorted({*ops, *scaling})
+        is_scaled = weights.is_scaled or product.scale != 1 or bool(scaling)
         matrices = prod(scores) // (queries.length * keys.length)
         return Core(ops, queries, keys, [weighed.values], matrices, softmax, weights, is_scaled)
     return None
@@ -124,13 +122,19 @@ def _readings(survey: Survey, op: int, product: Contract) -> Iterator[tuple[Side
             yield queries, keys, axis
 
 
-def _scaling(survey: Survey, tensor: Outlet) -> int | None:
-    """The product or quotient that a tensor was last made by, unless that changed nothing."""
-    op = survey.before_moves(tensor)[0]
-    step = survey.steps[op]
-    if survey.role(op) not in ("mul", "div") or not isinstance(step, Elementwise):
-        return None
-    return None if 1 in step.term.arguments else op
+def _scaling(survey: Survey, scoring: int, *sides: Side) -> list[int]:
+    """The operations that multiply Q or K by a plain number for this core alone.
+
+    Any other factor keeps a box of its own, so the core must not be called scaled for its sake.
+    """
+    found = []
+    for op, _ in (survey.before_moves(side.parts[0]) for side in sides):
+        step = survey.steps[op]
+        if survey.role(op) in ("mul", "div") and isinstance(step, Elementwise):
+            is_plain = len(survey.operands(op)) == 1 and 1 not in step.term.arguments
+            if is_plain and len(survey.after_moves(op)) == 1:
+                found += survey.between([op], [scoring])
+    return found
 
 
 def _mixes_heads(survey: Survey, op: int) -> bool:

@@ -109,7 +109,7 @@ def _attention(
         traits.sight = traits.sight._replace(window=core.keys.length)
     for each in group:
         yield from _concatenations(survey, each.core)
-        yield _core_step(each.core, traits if len(group) == 1 else None)
+        yield _core_step(survey, each.core, traits if len(group) == 1 else None)
     attention = _described([*ops, *traits.image_window.shifts], traits)
     if not traits.cross:
         attention.cacheable = cacheable(survey, group, ops)
@@ -144,12 +144,15 @@ def _sight_words(traits: Traits) -> str:
     return ", ".join(found)
 
 
-def _core_step(core: Core, traits: Traits | None) -> Mechanism:
+def _core_step(survey: Survey, core: Core, traits: Traits | None) -> Mechanism:
     operands: dict[Outlet, str] = {}
     for letter, parts in zip(
         "QKV", (core.queries.parts, core.keys.parts, core.values), strict=True
     ):
         for part in parts:
+            # The word goes on the arrow into the core, which may scale the tensor first.
+            while part[0] in core.ops:
+                part = survey.operands(part[0])[0]
             operands[part] = f"{operands[part]}, {letter}" if part in operands else letter
     lines = []
     if traits and traits.heads.count and traits.heads.kv_count:
