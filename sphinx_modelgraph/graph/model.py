@@ -45,6 +45,12 @@ def _is_sum(label: str) -> bool:
     return False
 
 
+#: A score that is lowered by this much gets no weight from a softmax.
+BLOCKING_SCORE = -1e3
+#: The operations on which a window that their module declares is recorded.
+ATTENDING = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward", "softmax"})
+
+
 class Mask(Record, frozen=True):
     """The values of an operand that holds only two, as an attention mask does.
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sphinx_modelgraph.graph.arguments import UNKNOWN, Operand, encoded
-from sphinx_modelgraph.graph.model import Call, Graph, Mask, Module, Node, Result
+from sphinx_modelgraph.graph.model import ATTENDING, Call, Graph, Mask, Module, Node, Result
 
 _FIRST_TYPED_REVISION = 2
 _TOKEN = re.compile(r"'[^']*'|\w+=|\.\.\.|[-+\w.]+|<\w+>|\S")
@@ -29,7 +29,6 @@ _INTERRUPTED = frozenset(
 #: The text does not tell which place a number had among the tensors of these.
 _AMBIGUOUS = frozenset({"where", "clamp", "clip"})
 _ORDERED = frozenset({"sub", "div", "true_divide", "floor_divide", "remainder", "pow"})
-_ATTENDING = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward", "softmax"})
 
 
 class _Tensor:
@@ -68,7 +67,7 @@ def upgraded(graph: Graph) -> Graph:
         return replace(node, args=tuple(encoded(args)), kwargs=stored)
 
     def with_masks(node: Node) -> Node:
-        if graph.revision == 0 and node.op in _ATTENDING:
+        if graph.revision == 0 and node.op in ATTENDING:
             # It did not look for a declared window, so there may have been one.
             return replace(node, facts={"window": 0})
         return (

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from sphinx_modelgraph.graph import Mask
+from sphinx_modelgraph.graph.model import BLOCKING_SCORE, Mask
 from sphinx_modelgraph.program.spellings import canonical_name, kind_of
 from sphinx_modelgraph.tracing.internals import is_wrapped
 from sphinx_modelgraph.tracing.recording.large_constants import diagonals_of
 
 _MASKING = frozenset({"add", "masked_fill", "where", "baddbmm"})
-#: A score that is lowered by this much gets no weight from a softmax.
-_BLOCKED = -1e3
 #: Stands for minus infinity, which JSON cannot hold.
 _LOWEST = -1e30
 _MAX_RUNS = 256
@@ -68,13 +66,13 @@ def _mask(number: int, tensor: Tensor, is_surely_mask: bool) -> Mask | None:
     has_bias = False
     if tensor.dtype is not torch.bool:
         lowest, highest = map(float, tensor.aminmax())
-        hides = lowest < _BLOCKED
+        hides = lowest < BLOCKING_SCORE
         if not (hides or is_surely_mask or {lowest, highest} <= {0, 1}):
             return None  # Numbers that hide nothing may be anything, such as a feature map.
         if not bool(((tensor == lowest) | (tensor == highest)).all()):
             if not (hides or is_surely_mask):
                 return None
-            is_hidden = tensor < _BLOCKED
+            is_hidden = tensor < BLOCKING_SCORE
             has_bias = bool(tensor.masked_fill(is_hidden, highest).min() < highest)
             tensor = is_hidden * _LOWEST
     for axis in range(tensor.dim() - 2):

@@ -6,12 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from sphinx_modelgraph.graph import Fact
+from sphinx_modelgraph.graph.model import ATTENDING, Fact
 from sphinx_modelgraph.tracing.recording.large_constants import holds_waves
 from sphinx_modelgraph.tracing.recording.windows import declared_window
 
 _SUMS = ("add", "add_", "iadd")
-_ATTENDING = ("scaled_dot_product_attention", "multi_head_attention_forward", "softmax")
 
 
 def observed_facts(
@@ -19,7 +18,7 @@ def observed_facts(
 ) -> dict[str, Fact]:
     """The facts for the operation `name`, which has just run in `module`. Most have none."""
     facts: dict[str, Fact] = {}
-    is_attending = name in _ATTENDING and operands and operands[0].dim() > 2
+    is_attending = name in ATTENDING and operands and operands[0].dim() > 2
     if is_attending and (window := declared_window(module)) is not None:
         facts["window"] = window
     if name in _SUMS and any(_is_sinusoidal(each, is_hollow) for each in operands):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.graph.arguments import Operand
+from sphinx_modelgraph.graph.model import BLOCKING_SCORE
 from sphinx_modelgraph.program import Outlet
 from sphinx_modelgraph.program.steps import Contract, Elementwise, Opaque, Term
 
 _MAX_STEPS = 80
-_BLOCKING = -1e3
 #: Stands for a window of which there are signs, but whose size is not known.
 _UNCERTAIN = -1
 
@@ -87,7 +87,7 @@ def _picks_a_bias(survey: Survey, op: int) -> bool:
         if isinstance(choice, Operand):
             if survey.size(survey.program.operands[op][choice.number]) == 1:
                 return False
-        elif not isinstance(choice, int | float) or choice < _BLOCKING:
+        elif not isinstance(choice, int | float) or choice < BLOCKING_SCORE:
             return False
     return "float" in survey.dtype(op)
 
