@@ -306,6 +306,18 @@ def test_rotary_positions_may_come_from_several_given_coordinates():
     found.says("attention", rotary=True, kv_heads=H)
 
 
+def test_rotary_positions_are_not_denied_where_the_way_of_the_keys_is_lost():
+    def core(m, q, k, v):
+        angles = (torch.arange(T)[:, None] * torch.rand(3)).repeat(1, 2)
+        q, k = (
+            x * angles.cos() + torch.cat([-x[..., 3:], x[..., :3]], -1) * angles.sin()
+            for x in (q, k)
+        )
+        return sdpa(q, k.cumsum(2), v)
+
+    found_in(attention(core)).says("attention", rotary="unknown")
+
+
 def test_a_mix_of_two_scalings_is_no_rotation():
     found = found_in(attention(CORES["fused"], lambda m, x: x * m.e + x * m.e.cos(), e=weight(S)))
     assert "Rotary" not in found.titles

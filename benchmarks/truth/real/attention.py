@@ -30,6 +30,8 @@ class Core:
         self.shape = (*self.q.shape[:-1], self.v.shape[-1])
         is_plain = self.k.shape[-2:] == (self.v.shape[-2], self.q.shape[-1])
         require(is_plain and part.y.shape == self.shape, "its tokens are in another layout")
+        after = part.values({self.ids["V"]: nudged(self.v)})[part.last]
+        require(self.v.ndim == 2 or not moved(after, part.y)[1:].any(), "its tokens come first")
         require(self.v.shape[-2] <= _MOST_KEYS, "it has too many keys")
 
     def keys_in(self, values: dict[int, Tensor]) -> Tensor:

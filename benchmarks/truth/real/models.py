@@ -32,9 +32,10 @@ class TooLarge(Exception):
 
 
 def randomized(model: nn.Module) -> nn.Module:
-    """The model in eval mode, with weights of which none is zero and all matter."""
+    """The model in eval mode, with trained weights of which none is zero and all matter."""
     with torch.no_grad():
-        for weight in model.parameters():
+        # A frozen weight may be a fixed table, such as that of sines and cosines.
+        for weight in (each for each in model.parameters() if each.requires_grad):
             if weight.ndim > 1:
                 inputs = weight.shape[-1] if weight.ndim == 3 else weight[0].numel()
                 weight.normal_(0, inputs**-0.5)

@@ -44,12 +44,11 @@ def traits_of(survey: Survey, group: list[FedCore], way_out: Exit) -> Traits:
     sight = sights.pop() if len(sights) == 1 else Sight()
     if not _sees_whole_examples(survey, group, heads):
         sight = sight.with_unknown_limit()
-    is_turned = "rotary" in q.roles and "rotary" in k.roles
     return Traits(
         heads=heads,
         sight=sight,
         cross=feed.cross,
-        rotary=is_turned or (None if _may_turn(survey, q) else False),
+        rotary=_is_rotary(survey, q, k),
         qk_norm=_has_own_norm(survey, q, v) and _has_own_norm(survey, k, v),
         is_gated=way_out.is_gated,
         has_sinks=len(core.ops) > 1 and survey.shape(core.softmax)[-1:] == (core.keys.length + 1,),
@@ -120,12 +119,15 @@ def _has_own_norm(survey: Survey, branch: Branch, v: Branch) -> bool:
     return "norm" in branch.roles and any(survey.role(op) == "norm" for op in own)
 
 
-def _may_turn(survey: Survey, q: Branch) -> bool:
-    """Whether the queries go through arithmetic that might be a rotation in another spelling."""
+def _is_rotary(survey: Survey, q: Branch, k: Branch) -> bool | None:
+    """Whether the queries and the keys are turned, or None where their ways leave a doubt."""
+    turned = ["rotary" in branch.roles for branch in (q, k)]
+    if all(turned):
+        return True
+    # A product of two tensors might be part of a rotation in another spelling.
     products = (survey.operands(op) for op in q.ops if survey.role(op) == "mul")
-    return not q.projections or any(
-        len(factors) == 2 and min(map(survey.size, factors)) > 1 for factors in products
-    )
+    may_turn = any(len(pair) == 2 and min(map(survey.size, pair)) > 1 for pair in products)
+    return None if any(turned) or may_turn or not q.projections else False
 
 
 def cacheable(survey: Survey, group: list[FedCore], ops: set[int]) -> dict[Outlet, int]:
