@@ -222,7 +222,17 @@ def test_attention_is_called_scaled_only_if_it_is(core, title):
 
 
 def test_scores_that_are_squashed_are_said_to_be_capped():
-    found_in(attention(by_hand(lambda m, s: 50 * (s / 50).tanh()))).says("attention", capped=True)
+    found = found_in(attention(by_hand(lambda m, s: 50 * (s / 50).tanh())))
+    found.says("attention", capped=True)
+    assert found.one("attention_core").lines == ("capped scores",)
+
+
+def test_a_core_with_a_layer_across_its_heads_says_so():
+    def core(m, q, k, v):
+        return m.e((q @ k.mT).softmax(-1).movedim(1, -1)).movedim(-1, 1) @ v
+
+    found = found_in(attention(core, e=nn.Linear(H, H)))
+    assert found.one("attention_core").lines == ("mixed weights",)
 
 
 def test_an_axis_of_chunks_is_not_counted_as_heads():

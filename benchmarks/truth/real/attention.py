@@ -18,6 +18,7 @@ class Core:
     """The calls between Q, K and V and their result, with tokens on the last axis but one."""
 
     def __init__(self, part: Part, said: Any) -> None:
+        require("mixed weights" not in said.lines, "it mixes its weights again")
         self.part = part
         letters = [(word, outlet) for outlet, word in said.operands.items()]
         require(sorted(word for word, _ in letters) == [*"KQV"], "Q, K and V are not three tensors")

@@ -154,7 +154,8 @@ def _core_step(survey: Survey, core: Core, traits: Traits | None) -> Mechanism:
             while part[0] in core.ops:
                 part = survey.operands(part[0])[0]
             operands[part] = f"{operands[part]}, {letter}" if part in operands else letter
-    lines = []
+    further = {"capped scores": core.weights.is_capped, "mixed weights": core.weights.is_mixed}
+    lines = [words for words, holds in further.items() if holds]
     if traits and traits.heads.count and traits.heads.kv_count:
         sharing = traits.heads.count // traits.heads.kv_count
         which = "one" if traits.heads.kv_count == 1 else "each"
