@@ -42,6 +42,14 @@ def hiding(hidden, fill=-math.inf):
     return lambda q, k, v: scores(q, k).masked_fill(hidden(), fill).softmax(-1) @ v
 
 
+def from_a_floor(floor):
+    return lambda q, k, v: (s := scores(q, k)).masked_fill(s < floor(s), -1e9).softmax(-1) @ v
+
+
+def sloped(slopes):
+    return lambda q, k, v: (scores(q, k) - slopes()[:, None, None] * behind().abs()).softmax(-1) @ v
+
+
 def only_first_head():
     return (behind() < 0) & (torch.arange(H) == 0)[:, None, None]
 
@@ -120,6 +128,27 @@ SOFTMAX = [
             ),
             "open ahead": hiding(lambda: behind() >= 4),
         },
+    ),
+    attention(
+        "attention to all keys",
+        "attention",
+        {"window": None},
+        {"fused": sdpa, "matmul": lambda q, k, v: scores(q, k).softmax(-1) @ v},
+        {
+            "the best four": from_a_floor(lambda s: s.topk(4).values[..., -1:]),
+            "those near the best": from_a_floor(lambda s: s.amax(-1, keepdim=True) - 0.5),
+            "those above a number": from_a_floor(lambda s: -0.5),
+        },
+    ),
+    attention(
+        "attention with slopes",
+        "attention",
+        {"bias": True},
+        {
+            "powers": sloped(lambda: 0.5 ** torch.arange(1.0, H + 1)),
+            "listed": sloped(lambda: torch.tensor([1 / 2, 1 / 4, 1 / 8, 1 / 16])),
+        },
+        {"no slopes": sdpa},
     ),
 ]
 

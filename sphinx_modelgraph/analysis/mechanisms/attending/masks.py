@@ -38,7 +38,7 @@ def sight_of(
 ) -> Sight:
     """For a core of these `ops`, which takes the masks and biases `terms`, and `keys` keys."""
     behind = _makers(survey, [maker for maker, _ in terms])
-    is_sparse = any(survey.names[op] == "topk" for op in behind)
+    is_sparse = weights.is_sparse or any(survey.names[op] == "topk" for op in (*ops, *behind))
     is_unread = not all(_is_harmless(survey, term) for term in weights.unknown)
     causal, window = weights.seen
     if is_sparse or is_unread:
@@ -72,10 +72,16 @@ def _is_harmless(survey: Survey, term: Outlet) -> bool:
 
 
 def _has_slopes(survey: Survey, term: Outlet) -> bool:
-    """Whether a term is a bias that no parameter made, as ALiBi's is."""
+    """Whether a term is a bias with a fixed factor for each head, as ALiBi's is."""
     if "float" not in survey.dtype(term) or survey.is_data(term[0]):
         return False
-    return any(survey.names[op] == "pow" for op in _makers(survey, [term[0]]))
+    products = (op for op in _makers(survey, [term[0]]) if survey.names[op] == "mul")
+    factors = (factor for op in products for factor in survey.operands(op))
+    return any(
+        survey.long_axes(factor) == 1 and survey.shape(factor)[-1] == 1
+        for factor in factors
+        if "float" in survey.dtype(factor) and not survey.is_given(factor[0])
+    )
 
 
 def _picks_a_bias(survey: Survey, op: int) -> bool:

@@ -4,18 +4,24 @@ The reference is `weights ∝ prior · exp(scale · scores)` along the keys. The
 weights are when all scores are zero, so it holds the mask and any bias, however they are applied.
 """
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, checked
+from sphinx_modelgraph.analysis.mechanisms.matching import cone
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.program import Origin, Outlet
-from sphinx_modelgraph.program.evaluation import Region, evaluate, random_inputs
-from sphinx_modelgraph.program.kernels import Array, Unevaluable
-from sphinx_modelgraph.program.shrinking import shrunk
+from sphinx_modelgraph.program.kernels import Array
 from sphinx_modelgraph.program.spellings import is_in_place
-from sphinx_modelgraph.program.steps import Attend, AttentionLayer, Elementwise, Rearrange, Slice
+from sphinx_modelgraph.program.steps import (
+    Attend,
+    AttentionLayer,
+    Elementwise,
+    Rearrange,
+    Shape,
+    Slice,
+)
 
 if TYPE_CHECKING:
     from sphinx_modelgraph.analysis.mechanisms.attending.cores import Weighing
@@ -23,6 +29,7 @@ if TYPE_CHECKING:
 #: A key whose weight is below this is hidden. Adding -100 to a score, as Swin does, hides it.
 _NO_WEIGHT = 1e-40
 _MAX_TERM_STEPS = 24
+_SHRINKING = {"kept_size": 1, "shrinks_sums": False}
 
 
 class Seen(NamedTuple):
@@ -45,6 +52,8 @@ class Weights(NamedTuple):
     is_capped: bool = False
     #: The weights are mixed across heads, or with other weights, which the check left out.
     is_mixed: bool = False
+    #: Keys are hidden for their low scores.
+    is_sparse: bool = False
     #: The masks and biases whose values the trace does not tell.
     unknown: tuple[Outlet, ...] = ()
 
@@ -60,8 +69,9 @@ class Weights(NamedTuple):
         ops = _learned_terms(survey, [mask])
         region, unknown = survey.cutter.cut_operand(ops, op, step.mask)
         hides = isinstance(step, AttentionLayer)
-        fillings = _fillings(survey, unknown)
-        found = _of_mask(region, fillings, (queries, keys), step.is_causal, hides)
+        settings = _fillings(survey, unknown), (queries, keys), step.is_causal, hides
+        found = checked(_of_mask, region, *settings, **_SHRINKING)
+        found = found or cls(Seen(step.is_causal or None, None))
         has_bias = found.has_bias or _records_bias(survey, [op, *ops])
         return found._replace(has_bias=has_bias, unknown=tuple(unknown))
 
@@ -90,8 +100,8 @@ def confirmed_weights(
     ops = [*ops, *_learned_terms(survey, terms)]
     cut = survey.cutter.cut(ops, [(scoring, 0)], [weighed.weights], [*skipped, *added, *patches])
     unknown = [*cut.inputs[1:], *_bias_of_product(survey, scoring)]
-    fillings = _fillings(survey, cut.inputs[1:])
-    found = _of_softmax(cut.region, fillings, axis, weighed.axis)
+    settings = _fillings(survey, cut.inputs[1:]), axis, weighed.axis, survey.shape(weighed.weights)
+    found = checked(_of_softmax, cut.region, *settings, keep=((0, axis),), **_SHRINKING)
     if found is None:
         return None
     is_learned = any(survey.program.origins[maker] & Origin.WEIGHT for maker, _ in unknown[-1:])
@@ -134,13 +144,12 @@ def _is_learned_bias(survey: Survey, term: Outlet) -> bool:
 
 def _learned_terms(survey: Survey, terms: list[Outlet]) -> list[int]:
     """The arithmetic that made learned biases, as far back as a mask was joined to one."""
-    ops: list[int] = []
-    for term in (todo := list(terms)):
-        op = term[0]
-        is_step = isinstance(survey.steps[op], Elementwise | Rearrange)
-        if is_step and op not in ops and _is_learned_bias(survey, term):
-            ops.append(op)
-            todo += survey.operands(op) if len(ops) < _MAX_TERM_STEPS else ()
+
+    def is_step(op: int) -> bool:
+        is_light = isinstance(survey.steps[op], Elementwise | Rearrange)
+        return is_light and _is_learned_bias(survey, (op, 0))
+
+    ops = cone(survey, terms, is_step, _MAX_TERM_STEPS).ops
     masking = [
         op
         for op in ops
@@ -154,50 +163,46 @@ def _fillings(survey: Survey, terms: list[Outlet]) -> tuple[bool, ...]:
     return tuple(_is_learned_bias(survey, term) for term in terms)
 
 
-def _filled(small: Region, learned: tuple[bool, ...], flag: int) -> list[Array]:
+def _filled(trial: Trial, learned: tuple[bool, ...], flag: int) -> list[Array | int]:
     """Inputs with positive numbers for what is learned, and `flag` throughout each mask."""
-    drawn = random_inputs(small)[len(small.inputs) - len(learned) :]
+    drawn = trial.inputs[len(trial.inputs) - len(learned) :]
     return [
-        0.5 + np.abs(values) / 4 if is_learned else np.full_like(values, flag)
+        0.5 + np.abs(values) / 4 if is_learned else flag
         for values, is_learned in zip(drawn, learned, strict=True)
     ]
 
 
-@lru_cache(maxsize=256)
 def _of_softmax(
-    region: Region, learned: tuple[bool, ...], axis: int, summed: int
+    trial: Trial, learned: tuple[bool, ...], axis: int, summed: int, whole: Shape
 ) -> Weights | None:
-    """Input 0 of the region is the scores, with the keys along `axis`."""
-    small = shrunk(region, ((0, axis),), kept_size=1)
-    shape = small.inputs[0].shapes[0]
-    ramp = np.random.default_rng(0).standard_normal(shape[axis])
+    """Input 0 is the scores, with the keys along `axis`. The run's weights are shaped `whole`."""
+    shape = trial.inputs[0].shape
+    ramp = np.random.default_rng(0).standard_normal((shape[axis],))
+
+    def weights(gain: float, terms: list[Array | int]) -> Array:
+        made = trial(gain * ramp.reshape(-1, *[1] * (len(shape) - axis - 1)), *terms)
+        return np.moveaxis(np.where(np.isnan(made), 0, made), summed, -1)
+
     found = []
     # Which value of an unknown mask shows a key is not known either, so both are tried.
     for flag in (0, 1) if not all(learned) else (0,):
-
-        def weights(gain: float, flag: int = flag) -> Array:
-            scores = gain * ramp.reshape(-1, *[1] * (len(shape) - axis - 1))
-            made = evaluate(small, [scores, *_filled(small, learned, flag)])[0]
-            return np.nan_to_num(np.moveaxis(made, summed, -1))
-
-        try:
-            prior = weights(0)
-            scale = _scale(prior, weights(1e-3), 1e-3 * ramp)
-            if scale is not None:
-                gain = 10 / max(scale, 1e-9)
-                found.append((prior, scale, _scale(prior, weights(gain), gain * ramp) is None))
-        except Unevaluable:
-            return None
+        terms = _filled(trial, learned, flag)
+        prior = weights(0, terms)
+        if (scale := _scale(prior, weights(1e-3, terms), 1e-3 * ramp)) is not None:
+            found.append((prior, scale, terms))
     if not found:
         return None
-    prior, scale, is_capped = max(found, key=lambda each: (each[0] > _NO_WEIGHT).sum())
-    seen = prior > _NO_WEIGHT
-    has_bias = _varies(np.log(np.where(seen, prior, 1)), seen)
-    rows = np.moveaxis(np.broadcast_to(0, region.shape(region.results[0])), summed, -1).shape
-    pattern = _pattern(_as_matrices(seen, rows))
-    if prior.shape[-1] != len(ramp):
-        pattern = Seen(None, None)
-    return Weights(pattern, has_bias, not np.isclose(scale, 1, atol=1e-3), is_capped)
+    prior, scale, terms = max(found, key=lambda each: (each[0] > _NO_WEIGHT).sum())
+    seen, gain = prior > _NO_WEIGHT, 10 / max(scale, 1e-9)
+    steep = weights(gain, terms)
+    pattern = _pattern(_as_matrices(seen, np.moveaxis(np.broadcast_to(0, whole), summed, -1).shape))
+    return Weights(
+        pattern if prior.shape[-1] == len(ramp) else Seen(None, None),
+        has_bias=_varies(np.log(np.where(seen, prior, 1)), seen),
+        is_scaled=not np.isclose(scale, 1, atol=1e-3),
+        is_capped=_scale(prior, steep, gain * ramp) is None,
+        is_sparse=bool((seen & (steep == 0)).any()),
+    )
 
 
 def _as_matrices(seen: Array, shape: tuple[int, ...]) -> Array:
@@ -243,17 +248,13 @@ def _varies(values: Array, seen: Array) -> bool:
     return bool(np.abs(_centred(np.where(seen, values, 0), seen)).max() > 1e-6)
 
 
-@lru_cache(maxsize=256)
 def _of_mask(
-    region: Region, learned: tuple[bool, ...], shape: tuple[int, int], is_causal: bool, hides: bool
+    trial: Trial, learned: tuple[bool, ...], shape: tuple[int, int], is_causal: bool, hides: bool
 ) -> Weights:
-    """The result of the region is a mask of numbers, or of flags that show or `hides` a key."""
-    small = shrunk(region, kept_size=1)
-    is_flags = small.instructions[small.results[0][0]].dtypes[small.results[0][1]] == "bool"
-    try:
-        mask = np.atleast_2d(evaluate(small, _filled(small, learned, is_flags and not hides))[0])
-    except Unevaluable:
-        return Weights(Seen(is_causal or None, None))
+    """The result of the trial is a mask of numbers, or of flags that show or `hides` a key."""
+    at, number = trial.region.results[0]
+    is_flags = trial.region.instructions[at].dtypes[number] == "bool"
+    mask = np.atleast_2d(trial(*_filled(trial, learned, is_flags and not hides)))
     # A recorded mask is a view that repeats itself, which would be large if it were copied.
     mask = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]
     seen = mask != hides if is_flags else mask > np.log(_NO_WEIGHT)
