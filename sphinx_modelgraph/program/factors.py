@@ -55,6 +55,8 @@ def _factors(
     before = [
         _recut(axis, [size], False)[0] for axis, size in zip(found, shapes[main], strict=True)
     ]
+    if step.kind in ("arithmetic", "cast") and shapes[main] == shape:
+        return before
     links = links_of(step, shapes, program.shape((op, 0)))
     axes: list[Factors | None] = [None] * len(shape)
     for link in links:

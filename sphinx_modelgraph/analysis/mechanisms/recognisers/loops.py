@@ -21,16 +21,16 @@ _MAX_PERIODS = 4
 def candidates(survey: Survey) -> Iterator[list[list[int]]]:
     """The operations of each round, for each stretch of the run that repeats."""
     nodes, names = survey.nodes, survey.names
-    places = Counter((nodes[op].module, names[op]) for op in survey.flow.steps)
-    repeated = {place for place, count in places.items() if count >= _MIN_ROUNDS}
-    if all(name == "relu" for _, name in repeated):
-        return
-    marks = {
-        op: (names[op], nodes[op].module, nodes[op].source, *survey.flow.stored[op])
-        for op in survey.flow.steps
+    places = {op: (names[op], nodes[op].module, nodes[op].source) for op in survey.flow.steps}
+
+    def is_work(op: int) -> bool:
         # Joining to an empty cache is a move in the first round alone.
-        if not survey.is_move(op) and names[op] != "cat"
-    }
+        return not survey.is_move(op) and names[op] != "cat"
+
+    counts = Counter(places.values())
+    if not any(counts[place] >= _MIN_ROUNDS and is_work(op) for op, place in places.items()):
+        return
+    marks = {op: (*place, *survey.flow.stored[op]) for op, place in places.items() if is_work(op)}
     # What the first round does with an empty state is constant, but the next rounds' is not.
     varying = (MadeFrom.DATA, MadeFrom.LEARNED)
     kept = dict.fromkeys(mark for op, mark in marks.items() if survey.origins[op] in varying)
