@@ -91,6 +91,8 @@ def _reduced(step: steps.Reduce, function: str, x: Array, shape: Shape) -> Any:
         made = getattr(np, function)(x, axes[0] if len(axes) == 1 else None)
     elif function in ("var", "std"):
         made = getattr(np, function)(x, axes, ddof=step.degree)
+    elif function == "logcumsumexp":
+        made = np.logaddexp.accumulate(x, axes[0])
     elif function == "norm":
         made = _length(x, axes, step.degree)
     elif function == "softmax":

@@ -40,7 +40,7 @@ def _links(step: Step, shapes: tuple[Shape, ...], result: Shape) -> Iterator[Lin
         case steps.Contract():
             yield from _by_letter(step, shapes, result)
         case steps.Reduce(functions=functions, axes=axes):
-            stays = functions[0].endswith(("softmax", "sort")) or functions[0].startswith("cum")
+            stays = functions[0].endswith(("softmax", "sort")) or "cum" in functions[0]
             yield from _across(first, result, axes, is_summed=not stays)
         case steps.Permute(order=order):
             yield from (Link("kept", ((0, was),), (now,)) for now, was in enumerate(order))

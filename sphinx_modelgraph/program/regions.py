@@ -14,7 +14,7 @@ from msgspec import Struct
 from sphinx_modelgraph.graph import Mask
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.evaluation import Instruction, Known, Region, RegionInput, evaluate
-from sphinx_modelgraph.program.kernels import Array, Unevaluable
+from sphinx_modelgraph.program.kernels import Unevaluable
 from sphinx_modelgraph.program.masks import values_of
 from sphinx_modelgraph.program.program import Origin, Outlet, Program
 from sphinx_modelgraph.program.spellings import is_in_place
@@ -64,18 +64,8 @@ class Cutter:
             builder.add_operations(self.program.makers(op, number))
         return builder.finish([builder.operand(op, number)])
 
-    def constant(self, outlet: Outlet) -> Array | None:
-        """The values of a tensor that needs no input or weight, if the trace tells them."""
-        known = self.known(outlet)
-        return None if known is None else known.values
-
-    def number(self, outlet: Outlet) -> float | None:
-        """The value of a real constant with one element, such as `torch.tensor(2.0).sqrt()`."""
-        values = self.constant(outlet) if self.program.size(outlet) == 1 else None
-        return None if values is None or np.iscomplexobj(values) else float(values.item())
-
     def known(self, outlet: Outlet) -> Known | None:
-        """The same as `constant`, as a step that equal constants share."""
+        """The values of a tensor that needs no input or weight, if the trace tells them."""
         if self.program.origins[outlet[0]] & ~Origin.STORED.value:
             return None
         if outlet not in self._constants:

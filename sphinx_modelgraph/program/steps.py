@@ -108,8 +108,8 @@ class Reduce(Step, frozen=True):
     """A function of all the elements along `axes` of operand 0. Global pooling is one too.
 
     `functions` has one for each result: `x.max(1)` has ("max", "argmax"). With "softmax",
-    "log_softmax", "cumsum", "cumprod", "sort" and "argsort", the axes stay; `topk` is the start
-    of a sort.
+    "log_softmax", "sort", "argsort" and running totals such as "cumsum", the axes stay; `topk` is
+    the start of a sort.
     """
 
     functions: tuple[str, ...]

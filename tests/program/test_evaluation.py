@@ -53,7 +53,7 @@ x.sum(), x.mean((0, 2), keepdim=True), x.prod(1), x.amax(-1), x.argmin(dim=1), x
 (*x.max(1), x.min(), (x > 0).any(1), (x > -1).all(-1), x.sum(axis=1, keepdims=True))
 (x.var(-1), x.std(1, unbiased=False), x.var(1, correction=0), *torch.var_mean(x, dim=-1))
 x.norm(dim=-1), x.norm(1, 1), torch.linalg.vector_norm(x, ord=3, dim=0), F.normalize(x, dim=-1)
-x.softmax(1), F.log_softmax(x, dim=-1), x.cumsum(1), x.cumprod(0)
+x.softmax(1), F.log_softmax(x, dim=-1), x.cumsum(1), x.cumprod(0), x.logcumsumexp(1)
 (*x.topk(2), *x.topk(2, dim=1, largest=False), *x.sort(descending=True))
 x @ y.mT, x @ y[0, 0], y[0, 0] @ x.mT, torch.bmm(x, y.mT), F.linear(x, y[0], y[1, :, 0])
 torch.baddbmm(x[..., :4], x, y.mT, beta=2, alpha=3), torch.addmm(y[0, 0, :4], x[0], y[0].T)

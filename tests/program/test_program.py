@@ -69,7 +69,9 @@ def test_origins_tell_what_a_tensor_was_made_from(sources):
 
 def test_a_constant_is_worked_out_from_a_stored_number(sources):
     program, results = sources
-    assert [Cutter(program).number(result) for result in results[2:4]] == [None, 4]
+    noise, stored = map(Cutter(program).known, results[2:4])
+    assert noise is None
+    assert stored.values == 4
 
 
 def test_slices_of_a_weight_overlap_only_if_they_share_elements(sources):

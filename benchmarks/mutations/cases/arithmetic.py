@@ -200,6 +200,7 @@ ROTARY = Claim(
         "computed tables": with_computed_tables(torch.cos, torch.sin),
         "halves": by_halves,
         "complex": by_complex,
+        "further factors": lambda m, x: (h := m.a(x)) * m.c * 1.0 + turned(h) * m.s * 1.0,
         "addcmul": lambda m, x: torch.addcmul((h := m.a(x)) * m.c, turned(h), m.s),
     },
     {

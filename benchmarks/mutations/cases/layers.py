@@ -208,6 +208,7 @@ POSITIONS = Claim(
         "rows of the batch": positioned(lambda m, x: x + m.e.weight[:B, None]),
         "multiplied": positioned(lambda m, x: x * m.e.weight[:T]),
         "shifts and scales": positioned(by_a_table_of_shifts),
+        "mixing weights": positioned(lambda m, x: x @ (x + m.e.weight[:T]).mT @ x),
         "one row, indexed": positioned(lambda m, x: x + m.e.weight[torch.zeros(T).long()]),
         "two rows in turn": positioned(lambda m, x: x + m.e.weight[torch.arange(T) % 2]),
         "times zero": positioned(lambda m, x: x + 0 * m.e.weight[:T]),
@@ -264,6 +265,7 @@ ADAPTER = Claim(
         "merged": lambda m, x: F.linear(x, m.a.weight + 0.5 * m.c.weight @ m.b.weight, m.a.bias),
         "merged by einsum": merged(lambda up, down: torch.einsum("or,ri->oi", up, down)),
         "flat": lambda m, x: m.a(x) + m.c(m.b(x.flatten(0, 1)) / 2).view_as(x),
+        "multiplied out": lambda m, x: m.a(x) + F.linear(x, m.c.weight @ m.b.weight * 0.5),
         "taken off": lambda m, x: m.a(x) - m.c(-0.5 * m.b(x)),
     },
     {
@@ -278,6 +280,7 @@ ADAPTER = Claim(
         "scrambled result": lambda m, x: m.a(x) + m.c(m.b(x)).mT.reshape(B, T, D),
         "rounded": lambda m, x: m.a(x) + m.c(m.b(x).long().float()),
         "gated by the data": lambda m, x: m.a(x) + m.c(m.b(x)) * x.mean(),
+        "two pairs, multiplied": lambda m, x: m.a(x) + F.linear(x, (m.c.weight @ m.b.weight) ** 2),
         "merged and scrambled": merged(lambda up, down: (up @ down).view(4, 6, D).mT.reshape(D, D)),
     },
 )

@@ -85,6 +85,7 @@ EXPERTS = Claim(
         "two of the best three": dense(best(3, 2)),
         "threshold": by_threshold,
         "gathered": gathered(best()),
+        "with faint noise": dense(lambda scores: best()(scores + 1e-9 * torch.rand(B, T, 1))),
         "one by one": gathered(one_by_one),
     },
     {

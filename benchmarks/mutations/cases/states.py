@@ -195,4 +195,26 @@ DELTA = Claim(
     },
 )
 
-CLAIMS = [LOOP, STATE_SPACE, CHUNKED, DELTA]
+
+def in_logarithms(total=lambda logs: logs.logcumsumexp(1), axis=1):
+    def body(m, x):
+        faded = (-F.softplus(m.a(x))).cumsum(axis)
+        return m.e((faded + total(F.logsigmoid(m.c(x)) - faded)).exp())
+
+    return body
+
+
+GATED = Claim(
+    "gated recurrence",
+    "recurrence",
+    {"rule": "gated"},
+    scan_parts,
+    {"in logarithms": in_logarithms()},
+    {
+        "no state": in_logarithms(lambda logs: logs),
+        "it sees the future": in_logarithms(lambda logs: logs.logsumexp(1, keepdim=True)),
+        "fades along the features": in_logarithms(axis=2),
+    },
+)
+
+CLAIMS = [LOOP, STATE_SPACE, CHUNKED, DELTA, GATED]

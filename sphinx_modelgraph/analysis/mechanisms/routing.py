@@ -111,7 +111,7 @@ def _follow(survey: Survey, choice: Choice) -> Routes | None:
             continue
         seen.add(op)
         if op not in routes.deciding:
-            makers = [maker for maker, _ in survey.data(op)]
+            makers = [maker for maker, _ in survey.data(op) if not survey.is_noise(maker)]
             if not (reached.issuperset(makers) and _mark(survey, routes, op, makers)):
                 continue
             if op in routes.worked and any(

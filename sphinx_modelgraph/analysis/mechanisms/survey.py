@@ -111,6 +111,10 @@ class Survey:
         """Whether a node's result carries the model's data."""
         return self.origins[op] is MadeFrom.DATA
 
+    def is_noise(self, op: int) -> bool:
+        """Whether a node's result is made from random numbers and constants alone."""
+        return self.program.origins[op] == Origin.NOISE.value
+
     def is_given(self, op: int) -> bool:
         """Whether a node's result is made from any input, be it data or whole numbers."""
         return self.origins[op] >= MadeFrom.INDICES

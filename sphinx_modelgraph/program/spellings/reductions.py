@@ -19,7 +19,7 @@ from sphinx_modelgraph.program.spellings.calls import (
 from sphinx_modelgraph.program.steps import HELD, Contract, Elementwise, Opaque, Reduce, Shift, Step
 
 name_only("grouped_mm addbmm sparse_mm", "product")
-name_only("median mode kthvalue count_nonzero cummax cummin logcumsumexp", "reduction")
+name_only("median mode kthvalue count_nonzero cummax cummin", "reduction")
 
 
 @reads("sum mean prod amax amin argmax argmin logsumexp any all", "reduction")
@@ -82,7 +82,7 @@ def _softmax(call: CallFacts, x: Any, dim: Any = None, *_: Any) -> Step:
     return Reduce((call.name,), axes_of(dim, rank))
 
 
-@reads("cumsum cumprod", "reduction")
+@reads("cumsum cumprod logcumsumexp", "reduction")
 def _running(call: CallFacts, x: Any, dim: Any) -> Step:
     if "float" in (call.dtypes[call.number_of(x)] or "") and "int" in call.dtype:
         raise Unreadable  # Its `dtype` rounds each element first.

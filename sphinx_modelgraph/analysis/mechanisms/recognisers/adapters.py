@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import permutations
 
-from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed, is_multiple
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, confirmed, is_multiple
 from sphinx_modelgraph.analysis.mechanisms.matching import Pattern, cone, funnels, of_kinds
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
@@ -60,7 +60,7 @@ def _beside(survey: Survey, total: int) -> Iterator[_Finding]:
         read = [*(layer.source for layer in (*pair, base)), (total, 0)]
         if pair == sorted(pair) and confirmed(survey, _adds_a_side_path, ops, made, read):
             ops += [op for layer in layers for op in whole_layer(survey, layer)]
-            factored = (_factored(survey, operand)[1] for operand in survey.operands(pair[0].op))
+            factored = (_rank(survey, operand) for operand in survey.operands(pair[0].op))
             if survey.is_closed(ops, total):
                 yield ops, base, pair[0].outputs if pair[1:] else max(factored)
 
@@ -77,26 +77,28 @@ def _merged(survey: Survey, total: int) -> Iterator[_Finding]:
     users = survey.after_moves(total)
     base = projection_at(survey, users[0]) if len(users) == 1 else None
     for weight, change in permutations(survey.operands(total)) if base else ():
-        product, rank = _factored(survey, change)
-        ops = survey.between([product], [total])
-        if base and rank and confirmed(survey, _adds, ops, [weight, (product, 0)], [(total, 0)]):
+        rank = _rank(survey, change)
+        if base and rank and confirmed(survey, _adds, [total], [weight, change], [(total, 0)]):
             yield survey.between([total], [base.op]), base, rank
 
 
 def _adds(trial: Trial) -> bool:
-    weight, product = trial.inputs[:2]
-    change = trial() - weight
-    is_product = is_multiple(change, product) or is_multiple(change, product.T)
-    return is_product and agree(trial(weight, 0), weight)
+    weight, change = trial.inputs[:2]
+    return is_multiple(trial() - weight, change)
 
 
-def _factored(survey: Survey, weight: Outlet) -> tuple[int, int]:
-    """The product of two parameters from which a weight was made, and its inner size or else 0."""
+def _rank(survey: Survey, weight: Outlet) -> int:
+    """The inner size of the product of two parameters of which a weight is a multiple, or 0."""
     light = cone(survey, [weight], _light(survey), _MAX_OPS).ops
     for op, _ in [weight, *(tensor for step in light for tensor in survey.operands(step))]:
         factors = survey.operands(op) if survey.steps[op].kind == "product" else []
-        if len(factors) == 2 and all(is_weight(survey, factor) for factor in factors):
+        is_product = len(factors) == 2 and all(is_weight(survey, factor) for factor in factors)
+        if is_product and confirmed(survey, _is_scaled, light, [(op, 0)], [weight]):
             # For two matrices, the product of their sizes has the inner size twice.
             squared = survey.size(factors[0]) * survey.size(factors[1]) / survey.size(op)
-            return op, round(squared**0.5)
-    return weight[0], 0
+            return round(squared**0.5)
+    return 0
+
+
+def _is_scaled(trial: Trial) -> bool:
+    return is_multiple(trial(), trial.inputs[0]) or is_multiple(trial(), trial.inputs[0].T)

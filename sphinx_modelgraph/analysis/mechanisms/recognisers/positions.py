@@ -52,12 +52,14 @@ def _making(survey: Survey, table: Outlet, lookup: int) -> list[int]:
 
 
 def _fits(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
-    """False for a bias, a term of scores, and learned latents that a layer reads and then skips."""
+    """False for a bias, a term of scores or of mixing weights, and latents that a layer reads."""
     if len(survey.shape(total)) < 3 or survey.long_axes(table) < 2 or not survey.is_data(tokens[0]):
         return False
     readers = (op for op in survey.program.users[table[0]] if survey.operands(op)[0] == table)
     is_read = any(survey.flow.family(survey.nodes[op]) in ("norm", "linear") for op in readers)
-    is_scores = any(survey.role(user) == "softmax" for user in survey.after_moves(total))
+    uses = survey.after_moves(total)
+    weighs = [op for op in uses if survey.steps[op].kind == "product" and survey.data(op)[1:]]
+    is_scores = any(survey.role(op) == "softmax" for op in uses) or (weighs and weighs == uses)
     return not (is_read or is_scores) and survey.shape(table)[-1] == survey.shape(total)[-1]
 
 

@@ -80,12 +80,12 @@ def recognise(survey: Survey, candidate: tuple[Outlet, int, int]) -> Iterator[Me
     if not (rule := next(filter(None, rules), None)):
         return
     rule = "delta" if _corrects(survey, later.intersection(core)) else rule
-    is_chunked = any(survey.names[op] == "cumsum" for op in core if op < decay)
+    sums = [op for op in core if op < decay and survey.names[op] == "cumsum"]
     rate = _rate(survey, step, decay) if rule != "gated" else ()
     facts: dict[str, object] = {"rule": rule, "width": out.inputs}
     lines = [f"{out.inputs} wide"]
-    state: tuple[int, ...] = rate[1:] if len(rate) == 2 and not is_chunked else ()
-    if len(rate) == 1 and is_chunked:
+    state: tuple[int, ...] = rate[1:] if len(rate) == 2 and not sums else ()
+    if len(rate) == 1 and sums:
         facts["heads"], lines = rate[0], [f"{rate[0]} heads"]
         state = _returned_state(survey, later - set(ops) | set(core), rate[0], out.inputs)
     if state:
@@ -95,7 +95,9 @@ def recognise(survey: Survey, candidate: tuple[Outlet, int, int]) -> Iterator[Me
         facts["convolution"] = convolution.kernel[0]
         lines.append(f"convolution over {convolution.kernel[0]} tokens")
     title, core_title = _TITLES[rule]
-    settings = "in chunks" if is_chunked else ""
+    settings = "in parallel" if sums else ""
+    if any(len(survey.shape(op)) > len(survey.shape(step)) for op in sums):
+        settings = "in chunks"
     yield Mechanism(kind="scan", ops=core, title=core_title, family="recurrent", settings=settings)
     yield Mechanism(
         kind="recurrence",

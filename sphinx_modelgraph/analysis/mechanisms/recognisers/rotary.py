@@ -19,6 +19,9 @@ _WAVES = ("sin", "cos", "polar")
 def candidates(survey: Survey) -> list[int]:
     """A rotation is a sum of two products with tables, or one product of complex numbers."""
     found = {op for op in survey.named("mul", "addcmul") if _tables(survey, op)}
+    # Each product may have a further factor.
+    scaled = (op for product in found for op in survey.users(product) if survey.names[op] == "mul")
+    found |= {op for op in scaled if len(survey.data(op)) == 1}
     totals = (op for product in found for op in (product, *survey.users(product)))
     return sorted({op for op in totals if _is_total(survey, op, found)})
 
