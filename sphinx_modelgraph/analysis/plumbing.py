@@ -7,7 +7,7 @@ uses it says what it is: see `view/wording/operands.py`.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import IntEnum
 from math import prod
 
@@ -98,6 +98,13 @@ class Plumbing:
             found |= dict.fromkeys(self._branching_slices(found), _TELLING["slices"])
             self.reasons = {node: kind for node, kind in found.items() if kind in self.kinds}
             self._pass_on_stored()
+
+    def show(self, ops: Iterable[int]) -> None:
+        """Draw some hidden operations after all. A drawn slice may make others branch."""
+        kinds = {self.reasons.pop(op, "") for op in ops}
+        if KINDS["slices"] in kinds and _TELLING["slices"] not in self.kinds:
+            for op in self._branching_slices(self.reasons):
+                del self.reasons[op]
 
     def _find_content(self) -> None:
         flow, content, lost = self.flow, self.content, self.flow.program.lost

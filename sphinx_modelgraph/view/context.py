@@ -12,7 +12,9 @@ from sphinx_modelgraph.analysis.scopes import CallTree, select_scope
 from sphinx_modelgraph.analysis.single_steps import find_single_steps
 from sphinx_modelgraph.graph import Graph
 from sphinx_modelgraph.request import ViewOptions
+from sphinx_modelgraph.view.compose.contents import Contents, contents_of
 from sphinx_modelgraph.view.edits import apply_edits
+from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.marking import mark_mechanisms
 from sphinx_modelgraph.view.simplify.outline import Outline
 from sphinx_modelgraph.view.wording.labels import Labeller
@@ -35,6 +37,7 @@ class ViewContext:
         self.costs = Costs(self.plumbing)
         details = {"shapes", "paths", "notes", "names", "formulas", *view.show} - set(view.hide)
         self.labeller = Labeller(self.plumbing, self.costs, details, view.symbols)
+        self._contents: dict[tuple[Item, frozenset[Item]], Contents] = {}
 
     @cached_property
     def outline(self) -> Outline:
@@ -43,16 +46,21 @@ class ViewContext:
         if KINDS["indices"] in self.plumbing.kinds:
             routing = (op for mechanism in self.mechanisms for op in mechanism.routing)
             hidden.update(dict.fromkeys(routing, KINDS["indices"]))
-        for op in (op for mechanism in self.mechanisms for op in mechanism.shown):
-            hidden.pop(op, None)
+        self.plumbing.show(op for mechanism in self.mechanisms for op in mechanism.shown)
         steps = find_single_steps(self.plumbing, self.mechanisms)
-        for op in (op for step in steps for op in step.shown if "slices" not in self.view.hide):
-            hidden.pop(op, None)
+        if "slices" not in self.view.hide:
+            self.plumbing.show(op for step in steps for op in step.shown)
         tree = ScopeTree(self.scope, self.flow, hidden)
         mark_mechanisms(
             tree, [*self.mechanisms, *steps], keeps_modules=isinstance(self.view.depth, int)
         )
         return Outline(self.plumbing, self.scope, self.view)
+
+    def contents(self, subject: Item, opened: frozenset[Item] = frozenset()) -> Contents:
+        """The inside of `subject` with some items open. Every try at a page gets the same one."""
+        if (subject, opened) not in self._contents:
+            self._contents[subject, opened] = contents_of(self.outline, subject, opened)
+        return self._contents[subject, opened]
 
     @cached_property
     def mechanisms(self) -> list[Mechanism]:

@@ -4,6 +4,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 from torch import nn
+from torch.nn.functional import interpolate
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.draw import make_drawing
@@ -116,3 +117,14 @@ def test_past_the_limit_on_panels_the_modules_are_still_listed(monkeypatch):
 @pytest.mark.parametrize("path", ["", "a", "a.b", "a.b.c", "a.bc", "x.y"])
 def test_a_path_is_found_again_from_anywhere(path, outer):
     assert whole_path(path_from(path, outer), outer) == path
+
+
+def test_loose_steps_on_crops_of_many_sizes_fold_and_only_a_few_of_them_open():
+    class Crops(nn.Module):
+        def forward(self, x):
+            crops = (interpolate(x, size=(n, n + 1)).flip(2).tril() for n in range(2, 32))
+            return torch.stack([crop.norm() for crop in crops])
+
+    figure = build_figure(trace(Crops(), input="1,2,8,8").graph, ViewOptions())
+    assert max(box.repeat for panel in figure.panels for box in panel.boxes) == 30
+    assert len(figure.panels) < 15

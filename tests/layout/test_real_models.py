@@ -6,7 +6,7 @@ from math import prod
 
 import pytest
 
-from benchmarks.zoo.readability import count_flaws
+from benchmarks.zoo.readability import count_flaws, unsaid
 from sphinx_modelgraph.draw.outputs import arrange
 from sphinx_modelgraph.layout.scene import COLUMN
 from sphinx_modelgraph.request import ViewOptions
@@ -100,3 +100,9 @@ def test_the_main_path_of_a_complete_graph_is_straight_and_in_view():
     (x,) = {placed.boxes[number].rect.centre.x for number in activations}
     assert x < COLUMN / 2
     assert not flaws_of(placed)
+
+
+def test_an_overview_gives_up_its_bookkeeping_to_make_room_for_the_main_block():
+    figure, _ = arranged("fasterrcnn")
+    assert unsaid(stored("fasterrcnn").graph, figure) == []
+    assert {"RPNHead", "Bottleneck"} <= {p.title.text for p in figure.panels[: figure.shown]}

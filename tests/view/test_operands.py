@@ -56,6 +56,15 @@ def test_an_operation_is_hidden_only_if_the_boxes_around_it_stay_true(function, 
     assert drawn_ops(function, input) == ops
 
 
+def test_beside_a_selected_token_the_slice_of_the_others_is_drawn():
+    def read_out(m, x):
+        x = m.a(x)
+        return m.b(x[:, 1:] + x[:, 0].unsqueeze(1))
+
+    words, _ = overview(model_of(read_out), "2,5,4")
+    assert words[2:4] == ["slice [:, 1:]", "Select first of 5"]
+
+
 def test_flags_on_chosen_tokens_are_hidden():
     def generate(m, x):
         token = m.a(x).argmax(1)

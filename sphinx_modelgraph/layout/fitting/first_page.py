@@ -1,6 +1,6 @@
 """Which panels are shown at first: the overview and its main blocks, sized for a docs column."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, prod
 
@@ -11,6 +11,7 @@ from sphinx_modelgraph.layout.text.headings import LINE_HEIGHT, wrap_notes
 from sphinx_modelgraph.view.compose.choosing import Chooser
 from sphinx_modelgraph.view.compose.linking import in_reading_order, linked_panels
 from sphinx_modelgraph.view.compose.main_blocks import (
+    bookkeeping_block,
     inner_blocks,
     main_blocks,
     novel_blocks,
@@ -32,7 +33,10 @@ _PAIRS: tuple[tuple[Wording, Wording], ...] = (
     *(("narrow", "tight"), ("narrow", "narrow"), ("flat", "tight"), ("flat", "narrow")),
     *(("tight", "flat"), ("flat", "flat")),
 )
-_U_PAIRS: tuple[tuple[Wording, Wording], ...] = (*_PAIRS[:6], ("brief", "tight"))
+_U_PAIRS: tuple[tuple[Wording, Wording], ...] = (
+    *_PAIRS[:6],
+    *(("brief", "tight"), ("brief", "narrow")),
+)
 #: The room of a panel that the reader opens, which may be long.
 OPENED_ROOM = Room(WIDEST, 2600)
 
@@ -54,8 +58,7 @@ def first_panels(fitter: Fitter) -> list[Draft]:
     drafts = page.with_main_blocks([overview])
     if novel_blocks(context, drafts) and (backbone := ordinary_backbone(context, overview)):
         # What is new has the first claim on the room.
-        sparing = fitter.chooser(root)
-        sparing.keep_shut(backbone)
+        sparing = fitter.chooser(root, shut=[backbone])
         smaller = fitter.chosen(sparing, page.room)
         more = page.with_main_blocks([smaller])
         if tells_more(context, more, drafts):
@@ -122,33 +125,51 @@ class _PageSearch:
             [overview.styled(one), *(each.styled(other) for each in (*shown, block))]
             for one, other in (*pairs, *((overview.wording, other) for other in last_resorts))
         )
-        return self._best(restyled, shape) or ([] if shown else self._compromise(overview, block))
+        if page := self._best(restyled, shape):
+            return page
+        # The first panel is worth a compromise, and so is the first of a block that comes often.
+        common = self.fitter.context.outline.common_classes
+        is_first = subject.type in common and common.isdisjoint(d.subject.type for d in shown)
+        return self._compromise(drafts, block) if is_first or not shown else []
 
-    def _compromise(self, overview: Draft, block: Draft) -> list[Draft]:
-        """A page on which the overview or its main block gives up as little detail as it can."""
-        fitter = self.fitter
+    def _compromise(self, drafts: list[Draft], block: Draft) -> list[Draft]:
+        """A page on which the overview or a further block gives up as little detail as it can."""
+        fitter, (overview, *shown) = self.fitter, drafts
         is_u = fitter.placed(overview).arrangement == "levels"
         if is_u or any(frame.repeat > 1 for frame in overview.panel.frames):
             # Its shape or its repeated block is on show, which is worth more than a further panel.
             return []
+
+        def layers(draft: Draft) -> int:
+            weighted = list(filter(fitter.context.costs.weights, draft.items))
+            return len(weighted or draft.items)
+
         pages: list[list[Draft]] = []
         styles: tuple[Wording, ...] = ("tight", "narrow", "flat")
         for style in styles:
-            first, second = overview.styled(style), block.styled(style)
-            pages += ([first, fitter.fitted(block.subject, r)] for r in self._rooms_left(first))
-            for room in self._rooms_left(second):
-                smaller = fitter.fitted(overview.subject, room)
-                # Keeping the stages shut is no way to make room.
-                if not smaller.is_squeezed and len(smaller.items) >= 0.6 * len(overview.items):
-                    pages.append([smaller, second])
+            first, *others = (each.styled(style) for each in (*drafts, block))
+            for room in () if shown else self._rooms_left(first):
+                pages.append([first, fitter.fitted(block.subject, room)])
+            for room in self._rooms_left(others[-1]):
+                for smaller in self._smaller_overviews(drafts, room):
+                    # Keeping the stages shut is no way to make room.
+                    if not smaller.is_squeezed and layers(smaller) >= 0.6 * layers(overview):
+                        pages.append([smaller, *others])
 
         def kept(page: list[Draft]) -> float:
-            pairs = zip(page, (overview, block), strict=True)
+            pairs = zip(page, (*drafts, block), strict=True)
             share = prod(min(1, len(now.items) / len(was.items)) for now, was in pairs)
-            return share / 2 if page[1].is_squeezed else share
+            return share / 2 if page[-1].is_squeezed else share
 
         pages.sort(key=kept, reverse=True)
         return next((page for page in pages if self._scene(page).fits), [])
+
+    def _smaller_overviews(self, drafts: Sequence[Draft], room: Room) -> Iterator[Draft]:
+        """Overviews that fit `room`, and leave shut the blocks that have a panel."""
+        fitter, (root, *shown) = self.fitter, (draft.subject for draft in drafts)
+        yield fitter.chosen(fitter.chooser(root, shown), room)
+        if block := bookkeeping_block(fitter.context, drafts[0]):
+            yield fitter.chosen(fitter.chooser(root, [*shown, block]), room)
 
     def _scene(self, drafts: Sequence[Draft]) -> Scene:
         return page_of(

@@ -1,7 +1,7 @@
 """Fits one panel to a given room: blocks are opened while the picture still fits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from sphinx_modelgraph.layout.fitting.wordings import BOXES, Look
 from sphinx_modelgraph.layout.page.panels import place_panel
 from sphinx_modelgraph.layout.scene import PlacedPanel, Room
 from sphinx_modelgraph.view.compose.choosing import Chooser, ContentsChoice
-from sphinx_modelgraph.view.compose.contents import Contents, contents_of
+from sphinx_modelgraph.view.compose.contents import Contents
 from sphinx_modelgraph.view.compose.panel import Draft, compose
 from sphinx_modelgraph.view.compose.steps_on_arrows import with_steps_on_arrows
 from sphinx_modelgraph.view.context import ViewContext
@@ -26,36 +26,42 @@ _HOPELESS = 90
 _MOST_LOOSE_OPS = 14
 # A U with more boxes than this outside counted frames is a maze.
 _LARGEST_U = 28
+# These wordings save height only. They are no help to a panel that is too wide.
+_WIDER = ("tight", "flat")
 
 
-@dataclass(frozen=True)
 class Fitter:
-    """Makes panels that fit a given room."""
+    """Makes panels that fit a given room.
 
-    context: ViewContext
-    look: Look = BOXES
-    #: The direction and the width of its panels, where they are not those of the options.
-    direction: str = ""
-    width: float = 0
-    _drafts: dict[tuple[Contents, bool], Draft] = field(default_factory=dict, init=False)
+    `direction` and `width` are those of its panels, where they are not those of the options.
+    """
+
+    def __init__(
+        self, context: ViewContext, look: Look = BOXES, direction: str = "", width: float = 0
+    ) -> None:
+        self.context, self.look, self.direction, self.width = context, look, direction, width
+        # The same contents are tried in many rooms and wordings.
+        self._composed, self._grouped = cache(self._compose), cache(self._group)
+        self._in_full = cache(lambda contents, framed: compose(contents, context, framed))
+        self._folded = cache(self._fold)
 
     def plain(self, subject: Item) -> Draft:
         """The inside of `subject` as the options have it, whatever its size."""
-        return self._composed(contents_of(self.context.outline, subject))
+        return self._composed(self.context.contents(subject), True)
 
     def fitted(self, subject: Item, room: Room) -> Draft:
         """The most telling picture of `subject` that fits `room`."""
         return self.chosen(self.chooser(subject), room)
 
-    def chooser(self, subject: Item) -> Chooser:
-        """The source of the candidates for the panel of `subject`."""
-        return Chooser(self.context, subject, is_overview=subject is self.context.outline.root)
+    def chooser(self, subject: Item, shut: Sequence[Item] = ()) -> Chooser:
+        """The source of the candidates for the panel of `subject`, none of which opens `shut`."""
+        return Chooser(self.context, subject, shut)
 
     def chosen(self, chooser: Chooser, room: Room) -> Draft:
         """The last of a chooser's candidates that fits `room`."""
         accepted: tuple[ContentsChoice, Draft] | None = None
         if chooser.best.contents.subject is self.context.outline.root:
-            chooser.is_u = has_levels(self._in_full(chooser.best.contents).panel)
+            chooser.is_u = has_levels(self._in_full(chooser.best.contents, True).panel)
         for candidate in chooser.candidates():
             if draft := self.fit(candidate, room):
                 chooser.best, accepted = candidate, (candidate, draft)
@@ -80,12 +86,7 @@ class Fitter:
         """A draft as it will be laid out."""
         return place_panel(draft.panel, is_overview=draft.subject is self.context.outline.root)
 
-    def _in_full(self, contents: Contents, framed: bool = True) -> Draft:
-        if (contents, framed) not in self._drafts:
-            self._drafts[contents, framed] = compose(contents, self.context, framed)
-        return self._drafts[contents, framed]
-
-    def _composed(self, contents: Contents, framed: bool = True) -> Draft:
+    def _compose(self, contents: Contents, framed: bool) -> Draft:
         context, draft = self.context, self._in_full(contents, framed)
         is_overview = contents.subject is context.outline.root
         if is_overview and context.edits.ends:
@@ -100,11 +101,8 @@ class Fitter:
         return draft
 
     def _first_fit(self, contents: Contents, room: Room) -> Draft | None:
-        if (
-            joined := contents.regrouped(
-                fuse_joins(contents.level, self.context.flow, contents.regions)
-            )
-        ) is not contents:
+        joined = contents.regrouped(fuse_joins(contents.level, self.context.flow, contents.regions))
+        if joined is not contents:
             # A grid of blocks that each join several results holds no box for each join.
             draft = self._styled(joined, room, self.look.first)
             if draft and self.placed(draft).arrangement == "levels":
@@ -127,11 +125,11 @@ class Fitter:
                 yield simpler
             contents, is_noisy = simpler, False
 
-    def _grouped(self, contents: Contents) -> Contents:
+    def _group(self, contents: Contents) -> Contents:
         level = group_loose_ops(contents.level, self.context.flow, contents.regions)
         return contents.regrouped(level)
 
-    def _folded(self, contents: Contents, tolerance: Tolerance = Tolerance.ONE_AXIS) -> Contents:
+    def _fold(self, contents: Contents, tolerance: Tolerance = Tolerance.ONE_AXIS) -> Contents:
         if not self.context.view.fold:
             return contents
         level = fold_repeats(contents.level, self.context.plumbing, tolerance, contents.borders())
@@ -148,7 +146,7 @@ class Fitter:
                 return replace(draft, is_squeezed=True)
             most = int(min(most * 2 // 3, max(room) / 60))
             variant = contents.regrouped(group_evenly(contents.level, max(2, most), kept))
-        return replace(self._composed(variant), is_squeezed=True)
+        return replace(self._composed(variant, True), is_squeezed=True)
 
     def _styled(self, contents: Contents, room: Room, styles: Sequence[Wording]) -> Draft | None:
         """The contents in the first of `styles` that fits, if need be without plain frames.
@@ -161,6 +159,9 @@ class Fitter:
             could_be_u = has_levels(draft.panel)
             briefest = [self.look.second[1]] if could_be_u else []
             for style in dict.fromkeys([*styles, *briefest]):
+                is_wide = style in _WIDER and not could_be_u and draft.panel.direction == "TB"
+                if is_wide and self.placed(draft).width > room.width:
+                    continue
                 if room.holds(placed := self.placed(styled := draft.styled(style))):
                     if placed.arrangement == "levels" or not could_be_u:
                         return styled

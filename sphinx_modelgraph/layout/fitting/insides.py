@@ -4,6 +4,7 @@ Blocks that differ only in their paths are described and composed once, so the c
 number of distinct blocks and not with the depth of the model.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
@@ -32,10 +33,13 @@ from sphinx_modelgraph.view.explore.items import (
 from sphinx_modelgraph.view.explore.mathematics import variables_of, with_mathematics
 from sphinx_modelgraph.view.explore.numbers import call_details, hidden_lines, item_details
 from sphinx_modelgraph.view.figure import Figure, Panel
+from sphinx_modelgraph.view.simplify.fuse import is_loose
 from sphinx_modelgraph.view.simplify.items import Item
 
 #: Past this many, a block does not open. Its modules are then listed in its details.
 MOST_PANELS = 600
+# Where a module runs the same loose operations at ever other sizes, only so many of them open.
+_MOST_TURNS = 6
 
 
 def add_insides(figure: Figure, drafts: Sequence[Draft], fitter: Fitter) -> Figure:
@@ -84,6 +88,7 @@ class _Walk:
         self.is_cut = False
         self._likeness = Likeness(fitter.context)
         self._known: dict[Hashable, tuple[int, int | None]] = {}
+        self._turns: Counter[tuple[str, int]] = Counter()
         self._unfinished: set[Hashable] = set()
 
     def fill(self, number: int, draft: Draft, calls: list[Scope], outer: str) -> None:
@@ -154,7 +159,7 @@ class _Walk:
             opens = next((inside for _, inside in found if inside is not None), None)
         elif item.kind == "row":
             part = replace(part, layers=tuple(self._describe(p, path, left)[0] for p in item.parts))
-        elif may_open and has_inside(item) and self._has_room():
+        elif may_open and has_inside(item) and self._has_room(item, path):
             # A `Sequential` with one child lies around that block, and not in its panel.
             whole = [call for call in left if len(call.ops) == len(item.ops)]
             around = self._context.calls.lineages[own.call.id] if own else whole
@@ -164,7 +169,11 @@ class _Walk:
         part = replace(part, layers=part.layers + self.collector.call_refs(left, path))
         return self.collector.add(part), opens
 
-    def _has_room(self) -> bool:
+    def _has_room(self, item: Item, path: str) -> bool:
+        if is_loose(item):
+            self._turns[path, item.structure] += 1
+            if self._turns[path, item.structure] > _MOST_TURNS:
+                return False
         self.is_cut = len(self.panels) > MOST_PANELS
         return not self.is_cut
 

@@ -1,7 +1,6 @@
 """The page: where the panels that are shown at first stand, and the bands that tie them."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -181,13 +180,15 @@ def _spread(rects: list[Rect], room: Room) -> list[Rect]:
 
 
 def _rows(panels: Sequence[PlacedPanel], numbers: range, width: float) -> list[list[int]]:
-    """Panels in rows as wide as the page."""
+    """Panels in rows as wide as the page, each in the first that has room for it."""
     rows: list[list[int]] = []
     for number in numbers:
-        used = sum(panels[other].width + SIDE_GAP for other in rows[-1]) if rows else inf
-        if used + panels[number].width > width:
-            rows.append([])
-        rows[-1].append(number)
+        room = width - panels[number].width
+        free = (row for row in rows if sum(panels[n].width + SIDE_GAP for n in row) <= room)
+        if row := next(free, None):
+            row.append(number)
+        else:
+            rows.append([number])
     return rows
 
 

@@ -63,6 +63,7 @@ def place_panel(
     top = margin + len(heading) * LINE_HEIGHT + _TEXT_GAP * bool(heading)
     diagram = diagram.moved(margin + (inner - bounds.width) // 2 - bounds.x, top - bounds.y)
     bottom = top + bounds.height + _TEXT_GAP * bool(notes)
+    frames = (replace(at, id=f.id) for f, at in zip(panel.frames, diagram.frames, strict=True))
     return PlacedPanel(
         inner + 2 * margin,
         bottom + len(notes) * LINE_HEIGHT + margin,
@@ -71,7 +72,7 @@ def place_panel(
             for each in zip(panel.boxes, cards, diagram.boxes, strict=True)
         ),
         diagram.routes,
-        tuple(map(_in_black, diagram.frames)) if panel.is_paper else diagram.frames,
+        tuple(map(_in_black, frames) if panel.is_paper else frames),
         (*set_lines(heading, margin, margin), *diagram.texts, *set_lines(notes, margin, bottom)),
         border="" if is_overview else "frame",
         arrangement=diagram.arrangement,
@@ -116,7 +117,8 @@ def _skeleton(panel: Panel) -> Panel:
         )
         for box in panel.boxes
     ]
-    bare = Panel(Name(""), "", tuple(boxes), panel.arrows, panel.frames)
+    frames = tuple(frame._replace(id="") for frame in panel.frames)
+    bare = Panel(Name(""), "", tuple(boxes), panel.arrows, frames)
     return replace(bare, direction=panel.direction, style=panel.style)
 
 

@@ -6,7 +6,7 @@ from string import digits
 from typing import NamedTuple
 
 from sphinx_modelgraph.view.compose.conditions import find_conditions
-from sphinx_modelgraph.view.compose.contents import Contents, chain, contents_of
+from sphinx_modelgraph.view.compose.contents import Contents, chain
 from sphinx_modelgraph.view.compose.novelty import Novelty
 from sphinx_modelgraph.view.compose.traits import (
     is_borrowed,
@@ -42,17 +42,14 @@ class ContentsChoice(NamedTuple):
 class Chooser:
     """Opens the blocks of one panel, a few at a time. `best` is what has been accepted so far."""
 
-    def __init__(self, context: ViewContext, subject: Item, is_overview: bool = False) -> None:
-        self._context, self._subject, self._is_overview = context, subject, is_overview
+    def __init__(self, context: ViewContext, subject: Item, shut: Sequence[Item] = ()) -> None:
+        self._context, self._subject = context, subject
+        self._is_overview = subject is context.outline.root
         self._tried: set[Item] = set()
-        self._kept_shut: set[Item] = set()
+        self._kept_shut = set(shut)
         #: Whether `best` has the shape of a U, which opening its stages would blur.
         self.is_u = False
-        self.best = ContentsChoice(contents_of(context.outline, subject), frozenset())
-
-    def keep_shut(self, block: Item) -> None:
-        """Offer no candidate that opens `block`."""
-        self._kept_shut.add(block)
+        self.best = ContentsChoice(context.contents(subject), frozenset())
 
     def candidates(self, with_frames: bool = True) -> Iterator[ContentsChoice]:
         """Ever more open contents. Each builds on `best`, which the caller sets to one that fits.
@@ -84,7 +81,7 @@ class Chooser:
 
     def _opening(self, batch: Batch) -> ContentsChoice:
         opened = self.best.opened.union(item.first or item for item in batch)
-        contents = contents_of(self._context.outline, self._subject, opened)
+        contents = self._context.contents(self._subject, opened)
         is_repeat = any(item.count > 1 for item in batch)
         return ContentsChoice(
             contents,
@@ -294,7 +291,7 @@ class Chooser:
 
 def table_contents(context: ViewContext) -> Contents:
     """The items that a table lists: as at the given depth, or else as many as read well."""
-    chooser = Chooser(context, context.outline.root, is_overview=True)
+    chooser = Chooser(context, context.outline.root)
     for candidate in () if isinstance(context.view.depth, int) else chooser.candidates(False):
         if len(candidate.contents.level.inner) <= _MOST_ROWS and not candidate.is_tangled:
             chooser.best = candidate

@@ -67,6 +67,15 @@ def ordinary_backbone(context: ViewContext, overview: Draft) -> Item | None:
     return next(stacks, None) or next(found, None)
 
 
+def bookkeeping_block(context: ViewContext, overview: Draft) -> Item | None:
+    """The part of a model whose opening gave the overview the most boxes without weights."""
+    idle = {item.ops[0] for item in overview.items if item.ops and not context.costs.weights(item)}
+    blocks = (part for part in overview.subject.parts if part.is_block and not part.opened)
+    counts = {block: len(idle.intersection(block.ops)) for block in blocks}
+    busiest = max(counts, key=counts.__getitem__, default=None)
+    return busiest if busiest and counts[busiest] > 1 else None
+
+
 def tells_more(context: ViewContext, page: Sequence[Draft], other: Sequence[Draft]) -> bool:
     """Whether a page shows a block that another has no room for, or explains clearly more."""
     if not set(novel_blocks(context, other)).isdisjoint(draft.subject for draft in page):

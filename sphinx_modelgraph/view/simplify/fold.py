@@ -257,7 +257,9 @@ class _Folder:
             return True
         if self.tolerance and len(before.results) != len(item.results):
             return False
-        if self.tolerance == Tolerance.ONE_AXIS and before.results and item.results:
+        # Only layers make a stage. Loose operations may work on crops of any size.
+        is_stage = item.path or item.is_group or item.is_fold
+        if self.tolerance == Tolerance.ONE_AXIS and is_stage and before.results and item.results:
             one, other = (self.flow.result(each.results[0]).shape or () for each in (before, item))
             if sum(a != b for a, b in zip(one, other, strict=False)) > 1:
                 return False

@@ -178,7 +178,7 @@ class _Claims:
             return ()
         is_tall = box.form == "card" and self.sizes.boxes[target].along >= 3 * SIDE_SHIFT
         if plan.network.skips and is_tall and not box.note:
-            return (0, 1) if is_rising else (-1, 0, 1) if self._has_skip(target, side) else (0,)
+            return (0, 1) if is_rising else (-1, 0) if self._has_skip(target, side) else (0,)
         return (0,)
 
     def _has_skip(self, box: int, side: int) -> bool:
