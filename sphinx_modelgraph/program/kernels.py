@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sphinx_modelgraph.graph.arguments import Operand, Unknown
 from sphinx_modelgraph.program import steps
 from sphinx_modelgraph.program.functions import FUNCTIONS, sigmoid
-from sphinx_modelgraph.program.steps import HELD, Index, Shape, SliceBounds, Step, Term
+from sphinx_modelgraph.program.steps import HELD, WHOLE, Index, Shape, SliceBounds, Step, Term
 
 Array = NDArray[Any]
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -37,7 +37,7 @@ def apply(step: Step, given: Sequence[Array], shapes: Sequence[Shape]) -> list[A
         case steps.Rearrange():
             made = _rearranged(step, given, shape)
         case steps.Gather(table=table):
-            made = given[table][_positions(step, given[table], given)]
+            made = given[table][_positions(step, given[table], given, shape)]
         case steps.Scatter():
             made = _scattered(step, given)
         case steps.Window() if len(shapes) == 1:
@@ -144,9 +144,19 @@ def _numpy_index(index: Index, given: Sequence[Array]) -> tuple[Any, ...]:
     )
 
 
-def _positions(step: steps.Gather | steps.Scatter, table: Array, given: Sequence[Array]) -> Any:
-    """A NumPy index. Seeded whole numbers may be too large for an axis, so they wrap around."""
+def _positions(
+    step: steps.Gather | steps.Scatter, table: Array, given: Sequence[Array], part: Shape
+) -> Any:
+    """A NumPy index for values that are shaped `part`.
+
+    Seeded numbers may not fit: whole numbers wrap around, and flags are made to pick enough rows.
+    """
     index, axis = list(_numpy_index(step.index, given)), 0
+    if index and isinstance(flags := index[0], np.ndarray) and flags.dtype == bool:
+        is_by_rows = len(part) == table.ndim - flags.ndim + 1 and set(step.index[1:]) <= {WHOLE}
+        is_spread = isinstance(step, steps.Scatter) and part[:1] == (1,)
+        if is_by_rows and not is_spread and flags.sum() != part[0]:
+            return np.arange(flags.size).reshape(flags.shape) < part[0]
     for at, entry in enumerate(index):
         if isinstance(entry, np.ndarray) and entry.dtype == bool:
             axis += entry.ndim
@@ -163,7 +173,7 @@ def _positions(step: steps.Gather | steps.Scatter, table: Array, given: Sequence
 
 def _scattered(step: steps.Scatter, given: Sequence[Array]) -> Any:
     made, source = given[0].copy(), value_of(step.source, given)
-    positions = _positions(step, made, given)
+    positions = _positions(step, made, given, np.shape(source))
     if step.is_along and isinstance(source, np.ndarray) and source.ndim:
         source = source[tuple(map(slice, made[positions].shape))]
     if step.combine == "set":

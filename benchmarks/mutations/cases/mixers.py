@@ -56,13 +56,12 @@ def by_index(m, x):
     return total.view_as(x)
 
 
-def gathered(route):
+def gathered(route, combine=lambda results, weights: (results * weights).sum(2)):
     def body(m, x):
         weights, chosen = route(m.a(x).softmax(-1))
         results = torch.stack([part(x) for part in m.b], 2)
-        return (
-            results.gather(2, chosen[..., None].expand(-1, -1, -1, D)) * weights[..., None]
-        ).sum(2)
+        picked = results.gather(2, chosen[..., None].expand(-1, -1, -1, D))
+        return combine(picked, weights[..., None])
 
     return body
 
@@ -97,6 +96,32 @@ EXPERTS = Claim(
             lambda s: (s.topk(2).values, torch.arange(2).expand(B, T, 2))
         ),
         "all go to the first": gathered(lambda s: ((top := s.topk(2)).values, top.indices * 0)),
+    },
+)
+
+WEIGHTED_SUM = Claim(
+    "weighted sum of experts",
+    "weighted_sum",
+    {"title": "Weighted sum"},
+    experts,
+    {
+        "dense": dense(best()),
+        "gathered": gathered(best()),
+        "by index": by_index,
+        "product": gathered(best(), lambda results, weights: (weights.mT @ results)[:, :, 0]),
+    },
+    {
+        name: gathered(best(), combine)
+        for name, combine in {
+            "the largest": lambda results, weights: (results * weights).amax(2),
+            "multiplied": lambda results, weights: (results * weights).prod(2),
+            "divided": lambda results, weights: (results / weights).sum(2),
+            "weights added": lambda results, weights: (results + weights).sum(2),
+            "squashed": lambda results, weights: (results * weights).tanh().sum(2),
+            "squared": lambda results, weights: (results * results * weights).sum(2),
+            "taken off": lambda results, weights: (-results * weights).sum(2),
+            "averaged": lambda results, weights: (results * weights).mean(2),
+        }.items()
     },
 )
 
@@ -302,4 +327,4 @@ COUPLING = Claim(
     },
 )
 
-CLAIMS = [EXPERTS, ROUTER, TOKEN_MIXING, LINEAR_MIXING, SPECTRAL, QUANTIZER, COUPLING]
+CLAIMS = [EXPERTS, ROUTER, WEIGHTED_SUM, TOKEN_MIXING, LINEAR_MIXING, SPECTRAL, QUANTIZER, COUPLING]

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed, is_affine
 from sphinx_modelgraph.analysis.mechanisms.feed_forward import FeedForward, feed_forward_to
 from sphinx_modelgraph.analysis.mechanisms.matching import downstream
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
@@ -22,6 +25,7 @@ from sphinx_modelgraph.analysis.mechanisms.routing import (
     routes_of,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.program.kernels import Array
 
 STAGE = Stage.MIXER
 
@@ -227,7 +231,7 @@ def _mixture(
             count=expert.stack or 1,
             is_parallel=expert.stack > 1,
         )
-    yield _weighted_sum(survey, summing, router, active)
+    yield from _weighted_sum(survey, summing, in_routed, router, active)
     facts: dict[str, object] = {"experts": count, "active": active}
     facts["width"] = first.inside.down.inputs if first.inside else None
     facts["shared_width"] = _shared_width(shared) or None
@@ -279,17 +283,37 @@ def _router(survey: Survey, ops: list[int], choice: Choice, settings: str) -> Me
 
 
 def _weighted_sum(
-    survey: Survey, ops: list[int], router: set[int], active: int | None
-) -> Mechanism:
-    weights = [o for o in survey.entries(ops) if o[0] in router and "float" in survey.dtype(o)]
-    label = f"{active} weight{'s' * (active != 1)}" if active else "weights"
-    return Mechanism(
-        kind="weighted_sum",
-        ops=ops,
-        title="Weighted sum" if weights else "Sum",
-        family="",
-        operands=dict.fromkeys(weights, label),
-    )
+    survey: Survey, ops: list[int], experts: set[int], router: set[int], active: int | None
+) -> Iterator[Mechanism]:
+    given = [tensor for tensor in survey.entries(ops) if "float" in survey.dtype(tensor)]
+    weights = [tensor for tensor in given if tensor[0] in router]
+    results = [tensor for tensor in given if tensor[0] in experts]
+    counts = len(results), len(weights)
+    if not ops:
+        return
+    if confirmed(survey, _sums, ops, results + weights, [(max(ops), 0)], *counts):
+        total = "mean" if any(survey.names[op] == "mean" for op in ops) else "sum"
+        label = f"{active} weight{'s' * (active != 1)}" if active else "weights"
+        yield Mechanism(
+            kind="weighted_sum",
+            ops=ops,
+            title=f"Weighted {total}" if weights else total.capitalize(),
+            family="",
+            operands=dict.fromkeys(weights, label),
+        )
+
+
+def _sums(trial: Trial, results: int, weights: int) -> bool:
+    """It is linear in the results, takes none off, and has none of them if the weights are 0."""
+    drawn = trial.inputs[:results]
+
+    def gain(result: int, weight: int) -> Array:
+        given = [weight] * weights
+        return np.asarray(trial(*[result] * results, *given) - trial(*[0] * results, *given))
+
+    gains, is_weighed = gain(1, 1), not weights or agree(gain(1, 0), 0)
+    is_linear = is_affine(lambda factor: trial(*(factor * x for x in drawn)), np.ones(()))
+    return is_weighed and is_linear and gains.min() >= 0 and gains.max() > 0
 
 
 def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
