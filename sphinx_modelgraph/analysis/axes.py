@@ -87,7 +87,7 @@ class AxisRoles:
 
     def _axes_at(self, result: Result, step: Step, is_last: bool) -> Axes | None:
         rank = len(result.shape or ())
-        if rank < 2 or (result.dtype or "").startswith("int"):
+        if rank < 2 or result.is_integer:
             return None
         if not is_last:
             has_no_batch = isinstance(step, Window) and rank == step.rank + 1

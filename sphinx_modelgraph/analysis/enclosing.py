@@ -1,11 +1,11 @@
 """Gives a set of operations a scope of its own in the tree of calls."""
 
 from collections.abc import Collection, Container, Iterable
-from functools import cached_property
 
 from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.graph import Call, Module
+from sphinx_modelgraph.program import Origin
 
 Member = Scope | int
 
@@ -46,14 +46,7 @@ class ScopeTree:
 
     def has_input(self, op: int) -> bool:
         """Whether any of the model's inputs reaches an operation."""
-        return self._has_input[op]
-
-    @cached_property
-    def _has_input(self) -> list[bool]:
-        found: list[bool] = []
-        for node, operands in zip(self._flow.nodes, self._flow.operands, strict=True):
-            found.append(node.kind == "input" or any(found[source] for source, _ in operands))
-        return found
+        return bool(self._flow.program.origins[op] & (Origin.REAL | Origin.INDICES).value)
 
     def enclose(self, ops: Collection[int], title: str, may_cut: bool = True) -> Scope | None:
         """A new scope around `ops`, or None if they cannot have one.

@@ -2,15 +2,17 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
+from typing import TypeVar
 
 from sphinx_modelgraph.analysis.families import family_of_class, family_of_op
 from sphinx_modelgraph.graph import Graph, Module, Node, Note, Port, Weight
 from sphinx_modelgraph.program import Outlet, Program
 
 _STORED = ("parameter", "buffer", "constant", "saved")
+_T = TypeVar("_T")
 
 
 class Flow:
@@ -58,6 +60,26 @@ class Flow:
     def outlet(self, port: Port) -> Outlet:
         """The result that a port of a module call names."""
         return self.position[port.node], port.output
+
+    def before(self, starts: Iterable[int], passes: Callable[[int], object]) -> list[int]:
+        """`starts`, and what feeds them, as far back as through the nodes that `passes` allows."""
+        operands = self.operands
+        return reached(starts, lambda op: [s for s, _ in operands[op]] if passes(op) else ())
+
+    def after(self, starts: Iterable[int], passes: Callable[[int], object]) -> list[int]:
+        """The same for what they feed."""
+        users = self.users
+        return reached(starts, lambda op: [user for user, _ in users[op]] if passes(op) else ())
+
+    def between(self, ops: Collection[int], passes: Callable[[int], object]) -> set[int]:
+        """`ops`, with the nodes that `passes` allows and that lead from one of them to another."""
+        own = set(ops)
+
+        def is_open(op: int) -> object:
+            return op in own or passes(op)
+
+        later = set(self.after(ops, is_open))
+        return {op for op in self.before(ops, is_open) if op in later and is_open(op)}
 
     def alarms(self, index: int) -> bool:
         """Whether flow may be missing at a node."""
@@ -144,6 +166,18 @@ class Flow:
                 return family_of_op(subject.op)
             subject = self.modules[subject.module]
         return family_of_class(subject.type, *self.bases(subject))
+
+
+def reached(starts: Iterable[_T], following: Callable[[_T], Iterable[_T]]) -> list[_T]:
+    """`starts`, and then all that `following` leads to from them, the nearest first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for each in found:
+        for other in following(each):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
 
 
 @cache

@@ -124,7 +124,7 @@ class Plumbing:
         if made_from == Content.DATA:
             # A test on chosen tokens or indices, such as whether a sequence has ended, is a mask.
             is_flag = result.dtype == "bool" and all(
-                _is_integer(flow.result(o)) for o in operands if content[o[0]] == Content.DATA
+                flow.result(o).is_integer for o in operands if content[o[0]] == Content.DATA
             )
             return Content.MASK if is_flag else Content.DATA
         if self._is_layer(op, made_from):
@@ -151,7 +151,7 @@ class Plumbing:
         step = self._steps[op]
         if step.name == "one_hot":
             return True
-        return _is_real(self.flow.result((op, 0))) and (not is_move(step) or self._looks_up(op))
+        return self.flow.result((op, 0)).is_real and (not is_move(step) or self._looks_up(op))
 
     def _looks_up(self, op: int) -> bool:
         """Whether an operation is `table[indices]`, where either of the two is from the input."""
@@ -159,9 +159,9 @@ class Plumbing:
         if self._steps[op].name != "getitem":
             return False
         taken = [*flow.operands[op], *((stored, 0) for stored in flow.stored[op])]
-        indices = [o for o in taken if _is_integer(flow.result(o)) and flow.result(o).shape]
+        indices = [o for o in taken if flow.result(o).is_integer and flow.result(o).shape]
         is_fed = any(self.content[source] >= Content.INDICES for source, _ in flow.operands[op])
-        return is_fed and len(taken) > 1 and len(indices) > _is_integer(flow.result((op, 0)))
+        return is_fed and len(taken) > 1 and len(indices) > flow.result((op, 0)).is_integer
 
     def _find_kinds(self) -> dict[int, str]:
         """The kind of every node that is plumbing, whether or not that kind is hidden."""
@@ -225,7 +225,7 @@ class Plumbing:
     def _masks_indices(self, op: int) -> bool:
         """Whether an operation only applies flags to chosen tokens, to pad the ended ones."""
         flow = self.flow
-        if self._steps[op].name not in ("add", "mul") or not _is_integer(flow.result((op, 0))):
+        if self._steps[op].name not in ("add", "mul") or not flow.result((op, 0)).is_integer:
             return False
         contents = sorted(self.content[source] for source, _ in flow.operands[op])
         return contents in ([Content.CONSTANT, Content.DATA], [Content.MASK, Content.DATA])
@@ -244,7 +244,7 @@ class Plumbing:
                 return ""
             return KINDS["caches" if len(flow.operands[op]) > 1 else "copies"]
         # A cast from real numbers to whole ones rounds them.
-        rounds = data and _is_real(flow.result(data[0])) and _is_whole(flow.result((op, 0)))
+        rounds = data and flow.result(data[0]).is_real and _is_whole(flow.result((op, 0)))
         if rounds or self._looks_up(op) or (len(data) > 1 and not step.name.endswith("_as")):
             return ""
         return KINDS[_MOVES[step.kind]]
@@ -322,14 +322,6 @@ def _is_neutral(step: Step) -> bool:
     return isinstance(step, Elementwise) and step.term in _NEUTRAL
 
 
-def _is_real(result: Result) -> bool:
-    return "float" in (result.dtype or "")
-
-
-def _is_integer(result: Result) -> bool:
-    return (result.dtype or "").startswith("int")
-
-
 def _is_whole(result: Result) -> bool:
     return (result.dtype or "").startswith(("int", "uint", "bool"))
 
@@ -338,6 +330,6 @@ def _input_content(node: Node) -> Content:
     result = node.outputs[0] if node.outputs else Result()
     if result.dtype == "bool" or node.name.endswith("_mask"):
         return Content.MASK
-    if not _is_integer(result):
+    if not result.is_integer:
         return Content.DATA
     return Content.CONSTANT if _POSITIONS.search(node.name) else Content.INDICES

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.flow import Flow, Outlet, reached
 from sphinx_modelgraph.graph import Module
 
 
@@ -32,12 +32,12 @@ class Training:
     def without_gradient(self) -> list[str]:
         """The outermost modules that ran and are trainable, but that no gradient reaches."""
         flow = self._flow
-        reached = {w.name for op in self._reached for w in flow.weights_used(op)}
-        reached.update(flow.nodes[index].name for index in self._returned_weights())
+        trained = {w.name for op in self._reached for w in flow.weights_used(op)}
+        trained.update(flow.nodes[index].name for index in self._returned_weights())
 
         def lacks_gradient(module: Module) -> bool:
             trainable = {weight.name for weight in flow.weights_under(module) if weight.trainable}
-            return bool(trainable) and trainable.isdisjoint(reached) and self._ran(module)
+            return bool(trainable) and trainable.isdisjoint(trained) and self._ran(module)
 
         return self._outermost(lacks_gradient)
 
@@ -104,13 +104,9 @@ class Training:
     def _reached(self) -> set[int]:
         """The nodes that the gradient of some output passes through."""
         flow = self._flow
-        reached = set(flow.program.outputs)
         # Where flow was lost, nothing is known, so a gradient may come from there.
-        reached.update(index for index in flow.notes if flow.notes[index].kind == "lost")
-        for index in reversed(range(len(flow.nodes))):
-            if index in reached:
-                reached.update(self._ways[index])
-        return reached
+        lost = (index for index, note in flow.notes.items() if note.kind == "lost")
+        return set(reached([*flow.program.outputs, *lost], self._ways.__getitem__))
 
     @cached_property
     def _live(self) -> set[int]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sphinx_modelgraph.view import Box, Figure, Frame, Panel
+from sphinx_modelgraph.view.figure import CHANGES, frames_around
 from sphinx_modelgraph.view.wording.text import printable
 
 _MOST_STEPS = 30
@@ -11,7 +12,6 @@ _MOST_ENDS = 6
 _MOST_SOURCES = 4
 _SIGNS = {"+": "add", "−": "subtract", "×": "multiply", "÷": "divide", "concat": "concatenate"}
 _SIDE_INPUTS = ("parameter", "buffer", "constant", "saved", "value")
-_CHANGES = ("added", "removed", "changed")
 
 
 def describe(figure: Figure) -> str:
@@ -52,11 +52,11 @@ def _steps(panel: Panel) -> Iterator[str]:
             arrow.emphasis != "removed" or panel.boxes[arrow.target].emphasis == "removed"
         ):
             sources[arrow.target].append(arrow)
-    previous, entered = 0, list[int]()
+    previous, entered = 0, tuple[int, ...]()
     for index, box in enumerate(panel.boxes):
         if box.family in ("input", "output", *_SIDE_INPUTS):
             continue
-        frames = _frames_around(panel, box.frame)
+        frames = frames_around(panel.frames, box.frame)
         step = "".join(f"in {_frame_text(panel.frames[n])}: " for n in frames if n not in entered)
         if left := [number for number in entered if number not in frames]:
             step = f"after {panel.frames[left[0]].title or 'these'}, {step}"
@@ -69,10 +69,6 @@ def _steps(panel: Panel) -> Iterator[str]:
         previous, entered = index, frames
 
 
-def _frames_around(panel: Panel, frame: int | None) -> list[int]:
-    return [] if frame is None else [*_frames_around(panel, panel.frames[frame].parent), frame]
-
-
 def _frame_text(frame: Frame) -> str:
     count = f"each of {frame.repeat} " * (frame.repeat > 1)
     return _with_facts(count + (frame.title or "repeats"), frame.path, *frame.lines, frame.note)
@@ -80,7 +76,7 @@ def _frame_text(frame: Frame) -> str:
 
 def _name(box: Box) -> str:
     name = ", ".join(_SIGNS.get(name.text, name.text) for name in box.title)
-    return f"{box.emphasis} {name.lstrip('+−~ ')}" if box.emphasis in _CHANGES else name
+    return f"{box.emphasis} {name.lstrip('+−~ ')}" if box.emphasis in CHANGES else name
 
 
 def _box_text(box: Box) -> str:

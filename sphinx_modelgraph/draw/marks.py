@@ -19,7 +19,7 @@ from sphinx_modelgraph.layout.scene import (
     Text,
 )
 from sphinx_modelgraph.layout.text.cards import PADDING, Line, width_of
-from sphinx_modelgraph.view.figure import NO_GRADIENT
+from sphinx_modelgraph.view.figure import CHANGES, NO_GRADIENT
 
 #: The length of an arrowhead.
 TIP = 7
@@ -28,7 +28,6 @@ _FRAME_RADIUS = 8
 _GLOW = 3
 _LETTER_RADIUS = 7.5
 _CORNER = Point(0, 0)
-_CHANGES = ("added", "removed", "changed")
 _EDGE_ROLES = {"tensor": "edge", "value": "value-edge", "loop": "accent"}
 
 
@@ -147,7 +146,7 @@ def _rounded(rect: Rect, paint: Paint, radius: float, bottom: float | None = Non
 
 
 def _paint(fill: str, stroke: str, emphasis: str) -> Paint:
-    if emphasis in _CHANGES:
+    if emphasis in CHANGES:
         return Paint(fill, emphasis, ("thick",))
     if emphasis == "highlight":
         return Paint(fill, "accent", ("thick",))
@@ -164,7 +163,7 @@ def _box_patches(box: PlacedBox) -> Iterator[Patch]:
     radius = _RADII[box.shape]
     fills = [line.fill or "body" for line in box.lines] if box.shape in ("card", "entry") else []
     own = next((line.fill for line in box.lines if line.fill), box.role)
-    marked = f"{box.emphasis}-fill" if box.emphasis in _CHANGES else ""
+    marked = f"{box.emphasis}-fill" if box.emphasis in CHANGES else ""
     marked = "op" if box.emphasis == "quiet" else marked
     fills = [marked if marked and fill != "body" else fill for fill in fills or [own]]
     paint = _paint(fills[0] if len(set(fills)) == 1 else "body", box.border, box.emphasis)
@@ -245,7 +244,7 @@ def _shaft(route: Route, prefix: str) -> Shaft:
     before = next((point for point in reversed(points) if dist(point, tip) > 0.5), points[0])
     base = towards(tip, before, TIP + 1)
     curve = rounded_line([*points, base])
-    stroke = route.emphasis if route.emphasis in _CHANGES else _EDGE_ROLES[route.kind]
+    stroke = route.emphasis if route.emphasis in CHANGES else _EDGE_ROLES[route.kind]
     is_dashed = route.kind != "tensor" or route.emphasis == "removed"
     paint = Paint(
         "", "accent" if route.emphasis == "highlight" else stroke, ("dashed",) if is_dashed else ()

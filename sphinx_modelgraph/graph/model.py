@@ -14,7 +14,7 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """An immutable value whose default fields are left out of the stored form."""
 
 
-class Result(Record, frozen=True):
+class Result(Record, frozen=True, cache_hash=True):
     """One thing that a node produced: a tensor (`shape`, `dtype`) or anything else (`value`)."""
 
     shape: tuple[int, ...] | None = None
@@ -27,6 +27,16 @@ class Result(Record, frozen=True):
     memory_format: str = "contiguous"
     #: Where the result sits in a nested return value, such as "1.0" or "logits".
     key: str = ""
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is a tensor of floating-point numbers."""
+        return "float" in (self.dtype or "")
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether it is a tensor of signed whole numbers, as tokens and indices are."""
+        return (self.dtype or "").startswith("int")
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """What a view decides: panels of boxes and arrows, with all their words and no coordinates."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sphinx_modelgraph.graph import Symbol
 from sphinx_modelgraph.request import Size
@@ -15,6 +17,7 @@ Style = Literal[
 ]
 #: An author asks for "highlight". The others mark what a diff found, or found unchanged.
 Emphasis = Literal["", "highlight", "quiet", "added", "removed", "changed"]
+CHANGES = ("added", "removed", "changed")
 #: The label of an arrow along which no gradient goes back.
 NO_GRADIENT = "no gradient"
 
@@ -125,6 +128,11 @@ class Frame(NamedTuple):
     emphasis: Emphasis = ""
 
 
+def frames_around(frames: Sequence[Frame], frame: int | None) -> tuple[int, ...]:
+    """The indices of the frames around `frame`, the outermost first, and then its own."""
+    return () if frame is None else (*frames_around(frames, frames[frame].parent), frame)
+
+
 class Panel(Struct, frozen=True, cache_hash=True):
     """One picture: the overview, or the inside of a block. Boxes are in running order."""
 
@@ -149,6 +157,16 @@ class Panel(Struct, frozen=True, cache_hash=True):
     def is_paper(self) -> bool:
         """Whether it has one of the styles of a paper."""
         return self.style.startswith("paper")
+
+    def only(self, kept: Sequence[int]) -> "Panel":
+        """The panel with just the boxes at these indices, and the arrows between them."""
+        number = {old: new for new, old in enumerate(kept)}
+        arrows = (
+            arrow._replace(source=number[arrow.source], target=number[arrow.target])
+            for arrow in self.arrows
+            if arrow.source in number and arrow.target in number
+        )
+        return replace(self, boxes=tuple(self.boxes[at] for at in kept), arrows=tuple(arrows))
 
 
 class Figure(Struct, frozen=True):

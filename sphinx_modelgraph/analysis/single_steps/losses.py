@@ -14,7 +14,7 @@ def losses(plumbing: Plumbing, taken: Container[int]) -> Iterator[Mechanism]:
     claimed: set[int] = set()
     for output in flow.program.outputs:
         result = flow.result((output, 0))
-        if result.shape != () or "float" not in (result.dtype or "") or not flow.operands[output]:
+        if result.shape != () or not result.is_real or not flow.operands[output]:
             continue
         ops = _only_for(plumbing, output, taken)
         drawn = [op for op in ops if op not in plumbing.reasons]

@@ -27,7 +27,7 @@ def selections(plumbing: Plumbing, taken: Container[int]) -> Iterator[Mechanism]
 
 def _is_tokens(plumbing: Plumbing, tensor: Outlet) -> bool:
     result = plumbing.flow.result(tensor)
-    is_data = plumbing.content[tensor[0]] == Content.DATA and "float" in (result.dtype or "")
+    is_data = plumbing.content[tensor[0]] == Content.DATA and result.is_real
     return is_data and len(result.shape or ()) == _RANK
 
 

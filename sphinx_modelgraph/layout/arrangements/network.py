@@ -5,7 +5,7 @@ from copy import copy
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
-from sphinx_modelgraph.view.figure import Arrow, Panel
+from sphinx_modelgraph.view.figure import Arrow, Panel, frames_around
 
 #: A box by its index, or a frame by the complement of its index: `~0` is the first frame.
 FrameMember = int
@@ -30,7 +30,7 @@ class Network:
         self.boxes, self.frames = panel.boxes, panel.frames
         self.arrows = [arrow for arrow in panel.arrows if arrow.kind != "implied"]
         #: For each frame, the frames around it and then itself. For each box, those around it.
-        self.nesting = [self._outwards(frame)[::-1] for frame in range(len(panel.frames))]
+        self.nesting = [frames_around(self.frames, frame) for frame in range(len(panel.frames))]
         self.around = [() if box.frame is None else self.nesting[box.frame] for box in self.boxes]
         self.lifted = [self._lift(arrow.source, arrow.target) for arrow in self.arrows]
         #: What stands directly in each frame that has boxes, and in None, sources first.
@@ -93,9 +93,6 @@ class Network:
         """The boxes in a frame at any depth, in order."""
         members = self.members[frame]
         return [box for m in members for box in ([m] if m >= 0 else self.boxes_in(~m))]
-
-    def _outwards(self, frame: int | None) -> tuple[int, ...]:
-        return () if frame is None else (frame, *self._outwards(self.frames[frame].parent))
 
     def _lift(self, source: int, target: int) -> Lifted:
         if self.around[source] == self.around[target]:

@@ -22,7 +22,7 @@ def main_part(panel: Panel) -> Panel:
     """The panel without the boxes that stand at the side."""
     if not any(box.is_at_side for box in panel.boxes):
         return panel
-    return _part(panel, [at for at, box in enumerate(panel.boxes) if not box.is_at_side])
+    return panel.only([at for at, box in enumerate(panel.boxes) if not box.is_at_side])
 
 
 def arrange_with_side_groups(
@@ -32,9 +32,9 @@ def arrange_with_side_groups(
     main = [at for at, box in enumerate(panel.boxes) if not box.is_at_side]
     if len(main) == len(panel.boxes):
         return arrange(panel, cards, width)
-    diagram, order = arrange(_part(panel, main), [cards[at] for at in main], width), main
+    diagram, order = arrange(panel.only(main), [cards[at] for at in main], width), main
     for group in _groups(panel):
-        parts = (replace(_part(panel, group), frames=(), direction=way) for way in ("TB", "LR"))
+        parts = (replace(panel.only(group), frames=(), direction=way) for way in ("TB", "LR"))
         own_cards = [cards[at] for at in group]
         options = (_placed(arrange(part, own_cards, width), diagram, width) for part in parts)
         _, side = min(options, key=lambda option: option[0])
@@ -57,16 +57,6 @@ def arrange_with_side_groups(
             for route in diagram.routes
         ),
     )
-
-
-def _part(panel: Panel, kept: list[int]) -> Panel:
-    number = {old: new for new, old in enumerate(kept)}
-    arrows = (
-        arrow._replace(source=number[arrow.source], target=number[arrow.target])
-        for arrow in panel.arrows
-        if arrow.source in number and arrow.target in number
-    )
-    return replace(panel, boxes=tuple(panel.boxes[at] for at in kept), arrows=tuple(arrows))
 
 
 def _groups(panel: Panel) -> list[list[int]]:

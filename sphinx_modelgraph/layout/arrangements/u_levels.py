@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.analysis.flow import reached
 from sphinx_modelgraph.layout.arrangements.diagram import Diagram
 from sphinx_modelgraph.layout.arrangements.network import Network
 from sphinx_modelgraph.layout.arrangements.side_groups import main_part
@@ -94,12 +95,8 @@ class _Leveller:
             self.lower[upper].append(lower)
         for box in shape.falling[-1], shape.rising[0]:
             self.lower[box] += shape.bottom
-        self.fed = {*shape.falling}
-        for box in network.order:
-            self.fed.update([box] * (not self.fed.isdisjoint(network.sources(box))))
-        self.leading = {*shape.rising}
-        for box in reversed(network.order):
-            self.leading.update([box] * (not self.leading.isdisjoint(network.targets(box))))
+        self.fed = set(reached(shape.falling, network.targets))
+        self.leading = set(reached(shape.rising, network.sources))
         across = [a[:2] for a in network.arrows if self.column[a.source] != self.column[a.target]]
         loose = [ends for ends in sorted(across, key=self._urgency) if not self._tie(*ends)]
         for source, target in loose:
@@ -138,12 +135,10 @@ class _Leveller:
         return True
 
     def _is_above(self, upper: int, lower: int) -> bool:
-        seen, todo = set(), [b for box in self.level[upper] for b in self.lower[box]]
-        while todo:
-            if (box := todo.pop()) not in seen:
-                seen.update(self.level[box])
-                todo += (below for other in self.level[box] for below in self.lower[other])
-        return lower in seen
+        def below(box: int) -> list[int]:
+            return [b for same in self.level[box] for n in self.lower[same] for b in self.level[n]]
+
+        return lower in reached(below(upper), below)
 
     def rows(self) -> list[int]:
         """The row of each box: the highest in which nothing stands between those tied to it."""

@@ -1,6 +1,7 @@
 """Words for arrows: which operand one brings, what a skip is used for, or the author's name."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from sphinx_modelgraph.analysis.families import junction_sign
 from sphinx_modelgraph.analysis.flow import Outlet
@@ -76,24 +77,17 @@ class Makers:
 
     def __init__(self, level: Level, labeller: Labeller) -> None:
         self._level, self._plumbing = level, labeller.plumbing
-        self._owner: dict[int, Item] = {}
-        self._found: dict[int, Sequence[Item]] = {}
 
     def of(self, outlet: Outlet) -> Sequence[Item]:
         """The items of the level that make the tensor at `outlet`."""
-        if outlet[0] not in self._found:
-            self._found[outlet[0]] = self._search(outlet[0])
-        return self._found[outlet[0]]
+        owner, hidden = self._owner, self._plumbing.reasons
+        found = self._plumbing.flow.before(outlet[:1], lambda op: op in hidden and op not in owner)
+        return list(dict.fromkeys(owner[op] for op in found if op in owner))
 
-    def _search(self, start: int) -> Sequence[Item]:
-        if not self._owner:
-            for item in self._level.sources:
-                ops = [op for op, _ in item.results] if item.kind == "input" else item.ops
-                self._owner.update(dict.fromkeys(ops, item))
-        todo, seen = [start], {start}
-        for op in todo:
-            if op not in self._owner and op in self._plumbing.reasons:
-                new = {source for source, _ in self._plumbing.flow.operands[op]} - seen
-                seen |= new
-                todo += sorted(new)
-        return list(dict.fromkeys(self._owner[op] for op in todo if op in self._owner))
+    @cached_property
+    def _owner(self) -> dict[int, Item]:
+        return {
+            op: item
+            for item in self._level.sources
+            for op in ([op for op, _ in item.results] if item.kind == "input" else item.ops)
+        }

@@ -7,7 +7,7 @@ from itertools import pairwise
 from sphinx_modelgraph.analysis.plumbing import KINDS, reads_data
 from sphinx_modelgraph.view.compose.arrow_labels import arrow_labels
 from sphinx_modelgraph.view.compose.contents import Contents, OpenedBlock, chain
-from sphinx_modelgraph.view.figure import Arrow, Box, Frame
+from sphinx_modelgraph.view.figure import Arrow, Box, Frame, frames_around
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 from sphinx_modelgraph.view.wording.labels import Labeller
@@ -71,8 +71,7 @@ def _only_routes(source: Item, target: Item, labeller: Labeller) -> bool:
     router = source.first or source
     if not (router.mechanism and router.mechanism.kind == "router"):
         return False
-    dtypes = {outlet: labeller.flow.result(outlet).dtype or "" for outlet in router.results}
-    weights = [outlet for outlet, dtype in dtypes.items() if "float" in dtype]
+    weights = [outlet for outlet in router.results if labeller.flow.result(outlet).is_real]
     return not target.is_pill and readers(labeller.plumbing, weights).isdisjoint(target.ops)
 
 
@@ -107,10 +106,7 @@ def without_mirrored_loops(
     for number, region in enumerate(regions):
         if not region.fold or region.fold.mechanism or region.fold.order != "series":
             continue
-        within = {number}
-        for index, frame in enumerate(frames):
-            within |= {index} if frame.parent in within else set()
-        inside = {index for index, box in enumerate(boxes) if box.frame in within}
+        inside = {n for n, box in enumerate(boxes) if number in frames_around(frames, box.frame)}
         entries = {a.target for a in arrows if a.target in inside and a.source not in inside}
         exits = {a.source for a in arrows if a.source in inside and a.target not in inside}
         arrows = [

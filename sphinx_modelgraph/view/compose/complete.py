@@ -12,6 +12,7 @@ from sphinx_modelgraph.view.wording.basis import flops_line
 from sphinx_modelgraph.view.wording.headings import model_heading
 from sphinx_modelgraph.view.wording.labels import Labeller
 from sphinx_modelgraph.view.wording.text import (
+    at_most,
     parameters_text,
     plural,
     result_text,
@@ -221,9 +222,7 @@ def _results(node: Node, details: Collection[str]) -> tuple[str, ...]:
     if len(texts) > 1:
         keys = [result.key or str(number) for number, result in enumerate(node.outputs)]
         texts = [f"{key}: {text}" for key, text in zip(keys, texts, strict=True) if text]
-    if len(texts) > _MOST_RESULTS:
-        texts[_MOST_RESULTS - 1 :] = [f"and {len(texts) - _MOST_RESULTS + 1} more"]
-    return tuple(texts)
+    return at_most(texts, _MOST_RESULTS)
 
 
 def _stack_box(nodes: list[Node], labeller: Labeller) -> Box:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sphinx_modelgraph.analysis.flow import reached
 from sphinx_modelgraph.view.compose.contents import Contents, chain
 from sphinx_modelgraph.view.context import ViewContext
 from sphinx_modelgraph.view.figure import Arrow, Box
@@ -54,7 +55,7 @@ def find_conditions(contents: Contents, context: ViewContext) -> list[ConditionT
         takers = consumers[source]
         if uses(source) < _LEAST_USES or any(t.is_pill or t.family == "junction" for t in takers):
             continue
-        makers = _makers(source, contents)
+        makers = frozenset(reached([source], level.sources.__getitem__))
         is_sealed = all(makers.issuperset(consumers[m]) for m in makers - {source, *found})
         if (
             is_sealed
@@ -66,13 +67,6 @@ def find_conditions(contents: Contents, context: ViewContext) -> list[ConditionT
     return list(found.values())
 
 
-def _makers(source: Item, contents: Contents) -> frozenset[Item]:
-    found = [source]
-    for item in found:
-        found += (each for each in contents.level.sources[item] if each not in found)
-    return frozenset(found)
-
-
 def _reaches_each_repeat(source: Item, takers: Sequence[Item], context: ViewContext) -> bool:
     """Whether all repeats of a counted box read it. The data enters only the first of them."""
     repeats = [twin for taker in takers for twin in taker.twins]
@@ -81,7 +75,7 @@ def _reaches_each_repeat(source: Item, takers: Sequence[Item], context: ViewCont
 
 
 def _is_real(source: Item, context: ViewContext) -> bool:
-    return any("float" in (context.flow.result(outlet).dtype or "") for outlet in source.results)
+    return any(context.flow.result(outlet).is_real for outlet in source.results)
 
 
 def _is_stream(source: Item, taker: Item, context: ViewContext) -> bool:

@@ -35,14 +35,10 @@ def with_steps_on_arrows(draft: Draft) -> Draft:
                 arrows = [*kept, *new]
                 boxes[after] = replace(boxes[after], nodes=(*box.nodes, *boxes[after].nodes))
                 gone.add(index)
-    number = {old: new for new, old in enumerate(n for n in range(len(boxes)) if n not in gone)}
-    moved = (a._replace(source=number[a.source], target=number[a.target]) for a in arrows)
-    panel = replace(
-        draft.panel,
-        boxes=tuple(boxes[index] for index in number),
-        arrows=tuple(sorted(moved, key=lambda arrow: arrow.target)),
-    )
-    return replace(draft, items=[draft.items[index] for index in number], panel=panel)
+    left = [index for index in range(len(boxes)) if index not in gone]
+    arrows.sort(key=lambda arrow: arrow.target)
+    panel = replace(draft.panel, boxes=tuple(boxes), arrows=tuple(arrows)).only(left)
+    return replace(draft, items=[draft.items[index] for index in left], panel=panel)
 
 
 def _is_plain(box: Box, arrows: list[Arrow]) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sphinx_modelgraph.typeset import joined
 from sphinx_modelgraph.view.compose.arrow_labels import Makers
 from sphinx_modelgraph.view.context import ViewContext
-from sphinx_modelgraph.view.figure import NO_GRADIENT, Arrow, Box, Frame
+from sphinx_modelgraph.view.figure import NO_GRADIENT, Arrow, Box, Frame, frames_around
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.simplify.wiring import Level
 
@@ -23,7 +23,7 @@ def with_frozen(
     if not training.is_partial:
         return boxes, tuple(frames)
     states = [_states(item, context) for item in items]
-    around = [_frames_around(box.frame, frames) for box in boxes]
+    around = [frames_around(frames, box.frame) for box in boxes]
     in_frame = [set[bool]() for _ in frames]
     for state, numbers in zip(states, around, strict=True):
         for number in numbers:
@@ -32,7 +32,7 @@ def with_frozen(
     # Where most is frozen, what trains is the news.
     is_mostly_frozen = training.frozen_parameters > _MOSTLY * training.trained_parameters
 
-    def marked(box: Box, state: set[bool], numbers: list[int]) -> Box:
+    def marked(box: Box, state: set[bool], numbers: Sequence[int]) -> Box:
         if len(state) == 2:
             word = "partly trained" if is_mostly_frozen else "partly frozen"
         elif state == {False}:
@@ -57,10 +57,6 @@ def _states(item: Item, context: ViewContext) -> set[bool]:
     if item.family == "parameter":
         return {context.flow.weights[item.path].trainable}
     return {weight.trainable for weight in context.costs.weights(item).values()}
-
-
-def _frames_around(frame: int | None, frames: Sequence[Frame]) -> list[int]:
-    return [] if frame is None else [frame, *_frames_around(frames[frame].parent, frames)]
 
 
 def with_stopped_gradients(level: Level, arrows: list[Arrow], context: ViewContext) -> list[Arrow]:

@@ -51,12 +51,8 @@ def _is_layer(operation: Pairing) -> bool:
 
 def _nearest(flow: Flow, outlets: Iterable[Outlet], stops: Container[int]) -> set[int]:
     """The nearest of `stops` at or before `outlets`."""
-    seen, todo = set(), list(outlets)
-    while todo:
-        if (node := todo.pop()[0]) not in seen:
-            seen.add(node)
-            todo += () if node in stops else flow.operands[node]
-    return {node for node in seen if node in stops}
+    found = flow.before((node for node, _ in outlets), lambda node: node not in stops)
+    return {node for node in found if node in stops}
 
 
 def _outermost(pairing: Pairing, sources: set[int]) -> Pairing:

@@ -11,7 +11,7 @@ from sphinx_modelgraph.request import ViewOptions
 from sphinx_modelgraph.request.css_colours import GRAY
 from sphinx_modelgraph.typeset import read_text
 from sphinx_modelgraph.view.edits.matching import CallFinder
-from sphinx_modelgraph.view.figure import Box, Figure
+from sphinx_modelgraph.view.figure import CHANGES, Box, Figure
 from sphinx_modelgraph.view.wording.legend import FAMILY_NAMES
 
 _FAMILIES = (*FAMILY_NAMES, "junction", "input", "output")
@@ -47,7 +47,7 @@ class Colouring(NamedTuple):
         shown = [rule for rules in found[: figure.shown] for rule in rules]
 
         def coloured(box: Box, rule: ColourRule | None) -> Box:
-            if not rule or box.emphasis in ("added", "removed", "changed"):
+            if not rule or box.emphasis in CHANGES:
                 return box
             is_told = shown.count(rule) >= legend_from
             box = replace(box, emphasis="") if box.emphasis == "quiet" else box

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.enclosing import ScopeTree
-from sphinx_modelgraph.analysis.flow import Flow
 from sphinx_modelgraph.analysis.scopes import Scope
 from sphinx_modelgraph.errors import ViewError
 from sphinx_modelgraph.view.edits.matching import CallFinder
@@ -74,23 +73,10 @@ def _closed(title: str, ops: set[int], finder: CallFinder) -> set[int]:
     flow, hidden = finder.flow, finder.plumbing.reasons
     around = [scope for scope in finder.root.walk() if not ops.isdisjoint(scope.ops)]
     loose = {member for scope in around for member in scope.members if isinstance(member, int)}
-    between = _between(flow, ops)
+    between = flow.between(ops, range(min(ops), max(ops)).__contains__) - ops
     if outside := between - loose - hidden.keys():
         raise _refusal(title, _detour(flow.nodes[min(outside)].module))
     return ops | between
-
-
-def _between(flow: Flow, ops: set[int]) -> set[int]:
-    """The other operations that lie on a path from one of `ops` to another."""
-    span = range(min(ops), max(ops) + 1)
-    after, before = set(ops), set(ops)
-    for op in span:
-        if any(source in after for source, _ in flow.operands[op]):
-            after.add(op)
-    for op in reversed(span):
-        if op in before:
-            before.update(source for source, _ in flow.operands[op])
-    return (after & before) - ops
 
 
 def _obstacle(ops: set[int], outer: Scope, finder: CallFinder) -> str:

@@ -22,9 +22,8 @@ from sphinx_modelgraph.view.explore.numbers import (
     call_details,
     hidden_lines,
     item_details,
-    with_gaps,
 )
-from sphinx_modelgraph.view.figure import Box, Figure, Name, Panel
+from sphinx_modelgraph.view.figure import Box, Figure, Name, Panel, frames_around
 from sphinx_modelgraph.view.simplify.borders import entering, leaving
 from sphinx_modelgraph.view.simplify.items import Item
 
@@ -51,13 +50,11 @@ def flat_panel(
 
     ops = [[node for node in positions(box.nodes) if node in steps] for box in panel.boxes]
     undrawn = steps.difference(*ops)
-    ops = [with_gaps(flow, own, undrawn) for own in ops]
+    ops = [sorted(flow.between(own, undrawn.__contains__)) for own in ops]
     framed: dict[int, list[int]] = defaultdict(list)
     for box, own in zip(panel.boxes, ops, strict=True):
-        around = box.frame
-        while around is not None:
+        for around in frames_around(panel.frames, box.frame):
             framed[around] += own
-            around = panel.frames[around].parent
     drawn = [op for own in ops for op in own] + positions(panel.hidden)
     left = dict.fromkeys(collector.calls.within(drawn))
     boxes = []
@@ -68,7 +65,7 @@ def flat_panel(
             left.pop(call, None)
     frames = []
     for index, frame in enumerate(panel.frames):
-        own = with_gaps(flow, framed[index], undrawn)
+        own = sorted(flow.between(framed[index], undrawn.__contains__))
         box = Box("card", "block", (Name(frame.title, frame.symbol),), lines=frame.lines)
         same = [c for c in collector.calls.within(own) if len(c.ops) == len(own)]
         same = [call for call in same if call.module.type == frame.title and call in left][:1]

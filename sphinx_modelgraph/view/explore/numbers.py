@@ -1,15 +1,14 @@
 """The settings, shapes and costs of a module call or of any other operations, from the Graph."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
 
 from msgspec.structs import replace
 
 from sphinx_modelgraph.analysis.costs import Amount, Costs
-from sphinx_modelgraph.analysis.flow import Flow, Outlet
+from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.scopes import Scope
-from sphinx_modelgraph.graph import Result, Weight
+from sphinx_modelgraph.graph import Weight
 from sphinx_modelgraph.request import format_bytes
 from sphinx_modelgraph.view.compose.notes import hidden_text
 from sphinx_modelgraph.view.explore.details import PartDetails
@@ -17,10 +16,8 @@ from sphinx_modelgraph.view.figure import Box, Panel
 from sphinx_modelgraph.view.simplify.borders import entering, leaving
 from sphinx_modelgraph.view.simplify.items import Item
 from sphinx_modelgraph.view.wording.extents import field_text, stride_text, widest_extents
-from sphinx_modelgraph.view.wording.text import flops_text, settings_text, shape_text, shortened
-from sphinx_modelgraph.view.wording.tooltips import module_text
-
-_MOST_TENSORS = 6
+from sphinx_modelgraph.view.wording.text import flops_text, settings_text, shortened
+from sphinx_modelgraph.view.wording.tooltips import module_text, tensor_texts
 
 
 def call_details(found: Scope, costs: Costs, box: Box | None = None) -> PartDetails:
@@ -33,8 +30,8 @@ def call_details(found: Scope, costs: Costs, box: Box | None = None) -> PartDeta
         module.symbol,
         settings_text(module.facts) if len(ops) == 1 else "",
         module_text(module),
-        _tensors(taken or entering(flow, ops), costs),
-        _tensors(_results(found, costs), costs),
+        tensor_texts(taken or entering(flow, ops), costs),
+        tensor_texts(_results(found, costs), costs),
     )
     return _worded(_costed(part, ops, flow.weights_under(module), costs), box)
 
@@ -51,8 +48,8 @@ def item_details(item: Item, costs: Costs, box: Box) -> PartDetails:
     part = PartDetails(
         "repeat" if item.is_fold else "input" if item.kind == "input" else "other",
         box.heading,
-        inputs=() if item.is_pill else _tensors(taken, costs),
-        outputs=_tensors(given, costs),
+        inputs=() if item.is_pill else tensor_texts(taken, costs),
+        outputs=tensor_texts(given, costs),
     )
     if len(item.ops) == 1 and (node := costs.flow.nodes[item.ops[0]]).kind == "op":
         call = f"{node.op}({shortened(node.arguments, 200)})"
@@ -66,24 +63,9 @@ def _border(item: Item, costs: Costs) -> tuple[list[Outlet], list[Outlet]]:
     """What an item takes and gives. A group may give more than its last part does."""
     if not item.is_group or item.twins:
         return item.entering, item.results
-    ops = with_gaps(costs.flow, item.ops, costs.plumbing.reasons)
-    inside = set(ops)
+    inside = costs.flow.between(item.ops, costs.plumbing.reasons.__contains__)
     taken = [outlet for outlet in item.entering if outlet[0] not in inside]
-    return taken, leaving(costs.plumbing, ops, None) or item.results
-
-
-def with_gaps(flow: Flow, ops: Sequence[int], undrawn: Container[int]) -> list[int]:
-    """`ops` with the `undrawn` operations, such as a dropout, that lead from one to another."""
-
-    def reached(neighbours: Sequence[Iterable[tuple[int, int]]]) -> set[int]:
-        found, todo = set(ops), list(ops)
-        while todo:
-            new = {op for op, _ in neighbours[todo.pop()] if op in undrawn} - found
-            found |= new
-            todo += new
-        return found
-
-    return sorted(reached(flow.users) & reached(flow.operands))
+    return taken, leaving(costs.plumbing, sorted(inside), None) or item.results
 
 
 def hidden_lines(panel: Panel) -> tuple[str, ...]:
@@ -155,17 +137,3 @@ def _results(found: Scope, costs: Costs) -> Sequence[Outlet]:
     if len(ops) == 1:
         return [(ops[0], output) for output in range(len(flow.nodes[ops[0]].outputs))]
     return leaving(costs.plumbing, ops, None)
-
-
-def _tensors(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:
-    return _tensor_texts(*map(costs.flow.result, dict.fromkeys(outlets)))
-
-
-@lru_cache(maxsize=1024)
-def _tensor_texts(*results: Result) -> tuple[str, ...]:
-    texts = [shortened(f"{shape_text(r)} {r.dtype or ''}".strip(), 80) for r in results]
-    runs = ((text, len(list(run))) for text, run in groupby(filter(None, texts)))
-    texts = [f"{text} ({count} tensors)" if count > 1 else text for text, count in runs]
-    if len(texts) > _MOST_TENSORS:
-        texts[_MOST_TENSORS - 1 :] = [f"and {len(texts) - _MOST_TENSORS + 1} more"]
-    return tuple(texts)

@@ -34,8 +34,7 @@ def size_of(roles: AxisRoles, outlet: Outlet) -> MapSize:
         text = "×".join(labels[axis] for axis in axes.space)
         return MapSize(shape[axes.channels], space, labels[axes.channels], text)
     first = int(len(shape) > 1 and (shape[0] == 1 or not labels[0].isdigit() or len(shape) != 3))
-    is_whole = (result.dtype or "").startswith("int")
-    if len(shape) - first == 1 and not (is_whole or _is_signal(flow, outlet[0])):
+    if len(shape) - first == 1 and not (result.is_integer or _is_signal(flow, outlet[0])):
         return MapSize(shape[-1], (), labels[-1], "")
     # Only the drawing guesses which axis has the channels. The words give all of them as they are.
     channels, *rest = shape[first:] if len(shape) - first > 2 else (1, *shape[first:])

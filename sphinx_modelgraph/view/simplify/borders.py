@@ -93,13 +93,9 @@ def item_border(plumbing: Plumbing, item: Item) -> Border:
 def with_variable_names(border: Border, subject: Item, names: VariableNames) -> Border:
     """A border whose unnamed pills are called as the code calls them: `return action, value`."""
     nodes, scope = names.program.nodes, subject.scope
-    call = (
-        scope.call.id
-        if scope and scope.is_call
-        else nodes[subject.ops[-1]].call_id
-        if subject.ops
-        else ""
-    )
+    call = nodes[subject.ops[-1]].call_id if subject.ops else ""
+    if scope and scope.is_call:
+        call = scope.call.id
     pills = [*border[0], *border[1]]
     taken = {pill.path for pill in pills}
     for pill in pills:
@@ -120,17 +116,14 @@ def ops_inside(plumbing: Plumbing, subject: Item) -> list[int]:
     if subject.scope:
         return subject.scope.ops
     flow, hidden = plumbing.flow, plumbing.reasons
-    inside, first = set(subject.ops), min(subject.ops)
-    calls = {flow.nodes[op].call_id for op in inside}
+    own, first = set(subject.ops), min(subject.ops)
+    calls = {flow.nodes[op].call_id for op in own}
+
     # With the plumbing that leads up to it, a group's inputs are the same as those of its box.
-    todo = list(inside)
-    while todo:
-        for source, _ in flow.operands[todo.pop()]:
-            is_near = flow.nodes[source].call_id in calls or source > first
-            if source in hidden and is_near and source not in inside:
-                inside.add(source)
-                todo.append(source)
-    return sorted(inside)
+    def is_inside(op: int) -> bool:
+        return op in own or (op in hidden and (op > first or flow.nodes[op].call_id in calls))
+
+    return sorted(filter(is_inside, flow.before(own, is_inside)))
 
 
 def _origin(flow: Flow, outlet: Outlet, first_op: int) -> str:

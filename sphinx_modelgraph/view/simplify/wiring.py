@@ -78,12 +78,6 @@ def wire(flow: Flow, items: Sequence[Item], ops: Iterable[int]) -> Level:
 
 def readers(plumbing: Plumbing, outlets: Iterable[Outlet]) -> set[int]:
     """The drawn operations and the outputs that read `outlets`, at once or through plumbing."""
-    users, hidden = plumbing.flow.users, plumbing.reasons
-    todo = [user for op, number in outlets for user, output in users[op] if output == number]
-    seen = set(todo)
-    for op in todo:
-        for user, _ in users[op] if op in hidden else ():
-            if user not in seen:
-                seen.add(user)
-                todo.append(user)
-    return {op for op in seen if op not in hidden}
+    flow, hidden = plumbing.flow, plumbing.reasons
+    first = (user for op, number in outlets for user, output in flow.users[op] if output == number)
+    return {op for op in flow.after(first, hidden.__contains__) if op not in hidden}

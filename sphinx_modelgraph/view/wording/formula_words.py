@@ -15,6 +15,7 @@ from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.program import Outlet, steps
 from sphinx_modelgraph.typeset import Typeset, math_text, with_script
 from sphinx_modelgraph.view.simplify.items import Item
+from sphinx_modelgraph.view.simplify.wiring import readers
 
 _LONGEST = 44
 _MOST_ASIDE_STEPS = 4
@@ -108,17 +109,11 @@ class FormulaWriter:
 
     def _ends(self, ops: frozenset[int]) -> list[Outlet]:
         """The results of `ops` that another drawn operation, or an output, reads."""
-        users = self.plumbing.flow.users
-        ends = {(op, number) for op in ops for user, number in users[op] if self._leaves(user, ops)}
+        plumbing, nodes = self.plumbing, self._program.nodes
+        results = ((op, number) for op in ops for number in range(len(nodes[op].outputs)))
+        needed = plumbing.needed.__getitem__
+        ends = [each for each in results if any(map(needed, readers(plumbing, [each]) - ops))]
         return sorted(ends) or [(max(ops), 0)]
-
-    def _leaves(self, user: int, ops: frozenset[int]) -> bool:
-        """Whether what `user` reads reaches a drawn operation or an output outside `ops`."""
-        plumbing = self.plumbing
-        if user in ops or not plumbing.needed[user]:
-            return False
-        later = (self._leaves(each, ops) for each, _ in plumbing.flow.users[user])
-        return user not in plumbing.reasons or any(later)
 
     def _is_worth_naming(self, value: Outlet, call: str) -> bool:
         name = self.names.of(value, call)

@@ -1,7 +1,7 @@
 """What the colours of a figure of boxes stand for."""
 
 from sphinx_modelgraph.request import ViewOptions
-from sphinx_modelgraph.view.figure import Figure, Legend, Name
+from sphinx_modelgraph.view.figure import CHANGES, Figure, Legend, Name
 
 FAMILY_NAMES = {
     "conv": "Convolution",
@@ -23,7 +23,6 @@ FAMILY_NAMES = {
 }
 #: In place of a role: the entry for a dashed outline.
 DASHED = "dashed"
-_CHANGES = ("added", "removed", "changed")
 
 
 def legend_of(figure: Figure, view: ViewOptions) -> Legend:
@@ -40,7 +39,7 @@ def legend_of(figure: Figure, view: ViewOptions) -> Legend:
     for box in boxes:
         if box.legend:
             entries[box.colour or box.family] = (Name(box.legend),)
-        elif box.emphasis in _CHANGES and (is_asked or view.style == "paper"):
+        elif box.emphasis in CHANGES and (is_asked or view.style == "paper"):
             entries[f"{box.emphasis}-fill"] = (Name(box.emphasis.capitalize()),)
         elif is_asked and box.emphasis != "quiet" and box.form in ("card", "entry"):
             words = FAMILY_NAMES.get(box.family, box.family.replace("_", " ").capitalize())

@@ -1,7 +1,7 @@
 """Numbers, shapes and settings as the short texts that labels and tables use."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from sphinx_modelgraph.graph import Fact, Result
@@ -49,6 +49,13 @@ def listed(words: Iterable[str], most: int = 4) -> str:
     if len(unique) > most:
         unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
     return joined(" and ", filter(None, [joined(", ", unique[:-1]), *unique[-1:]]))
+
+
+def at_most(lines: Sequence[str], most: int) -> tuple[str, ...]:
+    """`lines`; or if they are more than `most`, the first few and then "and 5 more"."""
+    if len(lines) <= most:
+        return tuple(lines)
+    return (*lines[: most - 1], f"and {len(lines) - most + 1} more")
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,17 @@
 """What hovering over an item's box tells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import groupby
 
 from sphinx_modelgraph.analysis.costs import Costs
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.graph import Module
+from sphinx_modelgraph.graph import Module, Result
 from sphinx_modelgraph.view.simplify.items import Item, typical
 from sphinx_modelgraph.view.wording.basis import flops_line
-from sphinx_modelgraph.view.wording.text import plural, shape_text, shortened
+from sphinx_modelgraph.view.wording.text import at_most, plural, shape_text, shortened
+
+_MOST_TENSORS = 6
 
 
 def tooltip_of(item: Item, costs: Costs) -> tuple[str, ...]:
@@ -15,10 +19,11 @@ def tooltip_of(item: Item, costs: Costs) -> tuple[str, ...]:
     item = item.first or item
     member = typical(item)
     lines = [_full_name(part, costs) for part in member.layers]
+    ends = {"in" if item.kind == "input" else "out": item.results}
     if not item.is_pill:
         lines.append(item.path)
-        lines.append(_tensors("in", item.entering, costs))
-    lines.append(_tensors("out" if item.kind != "input" else "in", item.results, costs))
+        ends = {"in": item.entering} | ends
+    lines += (f"{end}: {', '.join(tensor_texts(o, costs))}" for end, o in ends.items() if o)
     weights = costs.weights(item).values()
     if count := sum(weight.size for weight in weights):
         frozen = sum(weight.size for weight in weights if not weight.trainable)
@@ -39,11 +44,16 @@ def _full_name(item: Item, costs: Costs) -> str:
     return item.path if not item.is_group else plural(costs.work(item), "operation")
 
 
-def _tensors(label: str, outlets: Sequence[Outlet], costs: Costs) -> str:
-    results = [costs.flow.result(outlet) for outlet in dict.fromkeys(outlets)]
-    texts = [f"{shape_text(r)} {r.dtype or ''}".strip() for r in results[:4]]
-    more = f" and {len(results) - 4} more" if len(results) > 4 else ""
-    return f"{label}: {', '.join(texts)}{more}" if texts else ""
+def tensor_texts(outlets: Iterable[Outlet], costs: Costs) -> tuple[str, ...]:
+    """The shape and dtype of each of some tensors. Equal neighbours are counted."""
+    return _texts(*map(costs.flow.result, dict.fromkeys(outlets)))
+
+
+@lru_cache(maxsize=1024)
+def _texts(*results: Result) -> tuple[str, ...]:
+    texts = [shortened(f"{shape_text(r)} {r.dtype or ''}".strip(), 80) for r in results]
+    runs = ((text, len(list(run))) for text, run in groupby(filter(None, texts)))
+    return at_most([f"{text} ({n} tensors)" if n > 1 else text for text, n in runs], _MOST_TENSORS)
 
 
 def module_text(module: Module) -> str:
