@@ -29,6 +29,9 @@ _OTHER_SIZE = 16
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TENSOR = r"(?:torch\.)?\b(?P<dtype>[A-Za-z_]\w*)\s*\[(?P<shape>[^\[\]]*)\]"
 _BARE_SHAPE = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*[,×]\s*\w+(?![\w\[]|\s*=))+|\w+(?:x\d\w*)+)")
+_SIZE = r"(?!(?:True|False|None)\b)\w+"
+#: A shape of the short form that a `;` sets apart from the other arguments of the long form.
+_SHORT_PART = rf"(?<![^;])\s*(?P<short>{_SIZE}(?:\s*[,×]\s*{_SIZE})+|\w+x\d\w*)\s*(?![^;])"
 _EXAMPLE = "Write an argument list, such as int64[B,T], mask=bool[B,T], use_cache=False"
 
 
@@ -87,10 +90,10 @@ def _parse_long_form(text: str) -> Inputs:
     specs: dict[str, TensorSpec] = {}
 
     def lift(match: re.Match[str]) -> str:
-        if match["dtype"] is None:
+        if not (match["dtype"] or match["short"]):
             return "," if match[0] == ";" else match[0]
-        name = f"__tensor{len(specs)}"
-        specs[name] = TensorSpec(_dtype(match["dtype"]), parse_shape(match["shape"]))
+        name, shape = f"__tensor{len(specs)}", parse_shape(match["short"] or match["shape"])
+        specs[name] = TensorSpec(_dtype(match["dtype"] or "float"), shape)
         return name
 
     def tensor(node: ast.expr) -> TensorSpec:
@@ -103,8 +106,9 @@ def _parse_long_form(text: str) -> Inputs:
         hint = suggest(part, ("True", "False", "None"))
         raise _unreadable(text, f"{part} is neither a literal nor a dtype[shape] tensor.{hint}")
 
+    arguments = re.sub(f"{_STRING}|{_SHORT_PART}|{_TENSOR}|;", lift, text)
     try:
-        call = parse_expression(f"call({re.sub(f'{_STRING}|{_TENSOR}|;', lift, text)}\n)")
+        call = parse_expression(f"call({arguments}\n)")
     except SyntaxError as error:
         raise _unreadable(text, f"{error.msg}.") from None
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
