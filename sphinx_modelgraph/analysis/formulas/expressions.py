@@ -50,8 +50,8 @@ class Moved(Struct, frozen=True):
     step: Step
     shape: Shape
     arguments: tuple["Expression", ...]
-    #: "transposed", or "sg" where the gradient stops; or an index, "i" or "j", that tells apart
-    #: two ways in which one tensor is broadcast.
+    #: "transposed", "reshape" before an index, or "sg" where the gradient stops; or an index, "i"
+    #: or "j", that tells apart two ways in which one tensor is broadcast.
     mark: str = ""
 
 

@@ -167,8 +167,8 @@ class Printer:
         inner = unmoved(moved.arguments[0])
         if not moved.mark:
             return self._piece(inner)
-        if moved.mark == "sg":
-            return self._call(function_name("sg"), [inner])
+        if moved.mark in ("sg", "reshape"):
+            return self._call(function_name(moved.mark), [inner])
         if moved.mark != "transposed":
             return self._scripted(inner, "_", moved.mark)
         if isinstance(inner, Moved) and inner.mark == "transposed":
@@ -480,7 +480,12 @@ def _number(value: float | complex | None) -> _Piece:
 
 
 def _axes_script(axes: tuple[str, ...]) -> str:
-    """ "T" for an axis that has a name, and "dim 1" or "dim −1" as torch counts the others."""
+    """ "T" for an axis that has a name, "dim 1" or "dim −1" as torch counts, or else "size 64"."""
     if all(axis.isalpha() for axis in axes):
         return ", ".join(symbol_of(axis) or "n" for axis in axes)
+    if axes[0].startswith("size "):
+        sizes = axes[0].removeprefix("size ")
+        sizes = re.sub(r"[^\W\d]\w*", lambda name: symbol_of(name[0]) or "n", sizes)
+        sizes = sizes.replace("×", r" \times ").replace("·", r" \cdot ")
+        return rf"\mathrm{{size}}\,{{{sizes}}}"
     return rf"\mathrm{{dim}}\,{{{', '.join(axes)}}}"

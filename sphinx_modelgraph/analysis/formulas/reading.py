@@ -55,7 +55,9 @@ class StepReader:
                 return self._contraction(step, op, given)
             case steps.Slice(indices=indices):
                 index = program.as_written(op, indices[outlet[1]])
-                return NamedOperation(replace(step, indices=(index,)), shape, given[:1])
+                return NamedOperation(
+                    replace(step, indices=(index,)), shape, (self._indexed(given[0]),)
+                )
             case steps.Reduce(functions=functions, axes=axes):
                 one = replace(step, functions=(functions[outlet[1]],))
                 return NamedOperation(one, shape, given[:1], self._axis_names(op, axes))
@@ -205,15 +207,49 @@ class StepReader:
         return applied("add", made, bias)
 
     def _axis_names(self, op: int, axes: tuple[int, ...]) -> tuple[str, ...]:
-        """Reduced axes by their labels, else by their numbers, the last as -1. None if all are."""
-        result = self.program.result(self.program.operands[op][0])
-        rank = len(result.shape or ())
-        if len(axes) == rank:
+        """Reduced axes by their labels, else by their numbers, the last as -1. None if all are.
+
+        Where a move that is not written has given them other numbers, they go by their sizes.
+        """
+        operand = self.program.operands[op][0]
+        result, shape = self.program.result(operand), self.program.shape(operand)
+        if len(axes) == len(shape):
             return ()
-        labels = [result.axes[axis] if result.axes else "" for axis in axes]
+        labels = [result.axes[axis] if result.axes else str(shape[axis]) for axis in axes]
         if all(label.isalpha() and result.axes.count(label) == 1 for label in labels):
             return tuple(labels)
-        return ("-1",) if axes == (rank - 1,) else tuple(map(str, axes))
+        numbers = (-1,) if axes == (len(shape) - 1,) else axes
+        if self._are_renumbered(operand, numbers, _REACH):
+            return (f"size {'×'.join(labels)}",)
+        return tuple(map(str, numbers))
+
+    def _are_renumbered(self, outlet: Outlet, axes: tuple[int, ...], reach: int) -> bool:
+        """Whether some axes of a tensor had other numbers in the values that it is written with."""
+        program, op = self.program, outlet[0]
+        step, shape = program.steps[op], program.shape(outlet)
+        if not outlet[1] and (source := moved_operand(program, op)):
+            if isinstance(step, steps.Permute):
+                are_kept = all(step.order[axis] == axis % len(shape) for axis in axes)
+            else:
+                part = slice(-1, None) if axes == (-1,) else slice(max(axes) + 1)
+                are_kept = program.shape(source)[part] == shape[part]
+            return not are_kept or self._are_renumbered(source, axes, reach)
+        if not (reach and isinstance(step, steps.Elementwise)):
+            return False
+        whole = (operand for operand in program.operands[op] if program.shape(operand) == shape)
+        return any(self._are_renumbered(operand, axes, reach - 1) for operand in whole)
+
+    def _indexed(self, table: Expression) -> Expression:
+        """An index counts the axes after a reshape, so here that is written."""
+        if not isinstance(table, Moved) or table.mark:
+            return table
+        inner: Expression = table
+        while isinstance(inner, Moved) and not (
+            inner.mark or isinstance(inner.step, steps.Permute)
+        ):
+            inner = inner.arguments[0]
+        is_same = isinstance(inner, Variable) and self.program.shape(inner.outlet) == table.shape
+        return table if is_same else replace(table, mark="reshape")
 
     def _edge_end(self, op: int) -> str:
         """ "i" or "j" where a step goes by one row of a list of edges: "i" if messages go there."""
