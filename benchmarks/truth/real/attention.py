@@ -92,7 +92,7 @@ def attention(part: Part, said: Any, inner: Sequence[Any]) -> Findings:
     cores = [Core(Part(part.run, m.ops), m) for m in inner if m.kind == "attention_core"]
     require(cores, "it has no core")
     facts, first = said.facts, cores[0]
-    weights = torch.cat([core.weights(0 * core.q).flatten(0, -3) for core in cores[:1]])
+    weights = first.weights(0 * first.q)[None].flatten(0, -3)
     yield "function", bool((weights >= 0).all() and (weights.sum(-1) < 1.001).all())
     yield "head_size", facts.get("head_size") == first.q.shape[-1]
     if facts.get("bias"):
