@@ -9,10 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from sphinx_modelgraph import trace
+from sphinx_modelgraph.analysis.periods import Periods
 from sphinx_modelgraph.draw import arrange
 from sphinx_modelgraph.request import make_view, parse_options
 from sphinx_modelgraph.view.simplify.paths import joint_path
-from sphinx_modelgraph.view.simplify.periods import Periods
 from tests.models import Function
 
 

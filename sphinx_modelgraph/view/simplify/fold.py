@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import groupby
 
 from sphinx_modelgraph.analysis.flow import Outlet
+from sphinx_modelgraph.analysis.periods import Periods
 from sphinx_modelgraph.analysis.plumbing import Plumbing
 from sphinx_modelgraph.view.simplify.items import FoldOrder, Item, combined, typical
 from sphinx_modelgraph.view.simplify.paths import siblings_path, stem_of
-from sphinx_modelgraph.view.simplify.periods import Periods
 from sphinx_modelgraph.view.simplify.wiring import Level, readers
 
 _LONGEST_PERIOD = 200

@@ -10,6 +10,7 @@ from sphinx_modelgraph.analysis.flow import Outlet
 from sphinx_modelgraph.analysis.mechanisms.features import feature_axes
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.analysis.periods import Periods
 from sphinx_modelgraph.program.elements import elements_of
 
 STAGE = Stage.LOOP
@@ -83,34 +84,16 @@ def _weightless_loops(
 
 def _repetitions(marks: list[int]) -> Iterator[tuple[int, int, int]]:
     """The start, period and count of each stretch that repeats, from left to right."""
-    following: list[int | None] = [None] * len(marks)
-    latest: dict[int, int] = {}
-    for at in reversed(range(len(marks))):
-        following[at] = latest.get(marks[at])
-        latest[marks[at]] = at
-    at = 0
-    while at < len(marks):
-        period, count = _repetition(marks, following, at)
+    periods, at = Periods(marks), 0
+    while periods.has_repeats and at < len(marks):
+        period, count = 1, 1
+        for length in periods.at(at, (len(marks) - at) // _MIN_ROUNDS, _MAX_PERIODS):
+            rounds = (periods.end(at, length) - at) // length
+            if rounds >= _MIN_ROUNDS and length * rounds > period * count:
+                period, count = length, rounds
         if count > 1:
             yield at, period, count
         at += period * count
-
-
-def _repetition(marks: list[int], following: list[int | None], at: int) -> tuple[int, int]:
-    """The period and the count of the longest repetition that starts at `at`."""
-    best, again = (1, 1), following[at]
-    for _ in range(_MAX_PERIODS):
-        if again is None or at + _MIN_ROUNDS * (period := again - at) > len(marks):
-            break
-        # One cheap test first, so that a run without loops takes linear time.
-        if marks[again - 1] == marks[again + period - 1] and marks[at] == marks[again + period]:
-            body, count = marks[at:again], 1
-            while marks[at + count * period : at + (count + 1) * period] == body:
-                count += 1
-            if count >= _MIN_ROUNDS and period * count > best[0] * best[1]:
-                best = period, count
-        again = following[again]
-    return best
 
 
 def _with_moves(survey: Survey, rounds: list[list[int]]) -> list[list[int]]:

@@ -24,11 +24,15 @@ class Periods:
         self._stretches: dict[int, range] = {}
         self.has_repeats = len(numbers) < len(keys)
 
-    def at(self, start: int, longest: int) -> Iterator[int]:
-        """The lengths of the patterns that begin at `start` and come twice, shortest first."""
+    def at(self, start: int, longest: int, tries: int | None = None) -> Iterator[int]:
+        """The lengths of the patterns that begin at `start` and come twice, shortest first.
+
+        With `tries`, only so many of the places at which the first key comes again are tried.
+        """
         places = self._places[self._keys[start]]
         shortest = covered = 0
-        for again in places[bisect_right(places, start) : bisect_right(places, start + longest)]:
+        later = places[bisect_right(places, start) : bisect_right(places, start + longest)]
+        for again in later[:tries]:
             period = again - start
             if again + period <= covered and period > _MOST_MULTIPLE * shortest:
                 continue
