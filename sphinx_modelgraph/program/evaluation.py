@@ -74,13 +74,7 @@ def random_inputs(region: Region, seed: int = 0) -> list[Array]:
 
 
 def evaluate(region: Region, inputs: Sequence[Array]) -> list[Array]:
-    """What a region makes of these inputs. Raises Unevaluable if it holds an unknown step."""
-    values = evaluate_all(region, inputs)
-    return [values[at][number] for at, number in region.results]
-
-
-def evaluate_all(region: Region, inputs: Sequence[Array]) -> list[list[Array]]:
-    """The results of every instruction of a region. Real numbers have double precision."""
+    """What a region makes of these inputs, in double precision. It may raise Unevaluable."""
     values: list[list[Array]] = []
     nothing = np.zeros(())
     with np.errstate(all="ignore"):
@@ -95,7 +89,7 @@ def evaluate_all(region: Region, inputs: Sequence[Array]) -> list[list[Array]]:
                 given = [nothing if at is None else values[at[0]][at[1]] for at in operands]
                 made = apply(step, given, shapes)
             values.append([_in_dtype(*each) for each in zip(made, dtypes, strict=True)])
-    return values
+    return [values[at][number] for at, number in region.results]
 
 
 def _check_size(*shapes: Shape) -> None:

@@ -45,8 +45,7 @@ def apply(step: Step, given: Sequence[Array], shapes: Sequence[Shape]) -> list[A
         case steps.Normalize():
             made = _normalized(step, given)
         case steps.Attend():
-            values = _by_head(given[2], given[0])
-            made = attention_weights(step, given) @ values
+            made = _attended(step, given)
         case steps.Create():
             made = _created(step, shape)
         case steps.Opaque(name=name) if step.axes is not None or step.settings:
@@ -246,9 +245,8 @@ def _by_head(x: Array, queries: Array) -> Array:
     return x
 
 
-def attention_weights(step: steps.Attend, given: Sequence[Array]) -> Array:
-    """How much each query of a fused attention takes from each key."""
-    queries, keys = given[0], _by_head(given[1], given[0])
+def _attended(step: steps.Attend, given: Sequence[Array]) -> Any:
+    queries, keys, values = (_by_head(x, given[0]) for x in given[:3])
     scale = queries.shape[-1] ** -0.5 if step.scale is None else step.scale
     scores = scale * queries @ keys.swapaxes(-1, -2)
     if step.is_causal:
@@ -256,7 +254,7 @@ def attention_weights(step: steps.Attend, given: Sequence[Array]) -> Array:
     if step.mask is not None:
         mask = given[step.mask]
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
-    return np.nan_to_num(softmax(scores))  # A query that sees no key gives zeros.
+    return np.nan_to_num(softmax(scores)) @ values  # A query that sees no key gives zeros.
 
 
 def _created(step: steps.Create, shape: Shape) -> Any:

@@ -5,12 +5,13 @@ since `confirmation.py` decides what a region computes.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.program import Outlet
 
 Pattern = Callable[[int], bool]
+Place = TypeVar("Place", int, Outlet)
 
 
 class Cone(NamedTuple):
@@ -77,12 +78,20 @@ def onward(survey: Survey, op: int, allows: Pattern) -> list[int]:
 
 def downstream(survey: Survey, starts: Iterable[int], allows: Pattern, limit: int) -> list[int]:
     """The operations that a pattern allows after `starts`, nearest first, up to about `limit`."""
-    found = list(starts)
-    seen, count = set(found), len(found)
-    for op in found:
-        if len(found) > count + limit:
+    firsts = list(dict.fromkeys(starts))
+    found = walk(firsts, lambda op: filter(allows, survey.users(op)), len(firsts) + limit)
+    return found[len(firsts) :]
+
+
+def walk(
+    starts: Iterable[Place], neighbours: Callable[[Place], Iterable[Place]], limit: int
+) -> list[Place]:
+    """`starts` and all that is reached from them, nearest first, up to about `limit` in all."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for place in found:
+        if len(found) > limit:
             break
-        users = [user for user in survey.users(op) if user not in seen]
-        seen.update(users)
-        found += filter(allows, users)
-    return found[count:]
+        found += (new := [each for each in dict.fromkeys(neighbours(place)) if each not in seen])
+        seen.update(new)
+    return found

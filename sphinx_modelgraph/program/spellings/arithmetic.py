@@ -39,25 +39,17 @@ def _times(factor: Any, value: Any) -> Any:
     " floor ceil round trunc isnan isinf isfinite real imag conj angle",
     "arithmetic",
 )
-def _function(call: CallFacts, x: Any) -> Step:
-    return _applied(call.name, x)
-
-
 @reads(
     "relu relu6 selu silu mish sigmoid logsigmoid tanh hardswish hardsigmoid softsign", "activation"
 )
-def _activation(call: CallFacts, x: Any, inplace: Any = False) -> Step:
+def _of_one(call: CallFacts, x: Any, inplace: Any = False) -> Step:
     return _applied(call.name, x)
 
 
+@reads("complex polar", "arithmetic")
 @reads("mul floor_divide remainder fmod atan2 maximum minimum eq ne lt le gt ge", "arithmetic")
 def _of_two(call: CallFacts, x: Any, other: Any) -> Step:
     return _applied(call.name, x, other)
-
-
-@reads("complex polar", "arithmetic")
-def _complex(call: CallFacts, first: Any, second: Any) -> Step:
-    return _applied(call.name, first, second)
 
 
 @reads("add sub", "arithmetic")

@@ -173,6 +173,11 @@ def reads(names: str, kind: Kind) -> Callable[[Reader], Reader]:
     return register
 
 
+def always(names: str, kind: Kind, step: Step) -> None:
+    """Give a step to operations of which the shapes tell all, whatever their arguments are."""
+    reads(names, kind)(lambda call, *args, **kwargs: step)
+
+
 def name_only(names: str, kind: Kind) -> None:
     """Give a kind to operations that stay Opaque."""
     _READERS.update(dict.fromkeys(names.split(), (kind, None)))

@@ -7,6 +7,7 @@ from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.spellings.calls import (
     CallFacts,
     Unreadable,
+    always,
     axes_of,
     axis_of,
     name_only,
@@ -34,6 +35,10 @@ from sphinx_modelgraph.program.steps import (
     Term,
 )
 
+always("clone detach data alias identity requires_grad lift_fresh", "copy", Rearrange())
+always("dropout", "dropout", Rearrange())
+always("expand expand_as broadcast_to repeat tile", "repeat", Repeat())
+always("one_hot", "", Opaque(axes=()))
 name_only("rearrange", "reshape")
 name_only("broadcast_tensors", "repeat")
 name_only("masked_select take index", "gather")
@@ -50,16 +55,6 @@ def _reshape(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     # `view` can also read the same bytes as another dtype.
     if len(call.results) != 1 or call.dtypes[:1] != (call.dtype,):
         raise Unreadable
-    return Rearrange()
-
-
-@reads("clone detach data alias identity requires_grad lift_fresh", "copy")
-def _copy(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Rearrange()
-
-
-@reads("dropout", "dropout")
-def _dropout(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
     return Rearrange()
 
 
@@ -114,11 +109,6 @@ def _movedim(call: CallFacts, x: Any, source: Any, destination: Any) -> Step:
     for place, axis in sorted(zip(places, moved, strict=False)):
         order.insert(place, axis)
     return Permute(tuple(order))
-
-
-@reads("expand expand_as broadcast_to repeat tile", "repeat")
-def _repeat(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Repeat()
 
 
 @reads("repeat_interleave", "repeat")
@@ -325,8 +315,3 @@ def _scatter(
         raise Unreadable
     is_along = call.name.startswith("scatter")
     return Scatter(_indexed(call, x, dim, index), _source(given), combine, is_along, include_self)
-
-
-@reads("one_hot", "")
-def _one_hot(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Opaque(axes=())

@@ -6,6 +6,7 @@ from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.program.spellings.calls import (
     CallFacts,
     Unreadable,
+    always,
     name_only,
     number,
     reads,
@@ -14,16 +15,12 @@ from sphinx_modelgraph.program.spellings.moves import cast
 from sphinx_modelgraph.program.steps import WHOLE, Create, Scatter, Step
 
 name_only("item tolist numpy", "read")
-
-
-@reads("zeros zeros_like new_zeros zero ones ones_like new_ones", "constant")
-def _filled(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Create("full", (int("ones" in call.name),))
-
-
-@reads("empty empty_like new_empty empty_strided", "constant")
-def _empty(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Create("empty")
+always("zeros zeros_like new_zeros zero", "constant", Create("full", (0,)))
+always("ones ones_like new_ones", "constant", Create("full", (1,)))
+always("empty empty_like new_empty empty_strided", "constant", Create("empty"))
+always("eye", "constant", Create("eye"))
+always("randn randn_like", "noise", Create("normal", (0, 1)))
+always("rand rand_like", "noise", Create("uniform", (0, 1)))
 
 
 @reads("full full_like new_full fill", "constant")
@@ -58,16 +55,6 @@ def _arange(call: CallFacts, *ends: Any, start: Any = 0, end: Any = None, step: 
 @reads("linspace", "constant")
 def _linspace(call: CallFacts, start: Any, end: Any, steps: Any = None) -> Step:
     return Create("linspace", (number(start), number(end)))
-
-
-@reads("eye", "constant")
-def _eye(call: CallFacts, *sizes: Any) -> Step:
-    return Create("eye")
-
-
-@reads("randn randn_like rand rand_like", "noise")
-def _standard_noise(call: CallFacts, *args: Any, **kwargs: Any) -> Step:
-    return Create("normal" if "randn" in call.name else "uniform", (0, 1))
 
 
 @reads("normal uniform", "noise")

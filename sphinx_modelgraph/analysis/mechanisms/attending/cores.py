@@ -8,6 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights, confirmed_weights
+from sphinx_modelgraph.analysis.mechanisms.matching import walk
 from sphinx_modelgraph.analysis.mechanisms.projections import is_weight, projection_at
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.graph.arguments import Operand
@@ -163,26 +164,21 @@ def _factors(survey: Survey, op: int) -> list[Outlet]:
 
 def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
     """The product of queries and keys from which a softmax's operand was made."""
-    found, seen, todo = [], set[int](), [maker for maker, _ in scores]
-    while todo and len(seen) < _MAX_STEPS:
-        op = todo.pop(0)
-        if op in seen:
-            continue
-        seen.add(op)
-        if pair := _factors(survey, op):
-            if survey.names[op] != "linear" and all(survey.origins[maker] for maker, _ in pair):
-                found.append((op, pair))
-        elif _is_light(survey, op) or _is_shift_by_largest(survey, op):
-            todo += [maker for maker, _ in survey.step_back(op)[1]]
+
+    def makers(op: int) -> list[int]:
+        step = survey.steps[op]
+        is_largest = isinstance(step, Reduce) and step.functions[0] == "max"
+        if not (is_largest or _is_light(survey, op)):
+            return []
+        return [maker for maker, _ in survey.step_back(op)[1]]
+
+    ops = walk([maker for maker, _ in scores], makers, _MAX_STEPS)
+    pairs = ((op, _factors(survey, op)) for op in ops if survey.names[op] != "linear")
+    found = [(op, pair) for op, pair in pairs if pair and all(survey.origins[m] for m, _ in pair)]
     # Products with a table of positions only add a bias to the true scores.
     of_data = [op for op, pair in found if all(survey.is_data(maker) for maker, _ in pair)]
     of_learned_query = [op for op, pair in found if any(is_weight(survey, o) for o in pair)]
     return next(iter(of_data or of_learned_query), None)
-
-
-def _is_shift_by_largest(survey: Survey, op: int) -> bool:
-    step = survey.steps[op]
-    return isinstance(step, Reduce) and step.functions[0] == "max"
 
 
 class Weighing(NamedTuple):

@@ -7,7 +7,8 @@ mask, in an attribute of the module, or in the arithmetic that made the mask.
 from typing import NamedTuple
 
 from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights
-from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
+from sphinx_modelgraph.analysis.mechanisms.matching import walk
+from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.graph.model import BLOCKING_SCORE
 from sphinx_modelgraph.program import Outlet
@@ -100,18 +101,15 @@ def _picks_a_bias(survey: Survey, op: int) -> bool:
 
 def _makers(survey: Survey, terms: list[int]) -> list[int]:
     """The nodes from which masks and biases were made, short of the model's data."""
-    found, todo = dict.fromkeys(terms), list(terms)
-    while todo and len(found) < _MAX_STEPS:
-        op = todo.pop(0)
+
+    def makers(op: int) -> list[int]:
         is_end = isinstance(survey.steps[op], Contract) or survey.names[op] == "topk"
-        if is_end and survey.origins[op] is MadeFrom.DATA:
-            continue
+        if is_end and survey.is_data(op):
+            return []
         picks = _picks_a_bias(survey, op)
-        for maker, _ in survey.operands(op):
-            if maker not in found and not (picks and survey.dtype(maker) == "bool"):
-                found[maker] = None
-                todo.append(maker)
-    return list(found)
+        return [m for m, _ in survey.operands(op) if not (picks and survey.dtype(m) == "bool")]
+
+    return walk(terms, makers, _MAX_STEPS)
 
 
 def _longer_window(survey: Survey, behind: list[int], softmax: int, keys: int) -> int:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.matching import funnels
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels, walk
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
@@ -105,14 +105,11 @@ def lead_in(survey: Survey, tensor: Outlet) -> dict[Outlet, list[int]]:
 
 def near_ancestors(survey: Survey, tensor: Outlet) -> set[int]:
     """The makers of a tensor, as far back as the last layer with weights or the last few sums."""
-    found, level = {tensor[0]}, [tensor[0]]
-    while level and len(found) < _MAX_STEPS:
-        op = level.pop(0)
-        if is_light(survey, op):
-            makers = {maker for maker, _ in survey.step_back(op)[1]} - found
-            found |= makers
-            level += sorted(makers)
-    return found
+
+    def makers(op: int) -> list[int]:
+        return sorted(m for m, _ in survey.step_back(op)[1]) if is_light(survey, op) else []
+
+    return set(walk([tensor[0]], makers, _MAX_STEPS))
 
 
 class Exit(Struct):

@@ -10,6 +10,7 @@ from sphinx_modelgraph.analysis.mechanisms.attending.paths import (
     lead_in,
     near_ancestors,
 )
+from sphinx_modelgraph.analysis.mechanisms.matching import cone
 from sphinx_modelgraph.analysis.mechanisms.projections import adapted_projection
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 
@@ -91,18 +92,13 @@ def _meeting(survey: Survey, starts: list[Outlet]) -> tuple[Outlet, list[int]] |
 
 def _entries(survey: Survey, tensor: Outlet, home: str) -> set[Outlet]:
     """The data that a module call was given, and from which it made `tensor`."""
-    found, seen, todo = set(), {tensor}, [tensor]
-    while todo and len(seen) < 8 * _MAX_STEPS:
-        tensor = todo.pop()
-        if not survey.names[tensor[0]] or home not in survey.calls_around(tensor[0]):
-            found.add(survey.before_moves(tensor))
-        elif survey.holder(tensor[0], "attention"):
-            found.add(tensor)
-        else:
-            earlier = set(survey.data(tensor[0])) - seen
-            seen |= earlier
-            todo += earlier
-    return found
+
+    def is_inside(op: int) -> bool:
+        is_at_home = survey.is_data(op) and home in survey.calls_around(op)
+        return is_at_home and not survey.holder(op, "attention")
+
+    given = cone(survey, [tensor], is_inside, 8 * _MAX_STEPS).inputs
+    return {survey.before_moves(each) for each in given if survey.is_data(each[0])}
 
 
 def _data_in(survey: Survey, tensor: Outlet) -> Outlet:

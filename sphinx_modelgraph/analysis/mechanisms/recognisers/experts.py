@@ -289,7 +289,7 @@ def _weighted_sum(
     weights = [tensor for tensor in given if tensor[0] in router]
     results = [tensor for tensor in given if tensor[0] in experts]
     counts = len(results), len(weights)
-    if not ops:
+    if not ops or any(survey.role(op) == "norm" for op in ops):
         return
     if confirmed(survey, _sums, ops, results + weights, [(max(ops), 0)], *counts):
         total = "mean" if any(survey.names[op] == "mean" for op in ops) else "sum"
