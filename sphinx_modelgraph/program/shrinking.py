@@ -6,7 +6,6 @@ it does. Only such axes are cut short, along which no element meets another.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from math import prod
 
 from sphinx_modelgraph.program.evaluation import Instruction, Known, Region, RegionInput
@@ -18,7 +17,6 @@ _Axis = tuple[int, int, int]
 _SUMMED_SIZE = 5
 
 
-@lru_cache(maxsize=1024)
 def shrunk(
     region: Region,
     keep: tuple[tuple[int, int], ...] = (),

@@ -63,9 +63,15 @@ def checked(
         or (isinstance(step, Reduce) and step.name in ("sum", "norm"))
         for step, *_ in region.instructions
     )
+    small = shrunk(region, **{"shrinks_sums": not has_sums, **shrinking})
+    return _checked_small(check, small, settings)
+
+
+# Regions that differ only in their sizes are equal once they are shrunk.
+@lru_cache(maxsize=1024)
+def _checked_small(check: Callable[..., Any], small: Region, settings: tuple[Hashable, ...]) -> Any:
     try:
         with np.errstate(all="ignore"):
-            small = shrunk(region, **{"shrinks_sums": not has_sums, **shrinking})
             return check(Trial(small), *settings)
     except Unevaluable:
         return None
