@@ -65,6 +65,7 @@ def test_two_linear_layers_are_not_always_an_mlp(decoy):
     [
         (lambda m, x: m.c(F.softplus(m.a(x)) - 0.693), "with its own activation"),
         (lambda m, x: m.c(F.layer_norm(m.a(x).relu(), (W,))), "with a norm"),
+        (lambda m, x: m.c(m.a(x).relu() * m.b.bias), "with a learned scale"),
     ],
 )
 def test_an_mlp_says_what_else_stands_between_its_layers(body, line):

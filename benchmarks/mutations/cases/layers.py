@@ -208,6 +208,7 @@ POSITIONS = Claim(
         "rows of the batch": positioned(lambda m, x: x + m.e.weight[:B, None]),
         "multiplied": positioned(lambda m, x: x * m.e.weight[:T]),
         "shifts and scales": positioned(by_a_table_of_shifts),
+        "spread over one token": positioned(lambda m, x: x[:, :1] + m.e.weight[:T]),
         "mixing weights": positioned(lambda m, x: x @ (x + m.e.weight[:T]).mT @ x),
         "one row, indexed": positioned(lambda m, x: x + m.e.weight[torch.zeros(T).long()]),
         "two rows in turn": positioned(lambda m, x: x + m.e.weight[torch.arange(T) % 2]),

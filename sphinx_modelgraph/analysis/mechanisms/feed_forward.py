@@ -28,7 +28,7 @@ class FeedForward(NamedTuple):
     #: Its name, or "" if there is more to it than one activation that has a name.
     activation: str
     is_gated: bool
-    #: What else stands in the middle: "a depthwise convolution", "a norm".
+    #: What else stands in the middle: "a depthwise convolution", "a norm", "a learned scale".
     extras: set[str]
 
     @property
@@ -44,12 +44,13 @@ def feed_forward_to(
     """The MLP that ends in `down`. Operands made by `ignoring`, such as a router, are skipped."""
     if survey.sole_user(down.source[0]) is None and not survey.holder(down.op, "adapter"):
         return None
-    middle, given = cone(
-        survey,
-        [down.source],
-        lambda op: op not in ignoring and _may_be_inside(survey, op),
-        _MAX_OPS,
-    )
+
+    def is_inside(op: int) -> bool:
+        # What is read again later, as the residual stream is, lies before the MLP.
+        is_used_up = max(survey.users(op), default=op) <= down.op
+        return is_used_up and op not in ignoring and _may_be_inside(survey, op)
+
+    middle, given = cone(survey, [down.source], is_inside, _MAX_OPS)
     hidden = sorted(t for t in given if survey.is_data(t[0]) and t[0] not in ignoring)
     ups = [up for op, _ in hidden if (up := adapted_projection(survey, op))]
     if len(ups) < len(hidden) or len({survey.before_reshapes(up.source) for up in ups}) != 1:
@@ -132,6 +133,9 @@ def _is_bias(survey: Survey, op: int, picks: frozenset[int]) -> bool:
 def _extra(survey: Survey, op: int) -> str:
     if survey.role(op) == "norm":
         return "a norm"
+    factors = survey.operands(op) if survey.role(op) == "mul" else []
+    if any(survey.origins[f[0]] is MadeFrom.LEARNED and survey.long_axes(f) == 1 for f in factors):
+        return "a learned scale"
     return "a depthwise convolution" if projection_at(survey, op) else ""
 
 

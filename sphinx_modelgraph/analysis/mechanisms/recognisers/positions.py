@@ -55,6 +55,8 @@ def _fits(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
     """False for a bias, a term of scores or of mixing weights, and latents that a layer reads."""
     if len(survey.shape(total)) < 3 or survey.long_axes(table) < 2 or not survey.is_data(tokens[0]):
         return False
+    if survey.size(tokens) < survey.size(total):
+        return False
     readers = (op for op in survey.program.users[table[0]] if survey.operands(op)[0] == table)
     is_read = any(survey.flow.family(survey.nodes[op]) in ("norm", "linear") for op in readers)
     uses = survey.after_moves(total)
@@ -112,6 +114,6 @@ def _tells_places(trial: Trial, axes: frozenset[int], known: int) -> bool:
         places = sorted(varying_axes(table) & axes)
         for axis in places if varying_axes(table) - axes else ():
             rows = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
-            if len(np.unique(rows @ np.cos(np.arange(rows.shape[1])))) == len(rows):
+            if len(set(rows @ np.cos(np.arange(rows.shape[1])))) == len(rows):
                 return agree(trial(1, *counts, *rest), table + 1)
     return False
