@@ -31,8 +31,9 @@ class Core:
         self.shape = (*self.q.shape[:-1], self.v.shape[-1])
         is_plain = self.k.shape[-2:] == (self.v.shape[-2], self.q.shape[-1])
         require(is_plain and part.y.shape == self.shape, "its tokens are in another layout")
-        after = part.values({self.ids["V"]: nudged(self.v)})[part.last]
-        require(self.v.ndim == 2 or not moved(after, part.y)[1:].any(), "its tokens come first")
+        reached = moved(part.values({self.ids["V"]: nudged(self.v)})[part.last], part.y)
+        require(self.v.ndim == 2 or not reached[1:].any(), "its tokens come first")
+        require(not reached[..., 1:].any(), "its tokens come last")
         require(self.v.shape[-2] <= _MOST_KEYS, "it has too many keys")
 
     def keys_in(self, values: dict[int, Tensor]) -> Tensor:
@@ -72,11 +73,14 @@ def attention_core(part: Part, said: Any) -> Findings:
 
     found, scores = centred(weights.log() - even.log()), centred(core.scores(q))
     require(scores.any(), "no query sees two keys")
-    scale = float((found * scores).sum() / scores.square().sum())
+    # Each head may have learned a factor of its own.
+    scale = (found * scores).sum((-2, -1), True) / scores.square().sum((-2, -1), True)
     is_mean = bool((weights >= 0).all() and (weights.sum(-1) < 1.001).all())
     mixes = close(core.weights(core.q) @ _for_each_head(core.v, q), part.y)
-    yield "function", is_mean and mixes and scale > 0 and close(found, scale * scores, 0.02)
-    yield "scaled", (abs(scale - 1) > 0.01) == said.title.startswith("Scaled")
+    has_sign = bool(part.parameters or (scale > 0).all())  # A learned one is random here.
+    follows = has_sign and close(found, scale * scores, 0.02)
+    yield "function", is_mean and mixes and follows
+    yield "scaled", bool(((scale - 1).abs() > 0.01).any()) == said.title.startswith("Scaled")
 
 
 def _for_each_head(v: Tensor, q: Tensor) -> Tensor:
@@ -89,6 +93,7 @@ def attention(part: Part, said: Any, inner: Sequence[Any]) -> Findings:
         yield from _torch_layer(part, said.facts)
         return
     require(part.inputs, "no input reaches it")
+    require("across channels" not in "".join(said.lines), "channels stand for its tokens")
     cores = [Core(Part(part.run, m.ops), m) for m in inner if m.kind == "attention_core"]
     require(cores, "it has no core")
     facts, first = said.facts, cores[0]
