@@ -11,7 +11,7 @@ from sphinx_modelgraph.graph import Graph, Module, Result
 
 #: A node's id, and the number of one of its results.
 Tensor = tuple[str, int]
-SHAPE = re.compile(r"(?:[\w…·+/*()−-]+×)*[\w…·+/*()−-]+")
+SHAPE = re.compile(r"(?:[\w…·+/*()?−-]+×)*[\w…·+/*()?−-]+")
 _MOVE = re.compile(
     r"(unsafe_?)?view.*|reshape.*|(un)?flatten|ravel|permute|transpose|t|m_?t|swap(axes|dims)"
     r"|move(dim|axis)|(un)?squeeze|expand.*|broadcast.*|contiguous|repeat.*|tile|rearrange"

@@ -5,6 +5,8 @@ import re
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
+from torchvision.ops import SqueezeExcitation
 
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.layout.fitting.build import build_figure
@@ -313,3 +315,53 @@ def test_nothing_looks_frozen_where_all_is_alike(frozen):
     panel = figure_of(distiller(frozen), "B,4").panels[0]
     assert not any(box.is_frozen or box.remarks for box in panel.boxes)
     assert any("no gradient" in arrow.label for arrow in panel.arrows) == (not frozen)
+
+
+class Inverted(nn.Module):
+    def __init__(self, is_gated):
+        super().__init__()
+        layers = [nn.Conv2d(8, 16, 1), nn.MaxPool2d(3, 1, 1), nn.Conv2d(16, 8, 1)]
+        if is_gated:
+            layers.insert(2, SqueezeExcitation(16, 4))
+        self.block = nn.Sequential(*layers)
+
+    def forward(self, x):
+        return x + self.block(x)
+
+
+def test_a_block_that_only_sometimes_has_a_mechanism_is_no_wrapper():
+    model = nn.Sequential(*map(Inverted, [False] * 3 + [True] * 3))
+    panel = figure_of(model, "1,8,4,4").panels[0]
+    assert "Inverted" in [*headings(panel), *(frame.title for frame in panel.frames)]
+
+
+def test_an_activation_and_a_global_pooling_keep_their_own_boxes():
+    def head(m, x):
+        return functional.adaptive_avg_pool2d(m.norm(x).relu(), 1)
+
+    model = Function(head, norm=nn.Sequential(nn.MaxPool2d(2), nn.BatchNorm2d(4)))
+    assert headings(figure_of(model, "1,4,8,8").panels[0])[-2] == "adaptive_avg_pool2d"
+
+
+def test_two_named_halves_of_a_block_that_differ_are_not_counted_as_one():
+    def half(*more):
+        return nn.Sequential(Gate(), nn.LayerNorm(16), *more)
+
+    model = Function(lambda m, x: m.half2(m.half1(x)), half1=half(nn.ReLU()), half2=half())
+    panel = figure_of(model, "1,4,16").panels[0]
+    assert {each.repeat for each in (*panel.boxes, *panel.frames)} == {1}
+
+
+class ScaledReadout(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.gamma = nn.Linear(16, 16), nn.Parameter(torch.ones(16))
+
+    def forward(self, x, token):
+        return token + self.gamma * self.linear(torch.cat([token, x], 1).mean(1, keepdim=True))
+
+
+def test_a_residual_sum_on_a_learned_token_keeps_its_junction():
+    model = Function(lambda m, x: m.block(x, m.token.expand(2, -1, -1)), block=ScaledReadout())
+    model.token = nn.Parameter(torch.ones(1, 1, 16))
+    assert headings(figure_of(model, "2,4,16").panels[0])[-3:-1] == ["×", "+"]

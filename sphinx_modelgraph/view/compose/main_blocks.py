@@ -41,7 +41,11 @@ def main_blocks(context: ViewContext, drafts: Sequence[Draft]) -> list[Item]:
     """The blocks that most deserve to be shown after `drafts`, the best first."""
     novel = novel_blocks(context, drafts)
     blocks = [*novel, *(block for block in _large_blocks(context, drafts) if block not in novel)]
-    in_frames = {typical(item).structure for draft in drafts for item in draft.framed}
+    framed = [typical(item) for draft in drafts for item in draft.framed]
+    in_frames = {block.structure for block in framed}
+    # The odd one out of a stack whose frame is open has little to add.
+    stacked = [block.core for block in framed if block.core is not block]
+    blocks = [block for block in blocks if not any(_says_the_same(block, b) for b in stacked)]
     # A box that gives a block's formula has said all that its panel would.
     writer = context.labeller.formulas
     return [b for b in blocks if b.structure not in in_frames and not formula_of(b, writer)]

@@ -274,9 +274,8 @@ class _Folder:
         if len({any(p.family == "attention" for p in each.walk()) for each in (before, item)}) > 1:
             return False
         layers = [{p.type for p in each.walk() if p.is_layer} for each in (before, item)]
-        if all(
-            each.is_container and any(p.is_block for p in each.parts) for each in (before, item)
-        ):
+        are_lists = all(b.is_container and any(p.is_block for p in b.parts) for b in (before, item))
+        if are_lists and item.path.rpartition(".")[2].isdigit():
             # The entries of a flat list have only numbers for names.
             return len(layers[0] & layers[1]) * 2 >= len(layers[0] | layers[1])
         names = [{_own_name(part, each) for part in each.unwrapped()} for each in (before, item)]

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from sphinx_modelgraph.analysis.formulas.names import VariableNames, is_telling
 from sphinx_modelgraph.analysis.formulas.reading import touches_vmap
-from sphinx_modelgraph.program import Program, steps
+from sphinx_modelgraph.program import Origin, Outlet, Program, steps
 from sphinx_modelgraph.view.simplify.items import Item, combined
 from sphinx_modelgraph.view.simplify.wiring import Level
 
@@ -68,22 +68,20 @@ def _may_join(item: Item, program: Program) -> bool:
 
 
 def _needs_formula(parts: Sequence[Item], level: Level, program: Program) -> bool:
-    """Whether parts are more than one operation, or one function beside one junction."""
+    """Whether parts are more than one operation, or one function beside one junction or pooling."""
     computing = [part for part in parts if is_arithmetic(program, part.ops[0])]
     if len(computing) != 2:
         return len(computing) > 2
+    if {part.family for part in computing} == {"activation", "resample"}:
+        return False
     has_junction = any(p.family == "junction" and len(level.sources[p]) > 1 for p in computing)
     return not (has_junction and any(part.family == "activation" for part in computing))
 
 
 def _residual_sums(level: Level, free: Sequence[Item], program: Program) -> set[Item]:
     """The sums of a tensor and of what layers have made from it."""
-    sums = [
-        item
-        for item in free
-        if program.steps[item.ops[0]].name == "add" and len(level.sources[item]) > 1
-    ]
-    if not sums:
+    adds = [item for item in free if program.steps[item.ops[0]].name == "add"]
+    if not (sums := [item for item in adds if len(item.entering) > 1]):
         return set()
     arithmetic, bit = set(free), {item: 1 << at for at, item in enumerate(level.sources)}
     # For each item, a bit for each that feeds it at all, and for each that does so by a layer.
@@ -96,10 +94,16 @@ def _residual_sums(level: Level, free: Sequence[Item], program: Program) -> set[
         if item not in arithmetic and not isinstance(_step(item, program), _CUTTING):
             by_layer[item] = before[item]
 
+    def is_learned_token(outlet: Outlet) -> bool:
+        """Whether a weight was copied for each sample, so that it starts a stream of data."""
+        is_copied = isinstance(program.steps[outlet[0]], steps.Repeat)
+        return is_copied and program.origins[outlet[0]] == Origin.WEIGHT
+
     def is_residual(item: Item) -> bool:
         size, terms = program.size(item.results[0]), level.sources[item]
         is_broadcast = any(program.size(operand) != size for operand in item.entering)
-        return not is_broadcast and any(by_layer[a] & bit[b] for a in terms for b in terms)
+        is_skipped = any(by_layer[a] & bit[b] for a in terms for b in terms)
+        return not is_broadcast and (is_skipped or any(map(is_learned_token, item.entering)))
 
     return set(filter(is_residual, sums))
 

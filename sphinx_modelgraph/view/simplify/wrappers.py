@@ -23,7 +23,9 @@ def without_wrappers(items: Sequence[Item]) -> list[Item]:
             kinds[item.type].add(frozenset(each.family for each in telling if each.facts))
 
     def is_wrapper(item: Item) -> bool:
-        return len(kinds[item.type]) > 1 or _WRAPPING.issuperset(class_words(item.type.strip("_")))
+        # A mechanism that only some have, such as squeeze-and-excitation, is an option.
+        holds_several = len(kinds[item.type] - {frozenset()}) > 1
+        return holds_several or _WRAPPING.issuperset(class_words(item.type.strip("_")))
 
     opened = set(filter(is_wrapper, wrapped))
     return [part for item in items for part in (item.parts if item in opened else [item])]

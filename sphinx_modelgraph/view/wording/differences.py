@@ -186,7 +186,7 @@ def _contents(item: Item, costs: Costs) -> Counter[str]:
             names[f"{within}.:{part.type.lower()}"] += 1
         elif (part.is_step or part.is_block) and part.path:
             within = name
-            names[(part.type or name) if name.endswith("*") else name] += 1
+            names[(part.layers[-1].type or name) if name.endswith("*") else name] += 1
         # The inside of a layer or a mechanism is no news beside its name.
         if not part.is_layer and not part.mechanism:
             todo += ((inner, within) for inner in part.parts)

@@ -86,9 +86,10 @@ def with_formula(box: Box, item: Item, writer: FormulaWriter) -> Box:
     ):
         remarks.append("varies")
     box = replace(box, remarks=tuple(remarks), path=box.path if member.path else "")
-    said = (*_matrices(formula, writer), *(n for n in box.lines if not n.startswith("uses ")))
+    sizes = () if "→" in box.settings else _matrices(formula, writer)
+    said = (*sizes, *(n for n in box.lines if not n.startswith("uses ")))
     has_name = member.family or member.is_named or (member.scope and not member.mechanism)
-    if has_name or box.heading.endswith("()"):
+    if has_name or (item.is_fold and item.mechanism) or box.heading.endswith("()"):
         return replace(box, lines=(*lines, *said))
     return replace(box, family="op", title=tuple(map(Name, lines)), settings="", lines=said)
 

@@ -116,6 +116,8 @@ class Operands:
         if len(ops) != 1 or self.plumbing.stored[ops[0]] is self.flow.stored[ops[0]]:
             return ()
         computed = self._asides(ops, lambda op: list(filter(self._is_computed, self._weights(op))))
+        # A weight that is only divided by 1 is written as it is.
+        computed = [text for text in computed if not text.isidentifier()]
         return ("uses " + listed(computed, 2),) if computed else ()
 
     def origin(self, item: Item) -> str:
