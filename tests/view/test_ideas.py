@@ -365,3 +365,19 @@ def test_a_residual_sum_on_a_learned_token_keeps_its_junction():
     model = Function(lambda m, x: m.block(x, m.token.expand(2, -1, -1)), block=ScaledReadout())
     model.token = nn.Parameter(torch.ones(1, 1, 16))
     assert headings(figure_of(model, "2,4,16").panels[0])[-3:-1] == ["×", "+"]
+
+
+def test_a_body_that_is_nearly_all_of_a_model_opens_even_if_it_must_be_squeezed():
+    class Body(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.Sequential(*(Layer(Gate()) for _ in range(24)))
+            self.pools = nn.ModuleDict({"p" * n: nn.AdaptiveAvgPool1d(n) for n in range(1, 13)})
+
+        def forward(self, x):
+            x = self.layers(x)
+            return torch.cat([pool(x) for pool in self.pools.values()], -1)
+
+    model = Function(lambda m, x: m.head(m.body(x)), body=Body(), head=nn.Linear(78, 2))
+    panel = figure_of(model, "1,4,16").panels[0]
+    assert "Body" not in headings(panel)

@@ -89,7 +89,8 @@ class _PageSearch:
             more = self._with_block(drafts, blocks[0])
             if not more or more[-1].is_squeezed:
                 # A smaller block in full says more than a large one in pieces.
-                for other in [*inner_blocks(context, blocks[0])[:1], *blocks[1:3]]:
+                smaller = blocks[1:3] if drafts[1:] else blocks[1:5]
+                for other in [*inner_blocks(context, blocks[0])[:1], *smaller]:
                     if any(other.structure == draft.subject.structure for draft in drafts):
                         continue
                     if (whole := self._with_block(drafts, other)) and not whole[-1].is_squeezed:

@@ -24,7 +24,7 @@ from sphinx_modelgraph.view.simplify.items import Item, typical
 _SMALL, _THIN, _AMPLE = 16, 4, 12
 # The most boxes in a counted frame, in an overview that has room to spare, and in a table.
 _MOST_FRAMED, _MOST_WITH_EXTRAS, _MOST_ROWS = 14, 24, 48
-_MAJOR_SHARE = 0.25
+_MAJOR_SHARE, _NEARLY_ALL = 0.25, 0.9
 
 #: Items that open together or not at all.
 Batch = Sequence[Item]
@@ -91,7 +91,9 @@ class Chooser:
 
     def _wraps(self, block: Item, contents: Contents) -> bool:
         is_all = len(contents.level.inner) == 1
-        return block.count == 1 and (is_all or (block.is_container and self._share(block) > 0.6))
+        is_list = block.is_container and self._share(block) > 0.6
+        is_body = self._is_overview and is_stage(block) and self._share(block) > _NEARLY_ALL
+        return block.count == 1 and (is_all or is_body or is_list)
 
     def _share(self, item: Item) -> float:
         return self._context.costs.share(item, self._subject)
