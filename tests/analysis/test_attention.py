@@ -446,3 +446,22 @@ DECOYS = {
 @pytest.mark.parametrize("decoy", DECOYS)
 def test_a_softmax_is_not_always_attention(decoy):
     assert found_in(Thing(DECOYS[decoy], **linears("ab"), e=weight(D, D))).kinds == []
+
+
+def test_keys_that_a_layer_shortens_are_not_one_shared_head():
+    def body(m, x):
+        keys, values = (torch.einsum("btd,tk->bkd", layer(x), m.e) for layer in (m.b, m.c))
+        q, k, v = (each.unflatten(2, (4, 6)).transpose(1, 2) for each in (m.a(x), keys, values))
+        return F.scaled_dot_product_attention(q, k, v)
+
+    found = found_in(Thing(body, **linears("abc"), e=weight(T, 6)))
+    found.says("attention", heads=4, kv_heads="unknown", cross=False)
+
+
+def test_keys_that_are_summed_in_groups_are_still_of_the_same_tokens():
+    def body(m, x):
+        q, k, v = m.a(x).chunk(3, -1)
+        k, v = (each.unflatten(1, (-1, 2)).sum(2) for each in (k, v))
+        return F.scaled_dot_product_attention(q, k, v)
+
+    found_in(Thing(body, **linears("a"))).says("attention", cross=False)

@@ -50,6 +50,20 @@ def sloped(slopes):
     return lambda q, k, v: (scores(q, k) - slopes()[:, None, None] * behind().abs()).softmax(-1) @ v
 
 
+def in_blocks(size):
+    """Each block of queries meets its own keys, and those of the blocks before and after it."""
+
+    def around(x):
+        return F.pad(x, (0, 0, size, size)).unfold(2, 3 * size, size).mT
+
+    def core(q, k, v):
+        seen = (size + torch.arange(size)[:, None] - torch.arange(3 * size)).abs() < size
+        blocks = scores(q.unflatten(2, (-1, size)), around(k)).masked_fill(~seen, -1e9)
+        return (blocks.softmax(-1) @ around(v)).flatten(2, 3)
+
+    return core
+
+
 def only_first_head():
     return (behind() < 0) & (torch.arange(H) == 0)[:, None, None]
 
@@ -107,6 +121,7 @@ SOFTMAX = [
             "mask turned round": lambda q, k, v: sdpa(q, k, v, behind() <= 0),
             "one ahead": hiding(lambda: behind() < -1),
             "filled with 0": hiding(lambda: behind() < 0, 0.0),
+            "the next block too": in_blocks(2),
             "first head only": hiding(only_first_head),
             "where turned round": lambda q, k, v: (
                 torch.where(behind() < 0, scores(q, k), -1e9).softmax(-1) @ v

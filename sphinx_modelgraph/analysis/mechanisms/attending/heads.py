@@ -40,6 +40,9 @@ def count_heads(survey: Survey, core: Core, q: Branch, k: Branch) -> Heads:
     queries, keys = _split(survey, core, core.queries, q), _split(survey, core, core.keys, k)
     if queries.across_channels:
         return Heads(queries.heads, keys.heads, core.queries.length, across_channels=True)
+    if keys.across_channels:
+        # A layer has summed the keys over their tokens, as in Linformer, which tells of no heads.
+        return Heads(queries.heads, size=core.keys.size)
     # Learned queries are made head by head, so only the keys can tell.
     count = queries.heads if survey.is_data(core.queries.parts[0][0]) else keys.heads
     # So can keys that are not shared among heads, where the trail of the queries is lost.

@@ -14,7 +14,7 @@ from sphinx_modelgraph.program.steps import Attend, Contract
 
 _LIGHT = frozenset(
     {"norm", "rotary", "activation", "mul", "div", "add", "sub", "clamp", "neg", "mean", "amax"}
-    | {"cat", "stack", "index_select"}
+    | {"sum", "cat", "stack", "index_select"}
 )
 _MAX_STEPS = 40
 _MAX_LEAD_IN = 16
@@ -137,7 +137,7 @@ def exit_from(survey: Survey, last: int, inside: set[int], sources: set[Outlet])
             way.ops += whole_layer(survey, found)
             way.projection = found
             return way
-        if not is_light(survey, op) or survey.role(op) == "mean":
+        if not is_light(survey, op) or survey.role(op) in ("mean", "sum"):
             break
         step, operands = survey.step_back(op)
         way.ops += survey.between([before], step)

@@ -285,6 +285,13 @@ def _pattern(seen: Array) -> Seen:
     def up_to(offset: int) -> Array:
         return np.tri(queries, keys, past + offset, dtype=np.bool_)
 
+    def ends_at(offset: int) -> bool:
+        own = seen[..., offset : offset + queries]
+        return bool(own.diagonal(0, -2, -1).all() and not np.triu(own, 1).any())
+
+    # A block of queries may also stand between blocks of keys, and then its place is not known.
+    if past and not (ends_at(past) or ends_at(0)):
+        return Seen(None, None)
     is_causal = not (seen & ~up_to(0)).any()
     before, after = int(seen[0, -1].sum()), int(seen[0, 0, past:].sum())
     if not (seen == (up_to(after - 1) & ~up_to(-before))).all() or after not in (1, before):
