@@ -69,7 +69,7 @@ def feed_forward_to(
     ):
         return None
     # The words tell of these, so the numbers are asked what else happens.
-    said = [*extras, *(op for op in middle if _is_bias(survey, op, ignoring))]
+    said = [*extras, *(op for op in middle if adds_bias(survey, op, ignoring))]
     said += [op for op in middle if survey.activation(op) not in ("", "GLU")]
     axes = tuple(up.made[-1] for up in ups), down.summed[-1]
     is_plain = confirmed(survey, _is_plain, middle, hidden, [down.source], *axes, skipped=said)
@@ -122,7 +122,7 @@ def _may_be_inside(survey: Survey, op: int) -> bool:
     return survey.is_data(op) and (is_step or is_statistic)
 
 
-def _is_bias(survey: Survey, op: int, picks: frozenset[int]) -> bool:
+def adds_bias(survey: Survey, op: int, picks: frozenset[int]) -> bool:
     """Whether an operation adds a learned bias to a projection, or weighs by a router's choice."""
     makers = [survey.before_moves(term)[0] for term in survey.operands(op)]
     if survey.names[op] == "add" and any(projection_at(survey, maker) for maker in makers):

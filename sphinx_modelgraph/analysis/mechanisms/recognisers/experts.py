@@ -1,19 +1,19 @@
 """Mixtures of experts: a router picks a few MLPs for each token, and weighs their results."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from sphinx_modelgraph.analysis.mechanisms.confirmation import Trial, agree, confirmed, is_affine
-from sphinx_modelgraph.analysis.mechanisms.feed_forward import FeedForward, feed_forward_to
-from sphinx_modelgraph.analysis.mechanisms.matching import downstream
+from sphinx_modelgraph.analysis.mechanisms.expert_layers import (
+    Expert,
+    experts_of,
+    linear_ops,
+    parameters_of,
+)
 from sphinx_modelgraph.analysis.mechanisms.mechanism import Mechanism, Stage
 from sphinx_modelgraph.analysis.mechanisms.projections import (
-    Projection,
     adapted_projection,
-    weight_behind,
-    with_bias,
 )
 from sphinx_modelgraph.analysis.mechanisms.routing import (
     CHOOSING,
@@ -21,30 +21,12 @@ from sphinx_modelgraph.analysis.mechanisms.routing import (
     Routes,
     choice_at,
     picked,
-    picks_weights,
     routes_of,
 )
 from sphinx_modelgraph.analysis.mechanisms.survey import MadeFrom, Survey
 from sphinx_modelgraph.program.kernels import Array
 
 STAGE = Stage.MIXER
-
-
-class _Expert(NamedTuple):
-    """One expert, or all of a stack that run as one batch."""
-
-    ops: list[int]
-    layers: list[Projection]
-    #: None if it is no MLP of two layers.
-    inside: FeedForward | None
-    #: The nodes of its parameters.
-    weights: frozenset[int]
-    #: How many experts its parameters hold, or 0 if they are no stacks.
-    stack: int
-
-    @property
-    def lines(self) -> tuple[str, ...]:
-        return (self.inside.summary,) if self.inside else ()
 
 
 def candidates(survey: Survey) -> Iterator[Choice]:
@@ -68,90 +50,12 @@ def candidates(survey: Survey) -> Iterator[Choice]:
 def recognise(survey: Survey, choice: Choice) -> Iterator[Mechanism]:
     """A choice of the best scores is a router only if it decides what weights a token meets."""
     if choice.op not in survey.holders and (routes := routes_of(survey, choice)):
-        routed, shared = _experts(survey, routes)
+        routed, shared = experts_of(survey, routes)
         if _are_alternatives(survey, routed) or _is_only_one_chosen(survey, choice, routes, routed):
             yield from _mixture(survey, choice, routes, routed, shared)
 
 
-def _experts(survey: Survey, routes: Routes) -> tuple[list[_Expert], list[_Expert]]:
-    """The experts that the router decides on, and those that every token meets."""
-    found = (adapted_projection(survey, op) for op in sorted(routes.ops - routes.deciding))
-    layers = [_of_one_expert(survey, layer) for layer in dict.fromkeys(filter(None, found))]
-    chosen = [layer for layer in layers if layer.op in routes.steered]
-    # Every expert may also run on every token, and the choice only weigh the results.
-    chosen = chosen or [layer for layer in layers if _is_weighed(survey, routes, layer.op)]
-    routed = _connected(survey, routes, chosen)
-    largest = max((expert.stack for expert in routed), default=0)
-    routed = [expert for expert in routed if expert.stack == largest]
-    taken = {op for expert in routed for op in expert.ops}
-    others = _connected(survey, routes, [layer for layer in layers if layer.op not in taken])
-    return routed, [e for e in others if e.inside and taken.isdisjoint(e.ops)]
-
-
-def _is_weighed(survey: Survey, routes: Routes, op: int) -> bool:
-    """Whether the router weighs a projection's result before anything is added to it."""
-    unsteered = routes.ops - routes.steered
-    way = [op, *downstream(survey, [op], unsteered.__contains__, len(unsteered))]
-    met = [user for step in way for user in survey.users(step) if user in routes.steered]
-    return bool(met) and survey.names[met[0]] != "add"
-
-
-def _connected(survey: Survey, routes: Routes, layers: list[Projection]) -> list[_Expert]:
-    """The groups of layers that feed one another, each with the operations between them."""
-    if not layers:
-        return []
-    ends = [op for layer in layers for op in _linear_ops(survey, layer)]
-    groups: dict[int, list[int]] = {}
-    for op in survey.between(ends, ends):
-        joined = {id(groups[m]): groups[m] for m, _ in survey.flow.operands[op] if m in groups}
-        group, *rest = [*joined.values()] or [[]]
-        for member in (op, *(member for other in rest for member in other)):
-            group.append(member)
-            groups[member] = group
-    picks = frozenset(routes.deciding | {op for op in routes.ops if picks_weights(survey, op)})
-    experts = []
-    for ops in {id(group): sorted(group) for group in groups.values()}.values():
-        own = [layer for layer in layers if groups[layer.op] is groups[ops[0]]]
-        inside = feed_forward_to(survey, own[-1], picks)
-        if inside and len(own) != len(inside.ups) + 1:
-            inside = None
-        weights = _weights(survey, ops)
-        shapes = [survey.shape(weight) for weight in weights]
-        stack = max((shape[0] for shape in shapes if len(shape) == 3), default=0)
-        experts.append(_Expert(ops, own, inside, weights, stack))
-    return experts
-
-
-def _linear_ops(survey: Survey, layer: Projection) -> list[int]:
-    """A projection with its bias, and with the picking of both from the stacks of all experts."""
-    ops = [*survey.step_back(layer.op)[0], *with_bias(survey, layer.op)]
-    user = survey.sole_user(layer.op)
-    if user is not None and survey.names[user] == "add":
-        bases = [survey.before_moves(term)[0] for term in survey.operands(user)]
-        if any(survey.origins[base] is MadeFrom.LEARNED for base in bases):
-            ops.append(user)
-    for op in list(ops):
-        for tensor in survey.data(op):
-            way = [tensor[0]]
-            while not picks_weights(survey, way[-1]) and (earlier := survey.moved(way[-1])):
-                way.append(earlier[0])
-            ops += way if picks_weights(survey, way[-1]) else []
-    return ops
-
-
-def _weights(survey: Survey, ops: list[int]) -> frozenset[int]:
-    makers = (
-        survey.before_moves(weight_behind(survey, operand))[0]
-        for op in ops
-        for operand in survey.operands(op)
-        if not survey.is_data(operand[0])
-        or picks_weights(survey, operand[0])
-        or survey.is_move(operand[0])
-    )
-    return frozenset(maker for maker in makers if survey.nodes[maker].kind == "parameter")
-
-
-def _are_alternatives(survey: Survey, experts: list[_Expert]) -> bool:
+def _are_alternatives(survey: Survey, experts: list[Expert]) -> bool:
     """Whether there are several sets of weights that take and give the same."""
     if len({(e.layers[0].inputs, e.layers[-1].outputs) for e in experts}) != 1:
         return False
@@ -159,7 +63,7 @@ def _are_alternatives(survey: Survey, experts: list[_Expert]) -> bool:
 
 
 def _is_only_one_chosen(
-    survey: Survey, choice: Choice, routes: Routes, experts: list[_Expert]
+    survey: Survey, choice: Choice, routes: Routes, experts: list[Expert]
 ) -> bool:
     """Whether all tokens went to one expert, beside which lie enough others that did not run."""
     if len(experts) != 1 or (op := experts[0].layers[0].op) not in routes.steered:
@@ -173,18 +77,12 @@ def _is_only_one_chosen(
     return bool(sizes) and alike >= choice.scoring.outputs
 
 
-def _by_weights(survey: Survey, experts: list[_Expert]) -> set[frozenset[str]]:
-    return {frozenset(_parameters(survey, expert)) for expert in experts}
-
-
-def _parameters(survey: Survey, expert: _Expert) -> dict[str, int]:
-    """The sizes of an expert's parameters, by name."""
-    used = {w.name: w.size for op in expert.ops for w in survey.flow.weights_used(op)}
-    return used | {survey.nodes[weight].name: survey.size(weight) for weight in expert.weights}
+def _by_weights(survey: Survey, experts: list[Expert]) -> set[frozenset[str]]:
+    return {frozenset(parameters_of(survey, expert)) for expert in experts}
 
 
 def _mixture(
-    survey: Survey, choice: Choice, routes: Routes, routed: list[_Expert], shared: list[_Expert]
+    survey: Survey, choice: Choice, routes: Routes, routed: list[Expert], shared: list[Expert]
 ) -> Iterator[Mechanism]:
     first = routed[0]
     options, active, are_best = picked(survey, choice, routes)
@@ -235,7 +133,9 @@ def _mixture(
     facts: dict[str, object] = {"experts": count, "active": active}
     facts["width"] = first.inside.down.inputs if first.inside else None
     facts["shared_width"] = _shared_width(shared) or None
-    sizes = {sum(_parameters(survey, expert).values()) // (expert.stack or 1) for expert in routed}
+    sizes = {
+        sum(parameters_of(survey, expert).values()) // (expert.stack or 1) for expert in routed
+    }
     # A router may also have choices that do nothing, and so have no weights.
     share = f"{'up to ' * (count < options and active != 1)}{active} of {count}"
     yield Mechanism(
@@ -257,11 +157,11 @@ def _only_carries(survey: Survey, op: int) -> bool:
     return survey.is_move(op) or survey.steps[op].kind in ("gather", "slice")
 
 
-def _shared_width(shared: list[_Expert]) -> int:
+def _shared_width(shared: list[Expert]) -> int:
     return sum(e.inside.down.inputs * (e.stack or 1) for e in shared if e.inside)
 
 
-def _shared_lines(shared: list[_Expert], routed_width: object) -> tuple[str, ...]:
+def _shared_lines(shared: list[Expert], routed_width: object) -> tuple[str, ...]:
     count = sum(expert.stack or 1 for expert in shared)
     if count != 1:
         return (f"and {count} shared experts",) if count else ()
@@ -316,20 +216,11 @@ def _sums(trial: Trial, results: int, weights: int) -> bool:
     return is_weighed and is_linear and gains.min() >= 0 and gains.max() > 0
 
 
-def _bare_products(survey: Survey, expert: _Expert) -> Iterator[Mechanism]:
+def _bare_products(survey: Survey, expert: Expert) -> Iterator[Mechanism]:
     """A product with a stack of weights is a linear layer of each expert."""
     for layer in expert.layers:
         if expert.stack or not (layer.kernel or survey.names[layer.op] == "linear"):
-            ops = _linear_ops(survey, layer)
+            ops = linear_ops(survey, layer)
             yield Mechanism(
                 kind="linear", ops=ops, title="Linear", family="linear", settings=layer.sizes
             )
-
-
-def _of_one_expert(survey: Survey, layer: Projection) -> Projection:
-    """A product that spreads tokens over a stack, or sums over it, has the sizes of them all."""
-    sizes = survey.shape(layer.source)[-1:] + survey.shape(layer.op)[-1:]
-    stacks = (survey.shape(weight) for weight in _weights(survey, [layer.op]))
-    if not layer.kernel and any(sorted(s[1:]) == sorted(sizes) for s in stacks):
-        return layer._replace(inputs=sizes[0], outputs=sizes[1])
-    return layer
