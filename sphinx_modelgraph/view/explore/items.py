@@ -93,12 +93,13 @@ class Likeness:
         flow = self._context.flow
         # These have no operations or calls to tell them apart.
         title = self._context.labeller.box(item).heading if item.is_pill else ""
-        modules = {flow.nodes[op].module: None for op in item.ops}
+        paths = [*{flow.nodes[op].module: None for op in item.ops}, *(c.module.path for c in calls)]
+        prefix, start = f"{path}.", len(path) + 1
         return (
             (item.kind, item.exact, item.presence, len(item.twins), title),
             tuple(map(flow.result, (*item.entering, *item.results))),
             tuple(_source_name(outlet, flow, path) for outlet in item.entering),
             tuple(map(self._of_node.__getitem__, item.ops)),
-            *[path_from(module, path) for module in modules],
-            *[(path_from(c.module.path, path), self._of_module[c.module.path]) for c in calls],
+            tuple([self._of_module[call.module.path] for call in calls]),
+            tuple([p[start:] if p.startswith(prefix) else path_from(p, path) for p in paths]),
         )
