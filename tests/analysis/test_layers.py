@@ -166,6 +166,16 @@ def test_added_positions_say_how_their_table_is_made(table, body):
     found_in(positioned(body)).says("positions", table=table)
 
 
+def test_sines_that_pass_through_a_layer_are_learned():
+    def body(m, x):
+        angles = torch.arange(T)[:, None] * torch.logspace(0, -2, D // 2)
+        return x + m.a(torch.cat([angles.sin(), angles.cos()], -1))
+
+    found = found_in(positioned(body))
+    found.says("positions", table="learned")
+    assert found.one("positions").title == "Add learned sinusoidal positions"
+
+
 def test_a_table_of_sines_is_known_even_if_it_is_too_large_to_build():
     def build():
         return Thing(lambda m, x: x + m.e[:, :T], e=waves(5000).unsqueeze(0))

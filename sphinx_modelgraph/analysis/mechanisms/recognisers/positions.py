@@ -38,7 +38,7 @@ def recognise(survey: Survey, total: int) -> Iterator[Mechanism]:
                 ops=own if is_own else [total],
                 title=f"Add {how} positions",
                 family="embedding",
-                facts={"table": how},
+                facts={"table": how.split()[0]},
             )
             return
 
@@ -66,15 +66,20 @@ def _fits(survey: Survey, total: int, tokens: Outlet, table: Outlet) -> bool:
 
 
 def _made(survey: Survey, total: int, ops: list[int]) -> str:
-    """How `ops` make the table: "learned", "sinusoidal" or "fixed", or "" in another way."""
+    """How `ops` make the table: "learned" or "fixed" if they read weights, then "sinusoidal" if
+    they make waves. It is "" for a table that is made in another way."""
     if survey.nodes[total].facts.get("table") == "sinusoidal":
         return "sinusoidal"
+    weights = [weight for op in [*ops, total] for weight in survey.flow.weights_used(op)]
+    is_any_trained = any(weight.trainable for weight in survey.flow.weights.values())
+    learned = "fixed" if is_any_trained and not any(w.trainable for w in weights) else "learned"
     waves = [op for op in ops if survey.names[op] in ("sin", "cos")]
     if len({survey.names[op] for op in waves}) == 2:
         # The waves are set side by side. They do not meet, as they do in a tangent.
         uses = (use for op in waves for use in survey.after_moves(op) if use in ops)
-        return "sinusoidal" * all(survey.steps[use].kind in ("join", "scatter") for use in uses)
-    weights = [weight for op in [*ops, total] for weight in survey.flow.weights_used(op)]
+        if not all(survey.steps[use].kind in ("join", "scatter") for use in uses):
+            return ""
+        return f"{learned} sinusoidal" if weights else "sinusoidal"
     is_only_resized = all(
         survey.steps[op].kind in ("gather", "join", "resample")
         or survey.is_move(op)
@@ -82,10 +87,7 @@ def _made(survey: Survey, total: int, ops: list[int]) -> str:
         for op in ops
         if survey.origins[op] is MadeFrom.LEARNED
     )
-    if not (weights and is_only_resized):
-        return ""
-    is_any_trained = any(weight.trainable for weight in survey.flow.weights.values())
-    return "fixed" if is_any_trained and not any(w.trainable for w in weights) else "learned"
+    return learned if weights and is_only_resized else ""
 
 
 def _has_a_row_for_each(survey: Survey, total: int, tokens: Outlet, ops: list[int]) -> bool:
