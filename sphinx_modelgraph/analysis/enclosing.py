@@ -40,9 +40,12 @@ class ScopeTree:
         """`ops` without the hidden ones of calls that had ended before the first drawn one ran.
 
         Those may lie among another mechanism's, as when all layers prepare their indices first.
+        What ran before them goes too, or data would leave the rest and come back.
         """
         first = min(self._shown(ops))
-        return [op for op in ops if op not in self._parent or self._parent[op].ops[-1] >= first]
+        ended = (op for op in ops if op in self._parent and self._parent[op].ops[-1] < first)
+        last = max(ended, default=-1)
+        return [op for op in ops if op > last]
 
     def has_input(self, op: int) -> bool:
         """Whether any of the model's inputs reaches an operation."""

@@ -214,3 +214,55 @@ def test_a_mechanism_names_a_layer_that_its_module_runs_beside_it():
     inner = Function(run, table=nn.Embedding(5, 8), **layers)
     model = Function(lambda m, x: m.norm(torch.add(*m.inner(x))), inner=inner, norm=nn.LayerNorm(8))
     assert re.search("Gated MLP.*with table", overview(model, "B,5,8", depth=1))
+
+
+def test_positions_that_a_module_of_their_own_looks_up_keep_their_name():
+    table = Function(lambda m, places: m.w[0][places], w=weights((32, 8)))
+
+    def run(m, x):
+        return m.a(x) + m.table(torch.arange(5).repeat(len(x), 1))
+
+    model = Function(run, a=nn.Linear(8, 8), table=table)
+    assert "Add learned positions" in overview(model, "B,5,8")
+
+
+def test_a_sum_that_starts_from_a_learned_token_is_no_bias():
+    def layer():
+        return Function(lambda m, x, token: token + m.a(x * token), a=nn.Linear(8, 8))
+
+    def run(m, x):
+        token = m.w[0].expand_as(x)
+        for each in m.layers:
+            token = each(x, token)
+        return token
+
+    model = Function(run, w=weights((8,)), layers=nn.ModuleList(layer() for _ in range(3)))
+    said = overview(model, "B,8")
+    assert "first is wired differently" in said
+    assert "bias" not in said
+
+
+def test_a_layer_with_fewer_of_an_operation_does_not_lack_it():
+    def layer(before):
+        layers = {"a": nn.Linear(8, 8), "norm": nn.LayerNorm(8)}
+        return Function(lambda m, x: m.norm(x + m.a(before(x)).cumsum(1)), **layers)
+
+    model = nn.Sequential(layer(lambda x: x), *(layer(lambda x: x.cumsum(1)) for _ in range(3)))
+    assert "first is wired differently" in overview(model, "B,8")
+
+
+def test_causal_is_not_given_to_some_layers_only_if_the_others_may_be_so_too():
+    def attend(m, x, picks):
+        scores = m.q(x) @ m.k(x).mT
+        hidden = scores < scores.topk(3).values[..., -1:] if picks else torch.ones(5, 5).triu(1) > 0
+        return m.o(scores.masked_fill(hidden, -torch.inf).softmax(-1) @ m.v(x))
+
+    def layer(picks):
+        layers = {name: nn.Linear(8, 8) for name in "qkvo"}
+        mixer = Function(lambda m, x: attend(m, x, picks), **layers)
+        return Function(lambda m, x: x + m.mixer(m.norm(x)), mixer=mixer, norm=nn.LayerNorm(8))
+
+    assert "causal" in overview(nn.Sequential(*(layer(False) for _ in range(4))), "B,5,8")
+    said = overview(nn.Sequential(*(layer(n % 2) for n in range(4))), "B,5,8")
+    assert "picked keys only in 1 of every 2" in said
+    assert "causal" not in said

@@ -108,3 +108,18 @@ def test_a_head_that_is_applied_to_five_scales_is_drawn_once():
 def test_a_number_of_levels_keeps_every_module():
     panel = figure("transformer", depth=4).panels[0]
     assert {"linear1", "linear2"} <= {box.path for box in panel.boxes}
+
+
+def test_a_wide_panel_goes_below_so_that_a_later_one_fits_beside_the_overview():
+    overview, attention, experts = page_of(figure("deepseek_v3")).places
+    assert experts.x > overview.x
+    assert experts.y < attention.y
+    titles = [panel.title.text for panel in figure("deepseek_v3").panels[1:]]
+    assert titles == ["Attention", "Mixture of experts"]
+
+
+def test_the_part_that_is_most_of_a_squeezed_panel_keeps_its_own_box():
+    context = ViewContext(stored("llama_7b").graph, ViewOptions())
+    draft = Fitter(context).fitted(context.outline.root, Room(300, 260))
+    assert draft.is_squeezed
+    assert len(titled(draft.panel, "LlamaDecoderLayer")) == 1

@@ -40,6 +40,8 @@ class Mechanism(Struct, eq=False, kw_only=True):
     family: str
     settings: str = ""
     lines: tuple[str, ...] = ()
+    #: Words that the box lacks only because the run could not tell whether they hold.
+    unsettled: tuple[str, ...] = ()
     #: Its entry in `Trace.facts()`, without "kind" and "module". None for a mere step of another.
     facts: dict[str, object] | None = None
     #: Whether a figure should show its inside if there is room. A norm's formula is a click away.

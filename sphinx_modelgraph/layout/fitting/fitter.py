@@ -140,7 +140,12 @@ class Fitter:
         contents = self._folded(self._grouped(contents), Tolerance.ANY)
         most = len(contents.level.inner)
         variant = contents
-        kept = {item for item in contents.level.inner if contents.must_show(item)}
+        # The title of a group would hide a part that is most of the whole.
+        kept = {
+            item
+            for item in contents.level.inner
+            if contents.must_show(item) or self.context.costs.share(item, contents.subject) > 0.5
+        }
         while most > 2:
             if draft := self._styled(variant, room, self.look.wordings):
                 return replace(draft, is_squeezed=True)

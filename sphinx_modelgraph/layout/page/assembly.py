@@ -53,10 +53,12 @@ def arrange_page(figure: Figure, panels: Sequence[PlacedPanel]) -> Scene:
     shown = panels[: figure.shown]
     openers, room = _openers(figure, shown), room_of(figure.size)
     # The more panels stand beside the overview, the better, as long as the page holds them.
-    options = [_places(shown, openers, beside, room) for beside in reversed(range(len(shown)))]
-    options = [
-        rects for rects in options if _size(rects).x <= max(room.width, _size(options[-1]).x)
-    ]
+    count = len(shown)
+    options = [_places(shown, openers, range(1, end), room) for end in range(count, 0, -1)]
+    most = max(room.width, _size(options[-1]).x)
+    # As a last resort, the first panels go below and let later, narrower ones stand there.
+    options += (_places(shown, openers, range(start, count), room) for start in range(2, count))
+    options = [rects for rects in options if _size(rects).x <= most]
     lowest = min(options, key=lambda rects: _size(rects).y)
     rects = next((rects for rects in options if _size(rects).y <= room.height), lowest)
     if figure.size:
@@ -134,9 +136,9 @@ def _openers(figure: Figure, shown: Sequence[PlacedPanel]) -> dict[int, _Opener]
 
 
 def _places(
-    panels: Sequence[PlacedPanel], openers: dict[int, _Opener], beside: int, room: Room
+    panels: Sequence[PlacedPanel], openers: dict[int, _Opener], beside: range, room: Room
 ) -> list[Rect]:
-    """The overview, the next `beside` panels in a column to its right, and the rest below."""
+    """The overview, the panels `beside` in a column to its right, and the rest below."""
     overview = panels[0]
     rects = {0: Rect(0, 0, overview.width, overview.height)}
 
@@ -148,7 +150,7 @@ def _places(
                 return overview.boxes[index].rect.centre
         return Point(0, 0)
 
-    column = sorted(range(1, beside + 1), key=lambda number: source(number).y)
+    column = sorted(beside, key=lambda number: source(number).y)
     width = max((panels[number].width for number in column), default=0)
     x = overview.width + min(
         _WIDE_GAP, max(SIDE_GAP, min(COLUMN, room.width) - overview.width - width)
@@ -160,7 +162,8 @@ def _places(
         y = max(y, min(source(number).y - height / 2, bottom - to_come)) // 1
         rects[number] = Rect(x, y, width, height)
         y, to_come = y + height + PANEL_GAP, to_come - height - PANEL_GAP
-    for row in _rows(panels, range(beside + 1, len(panels)), room.width):
+    below = [number for number in range(1, len(panels)) if number not in beside]
+    for row in _rows(panels, below, room.width):
         row.sort(key=lambda number: source(number).x)
         width = sum(panels[number].width + SIDE_GAP for number in row) - SIDE_GAP
         x = max(0, (overview.width - width) // 2)
@@ -179,7 +182,7 @@ def _spread(rects: list[Rect], room: Room) -> list[Rect]:
     return [rect.moved(0, extra * (rect.y >= rects[0].bottom)) for rect in rects]
 
 
-def _rows(panels: Sequence[PlacedPanel], numbers: range, width: float) -> list[list[int]]:
+def _rows(panels: Sequence[PlacedPanel], numbers: Sequence[int], width: float) -> list[list[int]]:
     """Panels in rows as wide as the page, each in the first that has room for it."""
     rows: list[list[int]] = []
     for number in numbers:

@@ -18,6 +18,7 @@ from sphinx_modelgraph.view.wording.stacks import stack_patterns
 from sphinx_modelgraph.view.wording.text import listed, sizes_text
 
 _CONCAT = "a concat"
+_SUMS = _SKIP, _BIAS = "a skip connection", "a mask or bias"
 #: The settings whose values are listed where members differ in them, and their names.
 _LISTED = {
     "dilation": "dilation",
@@ -149,10 +150,16 @@ def _contrast(odd: Item, usual: Item, costs: Costs) -> str:
     if odd.structure == usual.structure:
         return ""
     mine, theirs = _contents(odd, costs), _contents(usual, costs)
+    added = list(mine - theirs)
+    # To have fewer of a kind is not to lack it, though it is to lack "a" skip connection.
+    lacked = [name for name in theirs - mine if name not in mine or ":a " in name]
+    if all(any(name.endswith(_SUMS) for name in names) for names in (added, lacked)):
+        # It is one sum, whose first term is learned in one member and computed in the other.
+        added, lacked = ([n for n in names if not n.endswith(_SUMS)] for names in (added, lacked))
     changes = [
-        f"{verb} {listed(_outermost(list(extra)), 3)}"
-        for verb, extra in (("adds", mine - theirs), ("lacks", theirs - mine))
-        if extra
+        f"{verb} {listed(_outermost(names), 3)}"
+        for verb, names in (("adds", added), ("lacks", lacked))
+        if names
     ]
     return ", and ".join(changes) or "is wired differently"
 
@@ -197,7 +204,7 @@ def _op_name(op: Item, costs: Costs) -> str:
     step = costs.flow.program.steps[op.ops[0]]
     if step.name == "add":
         kinds = [costs.plumbing.content[source] for source, _ in op.entering]
-        return "a skip connection" if kinds.count(Content.DATA) > 1 else "a mask or bias"
+        return _SKIP if kinds.count(Content.DATA) > 1 else _BIAS
     return _CONCAT if junction_sign(step) == "concat" else step.name
 
 

@@ -1,7 +1,7 @@
 """The settings in a box, and the lines that say what it computes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -35,7 +35,10 @@ def settings_of(item: Item, operands: Operands) -> BoxSettings:
     found = {exact: settings_of(member, operands) for exact, member in examples.items()}
     each = [found[member.exact] for member in members]
     # A shut fold tells how its members differ in its remarks.
-    return _merged(each) if item.twins else _common(list(found.values()))
+    if not item.twins:
+        return _common(list(found.values()))
+    parts = (part for member in examples.values() for part in (member, *member.parts))
+    return _merged(each, {word for p in parts if p.mechanism for word in p.mechanism.unsettled})
 
 
 def _with_stand_in(item: Item, is_other: list[bool], operands: Operands) -> BoxSettings:
@@ -57,8 +60,8 @@ def _common(each: Sequence[BoxSettings]) -> BoxSettings:
     return BoxSettings(beside, tuple(lines))
 
 
-def _merged(each: Sequence[BoxSettings]) -> BoxSettings:
-    """What all have, and then what only some have."""
+def _merged(each: Sequence[BoxSettings], unsettled: Container[str]) -> BoxSettings:
+    """What all have, and then what only some have, unless the others may have it too."""
     besides = [settings.beside for settings in each]
     lines = [line for line in each[0].lines if all(line in other.lines for other in each)]
     if len(set(besides)) > 2:
@@ -72,7 +75,11 @@ def _merged(each: Sequence[BoxSettings]) -> BoxSettings:
     presence = {
         p: [p in own for own in phrases] for some in phrases for p in some if p not in beside
     }
-    lines += (p if all(has) else f"{p} {where_text(has)}" for p, has in presence.items() if p)
+    lines += (
+        p if all(has) else f"{p} {where_text(has)}"
+        for p, has in presence.items()
+        if p and (all(has) or p not in unsettled)
+    )
     return BoxSettings(", ".join(beside), tuple(lines))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sphinx_modelgraph.analysis.families import class_words, shared_start
+from sphinx_modelgraph.analysis.mechanisms import Mechanism
 from sphinx_modelgraph.view.simplify.items import Item, combined, typical
 from sphinx_modelgraph.view.wording.patterns import sequence_text, where_text
 
@@ -88,17 +89,18 @@ def _pattern(parts: Sequence[Item], classes: set[str]) -> list[str]:
     elif len(kinds) == 1:
         names = [_reach(mechanism.facts or {}) for mechanism in mechanisms]
         if len(set(names)) == 1 or "" in names:
-            return _rare_feature([[m.settings, *m.lines] for m in mechanisms])
+            return _rare_feature(mechanisms)
     else:
         names = [_kind(part, classes) for part in parts]
     return [sequence_text(names)] if len(set(names)) > 1 else []
 
 
-def _rare_feature(lines: Sequence[Sequence[str]]) -> list[str]:
+def _rare_feature(mechanisms: Sequence[Mechanism]) -> list[str]:
     """What only some mechanisms of one kind have: "shifted 7×7 windows in 1 of every 2"."""
-    features = [[phrase for line in each for phrase in line.split(", ")] for each in lines]
+    features = [", ".join([each.settings, *each.lines]).split(", ") for each in mechanisms]
+    unsaid = {"", *(word for each in mechanisms for word in each.unsettled)}
     presence = {phrase: [phrase in own for own in features] for each in features for phrase in each}
-    partial = [phrase for phrase, has in presence.items() if phrase and not all(has)]
+    partial = [phrase for phrase, has in presence.items() if phrase not in unsaid and not all(has)]
     return [f"{p} {where_text(presence[p])}" for p in sorted(partial, key=len, reverse=True)[:1]]
 
 

@@ -228,6 +228,8 @@ def _described(ops: list[int], traits: Traits) -> Mechanism:
         family="attention",
         settings=_sight_words(traits),
         lines=tuple(lines),
+        unsettled=("causal",) * (sight.causal is None)
+        + ("rotary positions",) * (traits.rotary is None),
         facts=facts,
         is_telling=True,
     )
