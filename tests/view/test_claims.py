@@ -266,3 +266,19 @@ def test_causal_is_not_given_to_some_layers_only_if_the_others_may_be_so_too():
     said = overview(nn.Sequential(*(layer(n % 2) for n in range(4))), "B,5,8")
     assert "picked keys only in 1 of every 2" in said
     assert "causal" not in said
+
+
+def test_a_layer_that_hands_on_one_more_result_has_no_other_reshapes():
+    def block(m, x):
+        inner = m.conv1(x).relu()
+        return x + m.last(m.conv2(inner).relu()), inner
+
+    def run(m, x):
+        for each in m.layers:
+            x, inner = each(x)
+        return m.head(x * inner)
+
+    names = ("conv1", "conv2", "last")
+    blocks = (Function(block, **{n: nn.Conv2d(4, 4, 1) for n in names}) for _ in range(4))
+    model = Function(run, layers=nn.ModuleList(blocks), head=nn.Conv2d(4, 2, 1))
+    assert "last is wired differently" in overview(model, "B,4,8,8")

@@ -112,7 +112,9 @@ def _size_remarks(members: Sequence[Item], costs: Costs, is_parallel: bool) -> t
             return ()
         if len({tuple(_settings(member)) for member in members}) == 1:
             is_odd = [exact != commonest(members).exact for exact in exacts]
-            return (_statement(is_odd, "has other reshapes"),)
+            is_reshaped = len({_reshapes(member, costs) for member in members}) > 1
+            how = "has other reshapes" if is_reshaped else "is wired differently"
+            return (_statement(is_odd, how),)
         return ("constants vary",) if _have_same_layers(members) else ("settings vary",)
     grows = sizes == sorted(sizes) and sizes[0] < sizes[-1] and not is_parallel
     return ("widths grow" if grows else "sizes differ",)
@@ -120,6 +122,11 @@ def _size_remarks(members: Sequence[Item], costs: Costs, is_parallel: bool) -> t
 
 def _settings(item: Item) -> list[object]:
     return [part.exact for part in item.walk() if not part.parts]
+
+
+def _reshapes(item: Item, costs: Costs) -> tuple[str, ...]:
+    hidden = costs.plumbing.reasons
+    return tuple(costs.flow.nodes[op].op for op in item.ops if hidden.get(op) == "reshapes")
 
 
 def _layers(item: Item) -> list[Module]:
