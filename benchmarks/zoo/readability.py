@@ -180,7 +180,8 @@ def graphs(options: argparse.Namespace) -> Iterator[tuple[str, Graph | None]]:
 @contextmanager
 def _browser_page() -> Iterator[Page]:
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium)
         yield browser.new_page(viewport={"width": COLUMN, "height": MOST_HEIGHT})
 
 
