@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sphinx_modelgraph.view import Box, Figure, Frame, Panel
 from sphinx_modelgraph.view.figure import CHANGES, frames_around
-from sphinx_modelgraph.view.wording.text import printable
+from sphinx_modelgraph.view.wording.text import at_most, printable
 
 _MOST_STEPS = 30
 _MOST_ENDS = 6
@@ -24,11 +24,12 @@ def describe(figure: Figure) -> str:
 
 def _panel_text(panel: Panel, is_inside: bool) -> str:
     def ends(family: str) -> str:
-        pills = [box for box in panel.boxes if box.family == family][:_MOST_ENDS]
-        return ", ".join(
+        pills = [
             _with_facts(_name(box), *box.results, box.gives and f"the condition {box.gives}")
-            for box in pills
-        )
+            for box in panel.boxes
+            if box.family == family
+        ]
+        return ", ".join(at_most(pills, _MOST_ENDS))
 
     steps = list(_steps(panel))
     if len(steps) > _MOST_STEPS:
@@ -62,9 +63,11 @@ def _steps(panel: Panel) -> Iterator[str]:
             step = f"after {panel.frames[left[0]].title or 'these'}, {step}"
         step += _box_text(box)
         if sources[index] and [arrow.source for arrow in sources[index]] != [previous]:
-            arrows = sources[index][:_MOST_SOURCES]
-            names = ((panel.boxes[arrow.source], arrow.label) for arrow in arrows)
-            step += f" from {' and '.join(_with_facts(b.path or _name(b), n) for b, n in names)}"
+            givers = ((panel.boxes[arrow.source], arrow.label) for arrow in sources[index])
+            names = [_with_facts(giver.path or _name(giver), label) for giver, label in givers]
+            if len(names) > _MOST_SOURCES:
+                names[_MOST_SOURCES - 1 :] = [f"{len(names) - _MOST_SOURCES + 1} more"]
+            step += f" from {' and '.join(names)}"
         yield step
         previous, entered = index, frames
 

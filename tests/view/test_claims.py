@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from sphinx_modelgraph import trace
 from sphinx_modelgraph.analysis.periods import Periods
 from sphinx_modelgraph.draw import arrange
+from sphinx_modelgraph.draw.describe import describe
 from sphinx_modelgraph.request import make_view, parse_options
 from sphinx_modelgraph.view.simplify.paths import joint_path
 from tests.models import Function
@@ -282,3 +283,16 @@ def test_a_layer_that_hands_on_one_more_result_has_no_other_reshapes():
     blocks = (Function(block, **{n: nn.Conv2d(4, 4, 1) for n in names}) for _ in range(4))
     model = Function(run, layers=nn.ModuleList(blocks), head=nn.Conv2d(4, 2, 1))
     assert "last is wired differently" in overview(model, "B,4,8,8")
+
+
+def test_a_list_of_layers_does_not_pass_for_the_row_that_it_starts_with():
+    head = nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 9, 1))
+    model = Function(lambda m, x: m.head(m.norm(x)), norm=nn.BatchNorm2d(4), head=head)
+    assert "Conv2d · BatchNorm2d · ReLU · …" in overview(model, "B,4,8,8", depth=1)
+
+
+def test_a_description_counts_the_sources_that_it_does_not_name():
+    layers = {name: nn.Linear(4, width) for width, name in enumerate("abcdef", 1)}
+    model = Function(lambda m, x: torch.cat([layer(x) for layer in m.children()], 1), **layers)
+    said = describe(figure_of(model, "B,4", fold="no"))
+    assert "concatenate from a and b and c and 3 more" in said

@@ -34,20 +34,19 @@ _UNKNOWN = 800
 _BOLD_WIDENING = 1.1
 # The small letters of Times are lower than those of Arial, so it is set larger.
 _ENLARGED = 1.17
-_SCRIPT_SIZE = 0.75
+# Each further script moves less far than the one before.
+_NESTED_SHIFT = 0.75
 _SHIFTS = {"^": -0.36, "_": 0.2}
 
 
 def run_size(run: Run, size: float) -> float:
-    """The font size of a run among words of `size`. Scripts of scripts get no smaller."""
-    if run.font == "text":
-        return size
-    return round(size * _ENLARGED * (_SCRIPT_SIZE if run.level else 1), 1)
+    """The font size of a run among words of `size`, which no script falls below."""
+    return size if run.font == "text" or run.level else round(size * _ENLARGED, 1)
 
 
 def run_drop(run: Run, size: float) -> float:
     """How far below the line's baseline that of a run is."""
-    shifts = (_SHIFTS[mark] * _SCRIPT_SIZE**depth for depth, mark in enumerate(run.level))
+    shifts = (_SHIFTS[mark] * _NESTED_SHIFT**depth for depth, mark in enumerate(run.level))
     return round(sum(shifts) * size * _ENLARGED, 1)
 
 

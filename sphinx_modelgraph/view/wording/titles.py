@@ -130,6 +130,7 @@ def _summary(item: Item, plumbing: Plumbing) -> tuple[Name, ...]:
         kept.pop()
     names = [name for name in ranked if name in kept]
     is_cut = any(name not in kept and ranked[name] < _JUNCTION_RANK for name in ranked)
-    # One name must not pass for one part.
-    is_cut = is_cut or (len(names) == 1 and max(uses.values()) > 1)
+    # One name must not pass for one part, nor a few layers for a row.
+    mentions = Counter(name for title in titles for name in title)
+    is_cut |= any(mentions[name] > 1 and (ranked[name] < 2 or not names[1:]) for name in names)
     return (*names, Name("…")) if is_cut else tuple(names)
