@@ -1,5 +1,8 @@
 """A trace does not depend on what its worker did before, and shared imports are paid for once."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.runner.projects import Project, library, order
@@ -144,3 +147,25 @@ def test_without_fork_a_package_is_still_imported_once(project, no_fork):
     targets = ["pkg.plain.Net", "pkg.other.Net(1)", "pkg.plain.Net(2)"]
     assert [width for _, width, _ in outputs(project, targets)] == [2, 3, 4]
     assert imports(project) == ["pkg"]
+
+
+CLOCKS = """
+import os, sys, threading
+from sphinx_modelgraph.runner.worker.limits import Limits
+
+# On one processor, a cancelled clock may not have ended when the next one starts.
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+limits, counts = Limits(sys.stderr, 60, 2**32), set()
+for _ in range(500):
+    with limits.running():
+        counts.add(limits.count_other_threads())
+with limits.running():
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+with limits.running():
+    print(*counts, limits.count_other_threads())
+"""
+
+
+def test_the_clock_of_a_time_limit_is_never_taken_for_a_thread_that_forbids_forks():
+    counts = subprocess.check_output([sys.executable, "-c", CLOCKS], text=True)
+    assert counts.split() == ["1", "2"]

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sphinx_modelgraph.runner.jobs import Died, ModelJob, Reply
@@ -68,13 +67,3 @@ class Fork:
         if pid:
             self._status = os.waitstatus_to_exitcode(status)
         return not self.alive
-
-
-def count_threads() -> int:
-    """The threads of this process that a fork would lose, those of compiled libraries too."""
-    names = []
-    for thread in Path("/proc/self/task").glob("*"):
-        with suppress(OSError):
-            names.append((thread / "comm").read_text().strip())
-    # pyarrow, which pandas imports, starts this one for its allocator, and that is safe to fork.
-    return sum(name != "jemalloc_bg_thd" for name in names)

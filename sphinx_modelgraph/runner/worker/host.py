@@ -19,7 +19,7 @@ from sphinx_modelgraph.runner.installed import is_library
 from sphinx_modelgraph.runner.jobs import ModelJob, NeedsNewProcess, Reply, WorkerSettings
 from sphinx_modelgraph.runner.sources import Sources
 from sphinx_modelgraph.runner.worker.dependencies import Dependencies
-from sphinx_modelgraph.runner.worker.forks import CAN_FORK, Fork, ForkReport, count_threads
+from sphinx_modelgraph.runner.worker.forks import CAN_FORK, Fork, ForkReport
 from sphinx_modelgraph.runner.worker.imports import names_used, next_import, preload
 from sphinx_modelgraph.runner.worker.limits import Limits
 from sphinx_modelgraph.runner.worker.models import Models, warm_up
@@ -45,7 +45,7 @@ class Host:
         self._wanted: Counter[str] = Counter()
         self._unforked: Unforked | None = None
         warm_up(settings.has_many_packages)
-        self._threads = count_threads()
+        self._threads = limits.count_other_threads()
         self._dependencies.watch()
         if not CAN_FORK:
             self._stop_forking()
@@ -70,8 +70,7 @@ class Host:
                 self._import_wanted()
                 self._dependencies.note_imports()
             # A fork would wait forever for a thread that an import started, as OpenMP does.
-            # The one more that is allowed is the clock of the time limit.
-            if count_threads() > self._threads + 1:
+            if self._limits.count_other_threads() > self._threads:
                 self._stop_forking()
         return module
 

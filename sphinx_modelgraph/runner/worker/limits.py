@@ -5,11 +5,12 @@ import gc
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from sphinx_modelgraph.machine import memory_ceiling
+from sphinx_modelgraph.runner.worker.threads import thread_ids
 
 #: Seconds that an import gets on top of the time limit: a model should not pay for a slow library.
 _IMPORT_ALLOWANCE = 20
@@ -22,6 +23,12 @@ class Limits:
     log: BinaryIO
     timeout: float
     max_memory: int
+    #: The threads that have timed a step. One that was cancelled may take a while to end.
+    _clocks: set[str] = field(default_factory=set)
+
+    def count_other_threads(self) -> int:
+        """How many threads this process has beside its clocks."""
+        return len(thread_ids() - self._clocks)
 
     @contextmanager
     def importing(self) -> Iterator[None]:
@@ -37,7 +44,10 @@ class Limits:
             # On a machine that runs out of memory, Linux should kill us and not the build.
             Path("/proc/self/oom_score_adj").write_text("1000")
         # faulthandler's clock is a C thread, so it fires even while Graphviz holds the GIL.
+        before = thread_ids()
         faulthandler.dump_traceback_later(seconds, exit=True, file=self.log)
+        self._clocks.intersection_update(before)
+        self._clocks.update(thread_ids() - before)
         try:
             with memory_ceiling(self.max_memory):
                 yield
