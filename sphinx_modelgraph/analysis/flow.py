@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
+from math import inf
 from typing import TypeVar
 
 from sphinx_modelgraph.analysis.families import family_of_class, family_of_op
@@ -168,11 +169,15 @@ class Flow:
         return family_of_class(subject.type, *self.bases(subject))
 
 
-def reached(starts: Iterable[_T], following: Callable[[_T], Iterable[_T]]) -> list[_T]:
-    """`starts`, and then all that `following` leads to from them, the nearest first."""
+def reached(
+    starts: Iterable[_T], following: Callable[[_T], Iterable[_T]], limit: float = inf
+) -> list[_T]:
+    """`starts` and all that `following` leads to, the nearest first, up to about `limit` in all."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for each in found:
+        if len(found) > limit:
+            break
         for other in following(each):
             if other not in seen:
                 seen.add(other)

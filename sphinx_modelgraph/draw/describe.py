@@ -65,9 +65,7 @@ def _steps(panel: Panel) -> Iterator[str]:
         if sources[index] and [arrow.source for arrow in sources[index]] != [previous]:
             givers = ((panel.boxes[arrow.source], arrow.label) for arrow in sources[index])
             names = [_with_facts(giver.path or _name(giver), label) for giver, label in givers]
-            if len(names) > _MOST_SOURCES:
-                names[_MOST_SOURCES - 1 :] = [f"{len(names) - _MOST_SOURCES + 1} more"]
-            step += f" from {' and '.join(names)}"
+            step += " from " + " and ".join(at_most(names, _MOST_SOURCES, lead=""))
         yield step
         previous, entered = index, frames
 

@@ -5,13 +5,13 @@ since `confirmation.py` decides what a region computes.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.flow import reached
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.program import Outlet
 
 Pattern = Callable[[int], bool]
-Place = TypeVar("Place", int, Outlet)
 
 
 class Cone(NamedTuple):
@@ -79,19 +79,5 @@ def onward(survey: Survey, op: int, allows: Pattern) -> list[int]:
 def downstream(survey: Survey, starts: Iterable[int], allows: Pattern, limit: int) -> list[int]:
     """The operations that a pattern allows after `starts`, nearest first, up to about `limit`."""
     firsts = list(dict.fromkeys(starts))
-    found = walk(firsts, lambda op: filter(allows, survey.users(op)), len(firsts) + limit)
+    found = reached(firsts, lambda op: filter(allows, survey.users(op)), len(firsts) + limit)
     return found[len(firsts) :]
-
-
-def walk(
-    starts: Iterable[Place], neighbours: Callable[[Place], Iterable[Place]], limit: int
-) -> list[Place]:
-    """`starts` and all that is reached from them, nearest first, up to about `limit` in all."""
-    found = list(dict.fromkeys(starts))
-    seen = set(found)
-    for place in found:
-        if len(found) > limit:
-            break
-        found += (new := [each for each in dict.fromkeys(neighbours(place)) if each not in seen])
-        seen.update(new)
-    return found

@@ -45,17 +45,15 @@ def plural(count: int, noun: str) -> str:
 
 def listed(words: Iterable[str], most: int = 4) -> str:
     """ "a, b and c"; past `most` words, "a, b, c and 5 more"."""
-    unique = list(dict.fromkeys(words))
-    if len(unique) > most:
-        unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
+    unique = at_most(list(dict.fromkeys(words)), most, lead="")
     return joined(" and ", filter(None, [joined(", ", unique[:-1]), *unique[-1:]]))
 
 
-def at_most(lines: Sequence[str], most: int) -> tuple[str, ...]:
+def at_most(lines: Sequence[str], most: int, lead: str = "and ") -> tuple[str, ...]:
     """`lines`; or if they are more than `most`, the first few and then "and 5 more"."""
     if len(lines) <= most:
         return tuple(lines)
-    return (*lines[: most - 1], f"and {len(lines) - most + 1} more")
+    return (*lines[: most - 1], f"{lead}{len(lines) - most + 1} more")
 
 
 def printable(text: str) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.flow import reached
 from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights, confirmed_weights
-from sphinx_modelgraph.analysis.mechanisms.matching import walk
 from sphinx_modelgraph.analysis.mechanisms.projections import is_weight, projection_at
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.graph.arguments import Operand
@@ -172,7 +172,7 @@ def _scoring(survey: Survey, scores: list[Outlet]) -> int | None:
             return []
         return [maker for maker, _ in survey.step_back(op)[1]]
 
-    ops = walk([maker for maker, _ in scores], makers, _MAX_STEPS)
+    ops = reached([maker for maker, _ in scores], makers, _MAX_STEPS)
     pairs = ((op, _factors(survey, op)) for op in ops if survey.names[op] != "linear")
     found = [(op, pair) for op, pair in pairs if pair and all(survey.origins[m] for m, _ in pair)]
     # Products with a table of positions only add a bias to the true scores.
@@ -193,13 +193,13 @@ class Weighing(NamedTuple):
 
 def weighing(survey: Survey, softmax: int) -> Weighing | None:
     """The product of a softmax's result with the values."""
-    reached, todo = {softmax}, [softmax]
-    while todo and len(reached) < _MAX_STEPS:
+    seen, todo = {softmax}, [softmax]
+    while todo and len(seen) < _MAX_STEPS:
         for user in survey.users(todo.pop(0)):
-            if found := _by_product(survey, user, reached) or _by_hand(survey, user, reached):
+            if found := _by_product(survey, user, seen) or _by_hand(survey, user, seen):
                 return found
-            if user not in reached and _is_light(survey, user):
-                reached.add(user)
+            if user not in seen and _is_light(survey, user):
+                seen.add(user)
                 todo.append(user)
     return None
 

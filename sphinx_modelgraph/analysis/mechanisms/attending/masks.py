@@ -6,8 +6,8 @@ mask, in an attribute of the module, or in the arithmetic that made the mask.
 
 from typing import NamedTuple
 
+from sphinx_modelgraph.analysis.flow import reached
 from sphinx_modelgraph.analysis.mechanisms.attending.weights import Weights
-from sphinx_modelgraph.analysis.mechanisms.matching import walk
 from sphinx_modelgraph.analysis.mechanisms.survey import Survey
 from sphinx_modelgraph.graph.arguments import Operand
 from sphinx_modelgraph.graph.model import BLOCKING_SCORE
@@ -109,7 +109,7 @@ def _makers(survey: Survey, terms: list[int]) -> list[int]:
         picks = _picks_a_bias(survey, op)
         return [m for m, _ in survey.operands(op) if not (picks and survey.dtype(m) == "bool")]
 
-    return walk(terms, makers, _MAX_STEPS)
+    return reached(terms, makers, _MAX_STEPS)
 
 
 def _longer_window(survey: Survey, behind: list[int], softmax: int, keys: int) -> int:

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from sphinx_modelgraph.analysis.flow import Outlet
-from sphinx_modelgraph.analysis.mechanisms.matching import funnels, walk
+from sphinx_modelgraph.analysis.flow import Outlet, reached
+from sphinx_modelgraph.analysis.mechanisms.matching import funnels
 from sphinx_modelgraph.analysis.mechanisms.projections import (
     Projection,
     adapted_projection,
@@ -109,7 +109,7 @@ def near_ancestors(survey: Survey, tensor: Outlet) -> set[int]:
     def makers(op: int) -> list[int]:
         return sorted(m for m, _ in survey.step_back(op)[1]) if is_light(survey, op) else []
 
-    return set(walk([tensor[0]], makers, _MAX_STEPS))
+    return set(reached([tensor[0]], makers, _MAX_STEPS))
 
 
 class Exit(Struct):
